@@ -48,11 +48,26 @@ impl Store {
     }
 }
 
+/// What an update has changed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum News {
+    None,
+    /// See `View::is_minor_change`.
+    Minor,
+    Major,
+}
+
+impl News {
+    fn major_if(has_changed: bool) -> Self {
+        if has_changed { Self::Major } else { Self::None }
+    }
+}
+
 #[derive(Default)]
 struct Shared {
     store: Mutex<Store>,
     changed: Notify,
-    /// The same without the operands' pods, which change most often.
+    /// The same without minor changes.
     stirred: Notify,
 }
 
@@ -61,13 +76,13 @@ impl Shared {
         self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `change` says whether it changed anything.
-    fn update(&self, is_about_operands: bool, change: impl FnOnce(&mut Store) -> bool) {
-        if change(&mut self.lock()) {
+    fn update(&self, change: impl FnOnce(&mut Store) -> News) {
+        let news = change(&mut self.lock());
+        if news != News::None {
             self.changed.notify_one();
-            if !is_about_operands {
-                self.stirred.notify_one();
-            }
+        }
+        if news == News::Major {
+            self.stirred.notify_one();
         }
     }
 }
@@ -91,22 +106,25 @@ pub struct Cache {
     watched_nodes: BTreeMap<String, Running>,
 }
 
-/// Applies an update that carries rows, and says whether it changed a view.
-fn absorb<V: View>(table: &mut Table<V>, update: Update<V>) -> bool {
-    match update {
-        Update::Listed(listed) => table.replace(listed),
-        Update::Changed(row) => return table.observe(row),
-        Update::Deleted(row) => return table.forget(&row),
-        Update::Interrupted | Update::Refused { .. } => {}
-    }
-    true
+/// Applies an update that carries rows.
+fn absorb<V: View>(table: &mut Table<V>, update: Update<V>) -> News {
+    let (is_minor, has_changed) = match update {
+        Update::Listed(listed) => {
+            table.replace(listed);
+            (false, true)
+        }
+        Update::Changed(row) => (row.view.is_minor_change(table.get(&row.key)), table.observe(row)),
+        Update::Deleted(row) => (row.view.is_minor_change(None), table.forget(&row)),
+        Update::Interrupted | Update::Refused { .. } => (false, true),
+    };
+    if has_changed && is_minor { News::Minor } else { News::major_if(has_changed) }
 }
 
 /// Watches one object from now on, and notifies whenever its view may have changed.
 pub fn notify_of_changes<V: View>(client: &Client, kind: Kind, name: &str, changed: &Arc<Notify>) {
     let (mut table, changed) = (Table::default(), Arc::clone(changed));
     let deliver = move |update| {
-        if absorb(&mut table, update) {
+        if absorb(&mut table, update) != News::None {
             changed.notify_one();
         }
     };
@@ -142,7 +160,7 @@ impl Cache {
         self.shared.changed.notified().await;
     }
 
-    /// The same for a view other than of an operand's pod.
+    /// The same for a change that is not minor.
     pub async fn stirred(&self) {
         self.shared.stirred.notified().await;
     }
@@ -206,7 +224,7 @@ impl Cache {
                     return absorb(table(snapshot, kind), update);
                 }
             }
-            true
+            News::Major
         });
     }
 
@@ -217,28 +235,24 @@ impl Cache {
             // Then the kind's own watch has to tell.
             let is_hidden = matches!(update, Update::Refused { .. });
             absorb(&mut table, update);
-            if is_hidden || table.get(&name).is_some_and(|crd| crd.established) {
-                store.defined.insert(kind)
-            } else {
-                store.defined.remove(&kind)
-            }
+            let is_defined = is_hidden || table.get(&name).is_some_and(|crd| crd.established);
+            News::major_if(if is_defined { store.defined.insert(kind) } else { store.defined.remove(&kind) })
         });
     }
 
-    /// `take` gets each update but an interruption, and says whether it changed anything.
+    /// `take` gets each update but an interruption.
     fn run<V: View, const METADATA: bool>(
         &mut self,
         feed: Feed,
         source: Source,
-        mut take: impl FnMut(&mut Store, Update<V>) -> bool + Send + 'static,
+        mut take: impl FnMut(&mut Store, Update<V>) -> News + Send + 'static,
     ) {
         let shared = Arc::clone(&self.shared);
         shared.lock().unsynced.insert(feed);
         let deliver = move |update| {
-            let is_about_operands = feed == Feed::Objects(Kind::Pod) && !matches!(update, Update::Listed(_));
-            shared.update(is_about_operands, |store| match update {
-                Update::Interrupted => store.interrupt(feed),
-                update => store.unsynced.remove(&feed) | take(store, update),
+            shared.update(|store| match update {
+                Update::Interrupted => News::major_if(store.interrupt(feed)),
+                update => News::major_if(store.unsynced.remove(&feed)).max(take(store, update)),
             });
         };
         let thread = (self.is_lasting && feeds::is_busy(source.kind)).then(|| OwnThread::start(&self.client));
@@ -282,8 +296,8 @@ impl Cache {
             self.watched_nodes.entry(node.clone()).or_insert_with(|| {
                 let (name, shared) = (node.clone(), Arc::clone(&self.shared));
                 let deliver = move |update| {
-                    shared.update(false, |store| match update {
-                        Update::Interrupted => store.snapshot.workloads.remove(&name).is_some(),
+                    shared.update(|store| match update {
+                        Update::Interrupted => News::major_if(store.snapshot.workloads.remove(&name).is_some()),
                         update => absorb(store.snapshot.workloads.entry(name.clone()).or_default(), update),
                     });
                 };

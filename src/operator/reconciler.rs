@@ -10,6 +10,7 @@ use tracing::{debug, info, warn};
 
 use super::http::Served;
 use super::retries::Retries;
+use crate::api::Status;
 use crate::cluster::{self, Cache, Client, Events};
 use crate::kind::Key;
 use crate::operands::Settings;
@@ -23,9 +24,10 @@ const WRITES_PER_PLAN: usize = 500;
 const PLANNING_SHARE: u32 = 4;
 /// How much of that time can be saved up, so that a change after a quiet spell waits for nothing.
 const SAVINGS: Duration = Duration::from_millis(500);
-/// The same share for changes to the operands' pods while no upgrade waits for them. A rollout makes thousands.
-const WATCHING_SHARE: u32 = 100;
-const LONGEST_WATCH: Duration = Duration::from_secs(5);
+/// How long minor changes are collected after a plan, for each pod that is wanted. Both a plan's cost and a rollout's
+/// length grow with the fleet, so at any fixed pace the cost of a rollout would grow with its square.
+const PAUSE_PER_POD: Duration = Duration::from_micros(300);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 /// How long writes may put a status off. Without them it is written at once; with them it would be out of date.
 const STATUS_PATIENCE: Duration = Duration::from_secs(1);
 /// The least time between two statuses that differ only in counts and lists.
@@ -80,28 +82,25 @@ impl<'a> Reconciler<'a> {
         let mut rested = Instant::now();
         loop {
             let started = Instant::now();
-            let mut pods_wait_until = started;
+            let mut minor_changes_wait_until = started;
             if let Some(plan) = self.plan() {
-                let cost = started.elapsed();
-                rested = rested.max(started - SAVINGS) + cost * PLANNING_SHARE;
-                let mut upgrades = plan.verdicts.iter().filter_map(|(_, status)| status.upgrade.as_ref());
-                if !upgrades.any(|upgrade| upgrade.in_progress > 0) {
-                    pods_wait_until += (cost * WATCHING_SHARE).min(LONGEST_WATCH);
-                }
+                rested = rested.max(started - SAVINGS) + started.elapsed() * PLANNING_SHARE;
+                let pause = pause_for_minor_changes(plan.verdicts.iter().map(|(_, status)| status));
                 self.carry_out(plan).await;
+                minor_changes_wait_until = Instant::now() + pause;
                 sleep_until(rested).await;
             }
             let due = async |at| match at {
                 Some(at) => sleep_until(at).await,
                 None => std::future::pending().await,
             };
-            let pods_changed = async {
-                sleep_until(pods_wait_until).await;
+            let minor_change = async {
+                sleep_until(minor_changes_wait_until).await;
                 self.cache.changed().await;
             };
             tokio::select! {
                 () = self.cache.stirred() => {}
-                () = pods_changed => {}
+                () = minor_change => {}
                 () = due(self.wake_at.take()) => {}
             }
             // Lets the watches deliver what has already arrived.
@@ -212,6 +211,16 @@ impl<'a> Reconciler<'a> {
     }
 }
 
+fn pause_for_minor_changes<'s>(statuses: impl Iterator<Item = &'s Status> + Clone) -> Duration {
+    // A cordoned node is waiting for its pods.
+    if statuses.clone().filter_map(|status| status.upgrade.as_ref()).any(|upgrade| upgrade.in_progress > 0) {
+        return Duration::ZERO;
+    }
+    let pods: u32 =
+        statuses.flat_map(|status| &status.components).map(|component| component.desired.unsigned_abs()).sum();
+    SHORTEST_PAUSE.max(PAUSE_PER_POD * pods)
+}
+
 fn log(action: &Action, outcome: &Outcome, pause: Duration) {
     let (object, why) = (&action.key, &action.reason);
     let (verb, is_routine) = match action.change {
@@ -227,5 +236,26 @@ fn log(action: &Action, outcome: &Outcome, pause: Duration) {
         None if *outcome == Outcome::Stale => debug!(verb, %object, "a write was overtaken"),
         None if is_routine => debug!(verb, %object, why, "wrote"),
         None => info!(verb, %object, why, "wrote"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::{ComponentStatus, UpgradeStatus};
+
+    fn pause(nodes: i32, in_progress: i32) -> Duration {
+        let status = Status {
+            components: vec![ComponentStatus { desired: nodes, ..Default::default() }; 7],
+            upgrade: Some(UpgradeStatus { in_progress, ..Default::default() }),
+            ..Default::default()
+        };
+        pause_for_minor_changes([&status].into_iter())
+    }
+
+    #[test]
+    fn the_pause_grows_with_the_fleet_and_holds_no_upgrade_up() {
+        assert_eq!([3, 1000, 5000].map(|nodes| pause(nodes, 0).as_millis()), [250, 2100, 10_500]);
+        assert_eq!(pause(5000, 1), Duration::ZERO);
     }
 }

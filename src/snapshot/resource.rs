@@ -58,4 +58,27 @@ impl<S: DeserializeOwned + Clone + PartialEq + Debug + Send + 'static> View for 
         };
         Row::new(resource.path(), &text("resourceVersion"), resource)
     }
+
+    /// A new status is our own, whose event often comes before the answer to the write.
+    fn is_minor_change(&self, before: Option<&Self>) -> bool {
+        before.is_some_and(|before| *before == Self { status: before.status.clone(), ..self.clone() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_change_to_the_status_can_wait() {
+        let view = |spec: u8, state: &str| {
+            Resource::<u8>::row(json!({"metadata": {"name": "policy"}, "spec": spec, "status": {"state": state}})).view
+        };
+        let before = view(1, "notReady");
+        assert_ne!(view(1, "ready"), before);
+        assert!(view(1, "ready").is_minor_change(Some(&before)));
+        assert!(!view(2, "ready").is_minor_change(Some(&before)));
+        assert!(!Resource { terminating: true, ..before.clone() }.is_minor_change(Some(&before)));
+        assert!(!before.is_minor_change(None));
+    }
 }

@@ -10,6 +10,12 @@ pub trait View: Clone + PartialEq + std::fmt::Debug + Send + 'static {
     type Wire: DeserializeOwned;
 
     fn row(wire: Self::Wire) -> Row<Self>;
+
+    /// Whether the change to this view can wait for others to be planned with. An object that has just come or gone has
+    /// no `_before`.
+    fn is_minor_change(&self, _before: Option<&Self>) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug)]

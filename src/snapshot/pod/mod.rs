@@ -81,6 +81,11 @@ impl View for OperandPod {
         };
         Row::new(metadata.name.clone(), &metadata.resource_version, view)
     }
+
+    /// A rollout makes thousands.
+    fn is_minor_change(&self, _before: Option<&Self>) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

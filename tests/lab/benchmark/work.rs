@@ -87,8 +87,11 @@ impl Run {
 
     fn install(&mut self, without_controller: bool) -> Result<()> {
         let (started, count) = (Instant::now(), self.nodes.len());
+        let server_cpu = self.cluster.api_server_cpu_seconds()?;
         wait_up_to(PATIENCE, "the labels", || Ok(self.progress.seen().labelled.len() == count))?;
         self.note("Install: all nodes labelled, s", started.elapsed().as_secs_f64());
+        self.note("Install: CPU by then, s", self.operator.cpu_seconds()?);
+        self.note("Install: API server's CPU by then, s", self.cluster.api_server_cpu_seconds()? - server_cpu);
         if without_controller {
             self.wait_for_calm()?;
             fleet::make_operand_pods(&self.cluster, &self.nodes)?;
@@ -101,6 +104,7 @@ impl Run {
         self.wait_for_state("ready")?;
         self.note("Install: ready, s", started.elapsed().as_secs_f64());
         self.note("Install: CPU, s", self.operator.cpu_seconds()?);
+        self.note("Install: API server's CPU, s", self.cluster.api_server_cpu_seconds()? - server_cpu);
         self.note("Install: requests", self.cluster.requests()?.len() as f64);
         self.wait_for_calm()
     }

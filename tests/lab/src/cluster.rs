@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
 use crate::kubelets::Kubelets;
-use crate::processes::{Processes, free_port, tail};
+use crate::processes::{Processes, cpu_seconds, free_port, tail};
 use crate::servers::{api_server, start_etcd, write_credentials, write_kubeconfig};
 use crate::{Api, Deleted, Fate, Node, program, repository, wait_for};
 
@@ -73,6 +73,10 @@ impl Cluster {
             api_server: Mutex::new((command, child)),
             processes,
         })
+    }
+
+    pub fn api_server_cpu_seconds(&self) -> Result<f64> {
+        cpu_seconds(&self.api_server.lock().map_err(|_| anyhow!("a restart has panicked"))?.1)
     }
 
     /// Kills the API server, and starts it again.

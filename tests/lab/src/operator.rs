@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::processes::{free_port, tail};
+use crate::processes::{cpu_seconds, free_port, tail};
 use crate::{Cluster, NAMESPACE, wait_for};
 
 pub struct Operator {
@@ -76,13 +76,7 @@ impl Operator {
 
     /// Its processor time so far, in seconds.
     pub fn cpu_seconds(&self) -> Result<f64> {
-        let mut nanoseconds = 0;
-        // In these files it is not rounded to clock ticks.
-        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
-            let times = fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
-            nanoseconds += times.split(' ').next().and_then(|time| time.parse::<u64>().ok()).unwrap_or_default();
-        }
-        Ok(Duration::from_nanos(nanoseconds).as_secs_f64())
+        cpu_seconds(&self.child)
     }
 
     /// Its peak resident memory so far, in MiB.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -68,6 +69,17 @@ impl Drop for Processes {
     }
 }
 
+/// A process's processor time so far.
+pub fn cpu_seconds(process: &Child) -> Result<f64> {
+    let mut nanoseconds = 0;
+    // In these files it is not rounded to clock ticks.
+    for thread in fs::read_dir(format!("/proc/{}/task", process.id()))? {
+        let times = fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
+        nanoseconds += times.split(' ').next().and_then(|time| time.parse::<u64>().ok()).unwrap_or_default();
+    }
+    Ok(Duration::from_nanos(nanoseconds).as_secs_f64())
+}
+
 /// The last lines of a log.
 pub fn tail(log: &Path) -> String {
     let text = fs::read_to_string(log).unwrap_or_default();
@@ -107,7 +119,7 @@ mod tests {
             if end == "panic" {
                 panic::resume_unwind(Box::new(()));
             }
-            std::thread::sleep(std::time::Duration::from_secs(600));
+            std::thread::sleep(Duration::from_secs(600));
         }
         for end in ["panic", "INT", "KILL"] {
             // A test runner in the background ignores interrupts, and its children would too.
