@@ -6,7 +6,7 @@ use crate::keys::amd::*;
 use crate::kind::Kind;
 use crate::plan::report::shorten;
 use crate::plan::upgrade::eviction::{self, Cleared, LISTING, Workloads};
-use crate::plan::upgrade::{EVENT_REASON, Rules};
+use crate::plan::upgrade::{Rules, events};
 use crate::plan::{Pass, taints};
 use crate::snapshot::{OperandPod, Taint};
 
@@ -28,7 +28,7 @@ pub fn start(member: &mut Member) {
     member.draft.add_taint(taint());
     member.draft.since(STARTED, member.now);
     member.enter(Phase::Started);
-    member.draft.announce(false, EVENT_REASON, "The driver upgrade has started".into());
+    events::started(member.draft);
 }
 
 fn forget(member: &mut Member) {
@@ -44,14 +44,14 @@ fn finish(member: &mut Member) {
         Goal::Remove => member.draft.set_annotation(STATE, None),
         _ => member.enter(Phase::Complete),
     }
-    member.draft.announce(false, EVENT_REASON, "The driver upgrade is done".into());
+    events::done(member.draft);
 }
 
 fn fail(member: &mut Member, phase: Phase, why: String) {
     let why = shorten(why);
     member.enter(phase);
     member.draft.set_annotation(FAILURE, Some(&why));
-    member.draft.announce(true, EVENT_REASON, format!("The driver upgrade failed: {why}"));
+    events::failed(member.draft, &why);
 }
 
 fn owes_reboot(member: &Member) -> bool {

@@ -4,6 +4,7 @@
 
 mod budget;
 mod cordon;
+pub mod events;
 pub mod eviction;
 mod member;
 mod preview;
@@ -28,8 +29,6 @@ use super::report::{Place, Reason, Report};
 use super::{PolicyPass, Purpose};
 use crate::api::UpgradeRules;
 use crate::keys::{self, upgrade};
-
-pub const EVENT_REASON: &str = "GPUDriverUpgrade";
 
 /// Nodes that share an upgrade policy and a budget.
 pub struct Group<'a> {

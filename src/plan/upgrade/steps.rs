@@ -3,14 +3,14 @@
 use super::eviction::{self, Cleared, LISTING, Workloads};
 use super::member::{Goal, Member};
 use super::rules::Rules;
-use super::{EVENT_REASON, State, Upgradable, cordon};
+use super::{State, Upgradable, cordon, events};
 use crate::keys::upgrade::*;
 use crate::kind::Kind;
 use crate::plan::draft::Draft;
 use crate::plan::report::shorten;
 use crate::plan::role::Role;
 use crate::plan::{PolicyPass, affinity};
-use crate::snapshot::TroubleKind;
+use crate::snapshot::{OperandPod, TroubleKind};
 
 const VALIDATION_SECONDS: i64 = 600;
 
@@ -149,12 +149,16 @@ fn replace_driver(pass: &mut PolicyPass, rules: &Rules, member: &mut Member, wor
     Step::Wait(format!("the old driver pod {} to go{why}", pod.name))
 }
 
+fn with_trouble(awaited: String, pod: &OperandPod) -> String {
+    match &pod.trouble {
+        Some(trouble) => format!("{awaited}: {}", trouble.message),
+        None => awaited,
+    }
+}
+
 fn starting(member: &Member) -> String {
     match member.pod {
-        Some(pod) => {
-            let why = pod.trouble.as_ref().map(|trouble| format!(": {}", trouble.message)).unwrap_or_default();
-            format!("the driver pod {} to be ready{why}", pod.name)
-        }
+        Some(pod) => with_trouble(format!("the driver pod {} to be ready", pod.name), pod),
         None if member.has_any_driver_pod() => "the old driver pod to stop".into(),
         None => "a driver pod to be created".into(),
     }
@@ -187,10 +191,7 @@ fn unvalidated(pass: &PolicyPass, member: &Member) -> Option<String> {
         _ if !member.driver_is_settled() => Some(starting(member)),
         _ if !runs_validator || !member.expects_pod() => None,
         Some(pod) if pod.ready && !pod.terminating => None,
-        Some(pod) => {
-            let why = pod.trouble.as_ref().map(|trouble| format!(": {}", trouble.message)).unwrap_or_default();
-            Some(format!("the validator pod {} to pass{why}", pod.name))
-        }
+        Some(pod) => Some(with_trouble(format!("the validator pod {} to pass", pod.name), pod)),
         None => Some("a validator pod to be created".into()),
     }
 }
@@ -232,7 +233,7 @@ pub fn take(member: &mut Member, step: Step) {
             let why = shorten(why);
             member.draft.set_label(STATE, Some(State::Failed.label()));
             member.draft.set_annotation(FAILURE, Some(&why));
-            member.draft.announce(true, EVENT_REASON, format!("The driver upgrade failed: {why}"));
+            events::failed(member.draft, &why);
         }
     }
 }
@@ -257,7 +258,7 @@ pub fn start(member: &mut Member) {
     }
     member.draft.set_annotation(REQUESTED, None);
     enter(member.draft, State::Cordon);
-    member.draft.announce(false, EVENT_REASON, "The driver upgrade has started".into());
+    events::started(member.draft);
 }
 
 fn finish(member: &mut Member) {
@@ -267,7 +268,7 @@ fn finish(member: &mut Member) {
     leave(member.draft);
     member.draft.set_label(STATE, has_state.then_some(State::Done.label()));
     if had_started {
-        member.draft.announce(false, EVENT_REASON, "The driver upgrade is done".into());
+        events::done(member.draft);
     }
 }
 
