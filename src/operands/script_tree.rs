@@ -44,7 +44,7 @@ impl Tree {
     pub fn command(&self, prelude: &str, script: &str) -> Command {
         let root = self.0.path().display();
         let starts_path = |at: usize| {
-            ["/run/", "/sys/", "/proc/", "/host-"].iter().any(|path| script[at..].starts_with(path))
+            ["/run/", "/sys/", "/proc/", "/host-", "/mnt/"].iter().any(|path| script[at..].starts_with(path))
                 && !script[..at].ends_with(char::is_alphanumeric)
         };
         let moved = |(at, c): (usize, char)| if starts_path(at) { format!("{root}{c}") } else { c.into() };

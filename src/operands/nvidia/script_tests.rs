@@ -144,3 +144,14 @@ fn an_extension_is_installed_once_the_driver_is_and_is_ready_once_loaded() {
         }
     }
 }
+
+#[test]
+fn the_driver_toolkit_builds_once_the_sources_are_shared() {
+    const SHARED: &str = "mnt/shared-nvidia-driver-toolkit";
+    let (tree, script) = (Tree::new(), script::code(include_str!("driver/await_toolkit_files.sh")));
+    tree.program("builder", "echo \"ran builder $* as $$\"");
+    fs::create_dir_all(tree.path(SHARED)).unwrap();
+    fs::rename(tree.path("bin/builder"), tree.path(&format!("{SHARED}/ocp_dtk_entrypoint"))).unwrap();
+    assert!(!tree.run(&script, &[], "").succeeded);
+    assert!(tree.run(&script, &[], &format!(": >{SHARED}/dir_prepared")).became("builder dtk-build-driver"));
+}
