@@ -14,6 +14,7 @@ use super::resources::Resources;
 use super::{Exit, Failure, Target};
 use crate::api::Blocker;
 use crate::cluster::owned_fields;
+use crate::json::Shallow;
 use crate::kind::{Key, Kind};
 use crate::plan::fields::{self, FieldChange};
 use crate::plan::{Fate, Forecast, Reason, Replacement, Restart, forecast};
@@ -163,7 +164,11 @@ async fn foresee(live: &Live, snapshot: &mut Snapshot) -> Result<Forecast, Failu
         }
     };
     live.client.list(Kind::Pod, "", add).await?;
-    match live.client.list(Kind::ResourceClaim, "", |claim| snapshot.claims.put(Claim::row(claim.clone()))).await {
+    match live
+        .client
+        .list(Kind::ResourceClaim, "", |claim| snapshot.claims.put(Claim::row(Shallow(claim.clone()))))
+        .await
+    {
         Err(error) if error.code() == Some(404) => {}
         listed => listed?,
     }

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::ConnectError;
+use crate::json::Shallow;
 use crate::kind::Kind;
 
 /// Our name in `managedFields`.
@@ -106,7 +107,7 @@ impl Client {
     pub async fn get(&self, kind: Kind, name: &str) -> Result<Option<Value>, Error> {
         match self.read(&self.path_in(self.version_of(kind).await, kind, name)).await {
             Err(error) if error.code() == Some(404) => Ok(None),
-            answer => answer,
+            answer => answer.map(|Shallow(object)| Some(object)),
         }
     }
 
@@ -138,7 +139,7 @@ impl Client {
         let collection = kube::core::Request::new(path);
         let mut params = ListParams::default().labels(selector).limit(PAGE);
         loop {
-            let page: Value = parse(&self.send(collection.list(&params)).await?)?;
+            let Shallow(page) = parse(&self.send(collection.list(&params)).await?)?;
             page["items"].as_array().into_iter().flatten().for_each(&mut each);
             match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
                 Some(token) => params = params.continue_token(token),

@@ -10,6 +10,7 @@ mod events;
 mod feeds;
 pub mod lease;
 mod managers;
+mod pages;
 mod versions;
 mod watch;
 mod workloads;

@@ -14,7 +14,7 @@ use tracing::warn;
 
 use super::batches::Batches;
 use super::client::PAGE;
-use super::{Client, delay, explain};
+use super::{Client, delay, explain, pages};
 use crate::kind::Kind;
 use crate::snapshot::{Row, Table, View};
 
@@ -119,10 +119,11 @@ pub fn api<V, const METADATA: bool>(
     served: (Kind, &'static str),
     everywhere: bool,
 ) -> Api<Item<V, METADATA>> {
+    let kube = pages::with_retries(&client.kube);
     if served.0.is_namespaced() && !everywhere {
-        Api::namespaced_with(client.kube.clone(), &client.namespace, &served)
+        Api::namespaced_with(kube, &client.namespace, &served)
     } else {
-        Api::all_with(client.kube.clone(), &served)
+        Api::all_with(kube, &served)
     }
 }
 

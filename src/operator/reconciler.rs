@@ -122,10 +122,10 @@ impl<'a> Reconciler<'a> {
         }
         let now = Timestamp::now();
         let plan = plan::plan(&store.snapshot, &self.settings, now.as_second());
+        store.snapshot.forget_rejections(&plan);
+        drop(store);
         let statuses = plan.statuses.iter().map(|update| &update.action);
         let planned: BTreeSet<_> = plan.actions.iter().chain(statuses).map(|action| &action.key).collect();
-        store.snapshot.rejections.retain(|key, _| planned.contains(key));
-        drop(store);
         self.retries.forget_unless_planned(&planned, Instant::now());
         self.cache.follow_workloads(&plan.watch_workloads);
         self.served.metrics.observe(&plan, now.as_second());

@@ -21,7 +21,11 @@ struct Attempt {
 }
 
 #[derive(Default)]
-pub struct Retries(BTreeMap<Key, Attempt>);
+pub struct Retries {
+    objects: BTreeMap<Key, Attempt>,
+    /// Apart, since one plan can write both a resource's finalizers and its status.
+    statuses: BTreeMap<Key, Attempt>,
+}
 
 /// What makes two writes to an object the same. Patches and statuses carry times, which do not make a new write.
 fn identity(change: &Change) -> u64 {
@@ -34,7 +38,8 @@ fn identity(change: &Change) -> u64 {
 
 impl Retries {
     fn earlier(&self, action: &Action) -> Option<&Attempt> {
-        self.0.get(&action.key).filter(|attempt| attempt.identity == identity(&action.change))
+        let attempts = if action.is_status() { &self.statuses } else { &self.objects };
+        attempts.get(&action.key).filter(|attempt| attempt.identity == identity(&action.change))
     }
 
     /// The time until which the action must wait, if it must.
@@ -44,9 +49,11 @@ impl Retries {
 
     /// Notes an attempt, and returns how long the same write would now have to wait.
     pub fn record(&mut self, action: &Action, outcome: &Outcome, now: Instant) -> Duration {
+        let repeats = self.earlier(action).map_or(0, |attempt| attempt.repeats.saturating_add(1));
+        let attempts = if action.is_status() { &mut self.statuses } else { &mut self.objects };
         let (first, longest) = match (outcome, &action.change) {
             (Outcome::Done(_), Change::Patch { .. } | Change::Status { .. }) => {
-                self.0.remove(&action.key);
+                attempts.remove(&action.key);
                 return Duration::ZERO;
             }
             // A change to a budget makes a new action, so this wait is only a safety net.
@@ -54,9 +61,8 @@ impl Retries {
             (Outcome::Stale, _) => (Duration::from_millis(25), Duration::from_secs(10)),
             _ => (Duration::from_millis(250), Duration::from_secs(60)),
         };
-        let repeats = self.earlier(action).map_or(0, |attempt| attempt.repeats.saturating_add(1));
         let pause = delay(first, repeats, longest);
-        self.0.insert(
+        attempts.insert(
             action.key.clone(),
             Attempt { identity: identity(&action.change), repeats, not_before: now + pause },
         );
@@ -64,7 +70,9 @@ impl Retries {
     }
 
     pub fn forget_unless_planned(&mut self, planned: &BTreeSet<&Key>, now: Instant) {
-        self.0.retain(|key, attempt| planned.contains(key) || now < attempt.not_before + MEMORY);
+        for attempts in [&mut self.objects, &mut self.statuses] {
+            attempts.retain(|key, attempt| planned.contains(key) || now < attempt.not_before + MEMORY);
+        }
     }
 }
 
@@ -88,6 +96,18 @@ mod tests {
             (0..6).map(|_| retries.record(&eviction(""), &Outcome::Unknown(String::new()), now)).collect();
         assert!(pauses.is_sorted_by(|a, b| a < b), "{pauses:?}");
         assert_eq!(retries.held_until(&eviction(""), now), Some(now + pauses[5]));
+    }
+
+    #[test]
+    fn a_resources_finalizer_and_its_status_each_back_off() {
+        let (mut retries, now) = (Retries::default(), Instant::now());
+        let writes =
+            [Change::Amend { version: 1, patch: ().into() }, Change::Status { uid: "1".into(), status: ().into() }]
+                .map(|change| Action::new(Key::new(Kind::GpuCluster, "gpu-cluster"), change, ""));
+        for action in writes.iter().cycle().take(10) {
+            retries.record(action, &Outcome::Unknown(String::new()), now);
+        }
+        assert!(writes.iter().all(|action| retries.held_until(action, now + Duration::from_secs(3)).is_some()));
     }
 
     #[test]

@@ -77,6 +77,10 @@ impl Action {
         Self { key, change, reason: reason.into(), event: None }
     }
 
+    pub fn is_status(&self) -> bool {
+        matches!(self.change, Change::Status { .. })
+    }
+
     /// Actions of one stage may run together, but only after those of earlier stages: a binding needs its role, a pod
     /// its account, and a pod or a claim with admin access its namespace's labels.
     pub fn stage(&self) -> u8 {

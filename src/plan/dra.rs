@@ -41,7 +41,7 @@ pub fn remove(pass: &mut Pass, resource: &Resource<DraPolicy>, report: &mut Repo
             format!("the pods that hold the ResourceClaim {} to end", claim.name)
         }
         _ => {
-            objects::set_finalizer(pass, Kind::GpuCluster, resource, keys::DRA_FINALIZER, false);
+            objects::set_finalizer(pass, Kind::GpuCluster, resource, keys::DRA_FINALIZER, false, report);
             "its finalizers to go".into()
         }
     };

@@ -72,7 +72,7 @@ pub fn plan(pass: &mut Pass) {
             _ if rival.is_some() || !can_see(pass) => {}
             _ if cluster.terminating => dra::remove(pass, cluster, &mut report),
             Ok(DraPolicy(policy)) if dra::is_possible(pass, &mut report) => {
-                objects::set_finalizer(pass, Kind::GpuCluster, cluster, keys::DRA_FINALIZER, true);
+                objects::set_finalizer(pass, Kind::GpuCluster, cluster, keys::DRA_FINALIZER, true, &mut report);
                 let owner = Identity::of(Kind::GpuCluster, cluster);
                 pool_reports = carry_out(&mut PolicyPass { pass, owner, policy }, &mut report);
             }

@@ -240,7 +240,14 @@ pub fn prune(pass: &mut Pass, uid: &str, report: &mut Report) {
     }
 }
 
-pub fn set_finalizer<S>(pass: &mut Pass, kind: Kind, resource: &Resource<S>, finalizer: &str, wanted: bool) {
+pub fn set_finalizer<S>(
+    pass: &mut Pass,
+    kind: Kind,
+    resource: &Resource<S>,
+    finalizer: &str,
+    wanted: bool,
+    report: &mut Report,
+) {
     let (key, has_it) = (resource.key(kind), resource.finalizers.iter().any(|name| name == finalizer));
     if let Some(version) =
         pass.snapshot.resource_version(&key).filter(|_| has_it != wanted && pass.purpose != Purpose::Preview)
@@ -248,6 +255,7 @@ pub fn set_finalizer<S>(pass: &mut Pass, kind: Kind, resource: &Resource<S>, fin
         let others = resource.finalizers.iter().map(String::as_str).filter(|name| *name != finalizer);
         let patch = json!({"metadata": {"finalizers": others.chain(wanted.then_some(finalizer)).collect::<Vec<_>>()}});
         let reason = if wanted { "its parts must go in order" } else { "its parts have gone" };
+        report_rejection(pass, &key, Place::default(), report);
         pass.plan.actions.push(Action::new(key, Change::Amend { version, patch }, reason));
     }
 }

@@ -1,9 +1,7 @@
 //! A ResourceClaim, for telling whether the pods that hold it use a GPU.
 
-use serde_json::Value;
-
 use super::{Row, Vendor, View};
-use crate::json::{items, text};
+use crate::json::{Shallow, items, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
@@ -16,9 +14,9 @@ pub struct Claim {
 }
 
 impl View for Claim {
-    type Wire = Value;
+    type Wire = Shallow;
 
-    fn row(claim: Value) -> Row<Self> {
+    fn row(Shallow(claim): Shallow) -> Row<Self> {
         let (metadata, status) = (&claim["metadata"], &claim["status"]);
         let devices = items(&status["allocation"]["devices"]["results"]);
         let view = Self {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Row, View};
-use crate::json::{items, text};
+use crate::json::{Shallow, items, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeModules(Vec<Loaded>);
@@ -36,9 +36,9 @@ impl Loaded {
 }
 
 impl View for NodeModules {
-    type Wire = Value;
+    type Wire = Shallow;
 
-    fn row(object: Value) -> Row<Self> {
+    fn row(Shallow(object): Shallow) -> Row<Self> {
         let loaded = items(&object["status"]["modules"]).map(|module| {
             let config = &module["config"];
             Loaded {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{Row, View, profiles};
 use crate::api::StringMap;
 use crate::hash::fingerprint;
+use crate::json::Shallow;
 use crate::{keys, mig};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -101,9 +102,9 @@ impl Object {
 }
 
 impl View for Object {
-    type Wire = Value;
+    type Wire = Shallow;
 
-    fn row(mut body: Value) -> Row<Self> {
+    fn row(Shallow(mut body): Shallow) -> Row<Self> {
         let (metadata, status) = (&body["metadata"], &body["status"]);
         let version = text(&metadata["resourceVersion"]);
         let count = |field: &str| status[field].as_i64().unwrap_or_default();
@@ -154,9 +155,9 @@ pub struct CreateFailure {
 }
 
 impl View for CreateFailure {
-    type Wire = Value;
+    type Wire = Shallow;
 
-    fn row(event: Value) -> Row<Self> {
+    fn row(Shallow(event): Shallow) -> Row<Self> {
         // The message starts with the pod's name, which differs at each attempt.
         let message = event["message"].as_str().unwrap_or_default();
         let cause = message
@@ -177,9 +178,9 @@ pub struct DisruptionBudget {
 }
 
 impl View for DisruptionBudget {
-    type Wire = Value;
+    type Wire = Shallow;
 
-    fn row(budget: Value) -> Row<Self> {
+    fn row(Shallow(budget): Shallow) -> Row<Self> {
         let (metadata, status) = (&budget["metadata"], &budget["status"]);
         let view = Self {
             namespace: text(&metadata["namespace"]),

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Row, Table, View};
 use crate::api::StringMap;
-use crate::json::{items, text};
+use crate::json::{Shallow, items, text};
 use crate::operands::nvidia::openshift::{OpenShift, Proxy, ToolkitImages};
 
 #[derive(Clone, Debug, Default)]
@@ -31,9 +31,9 @@ fn row<V>(object: &Value, view: V) -> Row<V> {
 }
 
 impl View for Version {
-    type Wire = Value;
+    type Wire = Shallow;
 
-    fn row(object: Value) -> Row<Self> {
+    fn row(Shallow(object): Shallow) -> Row<Self> {
         // The newest comes first. While the cluster is being installed, none has been completed.
         let history = || items(&object["status"]["history"]);
         let current = history().find(|entry| entry["state"] == "Completed").or(history().last());
@@ -43,9 +43,9 @@ impl View for Version {
 }
 
 impl View for Proxy {
-    type Wire = Value;
+    type Wire = Shallow;
 
-    fn row(object: Value) -> Row<Self> {
+    fn row(Shallow(object): Shallow) -> Row<Self> {
         let spec = &object["spec"];
         let [http, https, exceptions] = ["httpProxy", "httpsProxy", "noProxy"].map(|field| text(&spec[field]).into());
         row(&object, Self { http, https, exceptions, trusted_ca: text(&spec["trustedCA"]["name"]).into() })
@@ -53,9 +53,9 @@ impl View for Proxy {
 }
 
 impl View for ToolkitImages {
-    type Wire = Value;
+    type Wire = Shallow;
 
-    fn row(stream: Value) -> Row<Self> {
+    fn row(Shallow(stream): Shallow) -> Row<Self> {
         let tags = || items(&stream["spec"]["tags"]).map(|tag| (text(&tag["name"]), text(&tag["from"]["name"])));
         let usable = tags().filter(|(name, image)| !["", "latest"].contains(name) && !image.is_empty());
         let by_release: StringMap = usable.map(|(name, image)| (name.into(), image.into())).collect();

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Node, Object, Resource, Snapshot, Table, View};
+use crate::json::Shallow;
 use crate::kind::{Key, Kind};
 
 /// Later than any real resource's, so that the policy that counts stays the same.
@@ -10,13 +11,13 @@ const CREATED: &str = "9999-01-01T00:00:00Z";
 
 fn put_resource<S: PartialEq>(table: &mut Table<Resource<S>>, mut body: Value)
 where
-    Resource<S>: View<Wire = Value>,
+    Resource<S>: View<Wire = Shallow>,
 {
-    let row = Resource::<S>::row(body.clone());
+    let row = Resource::<S>::row(Shallow(body.clone()));
     let (uid, created) = table.get(&row.key).map_or((row.key.as_str(), CREATED), |live| (&live.uid, &live.created));
     body["metadata"] =
         json!({"name": row.view.name, "namespace": row.view.namespace, "uid": uid, "creationTimestamp": created});
-    table.put(Resource::row(body));
+    table.put(Resource::row(Shallow(body)));
 }
 
 impl Snapshot {
@@ -38,9 +39,9 @@ impl Snapshot {
             Kind::ClusterPolicy => put_resource(&mut self.policies, body),
             Kind::NvidiaDriver => put_resource(&mut self.drivers, body),
             Kind::GpuCluster => put_resource(&mut self.gpu_clusters, body),
-            Kind::ClusterVersion => self.openshift.versions.put(View::row(body)),
-            Kind::Proxy => self.openshift.proxies.put(View::row(body)),
-            Kind::ImageStream => self.openshift.toolkits.put(View::row(body)),
+            Kind::ClusterVersion => self.openshift.versions.put(View::row(Shallow(body))),
+            Kind::Proxy => self.openshift.proxies.put(View::row(Shallow(body))),
+            Kind::ImageStream => self.openshift.toolkits.put(View::row(Shallow(body))),
             Kind::DeviceConfig => put_resource(&mut self.device_configs, body),
             Kind::Node => serde_json::from_value(body).into_iter().for_each(|wire| self.nodes.put(Node::row(wire))),
             _ => {
@@ -51,7 +52,7 @@ impl Snapshot {
                     // That is how the view knows one.
                     body["status"] = json!({"phase": "Active"});
                 }
-                table.put(Object::row(body));
+                table.put(Object::row(Shallow(body)));
             }
         }
     }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Row, View};
 use crate::api::Status;
+use crate::json::{DEEPEST, Shallow, is_too_deep};
 use crate::kind::{Key, Kind};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,10 +38,17 @@ impl<S> Resource<S> {
     }
 }
 
-impl<S: DeserializeOwned + Clone + PartialEq + Debug + Send + 'static> View for Resource<S> {
-    type Wire = Value;
+fn read_spec<S: DeserializeOwned>(spec: &Value) -> Result<S, String> {
+    if is_too_deep(spec) {
+        return Err(format!("spec cannot be read: it nests more than {DEEPEST} levels deep; remove that field"));
+    }
+    serde_path_to_error::deserialize(spec).map_err(|error| format!("spec cannot be read: {error}"))
+}
 
-    fn row(body: Value) -> Row<Self> {
+impl<S: DeserializeOwned + Clone + PartialEq + Debug + Send + 'static> View for Resource<S> {
+    type Wire = Shallow;
+
+    fn row(Shallow(body): Shallow) -> Row<Self> {
         let metadata = &body["metadata"];
         let text = |field: &str| metadata[field].as_str().unwrap_or_default().to_owned();
         let resource = Self {
@@ -52,8 +60,7 @@ impl<S: DeserializeOwned + Clone + PartialEq + Debug + Send + 'static> View for 
             terminating: !metadata["deletionTimestamp"].is_null(),
             finalizers: Vec::deserialize(&metadata["finalizers"]).unwrap_or_default(),
             is_from_helm: metadata["labels"]["app.kubernetes.io/managed-by"] == "Helm",
-            spec: serde_path_to_error::deserialize(body.get("spec").unwrap_or(&json!({})))
-                .map_err(|error| format!("spec cannot be read: {error}")),
+            spec: read_spec(body.get("spec").unwrap_or(&json!({}))),
             status: Status::deserialize(&body["status"]).ok(),
         };
         Row::new(resource.path(), &text("resourceVersion"), resource)
@@ -72,7 +79,10 @@ mod tests {
     #[test]
     fn only_a_change_to_the_status_can_wait() {
         let view = |spec: u8, state: &str| {
-            Resource::<u8>::row(json!({"metadata": {"name": "policy"}, "spec": spec, "status": {"state": state}})).view
+            Resource::<u8>::row(Shallow(
+                json!({"metadata": {"name": "policy"}, "spec": spec, "status": {"state": state}}),
+            ))
+            .view
         };
         let before = view(1, "notReady");
         assert_ne!(view(1, "ready"), before);

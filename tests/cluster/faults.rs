@@ -4,19 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::thread::sleep;
 use std::time::Duration;
 
-use lab::{Call, Ending, Fault, Proxy, Result};
+use lab::{Call, Cluster, Ending, Fault, Node, Proxy, Result};
 use serde_json::{Value, json};
 
-use crate::ordeal::{Ordeal, Phase};
+use crate::ordeal::{Ordeal, Phase, well_into};
+use crate::scene::{Scene, program};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/gpu-operator/leases/53822513.nvidia.com";
 
 fn is_bulk_write(call: &Call) -> bool {
     call.is_write && !call.is_lease
-}
-
-fn fail_bulk_writes(proxy: &Proxy, fault: Fault) {
-    proxy.decide(move |call| is_bulk_write(call).then_some(fault));
 }
 
 /// Gives every `period`th of the requests for which `matters` holds the fault, but never two in a row for one path. A
@@ -52,7 +49,7 @@ fn assert_backs_off(ordeal: &Ordeal) -> Result<()> {
 fn refused_with(code: u16) -> Result<()> {
     let fault = Fault::Refuse(code, "try again later");
     Ordeal::run(
-        |proxy, _| fail_bulk_writes(proxy, fault),
+        |proxy, _| proxy.decide(move |call| is_bulk_write(call).then_some(fault)),
         |ordeal, _| {
             assert_backs_off(ordeal)?;
             now_and_then(&ordeal.proxy, 4, fault, |_| true);
@@ -75,7 +72,10 @@ fn internal_errors() -> Result<()> {
 #[test]
 fn writes_time_out_and_the_lease_is_renewed_all_the_while() -> Result<()> {
     Ordeal::run(
-        |proxy, _| fail_bulk_writes(proxy, Fault::Hang),
+        |proxy, phase| {
+            let mut is_well_in = well_into(phase);
+            proxy.decide(move |call| (is_well_in(call) && is_bulk_write(call)).then_some(Fault::Hang));
+        },
         |ordeal, _| {
             ordeal.wait("a write to hang", || Ok(!ordeal.proxy.struck().is_empty()))?;
             let holder = ordeal.cluster.api.get(LEASE)?["spec"]["holderIdentity"].take();
@@ -83,6 +83,9 @@ fn writes_time_out_and_the_lease_is_renewed_all_the_while() -> Result<()> {
             sleep(Duration::from_secs(16));
             assert!(!ordeal.operator.borrow_mut().has_exited()?);
             assert_eq!(ordeal.cluster.api.get(LEASE)?["spec"]["holderIdentity"], holder);
+            let own_queue =
+                r#"dispatched_requests_total{flow_schema="gpu-operator-lease",priority_level="leader-election"}"#;
+            assert!(ordeal.cluster.kubectl("get --raw /metrics")?.contains(own_queue));
             ordeal.proxy.release();
             Ok(())
         },
@@ -97,12 +100,32 @@ fn writes_succeed_and_their_replies_are_lost() -> Result<()> {
 #[test]
 fn watches_are_dropped_and_expire() -> Result<()> {
     Ordeal::interrupted(|ordeal, _| {
-        ordeal.proxy.end_watches(Ending::Broken);
-        ordeal.proxy.release();
-        sleep(Duration::from_millis(900));
-        ordeal.proxy.end_watches(Ending::Expired);
+        let watches =
+            |plural| ordeal.proxy.count(|call| call.path.ends_with(plural) && call.query.contains("watch=true"));
+        for ending in [Ending::Broken, Ending::Expired] {
+            let before = ["/nodes", "/gpu-operator/pods"].map(|plural| (plural, watches(plural)));
+            ordeal.proxy.end_watches(ending);
+            ordeal.proxy.release();
+            ordeal.wait("new watches", || Ok(before.iter().all(|(plural, count)| watches(plural) > *count)))?;
+        }
         Ok(())
     })
+}
+
+#[test]
+fn a_list_goes_on_from_the_page_that_was_refused() -> Result<()> {
+    let fleet = (0..200).map(|index| Node::cpu(&format!("cpu-{index}"))).chain([Node::gpu("gpu-0")]);
+    let cluster = Cluster::start(&fleet.collect::<Vec<_>>())?;
+    cluster.install(&json!({"nfd": {"enabled": false}}))?;
+    let (proxy, mut last, mut codes) = (cluster.proxy()?, String::new(), [429, 500].into_iter().cycle());
+    proxy.decide(move |call| {
+        let is_new = call.path.ends_with("/nodes") && std::mem::replace(&mut last, call.query.clone()) != call.query;
+        (is_new && call.query.contains("continue=")).then(|| Fault::Refuse(codes.next().unwrap(), "try again later"))
+    });
+    let scene = Scene { operator: cluster.run_operator_through(program(), Some(&proxy.kubeconfig))?, cluster };
+    scene.wait_until_it_says(&[r#""state":"ready""#, r#""name":"driver","ready":1"#])?;
+    assert_eq!(proxy.struck().len(), 2);
+    Ok(())
 }
 
 #[test]
@@ -119,15 +142,25 @@ fn the_operator_is_killed() -> Result<()> {
 fn the_leader_is_paused_past_its_lease_and_then_resumes() -> Result<()> {
     Ordeal::interrupted(|ordeal, _| {
         let holder = || Ok::<_, lab::Error>(ordeal.cluster.api.get(LEASE)?["spec"]["holderIdentity"].take());
-        let (first, mut paused) = (holder()?, ordeal.operator.replace(ordeal.start_operator()?));
+        let writes = || ordeal.proxy.count(|call| is_bulk_write(call) && !call.path.ends_with("/events"));
+        ordeal.wait("the writes on their way to arrive", || {
+            let before = writes();
+            sleep(Duration::from_secs(1));
+            Ok(writes() == before)
+        })?;
+        // The standby goes round the proxy, which therefore sees the old leader alone.
+        let (first, mut paused) = (holder()?, ordeal.operator.replace(ordeal.cluster.run_operator(program())?));
         paused.signal("STOP")?;
         ordeal.wait("the standby to lead", || Ok(holder()? != first))?;
         sleep(Duration::from_secs(1));
+        let before = writes();
         ordeal.proxy.release();
         paused.signal("CONT")?;
         assert_eq!(paused.wait_for_exit()?.code(), Some(1));
         assert!(paused.last_log_lines().contains("lost the lease"));
-        Ok(())
+        assert_eq!(writes(), before);
+        ordeal.operator.borrow().signal("TERM")?;
+        ordeal.operator.borrow_mut().wait_for_exit().map(drop)
     })
 }
 
@@ -175,7 +208,7 @@ fn a_node_is_deleted_in_the_middle() -> Result<()> {
             ordeal.wait("a cordon", || Ok(!ordeal.cordoned().is_empty()))?;
             ordeal.cordoned().remove(0)
         } else {
-            ordeal.cluster.add_node(&lab::Node::gpu("spare"))?;
+            ordeal.cluster.add_node(&Node::gpu("spare"))?;
             "gpu-0".into()
         };
         // As a cloud's controller and the pod collector would.
@@ -187,7 +220,7 @@ fn a_node_is_deleted_in_the_middle() -> Result<()> {
 #[test]
 fn every_nfd_label_vanishes_at_once() -> Result<()> {
     Ordeal::interrupted(|ordeal, _| {
-        let labels = lab::Node::gpu("any").json()["metadata"]["labels"].take();
+        let labels = Node::gpu("any").json()["metadata"]["labels"].take();
         let relabel = |are_there: bool| {
             let of_nfd = labels.as_object().unwrap().iter().filter(|(key, _)| !key.starts_with("kubernetes.io/"));
             let labels: Value = of_nfd.map(|(key, value)| (key.clone(), json!(are_there.then_some(value)))).collect();

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use lab::{Cluster, Fault, Operator, Proxy, Result, bail, wait_for, workload};
+use lab::{Call, Cluster, Fault, Operator, Proxy, Result, bail, wait_for, workload};
 use serde_json::{Value, json};
 
 use crate::scene::{POLICY, gpu_nodes, program};
@@ -39,6 +39,17 @@ fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().into()
 }
 
+/// Is shown every request of a phase, and says whether the phase is well under way. It first does so for a write.
+pub fn well_into(phase: Phase) -> impl FnMut(&Call) -> bool {
+    let mut seen = 0;
+    move |call| {
+        seen +=
+            usize::from(call.is_write && !call.is_lease && (phase == Phase::Install || call.path.contains("/nodes/")));
+        // By then the first node is cordoned, and about to lose its job.
+        seen >= if phase == Phase::Install { 20 } else { NODES + 3 }
+    }
+}
+
 impl Ordeal {
     /// `prepare` sets the proxy up before each phase starts, and `meanwhile` runs once it has.
     pub fn run(prepare: impl Fn(&Proxy, Phase), meanwhile: impl Fn(&Self, Phase) -> Result<()>) -> Result<()> {
@@ -66,13 +77,9 @@ impl Ordeal {
     /// The same with a fault that `strike` causes while one of the operator's writes is on its way, well into the phase.
     pub fn interrupted(strike: impl Fn(&Self, Phase) -> Result<()>) -> Result<()> {
         let hold = |proxy: &Proxy, phase| {
-            let mut seen = 0;
+            let (mut is_well_in, mut has_held) = (well_into(phase), false);
             proxy.decide(move |call| {
-                let counts =
-                    call.is_write && !call.is_lease && (phase == Phase::Install || call.path.contains("/nodes/"));
-                seen += usize::from(counts);
-                // By then the first node is cordoned, and about to lose its job.
-                (counts && seen == if phase == Phase::Install { 20 } else { NODES + 3 }).then_some(Fault::Hold)
+                (is_well_in(call) && !std::mem::replace(&mut has_held, true)).then_some(Fault::Hold)
             });
         };
         Self::run(hold, |ordeal, phase| {
@@ -95,7 +102,7 @@ impl Ordeal {
         Ok(self.cluster.api.get(POLICY)?["status"].to_string())
     }
 
-    pub fn start_operator(&self) -> Result<Operator> {
+    fn start_operator(&self) -> Result<Operator> {
         self.cluster.run_operator_through(program(), Some(&self.proxy.kubeconfig))
     }
 

@@ -78,3 +78,25 @@ fn a_kind_that_cannot_be_listed_for_long_is_named_and_the_rest_goes_on() -> Resu
         r#""name":"validator","ready":1"#,
     ])
 }
+
+#[test]
+fn a_resource_that_nests_too_deep_is_reported_and_holds_up_no_other() -> Result<()> {
+    const DRIVERS: &str = "/apis/nvidia.com/v1alpha1/nvidiadrivers";
+    let cluster = Cluster::start(&gpu_nodes(1))?;
+    cluster.install(&json!({"driver": {"nvidiaDriverCRD": {"enabled": true}}}))?;
+    let create = |cluster: &Cluster, name: &str| {
+        let deep = (0..500).fold(json!(1), |inner, _| json!({"a": inner}));
+        let spec = json!({"driverType": "gpu", "image": "driver", "env": [{"name": "A", "valueFrom": deep}]});
+        let driver = json!({"apiVersion": "nvidia.com/v1alpha1", "kind": "NVIDIADriver", "metadata": {"name": name}, "spec": spec});
+        cluster.api.create(DRIVERS, &driver)
+    };
+    create(&cluster, "listed")?;
+    let scene = Scene { operator: cluster.run_operator(program())?, cluster };
+    scene.wait_until_it_says(&[r#""state":"ready""#, r#""name":"validator","ready":1"#])?;
+    create(&scene, "watched")?;
+    scene.kubectl("wait nvidiadriver listed watched --for=condition=Stalled --timeout=120s")?;
+    let said = scene.kubectl("get nvidiadrivers -o jsonpath={.items[*].status.blockers[*].message}")?;
+    assert_eq!(said.matches("it nests more than 100 levels deep").count(), 2, "{said}");
+    assert!(!std::fs::read_to_string(scene.operator.log_path())?.contains("cannot watch"));
+    Ok(())
+}

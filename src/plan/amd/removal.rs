@@ -25,10 +25,10 @@ fn nodes_with_drivers(config: &Config, drafts: &[Draft]) -> usize {
     drafts.iter().filter(|draft| config.owns(draft) && has_driver(&config.keys, draft)).count()
 }
 
-pub fn hold(pass: &mut Pass, config: &Config, spec: &DeviceConfigSpec, drafts: &[Draft]) {
+pub fn hold(pass: &mut Pass, config: &mut Config, spec: &DeviceConfigSpec, drafts: &[Draft]) {
     // `helm uninstall` removes the operator in the same step, so there a finalizer would hang. Only a driver needs it.
     let is_needed = !config.resource.is_from_helm || spec.driver.enable || nodes_with_drivers(config, drafts) > 0;
-    objects::set_finalizer(pass, Kind::DeviceConfig, config.resource, amd::FINALIZER, is_needed);
+    objects::set_finalizer(pass, Kind::DeviceConfig, config.resource, amd::FINALIZER, is_needed, &mut config.report);
 }
 
 pub fn plan(pass: &mut Pass, config: &mut Config, drafts: &[Draft]) {
@@ -48,7 +48,7 @@ pub fn plan(pass: &mut Pass, config: &mut Config, drafts: &[Draft]) {
     } else if drafts.iter().any(|draft| draft.node.labels.get(amd::OWNER) == Some(&resource.name)) {
         "its nodes' labels to go".into()
     } else {
-        objects::set_finalizer(pass, Kind::DeviceConfig, resource, amd::FINALIZER, false);
+        objects::set_finalizer(pass, Kind::DeviceConfig, resource, amd::FINALIZER, false, &mut config.report);
         "its finalizers to go".into()
     };
     config.report.block(Reason::Removing, Place::default(), || format!("it is deleted, and waits for {awaited}"));

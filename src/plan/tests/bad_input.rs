@@ -60,8 +60,16 @@ fn odd_value(field: &Field, text: &str, number: i64) -> Value {
     }
 }
 
-fn odd_labels() -> impl Strategy<Value = Vec<(&'static str, String)>> {
+/// A label without a value is removed.
+fn odd_labels() -> impl Strategy<Value = Vec<(&'static str, Option<String>)>> {
     let keys = vec![
+        keys::NFD_GPU[0],
+        keys::GPU_PRESENT,
+        keys::GPU_PRODUCT,
+        keys::MIG_CAPABLE,
+        keys::VGPU_HOST_DRIVER,
+        deploy::OPERANDS,
+        deploy::MIG_MANAGER,
         keys::NFD_OS,
         keys::NFD_OS_VERSION,
         keys::NFD_KERNEL,
@@ -78,14 +86,16 @@ fn odd_labels() -> impl Strategy<Value = Vec<(&'static str, String)>> {
         amd::OWNER,
         amd::RHEL_VERSION,
     ];
-    let values = "|true|vm-vgpu|upgrade-failed|drain-required|x86_64|[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?";
-    prop::collection::vec((select(keys), values), 0..5)
+    let values =
+        "|true|false|vm-vgpu|upgrade-failed|drain-required|x86_64|[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?";
+    prop::collection::vec((select(keys), prop::option::weighted(0.8, values)), 0..7)
 }
 
-fn world(kind: Kind, spec: &Value, labels: &[(&str, String)], is_openshift: bool) -> World {
+fn world(kind: Kind, spec: &Value, labels: &[(&str, Option<String>)], is_openshift: bool) -> World {
     let node = if kind == Kind::DeviceConfig { Node::amd("n") } else { Node::gpu("n") };
-    let node = labels.iter().fold(node, |node, (key, value)| node.label(key, value));
     let mut world = World::new(&[node], json!({"driver": {"useNvidiaDriverCRD": true}}));
+    let labels: Value = labels.iter().cloned().collect();
+    world.patch(Kind::Node, "n", json!({"metadata": {"labels": labels}}));
     if kind != Kind::NvidiaDriver {
         world.remove(Kind::ClusterPolicy, "policy");
     }

@@ -4,7 +4,7 @@ use serde_json::json;
 use super::world::{NEW, World};
 use crate::api::GPU_CLUSTER_NAME as NAME;
 use crate::keys::deploy;
-use crate::kind::Kind;
+use crate::kind::{Key, Kind};
 
 const PLUGIN: &str = "nvidia-dra-driver-kubelet-plugin";
 
@@ -106,4 +106,16 @@ fn the_plugin_outlives_every_claim_on_a_node_that_opts_out() {
     assert_eq!(world.operands_on("n"), [PLUGIN]);
     release_claim(&mut world, "gpu");
     assert_eq!(world.operands_on("n"), [""; 0]);
+}
+
+#[test]
+fn a_refused_finalizer_is_reported_until_it_is_written() {
+    let mut world = world();
+    world.refused.insert(Key::new(Kind::GpuCluster, NAME));
+    world.patch(Kind::GpuCluster, NAME, json!({"metadata": {"finalizers": []}}));
+    world.settle();
+    world.assert_status(Kind::GpuCluster, NAME, &["ObjectRejected", "denied by a webhook"]);
+    world.refused.clear();
+    world.settle();
+    world.assert_status(Kind::GpuCluster, NAME, &[r#""state":"ready""#]);
 }

@@ -97,6 +97,18 @@ fn a_node_that_cannot_be_written_or_served_holds_up_no_other() {
 }
 
 #[test]
+fn nodes_that_cannot_be_written_do_not_pass_the_turn_among_themselves() {
+    let mut world = busy(3, json!({"paused": true}));
+    world.ask_for(NEW);
+    world.refused.extend(["gpu-0", "gpu-1"].map(|node| Key::new(Kind::Node, node)));
+    world.set_policy(json!({"paused": false}));
+    assert_eq!(world.states(), [WAITING, WAITING, DONE]);
+    world.refused.clear();
+    world.settle();
+    assert_eq!(world.states(), [DONE; 3]);
+}
+
+#[test]
 fn labels_tolerations_resources_and_probes_replace_no_driver() {
     let mut world = busy(1, json!({}));
     world.change(json!({

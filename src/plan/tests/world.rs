@@ -220,7 +220,7 @@ impl World {
     /// Plans from what the operator has seen, and opens the watches that the plan asks for.
     pub fn plan(&mut self) -> Plan {
         let plan = plan(&self.snapshot, &self.settings, self.now);
-        self.snapshot.rejections.retain(|key, _| plan.actions.iter().any(|action| action.key == *key));
+        self.snapshot.forget_rejections(&plan);
         self.snapshot.workloads.retain(|node, _| plan.watch_workloads.contains(node));
         self.unseen
             .retain(|stream, _| !matches!(stream, Stream::Workloads(node) if !plan.watch_workloads.contains(node)));
@@ -238,7 +238,7 @@ impl World {
             &if *kind == Kind::Pod && !name.contains('/') { format!("{NAMESPACE}/{name}") } else { name.clone() };
         let live = self.get(*kind, name).clone();
         match &action.change {
-            _ if self.refused.contains(&action.key) => {
+            _ if self.refused.contains(&action.key) && !action.is_status() => {
                 return Outcome::Refused(Rejection { message: "denied by a webhook".into(), lasting: true });
             }
             Change::Apply(body) | Change::TakeOver(body) => {

@@ -106,6 +106,11 @@ impl Proxy {
         self.shared.ended.send_replace(how);
     }
 
+    /// How many such requests there have been since the last rule was set.
+    pub fn count(&self, matters: impl Fn(&Call) -> bool) -> usize {
+        self.shared.record().calls.iter().filter(|call| matters(call)).count()
+    }
+
     /// The requests that have met a fault since the last rule was set.
     pub fn struck(&self) -> Vec<Call> {
         self.shared.record().calls.iter().filter(|call| call.fault.is_some()).cloned().collect()

@@ -1,6 +1,9 @@
 //! Helpers for untyped JSON.
 
+mod shallow;
+
 use serde_json::Value;
+pub use shallow::{DEEPEST, Shallow, is_too_deep};
 
 /// The items of a list, or none for anything else.
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
