@@ -50,7 +50,7 @@ impl Cleanup {
                     cleaned += 1;
                     writeln!(out, "{}: {reason}", key.name)?;
                 } else {
-                    let why = outcome.rejection().map_or("it keeps changing".into(), |rejection| rejection.message);
+                    let why = outcome.failure().unwrap_or("it keeps changing");
                     failures.push(format!("{key}: {why}"));
                 }
             }

@@ -10,7 +10,7 @@ use kube::core::Status;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::ConnectError;
+use super::{ConnectError, pages};
 use crate::json::Shallow;
 use crate::kind::Kind;
 
@@ -139,13 +139,23 @@ impl Client {
         let collection = kube::core::Request::new(path);
         let mut params = ListParams::default().labels(selector).limit(PAGE);
         loop {
-            let Shallow(page) = parse(&self.send(collection.list(&params)).await?)?;
+            let Shallow(page) = parse(&self.page(&collection, &params).await?)?;
             page["items"].as_array().into_iter().flatten().for_each(&mut each);
             match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
                 Some(token) => params = params.continue_token(token),
                 None => return Ok(()),
             }
         }
+    }
+
+    async fn page(&self, collection: &kube::core::Request, params: &ListParams) -> Result<String, Error> {
+        for pause in pages::pauses().filter(|_| params.continue_token.is_some()) {
+            match self.send(collection.list(params)).await {
+                Err(error) if error.code().is_none_or(pages::may_pass) => tokio::time::sleep(pause).await,
+                answer => return answer,
+            }
+        }
+        self.send(collection.list(params)).await
     }
 
     /// Server-side apply, which takes the fields that it sends from whoever has them.

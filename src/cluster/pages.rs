@@ -3,15 +3,22 @@
 
 use std::time::Duration;
 
-use http::{Request, Response, StatusCode};
+use http::{Request, Response};
 use kube::client::Body;
 use tokio::time::sleep;
 
 use super::delay;
 
-/// Their pauses add up to less than a page's deadline.
-const RETRIES: u32 = 5;
+/// Those before each further attempt. They add up to between 25 and 31 s.
+pub fn pauses() -> impl Iterator<Item = Duration> {
+    (0..5).map(|failures| delay(Duration::from_secs(1), failures, Duration::MAX))
+}
 
+pub fn may_pass(code: u16) -> bool {
+    code == 429 || code >= 500
+}
+
+/// For the lists that kube makes.
 pub fn with_retries(client: &kube::Client) -> kube::Client {
     let inner = client.clone();
     kube::Client::new(tower::service_fn(move |request| send(inner.clone(), request)), client.default_namespace())
@@ -20,14 +27,10 @@ pub fn with_retries(client: &kube::Client) -> kube::Client {
 async fn send(client: kube::Client, request: Request<Body>) -> kube::Result<Response<Body>> {
     let (head, body) = request.into_parts();
     if head.uri.query().unwrap_or_default().split('&').any(|parameter| parameter.starts_with("continue=")) {
-        for failures in 0..RETRIES {
+        for pause in pauses() {
             match client.send(Request::from_parts(head.clone(), Body::empty())).await {
-                Ok(answer)
-                    if answer.status() != StatusCode::TOO_MANY_REQUESTS && !answer.status().is_server_error() =>
-                {
-                    return Ok(answer);
-                }
-                _ => sleep(delay(Duration::from_secs(1), failures, Duration::from_secs(16))).await,
+                Ok(answer) if !may_pass(answer.status().as_u16()) => return Ok(answer),
+                _ => sleep(pause).await,
             }
         }
     }

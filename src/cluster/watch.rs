@@ -21,8 +21,8 @@ use crate::snapshot::{Row, Table, View};
 pub const PAGE_DEADLINE: Duration = Duration::from_secs(70);
 /// A watch that has lasted this long starts its back-off afresh.
 const STEADY: Duration = Duration::from_secs(60);
-/// After this many failures in a row, a server's error counts as a refusal.
-const PATIENCE: u32 = 4;
+/// After this many failures in a row, or one list that took this long to fail, a server's error counts as a refusal.
+const PATIENCE: (u32, Duration) = (4, Duration::from_secs(20));
 
 pub struct Source {
     pub kind: Kind,
@@ -135,6 +135,15 @@ pub struct Rewatch {
 }
 
 impl Rewatch {
+    /// `took` is the whole attempt's time, and `lasted` that since its list was complete, if it was.
+    fn is_hopeless(&self, took: Duration, lasted: Option<Duration>) -> bool {
+        let (failures, time) = PATIENCE;
+        match lasted {
+            Some(lasted) => lasted < STEADY && self.failures >= failures,
+            None => took > time || self.failures >= failures,
+        }
+    }
+
     pub async fn pause(&mut self, kind: Kind, cause: &str, lasted: Duration) {
         if lasted > STEADY {
             self.failures = 0;
@@ -159,18 +168,27 @@ pub async fn follow<V: View, const METADATA: bool>(
         let started = Instant::now();
         let served = (kind, client.version_of(kind).await);
         let api = api::<V, METADATA>(&client, served, everywhere);
-        let (cause, code) = follow_until_error(watcher(api, config.clone()), batches.as_mut(), &mut deliver).await;
+        let mut listed_at = None;
+        let mut noting_the_list = |update| {
+            if matches!(update, Update::Listed(_)) {
+                listed_at = Some(Instant::now());
+            }
+            deliver(update);
+        };
+        let (cause, code) =
+            follow_until_error(watcher(api, config.clone()), batches.as_mut(), &mut noting_the_list).await;
+        let lasted = listed_at.map(|at| at.elapsed());
         deliver(match code {
             // Rights are checked first, so a kind that does not exist can be forbidden too.
             403 => Update::Refused { answer: cause.clone(), is_absent: client.lacks(served.1, kind).await },
             404 => Update::Refused { answer: cause.clone(), is_absent: true },
             // Waiting any longer for this kind would hold up all others, with no word of why.
-            500.. if rewatch.failures >= PATIENCE && started.elapsed() < STEADY => {
+            500.. if rewatch.is_hopeless(started.elapsed(), lasted) => {
                 Update::Refused { answer: cause.clone(), is_absent: false }
             }
             _ => Update::Interrupted,
         });
-        rewatch.pause(kind, &cause, started.elapsed()).await;
+        rewatch.pause(kind, &cause, lasted.unwrap_or_default()).await;
     }
 }
 
@@ -210,5 +228,19 @@ async fn follow_until_error<V: View, const METADATA: bool>(
             Some(Err(error)) => return (explain(&error), 0),
             None => return (format!("a page took over {PAGE_DEADLINE:?}"), 0),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_that_fails_slowly_or_again_and_again_is_hopeless_and_a_steady_watch_is_not() {
+        let (fresh, failing, second) = (Rewatch::default(), Rewatch { failures: 4 }, Duration::from_secs(1));
+        assert!(!fresh.is_hopeless(second, None));
+        assert!(fresh.is_hopeless(pages::pauses().sum(), None));
+        assert!(failing.is_hopeless(second, None) && failing.is_hopeless(STEADY * 2, None));
+        assert!(!failing.is_hopeless(STEADY * 3, Some(STEADY * 2)));
     }
 }

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 use super::client::{Client, Error, JSON};
 use super::managers;
 use super::versions::convert;
+use crate::json::{Shallow, is_too_deep};
 use crate::kind::Key;
 use crate::plan::{Action, Change};
-use crate::snapshot::{Outcome, Rejection};
+use crate::snapshot::Outcome;
 
 pub async fn perform(client: &Client, action: &Action) -> Outcome {
     let Key { kind, name } = &action.key;
@@ -44,8 +45,8 @@ async fn merge(client: &Client, path: &str, version: Value, mut patch: Value) ->
 }
 
 async fn take_over(client: &Client, path: &str, body: &Value) -> Result<String, Error> {
-    let live: Value = client.read(path).await?;
-    if let Some(entries) = managers::merged(&live) {
+    let Shallow(live) = client.read(path).await?;
+    if let Some(entries) = managers::merged(&live).filter(|_| !is_too_deep(&live["metadata"])) {
         let version = live["metadata"]["resourceVersion"].clone();
         merge(client, path, version, json!({"metadata": {"managedFields": entries}})).await?;
     }
@@ -61,7 +62,7 @@ fn judge(change: &Change, error: &Error) -> Outcome {
     let message = status.message.clone();
     match status.code {
         404 | 409 if !matches!(change, Change::Apply(_)) => Outcome::Stale,
-        400..500 => Outcome::Refused(Rejection { message, lasting: error.is_lasting() }),
+        400..500 => Outcome::Refused { message, lasting: error.is_lasting() },
         _ => Outcome::Unknown(message),
     }
 }

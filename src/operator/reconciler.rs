@@ -231,8 +231,8 @@ fn log(action: &Action, outcome: &Outcome, pause: Duration) {
         Change::Patch { .. } => ("patch", action.event.is_none()),
         Change::Status { .. } => ("report", action.event.is_none()),
     };
-    match outcome.rejection() {
-        Some(rejection) => warn!(verb, %object, cause = rejection.message, retry_in = ?pause, "a write failed"),
+    match outcome.failure() {
+        Some(cause) => warn!(verb, %object, cause, retry_in = ?pause, "a write failed"),
         None if *outcome == Outcome::Stale => debug!(verb, %object, "a write was overtaken"),
         None if is_routine => debug!(verb, %object, why, "wrote"),
         None => info!(verb, %object, why, "wrote"),

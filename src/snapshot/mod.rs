@@ -57,6 +57,8 @@ pub struct Snapshot {
     pub forbidden: BTreeMap<Kind, String>,
     /// The writes that failed when last tried.
     pub rejections: BTreeMap<Key, Rejection>,
+    /// How many writes have been recorded.
+    pub writes: u64,
     /// A fingerprint of what the API server made of each apply. An admission webhook may have changed our fields, and
     /// applying them again would only repeat that.
     pub accepted: BTreeMap<Key, String>,
@@ -69,6 +71,8 @@ pub struct Rejection {
     pub message: String,
     /// Whether trying again is of no use until someone acts.
     pub lasting: bool,
+    /// Greater for a later one.
+    pub serial: u64,
 }
 
 impl Snapshot {

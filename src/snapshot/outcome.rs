@@ -13,7 +13,7 @@ pub enum Outcome {
     /// The object has changed or gone since we saw it. The watch will tell.
     Stale,
     /// The write was not applied.
-    Refused(Rejection),
+    Refused { message: String, lasting: bool },
     /// An eviction was not applied, and will not be until a disruption budget changes.
     OverBudget(String),
     /// The write may or may not have been applied.
@@ -21,13 +21,10 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub fn rejection(&self) -> Option<Rejection> {
+    pub fn failure(&self) -> Option<&str> {
         match self {
             Self::Done(_) | Self::Stale => None,
-            Self::Refused(rejection) => Some(rejection.clone()),
-            Self::OverBudget(message) | Self::Unknown(message) => {
-                Some(Rejection { message: message.clone(), lasting: false })
-            }
+            Self::Refused { message, .. } | Self::OverBudget(message) | Self::Unknown(message) => Some(message),
         }
     }
 }
@@ -54,10 +51,14 @@ impl Snapshot {
 
     pub fn record(&mut self, action: &Action, outcome: &Outcome) {
         let key = &action.key;
-        match outcome.rejection() {
+        self.writes += 1;
+        match outcome.failure() {
             // Its own failure could not be reported, and its success says nothing of the resource's finalizer.
             _ if action.is_status() => None,
-            Some(rejection) => self.rejections.insert(key.clone(), rejection),
+            Some(message) => {
+                let lasting = matches!(outcome, Outcome::Refused { lasting: true, .. });
+                self.rejections.insert(key.clone(), Rejection { message: message.into(), lasting, serial: self.writes })
+            }
             None => self.rejections.remove(key),
         };
         match (outcome, &action.change, key.kind) {

@@ -8,7 +8,7 @@ use lab::{Call, Cluster, Ending, Fault, Node, Proxy, Result};
 use serde_json::{Value, json};
 
 use crate::ordeal::{Ordeal, Phase, well_into};
-use crate::scene::{Scene, program};
+use crate::scene::{Scene, gpu_operator, program};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/gpu-operator/leases/53822513.nvidia.com";
 
@@ -117,6 +117,10 @@ fn a_list_goes_on_from_the_page_that_was_refused() -> Result<()> {
     let fleet = (0..200).map(|index| Node::cpu(&format!("cpu-{index}"))).chain([Node::gpu("gpu-0")]);
     let cluster = Cluster::start(&fleet.collect::<Vec<_>>())?;
     cluster.install(&json!({"nfd": {"enabled": false}}))?;
+    // For the command, which uses the same proxy.
+    cluster.kubectl(
+        "create clusterrolebinding all --clusterrole=cluster-admin --serviceaccount=gpu-operator:gpu-operator",
+    )?;
     let (proxy, mut last, mut codes) = (cluster.proxy()?, String::new(), [429, 500].into_iter().cycle());
     proxy.decide(move |call| {
         let is_new = call.path.ends_with("/nodes") && std::mem::replace(&mut last, call.query.clone()) != call.query;
@@ -124,7 +128,11 @@ fn a_list_goes_on_from_the_page_that_was_refused() -> Result<()> {
     });
     let scene = Scene { operator: cluster.run_operator_through(program(), Some(&proxy.kubeconfig))?, cluster };
     scene.wait_until_it_says(&[r#""state":"ready""#, r#""name":"driver","ready":1"#])?;
-    assert_eq!(proxy.struck().len(), 2);
+    let before = proxy.struck().len();
+    assert!(before >= 2);
+    let line = format!("values --from-cluster --kubeconfig {}", proxy.kubeconfig.display());
+    let (code, said) = gpu_operator(&scene, &line, "")?;
+    assert!(code == 0 && proxy.struck().len() >= before + 2, "{said}");
     Ok(())
 }
 

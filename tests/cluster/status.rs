@@ -97,6 +97,6 @@ fn a_resource_that_nests_too_deep_is_reported_and_holds_up_no_other() -> Result<
     scene.kubectl("wait nvidiadriver listed watched --for=condition=Stalled --timeout=120s")?;
     let said = scene.kubectl("get nvidiadrivers -o jsonpath={.items[*].status.blockers[*].message}")?;
     assert_eq!(said.matches("it nests more than 100 levels deep").count(), 2, "{said}");
-    assert!(!std::fs::read_to_string(scene.operator.log_path())?.contains("cannot watch"));
+    assert!(!std::fs::read_to_string(scene.operator.log_path())?.contains("recursion limit"));
     Ok(())
 }

@@ -177,9 +177,7 @@ impl Agent<'_> {
     async fn write(&self, key: Key, change: Change) -> Result<(), String> {
         match cluster::perform(&self.client, &Action::new(key, change, "")).await {
             Outcome::Done(_) => Ok(()),
-            outcome => {
-                Err(outcome.rejection().map_or("it has changed meanwhile".into(), |rejection| rejection.message))
-            }
+            outcome => Err(outcome.failure().unwrap_or("it has changed meanwhile").into()),
         }
     }
 

@@ -97,15 +97,17 @@ fn a_node_that_cannot_be_written_or_served_holds_up_no_other() {
 }
 
 #[test]
-fn nodes_that_cannot_be_written_do_not_pass_the_turn_among_themselves() {
+fn nodes_that_cannot_be_written_take_turns_after_all_others() {
     let mut world = busy(3, json!({"paused": true}));
     world.ask_for(NEW);
     world.refused.extend(["gpu-0", "gpu-1"].map(|node| Key::new(Kind::Node, node)));
-    world.set_policy(json!({"paused": false}));
+    // It never settles, since the status names the node whose turn it is.
+    world.patch(Kind::ClusterPolicy, "policy", json!({"spec": {"driver": {"upgradePolicy": {"paused": false}}}}));
+    world.run_until(|world| world.states()[2] == DONE);
     assert_eq!(world.states(), [WAITING, WAITING, DONE]);
-    world.refused.clear();
+    world.refused.remove(&Key::new(Kind::Node, "gpu-1"));
     world.settle();
-    assert_eq!(world.states(), [DONE; 3]);
+    assert_eq!(world.states(), [WAITING, DONE, DONE]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ pub use crate::json::{merge, text};
 use crate::kind::{Key, Kind};
 use crate::operands::Settings;
 use crate::plan::{Action, Change, Plan, plan};
-use crate::snapshot::{Outcome, Rejection, Snapshot, Table, View};
+use crate::snapshot::{Outcome, Snapshot, Table, View};
 
 pub const NAMESPACE: &str = "gpu";
 pub const OLD: &str = "595.91.07";
@@ -239,7 +239,7 @@ impl World {
         let live = self.get(*kind, name).clone();
         match &action.change {
             _ if self.refused.contains(&action.key) && !action.is_status() => {
-                return Outcome::Refused(Rejection { message: "denied by a webhook".into(), lasting: true });
+                return Outcome::Refused { message: "denied by a webhook".into(), lasting: true };
             }
             Change::Apply(body) | Change::TakeOver(body) => {
                 let mut body = body.clone();

@@ -103,13 +103,13 @@ pub fn admit<M: Upgradable>(
     };
     members.iter().filter(|member| may_have_started(member)).for_each(|member| budget.take(member));
 
-    // Nodes that are out of service cost least. One whose writes are refused must not keep the others waiting.
+    // Nodes that are out of service cost least. One whose write is refused goes to the back of the queue.
     candidates.sort_by_cached_key(|index| {
         let member = &members[*index];
-        let is_refused = snapshot.rejections.contains_key(&Key::new(Kind::Node, &member.node().name));
+        let rejection = snapshot.rejections.get(&Key::new(Kind::Node, &member.node().name));
         (
             !may_have_started(member),
-            is_refused,
+            rejection.map(|rejection| rejection.serial),
             member.observed() != State::Failed,
             !is_unavailable(member),
             !member.driver_is_failing(),
