@@ -149,13 +149,11 @@ impl Client {
     }
 
     async fn page(&self, collection: &kube::core::Request, params: &ListParams) -> Result<String, Error> {
-        for pause in pages::pauses().filter(|_| params.continue_token.is_some()) {
-            match self.send(collection.list(params)).await {
-                Err(error) if error.code().is_none_or(pages::may_pass) => tokio::time::sleep(pause).await,
-                answer => return answer,
-            }
+        let ask = || self.send(collection.list(params));
+        if params.continue_token.is_none() {
+            return ask().await;
         }
-        self.send(collection.list(params)).await
+        pages::retry(ask, |answer| answer.as_ref().is_err_and(|error| error.code().is_none_or(pages::may_pass))).await
     }
 
     /// Server-side apply, which takes the fields that it sends from whoever has them.

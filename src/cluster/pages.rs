@@ -18,6 +18,19 @@ pub fn may_pass(code: u16) -> bool {
     code == 429 || code >= 500
 }
 
+/// Gives the first answer for which `has_failed` does not hold, or else the last.
+pub async fn retry<T, F: Future<Output = T>>(ask: impl Fn() -> F, has_failed: fn(&T) -> bool) -> T {
+    for pause in pauses() {
+        let answer = ask().await;
+        if !has_failed(&answer) {
+            return answer;
+        }
+        drop(answer);
+        sleep(pause).await;
+    }
+    ask().await
+}
+
 /// For the lists that kube makes.
 pub fn with_retries(client: &kube::Client) -> kube::Client {
     let inner = client.clone();
@@ -25,14 +38,10 @@ pub fn with_retries(client: &kube::Client) -> kube::Client {
 }
 
 async fn send(client: kube::Client, request: Request<Body>) -> kube::Result<Response<Body>> {
-    let (head, body) = request.into_parts();
-    if head.uri.query().unwrap_or_default().split('&').any(|parameter| parameter.starts_with("continue=")) {
-        for pause in pauses() {
-            match client.send(Request::from_parts(head.clone(), Body::empty())).await {
-                Ok(answer) if !may_pass(answer.status().as_u16()) => return Ok(answer),
-                _ => sleep(pause).await,
-            }
-        }
+    if !request.uri().query().unwrap_or_default().split('&').any(|parameter| parameter.starts_with("continue=")) {
+        return client.send(request).await;
     }
-    client.send(Request::from_parts(head, body)).await
+    let (head, _) = request.into_parts();
+    let ask = || client.send(Request::from_parts(head.clone(), Body::empty()));
+    retry(ask, |answer| answer.as_ref().map_or(true, |answer| may_pass(answer.status().as_u16()))).await
 }

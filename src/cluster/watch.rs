@@ -21,8 +21,10 @@ use crate::snapshot::{Row, Table, View};
 pub const PAGE_DEADLINE: Duration = Duration::from_secs(70);
 /// A watch that has lasted this long starts its back-off afresh.
 const STEADY: Duration = Duration::from_secs(60);
-/// After this many failures in a row, or one list that took this long to fail, a server's error counts as a refusal.
-const PATIENCE: (u32, Duration) = (4, Duration::from_secs(20));
+/// After this many failures in a row, a server's error counts as a refusal.
+const PATIENCE: u32 = 4;
+/// So it does after one list that took this long to fail.
+const SLOW_FAILURE: Duration = Duration::from_secs(20);
 
 pub struct Source {
     pub kind: Kind,
@@ -137,10 +139,9 @@ pub struct Rewatch {
 impl Rewatch {
     /// `took` is the whole attempt's time, and `lasted` that since its list was complete, if it was.
     fn is_hopeless(&self, took: Duration, lasted: Option<Duration>) -> bool {
-        let (failures, time) = PATIENCE;
         match lasted {
-            Some(lasted) => lasted < STEADY && self.failures >= failures,
-            None => took > time || self.failures >= failures,
+            Some(lasted) => lasted < STEADY && self.failures >= PATIENCE,
+            None => took > SLOW_FAILURE || self.failures >= PATIENCE,
         }
     }
 
