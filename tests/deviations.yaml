@@ -31,6 +31,11 @@
   why: >-
     The Module selects on a label that the operator takes off a node only after its GPU pods have gone. With the
     resource's own selector, KMM would unload the driver of a node that is relabelled or loses NFD's labels.
+- fact: Module/* tolerations
+  why: It tolerates every taint. Upstream KMM unloads the driver from a node with any other, such as a cordon's.
+- fact: Node/* annotation[nvidia.com/gpu-driver-upgrade-enabled]
+  cases: [sandbox/vgpu-host-pool, sandbox/kubevirt]
+  why: The node's pool is upgraded automatically. Without it the driver manager lifts every cordon, an admin's too.
 - fact: DaemonSet/*-dra-driver nodeSelector[feature.node.kubernetes.io/*]
   why: >-
     With a driver from KMM, the DRA driver selects on KMM's label alone. With the resource's selector it would leave a

@@ -84,7 +84,7 @@ fn discovery(node: &Node) -> Link {
     let label = |key| node.labels.get(key).unwrap_or_default();
     if [keys::amd::GPU, keys::amd::GUEST_GPU].iter().any(|key| node.labels.is_true(key)) {
         Link::ok("discovery", format!("an AMD GPU on {}, kernel {}", node.os_image, node.kernel))
-    } else if node.labels.is_true(keys::GPU_PRESENT) || node.has_nvidia_gpu() {
+    } else if node.labels.is_true(keys::GPU_PRESENT) || node.has_nvidia_gpu {
         let product = node.labels.get(keys::GPU_PRODUCT).unwrap_or("an NVIDIA GPU");
         let system =
             format!("{} {}, kernel {}", label(keys::NFD_OS), label(keys::NFD_OS_VERSION), label(keys::NFD_KERNEL));

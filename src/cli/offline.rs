@@ -82,7 +82,7 @@ impl Fleet {
         let systems: Vec<_> = systems.chain(self.os.is_empty().then_some(USUAL_OS)).collect();
         let kernels: Vec<_> =
             self.kernel.iter().map(String::as_str).chain(self.kernel.is_empty().then_some(SOME_KERNEL)).collect();
-        let (nvidia, anywhere) = (keys::NFD_GPU[0], BTreeMap::new());
+        let (nvidia, anywhere) = (keys::NFD_GPU, BTreeMap::new());
         let pools = snapshot
             .drivers
             .values()

@@ -104,18 +104,15 @@ async fn gather(live: &mut Live) -> Vec<(String, String)> {
 
 fn excerpt(kind: Kind, object: &Value) -> Option<Value> {
     let mut object = object.clone();
+    let marks_gpu =
+        |key: &String| keys::is_nfd_gpu(key) || [keys::GPU_PRESENT, keys::amd::OWNER].contains(&key.as_str());
     match kind {
         // A vGPU licence token may be in one.
         Kind::ConfigMap => {
             let keys: Vec<_> = object["data"].as_object().into_iter().flat_map(|data| data.keys()).collect();
             return Some(json!({"name": object["metadata"]["name"], "keys": keys}));
         }
-        Kind::Node
-            if keys::NFD_GPU
-                .iter()
-                .chain([&keys::GPU_PRESENT, &keys::amd::OWNER])
-                .all(|key| object["metadata"]["labels"][key].is_null()) =>
-        {
+        Kind::Node if !object["metadata"]["labels"].as_object().is_some_and(|labels| labels.keys().any(marks_gpu)) => {
             return Some(json!({"name": object["metadata"]["name"], "taints": object["spec"]["taints"]}));
         }
         Kind::Node => object["status"]["images"] = Value::Null,

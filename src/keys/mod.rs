@@ -4,11 +4,8 @@
 pub mod amd;
 
 pub const NFD_PREFIX: &str = "feature.node.kubernetes.io/";
-pub const NFD_GPU: [&str; 3] = [
-    "feature.node.kubernetes.io/pci-10de.present",
-    "feature.node.kubernetes.io/pci-0302_10de.present",
-    "feature.node.kubernetes.io/pci-0300_10de.present",
-];
+/// As the chart has NFD write it. `is_nfd_gpu` knows the other spellings.
+pub const NFD_GPU: &str = "feature.node.kubernetes.io/pci-10de.present";
 pub const NFD_OS: &str = "feature.node.kubernetes.io/system-os_release.ID";
 pub const NFD_OS_VERSION: &str = "feature.node.kubernetes.io/system-os_release.VERSION_ID";
 pub const NFD_RHCOS: &str = "feature.node.kubernetes.io/system-os_release.OSTREE_VERSION";
@@ -31,6 +28,8 @@ pub const DRIVER_VARIANT: &str = "gpu-operator/driver-variant";
 pub const GPU_MISSING_SINCE: &str = "gpu-operator/gpu-missing-since";
 /// On a node: it has lost the labels of one kind of workload, and gets those of the next once the old pods have gone.
 pub const SHEDDING: &str = "gpu-operator/shedding";
+/// On a node: since when operands have been paused by a manager that is no longer at work, in Unix seconds.
+pub const PAUSED_SINCE: &str = "gpu-operator/paused-since";
 /// On a node: since when a MIG change has been under way, in Unix seconds.
 pub const MIG_CHANGING_SINCE: &str = "gpu-operator/mig-changing-since";
 /// On a node: the merged profile that its label named when that was set, as JSON with `name` and `entries`.
@@ -62,6 +61,13 @@ pub const DIGEST: &str = "gpu-operator/digest";
 pub const TEMPLATE: &str = "gpu-operator/template";
 
 pub const DRA_FINALIZER: &str = "gpucluster.nvidia.com/dra-resourceclaim";
+
+/// Whether NFD sets this label for an NVIDIA GPU. A site chooses which of the class, the vendor, the device and the
+/// subsystem's IDs go into it. NVIDIA's ID in a later place is a subsystem's, as on the console's chip in a DGX.
+pub fn is_nfd_gpu(key: &str) -> bool {
+    let fields = key.strip_prefix("feature.node.kubernetes.io/pci-").and_then(|rest| rest.strip_suffix(".present"));
+    fields.is_some_and(|fields| ["10de", "0300_10de", "0302_10de"].iter().any(|start| fields.starts_with(start)))
+}
 
 pub const LABEL_VALUE_RULE: &str = "1 to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
 
@@ -106,6 +112,8 @@ pub mod deploy {
     pub const DRA_VALIDATOR: &str = "nvidia.com/gpu.deploy.dra-validator";
     pub const DCGM_DRA: &str = "nvidia.com/gpu.deploy.dcgm-dra";
     pub const DCGM_EXPORTER_DRA: &str = "nvidia.com/gpu.deploy.dcgm-exporter-dra";
+    /// The value that the driver manager gives `DRIVER` on a node that came with a driver.
+    pub const PRE_INSTALLED: &str = "pre-installed";
 
     /// Whether the driver manager takes the pods that select on this label off a node before it unloads the driver.
     pub fn is_paused_for_upgrades(key: &str) -> bool {
@@ -122,7 +130,7 @@ pub mod upgrade {
     pub const SKIP: &str = "nvidia.com/gpu-driver-upgrade.skip";
     /// On a pod: a drain leaves it alone.
     pub const SKIP_DRAIN: &str = "nvidia.com/gpu-driver-upgrade-drain.skip";
-    /// Tells the driver manager to leave cordons and evictions to us.
+    /// Tells the driver manager to leave cordons and evictions to us. Without it, it lifts any cordon that it finds.
     pub const ENABLED: &str = "nvidia.com/gpu-driver-upgrade-enabled";
     pub const REQUESTED: &str = "nvidia.com/gpu-driver-upgrade-requested";
     pub const SAFE_LOAD: &str = "nvidia.com/gpu-driver-upgrade.driver-wait-for-safe-load";

@@ -56,9 +56,7 @@ pub fn note_pending(pass: &PolicyPass, pool: &mut Pool, daemon_set: &mut DaemonS
         // Other ConfigMaps are another digest, and so an upgrade.
         _ => 0,
     };
-    let is_older = |draft: &&Draft| {
-        draft.pod_of(&key.name).and_then(|pod| pod.driver.as_ref()).is_some_and(|driver| driver.created <= edited_at)
-    };
+    let is_older = |draft: &&Draft| draft.pod_of(&key.name).is_some_and(|pod| pod.created.as_second() <= edited_at);
     let mut older = drafts.iter().filter(|_| edited_at > 0).filter(is_older);
     if let Some(first) = older.next() {
         pool.report.notices.push(format!(

@@ -94,7 +94,7 @@ fn report_pod(pass: &Pass, pull_secrets: &[String], pod: &OperandPod, place: Pla
         TroubleKind::CrashLoop { .. } => Reason::CrashLoopBackOff,
         TroubleKind::CannotStart => Reason::ContainerCannotStart,
         TroubleKind::Unschedulable => Reason::Unschedulable,
-        TroubleKind::Initialising => Reason::InitContainerWaiting,
+        TroubleKind::Initialising { .. } => Reason::InitContainerWaiting,
     };
     report.block(reason, place, || {
         // A kubelet tries the pull without a missing Secret, so it is worth naming only when that fails.

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::action::Edit;
+use super::pauses;
 use super::role::deploy_labels;
 use crate::api::MIG_DISABLED;
 use crate::keys::{self, upgrade::*};
@@ -12,7 +13,8 @@ use crate::operands::nvidia::Setup;
 const OUR_MANAGERS: [&str; 3] = ["gpu-operator", "driver-manager", "nvidia-mig-manager"];
 /// Nobody else has a reason to write these.
 const LABELS: [&str; 4] = [keys::amd::OWNER, keys::DRIVER_VARIANT, keys::DRIVER_OWNER, STATE];
-const ANNOTATIONS: [&str; 12] = [
+const ANNOTATIONS: [&str; 13] = [
+    keys::PAUSED_SINCE,
     keys::SHEDDING,
     keys::MIG_APPLIED,
     keys::MIG_CHANGING_SINCE,
@@ -41,7 +43,8 @@ pub fn leftovers(node: &Value) -> Edit {
     let may_be_our_profile = value(keys::MIG_CONFIG) == Some(MIG_DISABLED) || !writers(keys::MIG_CONFIG).is_empty();
     // Users set these too. Any other value is a choice of theirs, whoever wrote it last.
     let is_switched_on = |value: &str| {
-        ["true", ""].contains(&value) || value.starts_with("paused-for-") || Setup::parse(value).is_some()
+        let value = pauses::resumed(value);
+        value == "true" || value.starts_with("paused-for-") || Setup::parse(&value).is_some()
     };
     let shared = deploy_labels()
         .filter(|key| value(key).is_some_and(is_switched_on))

@@ -10,10 +10,19 @@ use crate::keys::{self, deploy};
 use crate::kind::{Key, Kind};
 use crate::mig::{self, File, Severity};
 use crate::operands::Need;
+use crate::operands::nvidia::mig_manager;
 
 const COMPONENT: &str = "mig-manager";
 /// How long a change may take. The manager waits up to five minutes for each of several operands to stop.
 pub const HANG_SECONDS: i64 = 900;
+/// How long a manager that has started may take to set a state.
+pub const SILENCE_SECONDS: i64 = 120;
+
+/// Whether the node's manager has given up without a word, as it does on a host with no D-Bus of systemd's.
+pub fn is_manager_silent(pass: &mut PolicyPass, draft: &Draft) -> bool {
+    let manager = draft.pod_of(mig_manager::NAME).filter(|pod| pod.ready && draft.label(keys::MIG_STATE).is_none());
+    manager.is_some_and(|pod| pass.has_come(pod.since.saturating_add(SILENCE_SECONDS)))
+}
 
 /// The profile for a node that has none.
 pub fn first_profile<'a>(pass: &PolicyPass, config: &'a MigConfig, draft: &Draft) -> Option<&'a str> {
@@ -161,6 +170,12 @@ fn check_choice(
 fn progress(pass: &mut PolicyPass, draft: &mut Draft, is_managed: bool) -> Option<(Reason, String)> {
     const ADVICE: &str = "see the log of the MIG manager's pod there, and stop whatever uses the GPUs";
     let state = draft.node.labels.get(keys::MIG_STATE).filter(|_| is_managed);
+    let has_layout =
+        is_managed && draft.label(keys::MIG_CONFIG).is_some_and(|name| !["", MIG_DISABLED].contains(&name));
+    if has_layout && is_manager_silent(pass, draft) {
+        let problem = "the MIG manager has set no state; it needs systemd's D-Bus on the host, so see its log";
+        return Some((Reason::MigChangeFailed, problem.into()));
+    }
     let Some(state @ ("pending" | "rebooting")) = state else {
         draft.set_annotation(keys::MIG_CHANGING_SINCE, None);
         return (state == Some(keys::MIG_FAILED))

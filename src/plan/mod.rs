@@ -21,6 +21,7 @@ mod nvidia;
 mod objects;
 mod openshift;
 mod pass;
+mod pauses;
 mod platforms;
 mod pools;
 mod reason;
@@ -35,6 +36,7 @@ mod takeover;
 #[cfg(test)]
 mod tests;
 mod upgrade;
+mod validators;
 mod variants;
 
 use std::collections::BTreeSet;

@@ -12,11 +12,11 @@ pub const GRACE_SECONDS: i64 = 300;
 
 /// Whether the node has a GPU, or is labelled as if it had.
 pub fn is_of_interest(node: &Node) -> bool {
-    node.has_nvidia_gpu() || node.labels.is_true(keys::GPU_PRESENT)
+    node.has_nvidia_gpu || node.labels.is_true(keys::GPU_PRESENT)
 }
 
 pub fn label(pass: &mut PolicyPass, draft: &mut Draft, report: &mut Report) {
-    if draft.node.has_nvidia_gpu() {
+    if draft.node.has_nvidia_gpu {
         draft.set_annotation(keys::GPU_MISSING_SINCE, None);
     } else if gpu_is_gone(pass, draft) {
         draft.set_label(keys::GPU_PRESENT, Some("false"));
@@ -34,13 +34,17 @@ pub fn label(pass: &mut PolicyPass, draft: &mut Draft, report: &mut Report) {
     }
     let (wanted, runs_containers) = if opted_out { (&[][..], false) } else { (role.labels(), role == Role::Container) };
     let holds_plugin = opted_out && shedding::plugin_must_stay(pass, draft);
-    keep_only(draft, |key| (!opted_out && role.allows(key)) || (holds_plugin && key == DRA_DRIVER));
+    let has_host_driver = draft.label(DRIVER) == Some(PRE_INSTALLED);
+    keep_only(draft, |key| {
+        (!opted_out && (role.allows(key) || (has_host_driver && key == DRIVER))) || (holds_plugin && key == DRA_DRIVER)
+    });
     // Any other value is an opt-out by the user, or a pause by an operand.
     for key in wanted {
         if draft.label(key).is_none_or(str::is_empty) {
             draft.set_label(key, Some("true"));
         }
     }
+    follow_host_driver(pass, draft, has_host_driver);
 
     if is_mig_capable(draft) {
         if runs_containers && draft.label(MIG_MANAGER).is_none() {
@@ -53,6 +57,20 @@ pub fn label(pass: &mut PolicyPass, draft: &mut Draft, report: &mut Report) {
         {
             draft.set_label(keys::MIG_CONFIG, Some(profile));
         }
+    }
+}
+
+/// A driver manager that finds a driver on the host marks the container driver's label, whichever pod it is in, and
+/// waits to be removed. A vGPU manager selects on another label, so the mark is copied there. It takes no working
+/// manager from under a machine.
+fn follow_host_driver(pass: &mut PolicyPass, draft: &mut Draft, has_host_driver: bool) {
+    let works = draft.pods.iter().any(|pod| pod.driver.is_some() && pod.ready);
+    match (draft.label(VGPU_MANAGER), has_host_driver) {
+        (Some("true"), true) if !works || shedding::gpu_users(pass, draft).is_none() => {
+            draft.set_label(VGPU_MANAGER, Some(PRE_INSTALLED));
+        }
+        (Some(PRE_INSTALLED), false) => draft.set_label(VGPU_MANAGER, Some("true")),
+        _ => {}
     }
 }
 

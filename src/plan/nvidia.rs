@@ -7,7 +7,8 @@ use super::objects::{self, Identity, Ownership};
 use super::report::{Place, Reason, Report};
 use super::status::{self, Verdict};
 use super::{
-    Figures, Pass, components, dra, drivers, gate, mig, namespace, node_labels, runtimes, shedding, takeover, upgrade,
+    Figures, Pass, components, dra, drivers, gate, mig, namespace, node_labels, pauses, runtimes, shedding, takeover,
+    upgrade, validators,
 };
 use crate::api::{ClusterPolicySpec, DraPolicy, State};
 use crate::keys;
@@ -118,6 +119,7 @@ fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, report: &mut Report) -> PoolRepo
     for mut draft in pass.drafts(node_labels::is_of_interest) {
         node_labels::label(pass, &mut draft, report);
         if draft.is_true(keys::GPU_PRESENT) {
+            pauses::plan(pass, &mut draft, report);
             drafts.push(draft);
         } else {
             upgrade::release(&mut draft);
@@ -132,6 +134,7 @@ fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, report: &mut Report) -> PoolRepo
     );
     let pool_reports = drivers::plan(pass, &stack, &mut drafts, report);
     components::plan(pass, &stack, &other_setups, &drafts, report);
+    validators::restart_the_misinformed(pass, &drafts);
     mig::plan(pass, &mut drafts, report);
     gate::plan(pass, &mut drafts, report);
     shedding::keep_vfio_manager(pass, &drafts, report);

@@ -14,7 +14,7 @@ use crate::snapshot::{OperandPod, Vendor};
 
 /// Whether the label lets pods run, now or after a pause.
 fn is_on(draft: &Draft, key: &str) -> bool {
-    draft.label(key).is_some_and(|value| !["", "false"].contains(&value))
+    draft.label(key).is_some_and(|value| !["", "false", PRE_INSTALLED].contains(&value))
 }
 
 /// Whether the node is still set up for another role. A stray label alone does not make it so.
@@ -71,7 +71,10 @@ pub fn gpu_users(pass: &mut PolicyPass, draft: &Draft) -> Option<String> {
 
 /// Operands that both roles have go too, since they read the role only when they start.
 fn shed(pass: &mut PolicyPass, draft: &mut Draft, role: Role) -> Option<String> {
-    let stays = |draft: &Draft, key: &str| role.allows(key) && ([DRIVER, CLIENT].contains(&key) || !is_on(draft, key));
+    let stays = |draft: &Draft, key: &str| {
+        (key == DRIVER && draft.label(key) == Some(PRE_INSTALLED))
+            || (role.allows(key) && ([DRIVER, CLIENT].contains(&key) || !is_on(draft, key)))
+    };
     let holds_plugin = plugin_must_stay(pass, draft);
     for key in deploy_labels().filter(|key| !(holds_plugin && *key == DRA_DRIVER)) {
         if !stays(draft, key) {

@@ -23,7 +23,7 @@ pub use node::{Node, Taint};
 pub use object::{Content, CreateFailure, DisruptionBudget, Object};
 use openshift::OpenShiftViews;
 pub use outcome::Outcome;
-pub use pod::{Controller, OperandPod, TroubleKind, WorkloadPod};
+pub use pod::{Controller, Ending, OperandPod, Task, TroubleKind, WorkloadPod};
 pub use resource::Resource;
 pub use table::{Row, Table, View};
 pub use vendor::Vendor;

@@ -14,6 +14,8 @@ pub struct Node {
     pub labels: Labels,
     /// Only those that are ours or about driver upgrades.
     pub annotations: Labels,
+    /// According to NFD.
+    pub has_nvidia_gpu: bool,
     pub unschedulable: bool,
     pub ready: bool,
     pub taints: Vec<Taint>,
@@ -38,11 +40,6 @@ pub struct Taint {
 }
 
 impl Node {
-    /// According to NFD.
-    pub fn has_nvidia_gpu(&self) -> bool {
-        keys::NFD_GPU.iter().any(|key| self.labels.is_true(key))
-    }
-
     pub fn offers(&self, vendor: Vendor) -> bool {
         self.gpus.iter().any(|(resource, _)| Vendor::of_resource(resource) == Some(vendor))
     }
@@ -117,10 +114,12 @@ impl View for Node {
         metadata
             .annotations
             .retain(|key, _| key.starts_with("gpu-operator/") || key.starts_with("nvidia.com/gpu-driver-upgrade"));
+        let has_nvidia_gpu = metadata.labels.iter().any(|(key, value)| keys::is_nfd_gpu(key) && value == "true");
         let node = Self {
             name: metadata.name.clone(),
             uid: metadata.uid,
             distribution: distribution(&status.node_info, &metadata.labels),
+            has_nvidia_gpu,
             labels: metadata.labels,
             annotations: metadata.annotations.into(),
             unschedulable: spec.unschedulable,

@@ -32,8 +32,7 @@ fn a_mixed_cluster_gets_ready_and_each_vendors_upgrade_leaves_the_others_nodes_a
     );
     scene.apply(newer)?;
     scene.wait_for_status(CONFIG, &[r#""state":"ready""#, "7.0.2"])?;
-    // The reboot unloads it once more.
-    assert_eq!(*kmm.unloads.lock().unwrap(), ["amd-0", "amd-0", "amd-1", "amd-1"].map(|node| (node.to_owned(), 0)));
+    assert_eq!(*kmm.unloads.lock().unwrap(), ["amd-0", "amd-1"].map(|node| (node.to_owned(), 0)));
     let gone = scene.take_deleted();
     assert!(gone.iter().all(|pod| pod.node != "gpu-0" && !pod.name.starts_with("web-")), "{gone:?}");
     assert_eq!(versions(&scene, "gpu")?, before);
@@ -47,7 +46,7 @@ fn a_mixed_cluster_gets_ready_and_each_vendors_upgrade_leaves_the_others_nodes_a
     scene.kubectl("delete pods -n default --all")?;
     scene.start_jobs(&["amd-0"])?;
     scene.kubectl("delete deviceconfig instinct --timeout=120s")?;
-    assert_eq!(kmm.unloads.lock().unwrap()[4..].iter().map(|(_, jobs)| *jobs).collect::<Vec<_>>(), [0, 0]);
+    assert_eq!(kmm.unloads.lock().unwrap()[2..].iter().map(|(_, jobs)| *jobs).collect::<Vec<_>>(), [0, 0]);
     let left = scene.kubectl("get nodes,daemonsets,modules -o json")?;
     assert!(!left.contains("instinct-") && !left.contains("version-module") && !left.contains("device-config"));
     scene.assert_rbac_sufficed()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use lab::{Cluster, Fate, Node, Result};
+use lab::{Cluster, Node, PodState, Result};
 use serde_json::{Value, json};
 
 use crate::scene::{DAEMON_SETS, PLUGIN, Scene, gpu_nodes, gpu_operator, program};
@@ -48,7 +48,9 @@ fn status_names_the_cause_and_the_next_step_and_can_be_watched_until_all_is_read
     let cluster = Cluster::start(&[Node::gpu("gpu-0"), Node::gpu("gpu-1"), Node::cpu("cpu-0")])?;
     assert_said(gpu_operator(&cluster, "status", "")?, 1, &["the cluster has no ClusterPolicy"]);
     let is_hit = |pod: &Value| pod["metadata"]["labels"]["app"] == PLUGIN && pod["spec"]["nodeName"] == "gpu-1";
-    cluster.decide_fates(move |pod| if is_hit(pod) { Fate::Waiting("CrashLoopBackOff") } else { Fate::Ready });
+    cluster.decide_pod_states(
+        move |pod| if is_hit(pod) { PodState::Waiting("CrashLoopBackOff") } else { PodState::Ready },
+    );
     let scene = Scene::on(cluster, json!({}))?;
     scene.wait_until_it_says(&["CrashLoopBackOff", r#""blockerCount":1,"#])?;
 
@@ -68,7 +70,7 @@ fn status_names_the_cause_and_the_next_step_and_can_be_watched_until_all_is_read
         command.args(["status", "--watch"]).env("KUBECONFIG", &scene.kubeconfig).stdout(Stdio::piped()).spawn()?;
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines().map_while(|line| line.ok());
     assert!(lines.any(|line| line.contains("██████████░░░░░░░░░░")));
-    scene.decide_fates(|_| Fate::Ready);
+    scene.decide_pod_states(|_| PodState::Ready);
     assert!(lines.collect::<String>().contains("cluster-policy: ready") && watch.wait()?.success());
     Ok(())
 }

@@ -1,7 +1,7 @@
 use std::thread;
 use std::time::Duration;
 
-use lab::{Cluster, Fate, Node, Result, wait_for};
+use lab::{Cluster, Node, PodState, Result, wait_for};
 use serde_json::{Value, json};
 
 use crate::scene::{DAEMON_SETS, PLUGIN, POLICY, Scene, gpu_nodes, program, sample};
@@ -9,7 +9,9 @@ use crate::scene::{DAEMON_SETS, PLUGIN, POLICY, Scene, gpu_nodes, program, sampl
 #[test]
 fn helm_waits_for_the_gpu_nodes_and_uninstalling_removes_every_operand() -> Result<()> {
     let cluster = Cluster::start(&[Node::gpu("gpu-0"), Node::cpu("cpu-0")])?;
-    cluster.decide_fates(|pod| if pod["metadata"]["labels"]["app"] == PLUGIN { Fate::Unready } else { Fate::Ready });
+    cluster.decide_pod_states(|pod| {
+        if pod["metadata"]["labels"]["app"] == PLUGIN { PodState::Unready } else { PodState::Ready }
+    });
     cluster.start_controllers()?;
     let everything = json!({"dcgm": {"enabled": true}, "nodeStatusExporter": {"enabled": true}, "psa": {"enabled": true}, "dcgmExporter": {"enablePodUID": true}});
     let operator = thread::scope(|scope| {
@@ -19,7 +21,7 @@ fn helm_waits_for_the_gpu_nodes_and_uninstalling_removes_every_operand() -> Resu
         assert!(cluster.kubectl("wait clusterpolicy/cluster-policy --for=condition=Ready --timeout=5s").is_err());
         // Helm 3 does not wait for custom resources.
         assert!(!helm.is_finished() || cluster.run("helm", &["version", "--short"], "")?.starts_with("v3"));
-        cluster.decide_fates(|_| Fate::Ready);
+        cluster.decide_pod_states(|_| PodState::Ready);
         cluster.kubectl("wait clusterpolicy/cluster-policy --for=condition=Ready --timeout=120s")?;
         helm.join().unwrap().map(|_| operator)
     })?;

@@ -1,4 +1,4 @@
-use lab::{Cluster, Fate, Fault, Result};
+use lab::{Cluster, Fault, PodState, Result};
 use serde_json::json;
 
 use crate::scene::{PLUGIN, Scene, gpu_nodes, program};
@@ -7,11 +7,13 @@ use crate::scene::{PLUGIN, Scene, gpu_nodes, program};
 fn each_stuck_pod_and_tainted_node_is_named_and_then_nothing_is_written() -> Result<()> {
     let cluster = Cluster::start(&gpu_nodes(4))?;
     cluster.kubectl("taint node gpu-3 team=vision:NoSchedule")?;
-    cluster.decide_fates(|pod| match (pod["metadata"]["labels"]["app"] == PLUGIN, pod["spec"]["nodeName"].as_str()) {
-        (true, Some("gpu-0")) => Fate::Waiting("CrashLoopBackOff"),
-        (true, Some("gpu-1")) => Fate::Waiting("ErrImagePull"),
-        (true, Some("gpu-2")) => Fate::Initialising,
-        _ => Fate::Ready,
+    cluster.decide_pod_states(|pod| {
+        match (pod["metadata"]["labels"]["app"] == PLUGIN, pod["spec"]["nodeName"].as_str()) {
+            (true, Some("gpu-0")) => PodState::Waiting("CrashLoopBackOff"),
+            (true, Some("gpu-1")) => PodState::Waiting("ErrImagePull"),
+            (true, Some("gpu-2")) => PodState::Initialising,
+            _ => PodState::Ready,
+        }
     });
     let scene = Scene::on(cluster, json!({"devicePlugin": {"imagePullSecrets": ["mirror"]}}))?;
     scene.wait_until_it_says(&[

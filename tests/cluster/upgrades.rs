@@ -1,7 +1,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use lab::{Cluster, Ending, Fate, Fault, Node, Result, wait_for};
+use lab::{Cluster, Ending, Fault, Node, PodState, Result, wait_for};
 use serde_json::{Value, json};
 
 use crate::scene::{POLICY, Scene, gpu_nodes, program, sample};
@@ -74,7 +74,9 @@ fn where_listing_a_nodes_pods_is_slow_one_node_does_it_and_the_others_ask_the_ca
 fn a_tag_that_cannot_be_pulled_stops_at_one_node_and_a_revert_heals_it() -> Result<()> {
     let scene = Scene::ready(&gpu_nodes(3), json!({"driver": {"upgradePolicy": {"maxUnavailable": "100%"}}}))?;
     let is_new = |pod: &Value| pod["spec"]["containers"][0]["image"].to_string().contains(NEW);
-    scene.decide_fates(move |pod| if is_new(pod) { Fate::Waiting("ImagePullBackOff") } else { Fate::Ready });
+    scene.decide_pod_states(
+        move |pod| if is_new(pod) { PodState::Waiting("ImagePullBackOff") } else { PodState::Ready },
+    );
     scene.change(json!({"driver": {"version": NEW}}))?;
     scene.wait_until_it_says(&[
         "UpgradeFailed",

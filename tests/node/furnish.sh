@@ -5,9 +5,15 @@ set -euo pipefail
 
 private() { mount -t tmpfs -o mode=755 tmpfs "$1"; }
 
-# Mounted afresh, the cgroups show only our own branch.
+# The machine's own /sys is covered by one that has only the processors, read-only, and our own branch of the cgroups.
 cgroups=$(grep ' /sys/fs/cgroup' /proc/self/mounts)
-mount -t sysfs sysfs /sys
+for directory in /run /var/lib /var/log /var/tmp; do private "$directory"; done
+mkdir /run/sys
+private /run/sys
+mkdir -p /run/sys/{devices/system,block,class/net,bus/pci/devices,module/firmware_class/parameters}
+touch /run/sys/module/firmware_class/parameters/path
+mount --bind -o ro /sys/devices/system /run/sys/devices/system
+mount --move /run/sys /sys
 while read -r _ root type options _; do
   mkdir -p "$root"
   mount -t "$type" -o "rw,${options#r[ow],}" "$type" "$root"
@@ -18,9 +24,6 @@ if [ -f /sys/fs/cgroup/cgroup.controllers ]; then
   sed 's/[^ ]*/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control
 fi
 
-for directory in /run /var/lib /var/log /var/tmp /sys/module; do private "$directory"; done
-mkdir -p /sys/module/firmware_class/parameters
-touch /sys/module/firmware_class/parameters/path
 for directory in /etc /usr; do
   layer=/run/layers$directory
   mkdir -p "$layer"/{upper,work}
@@ -35,14 +38,6 @@ mkdir /run/dev/{pts,shm,char}
 ln -s null /run/dev/kmsg
 mount --move /run/dev /dev
 
-# The kubelet insists on these, and no namespace covers them.
-for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
-  kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
-  copy=$(mktemp -p /run)
-  echo "${setting#*=}" >"$copy"
-  mount --bind "$copy" "/proc/sys/${setting%=*}"
-done
-
 # No link leaves the namespace. Giving the node the API server's cluster IP spares it a kube-proxy.
 hostname gpu-node
 ip link set lo up
@@ -51,8 +46,7 @@ ip address add 10.77.0.1/24 dev node
 ip address add 10.96.0.1/32 dev node
 ip link set node up
 
-# Last, and after `--propagation private`, so that bidirectional mounts reach this namespace and no further.
-mount --make-rshared /
-# Not `exec`: the shell stays to reap containerd's shims.
-"$@"
+# No namespace covers the kernel's modules, so nothing here keeps the right to touch them.
+# Not `exec`: the shell stays to reap orphans.
+setpriv --bounding-set=-sys_module,-sys_boot "$@"
 exit

@@ -7,13 +7,14 @@ use std::process::Command;
 
 use lab::{Result, bail, repository};
 
+use crate::machine::ctr;
 use crate::run;
 
 pub const REGISTRY: &str = "localhost";
 pub const PAUSE: &str = "localhost/pause:1";
-pub const OPERATOR: &str = concat!("localhost/gpu-operator:", env!("CARGO_PKG_VERSION"));
-/// A driver's tag ends in the node's operating system.
-pub const STAND_IN_TAGS: [&str; 3] = ["1", "1-ubuntu22.04", "2-ubuntu22.04"];
+const OPERATOR: &str = concat!("localhost/gpu-operator:", env!("CARGO_PKG_VERSION"));
+/// The versions of the driver's stand-in.
+pub const DRIVERS: [&str; 2] = ["595.91.07", "600.10.01"];
 const BUILDER: &str = "localhost/builder:1";
 const PROGRAMS: [&str; 12] = [
     "driver-manager",
@@ -59,11 +60,17 @@ fn import(name: &str) -> Result<u64> {
     let directory = tempfile::tempdir()?;
     let archive = directory.path().join("image.tar");
     buildah(&["push", "--quiet", name, &format!("docker-archive:{}:{name}", archive.display())])?;
-    run(Command::new("ctr").args(["--namespace=k8s.io", "images", "import"]).arg(&archive))?;
+    run(ctr().args(["images", "import"]).arg(&archive))?;
     Ok(fs::metadata(archive)?.len())
 }
 
-fn install_busybox(root: &Path) -> Result<()> {
+/// Makes an image from scratch, and hands it to the node.
+pub fn build(name: &str, config: &[&str], fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    from_scratch(name, config, fill)?;
+    import(name).map(drop)
+}
+
+pub fn install_busybox(root: &Path) -> Result<()> {
     fs::create_dir(root.join("bin"))?;
     fs::create_dir(root.join("tmp"))?;
     let busybox = lab::busybox()?;
@@ -88,27 +95,32 @@ fn install_kubectl(root: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn build_stand_ins() -> Result<()> {
-    from_scratch(PAUSE, &[r#"--entrypoint=["/bin/sleep", "2147483647"]"#], install_busybox)?;
-    import(PAUSE)?;
+fn install_stand_ins(root: &Path) -> Result<()> {
+    install_busybox(root)?;
+    fs::write(root.join("stand_in.sh"), include_str!("stand_in.sh"))?;
+    fs::set_permissions(root.join("stand_in.sh"), fs::Permissions::from_mode(0o755))?;
+    Ok(PROGRAMS.iter().try_for_each(|program| symlink("/stand_in.sh", root.join("bin").join(program)))?)
+}
 
-    let name = |tag| format!("{REGISTRY}/stand-in:{tag}");
-    let first = name(STAND_IN_TAGS[0]);
+/// `add_to_driver` can put more into the driver's images.
+pub fn build_stand_ins(add_to_driver: impl Fn(&Path) -> Result<()>) -> Result<()> {
+    build(PAUSE, &[r#"--entrypoint=["/bin/sleep", "2147483647"]"#], install_busybox)?;
     // The exporter is the one operand here that runs its image's own entry point.
-    from_scratch(&first, &[r#"--entrypoint=["dcgm-exporter"]"#, "--env=PATH=/bin"], |root| {
-        install_busybox(root)?;
+    build(&format!("{REGISTRY}/stand-in:1"), &[r#"--entrypoint=["dcgm-exporter"]"#, "--env=PATH=/bin"], |root| {
+        install_stand_ins(root)?;
         install_kubectl(root)?;
+        // NVIDIA's runtime writes the cache of libraries there.
+        fs::create_dir(root.join("etc"))?;
         fs::write(root.join("generated.json"), lab::generated_mig_profiles().to_string())?;
-        fs::write(root.join("mig_manager.sh"), include_str!("../mig_manager.sh"))?;
-        fs::write(root.join("stand_in.sh"), include_str!("stand_in.sh"))?;
-        fs::set_permissions(root.join("stand_in.sh"), fs::Permissions::from_mode(0o755))?;
-        Ok(PROGRAMS.iter().try_for_each(|program| symlink("/stand_in.sh", root.join("bin").join(program)))?)
+        Ok(fs::write(root.join("mig_manager.sh"), include_str!("../mig_manager.sh"))?)
     })?;
-    import(&first)?;
-    for tag in &STAND_IN_TAGS[1..] {
-        run(Command::new("ctr").args(["--namespace=k8s.io", "images", "tag", &first, &name(tag)]))?;
-    }
-    Ok(())
+    DRIVERS.iter().try_for_each(|version| {
+        let config = ["--env=PATH=/bin", &format!("--env=DRIVER_VERSION={version}")];
+        build(&format!("{REGISTRY}/driver:{version}-ubuntu22.04"), &config, |root| {
+            install_stand_ins(root)?;
+            add_to_driver(root)
+        })
+    })
 }
 
 /// Builds the Dockerfile on a base that borrows this machine's compilers, and returns the image's size.

@@ -1,10 +1,9 @@
 //! The node's own programs: containerd and the kubelet. Every path here is private to the namespaces.
 
 use std::fs;
-use std::os::unix::fs::symlink;
-use std::process::Command;
+use std::process::{Child, Command};
 
-use lab::{Cluster, Node, Result, wait_for};
+use lab::{Cluster, Node, Result, repository, wait_for};
 use serde_json::{Value, json};
 
 use crate::images::PAUSE;
@@ -12,63 +11,52 @@ use crate::run;
 
 pub const NAME: &str = "gpu-node";
 /// Where the stand-ins write what they do.
-pub const JOURNAL: &str = "/run/journal/entries";
+pub const JOURNAL: &str = "/var/log/journal/entries";
+/// What the node has as `/run`. Each boot starts with an empty one.
+pub const RUN: &str = "/run/node";
 
-/// Every container gets the journal, and a `/sys/module` in which the stand-in driver can pretend to load one.
-fn write_base_spec() -> Result<()> {
-    fs::create_dir("/run/journal")?;
-    let mut spec: Value = serde_json::from_str(&run(Command::new("ctr").args(["oci", "spec"]))?)?;
-    let bind = |source, at| json!({"type": "bind", "source": source, "destination": at, "options": ["rbind"]});
-    let mut mounts = spec["mounts"].as_array().cloned().unwrap_or_default();
-    mounts.retain(|mount| mount["destination"] != "/run");
-    mounts.extend([bind("/run/journal", "/journal"), bind("/sys/module", "/sys/module")]);
-    spec["mounts"] = json!(mounts);
-    Ok(fs::write("/run/base-spec.json", spec.to_string())?)
+pub struct Machine<'c> {
+    pub cluster: &'c Cluster,
+    boot: Child,
 }
 
-pub fn start_containerd(cluster: &Cluster) -> Result<()> {
-    symlink(run(Command::new("which").arg("runc"))?, "/run/runc-program")?;
-    let handler = |name: &str, program: &str| {
+pub fn ctr() -> Command {
+    let mut ctr = Command::new("ctr");
+    ctr.arg(format!("--address={RUN}/containerd/containerd.sock")).arg("--namespace=k8s.io");
+    ctr
+}
+
+/// `handlers` are further runtime handlers, each with its program.
+fn configure_containerd(handlers: &[(&str, &str)]) -> Result<()> {
+    let handler = |(name, program): &(&str, &str)| {
         format!(
-            "containerd.runtimes.{name} = {{ runtime_type = 'io.containerd.runc.v2', \
-             base_runtime_spec = '/run/base-spec.json', options = {{ BinaryName = '{program}' }} }}"
+            "containerd.runtimes.{name} = {{ runtime_type = 'io.containerd.runc.v2', options = {{ BinaryName = '{program}' }} }}\n"
         )
     };
-    let config = [
-        "version = 2",
-        "[plugins.'io.containerd.internal.v1.opt']",
-        "path = '/run/containerd-opt'",
-        "[plugins.'io.containerd.grpc.v1.cri']",
-        &format!("sandbox_image = '{PAUSE}'"),
-        // Root may lack the right to lower the score.
-        "restrict_oom_score_adj = true",
-        "disable_apparmor = true",
-        "cni = { bin_dir = '/usr/lib/cni', conf_dir = '/run/cni' }",
-        &handler("runc", "/run/runc-program"),
-        &handler("nvidia", "/usr/local/nvidia/toolkit/nvidia-container-runtime"),
-    ];
+    // Root may lack the right to lower a process's OOM score.
+    let config = format!(
+        "version = 2
+        [plugins.'io.containerd.internal.v1.opt']
+        path = '/run/containerd-opt'
+        [plugins.'io.containerd.grpc.v1.cri']
+        sandbox_image = '{PAUSE}'
+        restrict_oom_score_adj = true
+        disable_apparmor = true
+        cni = {{ bin_dir = '/usr/lib/cni', conf_dir = '/var/lib/pod-network' }}
+        {}",
+        [("runc", "runc")].iter().chain(handlers).map(handler).collect::<String>()
+    );
     let addresses = json!({"type": "host-local", "subnet": "10.78.0.0/24"});
     let bridge = json!({"type": "bridge", "bridge": "pods", "isDefaultGateway": true, "ipam": addresses});
-    for directory in ["/etc/containerd", "/run/cni"] {
+    for directory in ["/etc/containerd", "/var/lib/pod-network", "/var/log/journal"] {
         fs::create_dir_all(directory)?;
     }
-    fs::write(
-        "/run/cni/pods.conflist",
-        json!({"cniVersion": "0.4.0", "name": "pods", "plugins": [bridge]}).to_string(),
-    )?;
-    fs::write("/etc/containerd/config.toml", config.join("\n"))?;
-    // The spec is made by a running containerd, and read by one that starts.
-    let mut first = Command::new("containerd").arg("--config=/dev/null").stderr(std::process::Stdio::null()).spawn()?;
-    wait_for("containerd", || Ok(run(Command::new("ctr").arg("version")).is_ok()))?;
-    write_base_spec()?;
-    first.kill()?;
-    first.wait()?;
-    cluster.serve("containerd", &mut Command::new("containerd"))?;
-    wait_for("containerd", || Ok(run(Command::new("ctr").arg("version")).is_ok()))
+    let network = json!({"cniVersion": "0.4.0", "name": "pods", "plugins": [bridge]});
+    fs::write("/var/lib/pod-network/pods.conflist", network.to_string())?;
+    Ok(fs::write("/etc/containerd/config.toml", config)?)
 }
 
-/// Starts the kubelet, and gives its node the labels and the GPUs that NFD and a device plugin would.
-pub fn start_kubelet(cluster: &Cluster) -> Result<()> {
+fn configure_kubelet() -> Result<()> {
     let open_files: u64 = run(Command::new("sh").args(["-c", "ulimit -Hn"]))?.parse()?;
     let config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
@@ -80,13 +68,47 @@ pub fn start_kubelet(cluster: &Cluster) -> Result<()> {
         // An image that was collected could not be pulled back.
         "imageGCHighThresholdPercent": 100, "evictionHard": {"memory.available": "1Mi"},
     });
-    fs::write("/run/kubelet.json", config.to_string())?;
-    let mut kubelet = Command::new(lab::program("kubelet")?);
-    kubelet.args(["--config=/run/kubelet.json", "--node-ip=10.77.0.1", "--kubeconfig"]).arg(&cluster.kubeconfig);
-    cluster.serve("kubelet", &mut kubelet)?;
+    Ok(fs::write("/etc/kubelet.json", config.to_string())?)
+}
 
-    let path = format!("/api/v1/nodes/{NAME}");
-    wait_for("the node", || Ok(cluster.kubectl(&format!("wait node/{NAME} --for=condition=Ready")).is_ok()))?;
-    cluster.api.patch(&path, &json!({"metadata": Node::gpu(NAME).json()["metadata"]}))?;
-    cluster.api.patch(&format!("{path}/status"), &json!({"status": {"capacity": {"nvidia.com/gpu": "1"}}})).map(drop)
+fn boot(cluster: &Cluster) -> Result<Child> {
+    fs::create_dir(RUN)?;
+    let mut command = Command::new("unshare");
+    command.args(["--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "--propagation=private", "bash"]);
+    command.arg(repository().join("tests/node/boot.sh")).arg(RUN).arg(lab::program("kubelet")?);
+    command.args(["--config=/etc/kubelet.json", "--node-ip=10.77.0.1", "--kubeconfig"]).arg(&cluster.kubeconfig);
+    let boot = cluster.spawn("kubelet", &mut command)?;
+    wait_for("containerd", || Ok(run(ctr().arg("version")).is_ok()))?;
+    Ok(boot)
+}
+
+impl<'c> Machine<'c> {
+    /// Starts the node, and gives it the labels that NFD would.
+    pub fn start(cluster: &'c Cluster, handlers: &[(&str, &str)], labelled_as: &Node) -> Result<Self> {
+        configure_containerd(handlers)?;
+        configure_kubelet()?;
+        let machine = Self { cluster, boot: boot(cluster)? };
+        wait_for("the node", || Ok(cluster.kubectl(&format!("wait node/{NAME} --for=condition=Ready")).is_ok()))?;
+        cluster.api.patch(&format!("/api/v1/nodes/{NAME}"), &json!({"metadata": labelled_as.json()["metadata"]}))?;
+        Ok(machine)
+    }
+
+    pub fn node(&self) -> Result<Value> {
+        self.cluster.api.get(&format!("/api/v1/nodes/{NAME}"))
+    }
+
+    /// Cuts the power, and returns once the kubelet has reported the new boot.
+    pub fn restart(&mut self) -> Result<()> {
+        let boot_id = |machine: &Self| Ok::<_, lab::Error>(machine.node()?["status"]["nodeInfo"]["bootID"].take());
+        let before = boot_id(self)?;
+        self.boot.kill()?;
+        self.boot.wait()?;
+        let is_running = |program| run(Command::new("pidof").arg(program)).is_ok();
+        wait_for("the node's processes to end", || {
+            Ok(!["kubelet", "containerd-shim-runc-v2"].map(is_running).contains(&true))
+        })?;
+        wait_for("the node's mounts to go", || Ok(fs::remove_dir_all(RUN).is_ok()))?;
+        self.boot = boot(self.cluster)?;
+        wait_for("the new boot", || Ok(boot_id(self)? != before))
+    }
 }

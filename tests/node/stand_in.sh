@@ -60,6 +60,30 @@ driver_manager() {
   fi
 }
 
+# Puts the mock NVML where a driver has its libraries, and makes its device files. They all lead to /dev/null.
+install_mock() {
+  libraries=/run/nvidia/driver/usr/lib/$(uname -m)-linux-gnu
+  mkdir -p "$libraries" /run/nvidia/driver/dev
+  must cp /mock/libnvidia-ml.so "$libraries/libnvidia-ml.so.$DRIVER_VERSION"
+  ln -s "libnvidia-ml.so.$DRIVER_VERSION" "$libraries/libnvidia-ml.so.1"
+  sed "s/driver_version: .*/driver_version: \"$DRIVER_VERSION\"/" /mock/nvml.yaml >/sys/module/nvidia/nvml.yaml
+  for device in 0 1 2 3 4 5 6 7 ctl -uvm -uvm-tools; do
+    must mknod -m 666 "/run/nvidia/driver/dev/nvidia$device" c 1 3
+  done
+}
+
+# Puts the mock NVML where a driver has its libraries, and makes its device files. They all lead to /dev/null.
+install_mock() {
+  libraries=/run/nvidia/driver/usr/lib/$(uname -m)-linux-gnu
+  mkdir -p "$libraries" /run/nvidia/driver/dev
+  must cp /mock/libnvidia-ml.so "$libraries/libnvidia-ml.so.$DRIVER_VERSION"
+  ln -s "libnvidia-ml.so.$DRIVER_VERSION" "$libraries/libnvidia-ml.so.1"
+  sed "s/driver_version: .*/driver_version: \"$DRIVER_VERSION\"/" /mock/nvml.yaml >/sys/module/nvidia/nvml.yaml
+  for device in 0 1 2 3 4 5 6 7 ctl -uvm -uvm-tools; do
+    must mknod -m 666 "/run/nvidia/driver/dev/nvidia$device" c 1 3
+  done
+}
+
 driver() {
   must test "$*" = init
   given DRIVER_CONFIG_DIGEST KERNEL_MODULE_TYPE NODE_IP
@@ -69,6 +93,7 @@ driver() {
   must mount -t tmpfs driver /run/nvidia/driver
   mkdir -p /run/nvidia/driver/usr/bin /sys/module/nvidia
   cp /stand_in.sh /run/nvidia/driver/usr/bin/nvidia-smi
+  [ ! -d /mock ] || install_mock
   echo 0 >/sys/module/nvidia/refcnt
   # Long enough for the startup probe to have had a chance to pass too soon.
   sleep 4
@@ -85,7 +110,7 @@ toolkit() {
   mounted "$ROOT" "${TOOLKIT_PID_FILE%/*}"
   # The node's containerd has this path as the program of its handler `nvidia`, whose pods cannot start without it.
   mkdir -p "$ROOT/toolkit"
-  [ -L "$ROOT/toolkit/nvidia-container-runtime" ] || must ln -s /run/runc-program "$ROOT/toolkit/nvidia-container-runtime"
+  [ -L "$ROOT/toolkit/nvidia-container-runtime" ] || must ln -s /run/bin/runc "$ROOT/toolkit/nvidia-container-runtime"
   serve
 }
 
@@ -131,7 +156,7 @@ config_manager() {
 case $program in
 driver-manager) driver_manager "$@" ;;
 nvidia-driver) driver "$@" ;;
-nvidia-smi) test -e /sys/module/nvidia/refcnt ;;
+nvidia-smi | vectorAdd) test -e /sys/module/nvidia/refcnt ;;
 nvidia-toolkit) toolkit ;;
 nvidia-validator) validator ;;
 config-manager) config_manager ;;
@@ -159,6 +184,9 @@ dcgm-exporter)
   must httpd -h /www -p "${DCGM_EXPORTER_LISTEN#:}"
   serve
   ;;
-train) serve ;;
+train)
+  note "has $(find /dev -name 'nvidia[0-9]' | wc -l) GPU and $(find /usr -name 'libnvidia-ml.so.*.*' -exec basename {} ';')"
+  serve
+  ;;
 *) broken "there is no such stand-in" ;;
 esac

@@ -98,3 +98,16 @@ pub struct CommonConfig {
     /// The image of the pods that reboot a node or bind its GPUs to `vfio-pci`.
     pub utils_container: ImageSource,
 }
+
+impl DeviceConfigSpec {
+    /// Its own, and those of the components that have one.
+    pub fn selectors(&self) -> impl Iterator<Item = &StringMap> {
+        let placements = [
+            &self.dra_driver.placement,
+            &self.metrics_exporter.placement,
+            &self.config_manager.placement,
+            &self.test_runner.placement,
+        ];
+        placements.into_iter().filter_map(|placement| placement.selector.as_ref()).chain([&self.selector])
+    }
+}

@@ -47,7 +47,7 @@ pub async fn cluster(client: &Client, notes: &mut Vec<String>) -> Result<Measure
     let has_foreign_nfd = runs(&|metadata, _| is_nfd(metadata) && metadata["namespace"] != *operator_namespace);
     record("features.nfdEnabled", &!has_foreign_nfd);
 
-    nodes.retain(|node| node.offers(Vendor::Nvidia) || node.has_nvidia_gpu());
+    nodes.retain(|node| node.offers(Vendor::Nvidia) || node.has_nvidia_gpu);
     if nodes.is_empty() {
         let why = if has_nfd {
             "no node has an NVIDIA GPU"

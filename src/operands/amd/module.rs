@@ -78,9 +78,10 @@ pub fn check(stack: &Stack) -> Result<(), Invalid> {
     }
 }
 
-pub fn tolerations(stack: &Stack) -> Vec<Toleration> {
-    let always = [toleration(amd::UPGRADE_TAINT, Some("true"), "NoSchedule"), toleration("amd-dcm", Some("up"), "")];
-    [&stack.spec.driver.tolerations[..], &always, &stack.sickness_tolerations()].concat()
+/// KMM unloads the driver from a node with a taint that the Module does not tolerate, even a cordon's. Changing these
+/// reloads nothing.
+fn tolerations(stack: &Stack) -> Vec<Toleration> {
+    [&stack.spec.driver.tolerations[..], &[toleration("", None, "")]].concat()
 }
 
 impl Module<'_> {

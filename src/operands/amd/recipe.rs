@@ -116,7 +116,12 @@ impl System {
                     (false, false) => include_str!("recipes/coreos-amdgpu.dockerfile"),
                 },
                 stage,
-                "RUN microdnf install --assumeyes kmod && microdnf clean all",
+                // A build from the source image is for clusters that reach no repository. KMM brings its own modprobe.
+                if driver.use_source_image && !is_gim {
+                    ""
+                } else {
+                    "RUN microdnf install --assumeyes kmod && microdnf clean all"
+                },
             ],
         };
         let text: String = parts.iter().map(|part| script::code(part)).collect();

@@ -77,7 +77,7 @@ impl Setup {
         }
     }
 
-    /// The toolkit's variables, as the documentation of RKE2, k0s and NVIDIA gives them.
+    /// The toolkit's variables.
     pub(super) fn variables(self) -> &'static [(&'static str, &'static str)] {
         match self.distribution {
             None => &[],
@@ -85,8 +85,12 @@ impl Setup {
             Some(Distribution::K3s | Distribution::Rke2) => {
                 &[("CONTAINERD_SOCKET", "/run/k3s/containerd/containerd.sock")]
             }
+            // k0s takes each `*.toml` in this directory, and from 1.36 on only of its own file's version. The toolkit
+            // insists on a main file that imports the drop-in, so it gets one that k0s does not read.
             Some(Distribution::K0s) => &[
-                ("CONTAINERD_CONFIG", "/etc/k0s/containerd.d/nvidia.toml"),
+                ("CONTAINERD_CONFIG", "/etc/k0s/containerd.d/nvidia.unused"),
+                ("RUNTIME_DROP_IN_CONFIG", "/etc/k0s/containerd.d/99-nvidia.toml"),
+                ("RUNTIME_CONFIG_SOURCE", "file=/etc/k0s/containerd.toml"),
                 ("CONTAINERD_SOCKET", "/run/k0s/containerd.sock"),
             ],
             Some(Distribution::Microk8s) => &[

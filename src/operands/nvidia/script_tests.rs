@@ -44,6 +44,28 @@ fn each_entrypoint_waits_for_the_driver_and_takes_its_variables_over_the_pods() 
 }
 
 #[test]
+fn the_toolkit_reads_containerds_file_only_where_its_dump_is_of_a_version_that_the_file_could_not_import() {
+    for (file, dump, chosen, expected) in [
+        ("version = 2\n", "version = 4", "", Some("file")),
+        ("# Ours\r\n  \"version\"=3 # since May\r\n[plugins]\r\n", "version = 4", "", Some("file")),
+        ("version = 4\n", "version = 4", "", None),
+        ("version = 2\n", "version = 3", "", None),
+        ("version = 2\n", "", "", None),
+        ("disabled_plugins = []\n# version = 2\n[other]\nversion = 2\n", "version = 4", "", None),
+        ("version = 2\n", "version = 4", "command", Some("command")),
+    ] {
+        let tree = Tree::new();
+        tree.write(DRIVER_READY, "");
+        tree.write("config.toml", file);
+        let script = format!("chroot() {{ echo '{dump}'; }}\n{}", toolkit::ENTRYPOINT.text());
+        let env = [("RUNTIME", "containerd"), ("RUNTIME_CONFIG", "config.toml"), ("RUNTIME_CONFIG_SOURCE", chosen)];
+        let run = tree.run(&script, &env, "");
+        assert!(run.became("nvidia-toolkit "));
+        assert_eq!(run.variable("RUNTIME_CONFIG_SOURCE").filter(|source| !source.is_empty()), expected, "{file}");
+    }
+}
+
+#[test]
 fn the_plugin_turns_on_what_the_loaded_modules_allow_unless_told_otherwise() {
     for (modules, env, expected) in [
         ("nvidia_fs_not 1\nnvidia 2 gdrdrv,\n", &[][..], [None, None, None]),

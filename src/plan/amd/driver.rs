@@ -10,7 +10,7 @@ use super::steps::Machine;
 use super::workers::Workers;
 use crate::api::amd::{DriverType, UpgradePolicy};
 use crate::keys::amd;
-use crate::operands::amd::{Stack, module, workers};
+use crate::operands::amd::{Stack, workers};
 use crate::plan::draft::Draft;
 use crate::plan::report::{Place, Reason, Report};
 use crate::plan::upgrade::eviction::{LISTING, Workloads};
@@ -47,7 +47,7 @@ pub fn plan<'a>(pass: &mut Pass<'a>, config: &mut Config<'a>, stack: &Stack, dra
 
     let policy = driver.upgrade_policy.as_ref();
     let is_automatic = policy.is_some_and(|policy| policy.enable != Some(false));
-    let (tolerations, mut members, mut driverless) = (module::tolerations(stack), Vec::new(), Vec::new());
+    let (mut members, mut driverless) = (Vec::new(), Vec::new());
     for (wanted, draft) in &mut nodes {
         let place = Place::node(COMPONENT, &draft.node.name);
         let goal = match &release {
@@ -86,7 +86,6 @@ pub fn plan<'a>(pass: &mut Pass<'a>, config: &mut Config<'a>, stack: &Stack, dra
             loaded,
             is_automatic,
             is_in_use,
-            tolerations: &tolerations,
             observed,
             waiting_for,
             now: pass.now,

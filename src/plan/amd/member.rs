@@ -1,14 +1,11 @@
 //! A DeviceConfig's node: the driver that it has, set against the one that it should have.
 
-use k8s_openapi::api::core::v1::Toleration;
-
 use super::release::Release;
 use crate::api::amd::DriverType;
 use crate::keys::amd::{self, NodeKeys};
 use crate::plan::draft::Draft;
-use crate::plan::taints;
 use crate::plan::upgrade::{Progress, State, Upgradable};
-use crate::snapshot::{Loaded, Node, Taint};
+use crate::snapshot::{Loaded, Node};
 
 /// The states that are stored on a node. AMD's others follow from its labels.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,8 +47,6 @@ pub struct Member<'m, 'a> {
     pub is_automatic: bool,
     /// Whether jobs may be using the driver that the node came with.
     pub is_in_use: bool,
-    /// The Module's.
-    pub tolerations: &'m [Toleration],
     /// The state that the node has in the cluster, whatever this plan changes it to.
     pub observed: State,
     pub waiting_for: String,
@@ -112,24 +107,6 @@ impl Member<'_, '_> {
         !matches!(&self.goal, Goal::Load(_, release, _) if !release.is_live)
     }
 
-    /// What has to go before KMM would load or unload anything on the node. It counts a cordon as the taint that it is.
-    fn kept_from_kmm(&self) -> Option<String> {
-        let (node, needs_kmm) = (self.draft.node, self.labels()[1].or(self.wanted()[1]).is_some());
-        let cordon = node.unschedulable.then(|| Taint {
-            key: "node.kubernetes.io/unschedulable".into(),
-            effect: "NoSchedule".into(),
-            ..Default::default()
-        });
-        let is_in_the_way = |taint: &&Taint| {
-            needs_kmm && taint.effect != "PreferNoSchedule" && !taints::is_tolerated(taint, self.tolerations)
-        };
-        let taint = cordon.iter().chain(&node.taints).find(is_in_the_way)?;
-        Some(format!(
-            "the taint {} to go or be in spec.driver.tolerations, or KMM would skip the node",
-            taints::spell(taint)
-        ))
-    }
-
     /// Gives the node the labels that it should have, upon which KMM acts.
     pub fn assign(&mut self) {
         let [driver_type, version] = self.wanted().map(|value| value.map(String::from));
@@ -148,12 +125,13 @@ impl Member<'_, '_> {
 
     /// Whether KMM has done, in this boot, what the labels ask.
     pub fn kmm_is_done(&self) -> bool {
-        let is_loaded = self.draft.label(&self.keys.loaded).is_some();
         let in_this_boot = |loaded: &&Loaded| loaded.boot_id.is_empty() || loaded.boot_id == self.draft.node.boot_id;
+        // KMM's label outlasts a reboot.
+        let is_loaded = self.draft.label(&self.keys.loaded).is_some() && self.loaded.iter().all(in_this_boot);
         let is_changing = self.phase().is_some_and(|phase| phase != Phase::Complete) && !self.is_outdated();
         match &self.goal {
             Goal::Load(_, release, image) if is_changing => {
-                is_loaded && self.loaded.filter(in_this_boot).is_some_and(|loaded| release.is(loaded, image))
+                is_loaded && self.loaded.is_some_and(|loaded| release.is(loaded, image))
             }
             Goal::Load(..) => is_loaded,
             _ if self.labels()[1].is_some() => is_loaded,
@@ -208,10 +186,7 @@ impl Upgradable for Member<'_, '_> {
 
     fn obstacle(&self) -> Option<String> {
         let not_ready = (!self.draft.node.ready).then_some("the node to be ready");
-        not_ready
-            .or((!self.goal_is_live()).then_some("the Module to be up to date"))
-            .map(String::from)
-            .or_else(|| self.kept_from_kmm())
+        not_ready.or((!self.goal_is_live()).then_some("the Module to be up to date")).map(String::from)
     }
 
     fn start(&mut self) {

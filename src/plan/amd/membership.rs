@@ -1,6 +1,7 @@
 //! Which DeviceConfig each node belongs to. The first to select a node keeps it, until its driver has left the node.
 
 use super::Config;
+use crate::api::amd::DeviceConfigSpec;
 use crate::keys::amd::{self, NodeKeys};
 use crate::keys::{NFD_OS, NFD_PREFIX};
 use crate::plan::draft::Draft;
@@ -42,7 +43,7 @@ pub fn settle(pass: &Pass, configs: &mut [&mut Config], drafts: &mut [Draft]) {
             selecting.contains(index) || keeps_all[*index] || (config.spec.is_some() && has_driver(&config.keys, draft))
         });
         if let Some(name) = draft.node.labels.get(amd::OWNER).filter(|_| holder.is_none()) {
-            let_go(&NodeKeys::new(&pass.settings.namespace, name), draft);
+            let_go(pass, &NodeKeys::new(&pass.settings.namespace, name), draft);
         }
         let Some(owner) = holder.or(selecting.first().copied()) else { continue };
         let name = &configs[owner].resource.name;
@@ -58,11 +59,20 @@ pub fn settle(pass: &Pass, configs: &mut [&mut Config], drafts: &mut [Draft]) {
     }
 }
 
-fn let_go(keys: &NodeKeys, draft: &mut Draft) {
+/// Removes labels that an operand has left behind, except those that a selector names: a site may have set them itself.
+pub fn remove_unselected(pass: &Pass, draft: &mut Draft, is_left_behind: impl Fn(&str) -> bool) {
+    let specs = || pass.snapshot.device_configs.values().filter_map(|config| config.spec.as_ref().ok());
+    let is_selected =
+        |key: &str| specs().flat_map(DeviceConfigSpec::selectors).any(|selector| selector.contains_key(key));
+    draft.remove_labels(|key| is_left_behind(key) && !is_selected(key));
+}
+
+fn let_go(pass: &Pass, keys: &NodeKeys, draft: &mut Draft) {
     if draft.annotation(amd::STARTED).is_some() {
         draft.remove_taint(amd::UPGRADE_TAINT);
     }
     let ours = [amd::OWNER, &keys.version, &keys.driver_type, &keys.bound];
-    draft.remove_labels(|key| ours.contains(&key) || amd::is_from_labeller(key) || amd::is_from_test_runner(key));
+    draft.remove_labels(|key| ours.contains(&key));
+    remove_unselected(pass, draft, |key| amd::is_from_labeller(key) || amd::is_from_test_runner(key));
     amd::ANNOTATIONS.into_iter().for_each(|key| draft.set_annotation(key, None));
 }

@@ -1,5 +1,6 @@
 //! Plans DeviceConfigs.
 
+mod builds;
 mod driver;
 mod listing;
 mod member;
@@ -12,6 +13,7 @@ mod workers;
 
 use serde_json::json;
 
+use self::membership::remove_unselected;
 use super::draft::Draft;
 use super::objects::{self, Identity, Kept};
 use super::report::{Place, Reason, Report};
@@ -29,6 +31,8 @@ use crate::snapshot::Resource;
 const LONGEST_NAME: usize = 46;
 /// The longest name and namespace that leave the version label a valid key.
 const LONGEST_WITH_NAMESPACE: usize = 47;
+/// The longest name and namespace that KMM allows a Module.
+const LONGEST_FOR_KMM: usize = 40;
 
 struct Config<'a> {
     resource: &'a Resource<DeviceConfigSpec>,
@@ -60,8 +64,11 @@ impl<'a> Config<'a> {
 
 fn validate<'a>(resource: &'a Resource<DeviceConfigSpec>, namespace: &str) -> Result<&'a DeviceConfigSpec, String> {
     let spec = resource.spec.as_ref().map_err(String::clone)?;
-    let longest =
-        if spec.driver.enable { LONGEST_WITH_NAMESPACE.saturating_sub(namespace.len()) } else { LONGEST_NAME };
+    let longest = match spec.driver.enable {
+        true if spec.driver.uses_kmm() => LONGEST_FOR_KMM.saturating_sub(namespace.len()),
+        true => LONGEST_WITH_NAMESPACE.saturating_sub(namespace.len()),
+        false => LONGEST_NAME,
+    };
     if resource.namespace != namespace {
         Err(format!("metadata.namespace: the components' accounts are in the operator's; create it in {namespace}"))
     } else if resource.name.len() > longest {
@@ -124,6 +131,7 @@ fn carry_out<'a>(pass: &mut Pass<'a>, config: &mut Config<'a>, is_openshift: boo
     }
 
     driver::plan(pass, config, &stack, drafts);
+    builds::plan(pass, &resource.name, &mut config.report);
     if resource.terminating {
         return removal::plan(pass, config, drafts);
     }
@@ -162,10 +170,10 @@ fn plan_components(pass: &mut Pass, config: &mut Config, stack: &Stack, drafts: 
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft)) {
         let is_gone = |draft: &Draft, suffix| draft.pod_of(&format!("{}-{suffix}", stack.name)).is_none();
         if !spec.device_plugin.enable_node_labeller && is_gone(draft, "node-labeller") {
-            draft.remove_labels(amd::is_from_labeller);
+            remove_unselected(pass, draft, amd::is_from_labeller);
         }
         if !spec.test_runner.enable && is_gone(draft, "test-runner") {
-            draft.remove_labels(amd::is_from_test_runner);
+            remove_unselected(pass, draft, amd::is_from_test_runner);
         }
     }
 }

@@ -12,7 +12,10 @@ use crate::operands::{Invalid, Manifest};
 use crate::plan::action::{Action, Change};
 use crate::plan::objects::Ownership;
 use crate::plan::{Pass, Purpose};
-use crate::snapshot::{OperandPod, TroubleKind};
+use crate::snapshot::{Ending, OperandPod, TroubleKind};
+
+/// The least time between two runs of a pod.
+const RETRY_SECONDS: i64 = 20;
 
 pub struct Workers<'s> {
     stack: &'s Stack<'s>,
@@ -39,10 +42,19 @@ impl<'s> Workers<'s> {
             return result;
         };
         let is_hopeless = |kind| matches!(kind, TroubleKind::ImagePull | TroubleKind::CrashLoop { hopeless: true });
-        match live.trouble.as_ref().filter(|trouble| is_hopeless(trouble.kind)) {
-            _ if live.worker.as_ref().is_some_and(|worker| worker.has_succeeded) => Ok(true),
-            Some(trouble) => Err(format!("pod {}: {}", live.name, trouble.message)),
-            None => Ok(false),
+        match (live.task.as_ref().and_then(|task| task.ending), &live.trouble) {
+            (Some(Ending::Succeeded), _) => Ok(true),
+            // A kubelet never starts such a pod again. The pause keeps one that refuses it from getting a stream of them.
+            (Some(Ending::Failed | Ending::Lost), _) => {
+                if !live.terminating && pass.has_come(live.created.as_second().saturating_add(RETRY_SECONDS)) {
+                    pass.delete_pod(live, "it has failed, and is to run again");
+                }
+                Ok(false)
+            }
+            (None, Some(trouble)) if is_hopeless(trouble.kind) => {
+                Err(format!("pod {}: {}", live.name, trouble.message))
+            }
+            (None, _) => Ok(false),
         }
     }
 
@@ -76,7 +88,8 @@ impl<'s> Workers<'s> {
     }
 
     pub fn remove_the_rest(self, pass: &mut Pass) {
-        let is_ours = |pod: &&OperandPod| pod.worker.as_ref().is_some_and(|worker| worker.owner == self.stack.name);
+        let is_ours =
+            |pod: &&OperandPod| pod.task.as_ref().is_some_and(|task| !task.is_build && task.owner == self.stack.name);
         for pod in pass.snapshot.pods.values().filter(is_ours) {
             if !pod.terminating && !self.wanted.contains(&pod.name) && pass.purpose != Purpose::Preview {
                 pass.delete_pod(pod, "its work is over");

@@ -3,7 +3,7 @@
 use lab::Node;
 use serde_json::json;
 
-use super::amd::{READY, managed, nodes};
+use super::amd::{managed, nodes};
 use super::controllers::CONFIG;
 use super::world::World;
 use crate::keys::amd::{FINALIZER, GPU, OWNER, RETRY};
@@ -56,18 +56,6 @@ fn a_node_whose_reboot_a_pod_stood_in_the_way_of_goes_on_when_the_pod_has_gone()
     world.remove(Kind::Pod, "default/train-amd-0");
     world.settle();
     assert_eq!((world.take_events(), world.tainted().len()), (vec!["reboot-amd-0".into()], 0));
-}
-
-#[test]
-fn a_node_that_kmm_would_skip_holds_up_no_other() {
-    let mut world = managed(8);
-    world.patch(Kind::Node, "amd-0", json!({"spec": {"unschedulable": true}}));
-    world.configure(json!({"driver": {"version": "7.0", "upgradePolicy": {"maxUnavailableNodes": 2}}}));
-    world.assert_config_says(CONFIG, &[r#""done":7"#, "node.kubernetes.io/unschedulable:NoSchedule to go"]);
-    world.configure(
-        json!({"driver": {"tolerations": [{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}]}}),
-    );
-    world.assert_config_says(CONFIG, &[READY]);
 }
 
 #[test]

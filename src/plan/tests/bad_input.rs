@@ -63,7 +63,7 @@ fn odd_value(field: &Field, text: &str, number: i64) -> Value {
 /// A label without a value is removed.
 fn odd_labels() -> impl Strategy<Value = Vec<(&'static str, Option<String>)>> {
     let keys = vec![
-        keys::NFD_GPU[0],
+        keys::NFD_GPU,
         keys::GPU_PRESENT,
         keys::GPU_PRODUCT,
         keys::MIG_CAPABLE,

@@ -1,7 +1,8 @@
 //! What Kubernetes does in the model. It also checks, in every test, that no driver goes from under a GPU pod and that
 //! no node has two.
 
-use lab::kmm;
+use lab::host::{Effect, Scene, is_driver, is_terminating};
+use lab::{PodState, kmm};
 use serde_json::{Value, json};
 
 use super::world::{BAD, NAMESPACE, World, text};
@@ -11,14 +12,6 @@ use crate::kind::{Key, Kind};
 /// The name of the DeviceConfig whose Module is served.
 pub const CONFIG: &str = "instinct";
 const COMPONENT: &str = "app.kubernetes.io/component";
-
-fn is_driver(pod: &Value) -> bool {
-    ["nvidia-driver", "nvidia-vgpu-"].iter().any(|start| text(&pod["metadata"]["labels"][COMPONENT]).starts_with(start))
-}
-
-fn is_terminating(pod: &Value) -> bool {
-    !pod["metadata"]["deletionTimestamp"].is_null()
-}
 
 /// Whether `pod`'s anti-affinity keeps it away from `other`.
 fn repels(pod: &Value, other: &Value) -> bool {
@@ -35,7 +28,11 @@ fn may_run(spec: &Value, node: &Value) -> (bool, bool) {
         .flatten()
         .all(|(key, value)| node["metadata"]["labels"][key] == *value);
     let is_tolerated = |taint: &Value| {
-        spec["tolerations"].as_array().unwrap().iter().any(|toleration| toleration["key"] == taint["key"])
+        spec["tolerations"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|toleration| toleration["key"].is_null() || toleration["key"] == taint["key"])
     };
     let taints: Vec<_> =
         node["spec"]["taints"].as_array().into_iter().flatten().filter(|taint| !is_tolerated(taint)).collect();
@@ -78,7 +75,9 @@ impl World {
     }
 
     fn assert_no_job(&self, node: &str) {
-        let harmed = self.pods_on(node).find(|pod| pod["metadata"]["labels"]["app"] == "train");
+        let harmed = self
+            .pods_on(node)
+            .find(|pod| pod["metadata"]["labels"]["app"] == "train" && pod["status"]["phase"] != "Failed");
         assert_eq!(harmed, None, "{node} lost its driver under a GPU pod");
     }
 
@@ -106,7 +105,9 @@ impl World {
 
     fn run_worker(&mut self, path: &str, pod: &Value) {
         let (node, container) = (text(&pod["spec"]["nodeName"]), &pod["spec"]["containers"][0]);
-        if pod["status"].is_null() {
+        if pod["status"].is_null() && self.stuck.contains(text(&container["name"])) {
+            self.patch(Kind::Pod, path, json!({"status": {"phase": "Failed", "reason": "Evicted"}}));
+        } else if pod["status"].is_null() {
             let reboot = kmm::reboot(pod)
                 .filter(|_| container["env"][0]["value"] == self.get(Kind::Node, node)["status"]["nodeInfo"]["bootID"]);
             if let Some(patch) = reboot {
@@ -143,34 +144,57 @@ impl World {
         self.run_kmm();
     }
 
-    /// Moves each pod one step: from unscheduled to started to ready or crashing, and from terminating to gone.
+    /// Does the scheduler's work, and moves each node one step.
     pub fn run_kubelets(&mut self) {
         for (path, pod) in self.pods() {
-            let node = text(&pod["metadata"]["annotations"]["node"]);
-            if is_terminating(&pod) {
-                if pod["metadata"]["finalizers"].is_null() {
-                    self.remove(Kind::Pod, &path);
-                }
-            } else if pod["spec"]["nodeName"].is_null() {
+            let (bound_to, node) = (text(&pod["spec"]["nodeName"]), text(&pod["metadata"]["annotations"]["node"]));
+            let is_task = pod["spec"]["restartPolicy"].is_string();
+            let has_lost_its_node = !bound_to.is_empty() && self.get(Kind::Node, bound_to).is_null();
+            if has_lost_its_node || (is_terminating(&pod) && (bound_to.is_empty() || is_task)) {
+                self.remove(Kind::Pod, &path);
+            } else if bound_to.is_empty() {
                 if !self.pods_on(node).any(|other| repels(&pod, other) || repels(other, &pod)) {
                     assert!(!is_driver(&pod) || self.driver_pod(node).is_none(), "{node} has two drivers");
                     self.patch(Kind::Pod, &path, json!({"spec": {"nodeName": node}}));
                 }
             } else if pod["spec"]["restartPolicy"] == "OnFailure" {
                 self.run_worker(&path, &pod);
-            } else {
-                let container = &pod["spec"]["containers"][0];
-                let crashes = text(&container["image"]).contains(BAD)
-                    || self.stuck.contains(text(&pod["metadata"]["ownerReferences"][0]["name"]));
-                let crash = json!({"name": container["name"], "restartCount": 12, "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
-                let ready = json!({"type": "Ready", "status": if crashes { "False" } else { "True" }});
-                self.patch(
-                    Kind::Pod,
-                    &path,
-                    json!({"status": {"conditions": [ready], "containerStatuses": crashes.then_some([crash])}}),
-                );
             }
         }
+        self.names(Kind::Node).iter().for_each(|node| self.run_host(node));
+    }
+
+    fn run_host(&mut self, node: &str) {
+        let mut host = self.hosts.remove(node).unwrap_or_default();
+        let on_node = self.objects.iter().filter(|(key, pod)| {
+            key.kind == Kind::Pod && pod["spec"]["nodeName"] == node && pod["spec"]["restartPolicy"].is_null()
+        });
+        let (paths, pods): (Vec<_>, Vec<_>) = on_node.map(|(key, pod)| (key.name.clone(), pod)).unzip();
+        let outcome = |pod: &Value| {
+            let (metadata, image) = (&pod["metadata"], text(&pod["spec"]["containers"][0]["image"]));
+            let crashes = image.contains(BAD) || self.stuck.contains(text(&metadata["ownerReferences"][0]["name"]));
+            let forced = self.forced.get(text(&metadata["uid"])).copied();
+            forced.unwrap_or(if crashes { PodState::Waiting("CrashLoopBackOff") } else { PodState::Ready })
+        };
+        let (pace, now) = (self.pace, self.now);
+        let scene =
+            Scene { node: self.get(Kind::Node, node), pods: &pods, outcome: &outcome, pace, has_programs: true, now };
+        for effect in host.step(&scene) {
+            match effect {
+                Effect::Report(pod, status) => self.patch(Kind::Pod, &paths[pod], json!({"status": status})),
+                Effect::Finish(pod) => self.remove(Kind::Pod, &paths[pod]),
+                Effect::Delete(pod) => self.terminate(&paths[pod]),
+                Effect::Edit(patch) => self.patch(Kind::Node, node, patch),
+                Effect::Offer(gpus) => self.patch(Kind::Node, node, json!({"status": {"allocatable": gpus}})),
+                Effect::Partition => self.gone.push(format!("layout-{node}")),
+            }
+        }
+        self.hosts.insert(node.into(), host);
+    }
+
+    /// Puts one pod into a state, for as long as it exists.
+    pub fn force(&mut self, path: &str, state: PodState) {
+        self.forced.insert(text(&self.get(Kind::Pod, path)["metadata"]["uid"]).into(), state);
     }
 
     pub fn collect_garbage(&mut self) {
@@ -212,7 +236,7 @@ impl World {
                     });
                     super::world::merge(&mut pod, &additions);
                     self.put(Kind::Pod, &path, pod);
-                } else if !pod.is_null() && (!may_stay || is_due) {
+                } else if !pod.is_null() && (!may_stay || is_due || pod["status"]["phase"] == "Failed") {
                     self.terminate(&path);
                 }
             }

@@ -56,7 +56,9 @@ fn an_upgrade_evicts_the_pods_that_hold_a_gpu_claim_and_no_others() {
     hold_claim(&mut world, "nic", "dra.net");
     world.patch(Kind::NvidiaDriver, "default", json!({"spec": {"version": NEW}}));
     world.settle();
-    assert_eq!((&world.gone, world.cordoned().len()), (&vec!["gpu".to_owned(), "driver-n".into()], 0));
+    let paused =
+        ["nvidia-dcgm-dra", "nvidia-dcgm-exporter-dra", PLUGIN, "nvidia-dra-validator"].map(|pod| format!("{pod}-n"));
+    assert_eq!((&world.gone, world.cordoned().len()), (&[&["gpu".into(), "driver-n".into()], &paused[..]].concat(), 0));
 }
 
 #[test]

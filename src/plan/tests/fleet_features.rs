@@ -30,17 +30,24 @@ fn the_gate_opens_only_after_the_validator_the_layout_and_the_gpus_and_lifts_no_
         "status": {"allocatable": null},
     });
     world.patch(Kind::Node, "gpu-0", fresh);
-    world.stuck.insert("nvidia-operator-validator".into());
+    let operands = ["nvidia-operator-validator", "nvidia-mig-manager", "nvidia-device-plugin-daemonset"];
+    world.stuck.extend(operands.map(String::from));
     world.settle();
     world.assert_says(&["GateClosed", "the taint starting stays until the validator has passed"]);
-    world.stuck.clear();
+    world.stuck.remove(operands[0]);
     world.settle();
     world.assert_says(&["until GPU feature discovery has labelled the node"]);
     world.relabel("gpu-0", json!({keys::GPU_PRODUCT: "H100"}));
     world.assert_says(&["until the MIG layout is applied"]);
-    world.relabel("gpu-0", json!({keys::MIG_STATE: "success"}));
+    world.stuck.remove(operands[1]);
+    world.settle();
     world.assert_says(&["until the node offers GPUs"]);
-    world.patch(Kind::Node, "gpu-0", json!({"status": {"allocatable": {"nvidia.com/mig-1g.10gb": "7"}}}));
+    world.patch(
+        Kind::Node,
+        "gpu-0",
+        json!({"status": {"capacity": {"nvidia.com/gpu": null, "nvidia.com/mig-1g.10gb": "7"}}}),
+    );
+    world.stuck.clear();
     world.settle();
     assert_eq!(world.get(Kind::Node, "gpu-0")["spec"]["taints"], json!([other]));
     world.assert_says(&[READY]);
@@ -117,6 +124,7 @@ fn an_edit_that_the_driver_reads_is_pending_until_a_node_is_asked_to_take_it() {
         let mut world = World::with_driver(&fleet(2), json!({"certConfig": {"name": "certs"}})).with_workloads();
         world.write_config("certs", json!({"site.crt": "old"}));
         assert_eq!(world.status().notices, [""; 0]);
+        world.gone.clear();
         world.write_config("certs", edit.clone());
         world.now += 60;
         world.restart();

@@ -18,6 +18,7 @@ mod simulation;
 mod status;
 mod takeover;
 mod upgrades;
+mod vendors_programs;
 mod world;
 
 use proptest::test_runner::{Config, RngSeed};

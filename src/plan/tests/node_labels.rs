@@ -93,7 +93,7 @@ fn losing_every_nfd_label_removes_nothing_however_long_it_lasts() {
 #[test]
 fn a_node_sheds_its_operands_once_its_gpu_has_been_missing_for_the_grace_period() {
     let mut world = labelled(Node::gpu("n"), json!({}));
-    world.relabel("n", json!({keys::NFD_GPU[0]: null}));
+    world.relabel("n", json!({keys::NFD_GPU: null}));
     assert_eq!(world.plan().wake_at, None, "the node still offers GPUs");
     world.patch(Kind::Node, "n", json!({"status": {"allocatable": null}}));
     world.settle();
@@ -110,7 +110,7 @@ fn a_node_sheds_its_operands_once_its_gpu_has_been_missing_for_the_grace_period(
 fn a_node_that_offers_no_gpus_keeps_its_operands_for_as_long_as_a_job_uses_one() {
     let mut world = labelled(Node::gpu("n"), json!({})).with_workloads();
     world.patch(Kind::Node, "n", json!({"status": {"allocatable": null}}));
-    world.relabel("n", json!({keys::NFD_GPU[0]: null}));
+    world.relabel("n", json!({keys::NFD_GPU: null}));
     world.now += GRACE_SECONDS;
     world.settle();
     assert_eq!(world.gone, [""; 0]);

@@ -10,6 +10,18 @@ const PLUGIN: &str = "nvidia-device-plugin-daemonset";
 const DRIVER: &str = "nvidia-driver-daemonset";
 const JAMMY: &str = "595.91.07-ubuntu22.04";
 const JAMMY_NEW: &str = "600.10.01-ubuntu22.04";
+/// What goes from a node in its upgrade: the new driver's manager pauses the operands.
+const UPGRADE: [&str; 9] = [
+    "train",
+    "driver",
+    "gpu-feature-discovery",
+    "nvidia-container-toolkit-daemonset",
+    "nvidia-dcgm",
+    "nvidia-dcgm-exporter",
+    PLUGIN,
+    "nvidia-mig-manager",
+    "nvidia-operator-validator",
+];
 
 /// A fleet that runs jobs as NVIDIA's operator has left it, with or without a default NVIDIADriver.
 fn inherited(nodes: &[Node], pooled: bool, extra: Value) -> World {
@@ -24,7 +36,8 @@ fn inherited(nodes: &[Node], pooled: bool, extra: Value) -> World {
         lab::as_nvidia_leaves_it(&mut object);
         if kind == Kind::Pod { world.remove(kind, &name) } else { world.put(kind, &name, object) }
     }
-    (0..4).for_each(|_| world.run_controllers());
+    world.hosts.clear();
+    (0..6).for_each(|_| world.run_controllers());
     world.restart();
     world.with_workloads()
 }
@@ -154,7 +167,7 @@ fn a_pending_driver_version_waits_for_the_labels_to_settle_and_then_evicts_first
         assert_eq!(world.plan().wake_at, Some(world.now + SETTLE_SECONDS));
         world.take_over();
         assert_eq!(world.drivers(), [JAMMY_NEW; 2]);
-        assert_eq!(world.gone, ["train-gpu-0", "driver-gpu-0", "train-gpu-1", "driver-gpu-1"]);
+        assert_eq!(world.gone, ["gpu-0", "gpu-1"].map(|node| UPGRADE.map(|pod| format!("{pod}-{node}"))).concat());
     }
 }
 
@@ -183,7 +196,7 @@ fn an_upgrade_that_is_under_way_is_resumed_with_the_adopted_template() {
         );
     }
     world.settle();
-    assert_eq!(world.gone, ["train-gpu-1", "driver-gpu-1", "train-gpu-0", "driver-gpu-0"]);
+    assert_eq!(world.gone, ["gpu-1", "gpu-0"].map(|node| UPGRADE.map(|pod| format!("{pod}-{node}"))).concat());
     assert_eq!((world.drivers(), world.cordoned().len(), world.owned().len()), (vec![JAMMY_NEW; 2], 0, 0));
 }
 
@@ -224,7 +237,10 @@ fn leaving_an_adopted_daemon_set_goes_through_an_upgrade() {
             }
             leave(&mut world);
             world.take_over();
-            assert_eq!((world.drivers(), world.gone_from("gpu-0")), (vec![tag], vec!["train", "driver"]));
+            assert_eq!(
+                (world.drivers(), world.gone_from("gpu-0")),
+                (vec![tag], UPGRADE[..if tag.is_empty() { 2 } else { 9 }].into())
+            );
             assert_eq!((world.get(Kind::DaemonSet, text(&old)), world.cordoned().len()), (&Value::Null, 0));
         }
     }

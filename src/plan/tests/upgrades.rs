@@ -23,11 +23,6 @@ impl World {
         self.change(json!({"driver": {"upgradePolicy": policy}}));
     }
 
-    fn pass_time(&mut self, seconds: i64) {
-        self.now += seconds;
-        self.settle();
-    }
-
     fn count_on(&self, version: &str) -> usize {
         self.drivers().iter().filter(|tag| tag.starts_with(version)).count()
     }
@@ -333,6 +328,7 @@ fn binary_files_are_not_mounted_and_so_replace_no_driver() {
     let mut world = World::with_driver(&fleet(1), json!({"repoConfig": {"configMapName": "repos"}}));
     world.put(Kind::ConfigMap, "repos", json!({"data": {"mirror.list": ""}}));
     world.settle();
+    world.gone.clear();
     world.patch(Kind::ConfigMap, "repos", json!({"binaryData": {"key.gpg": "AA=="}}));
     world.settle();
     assert_eq!(world.gone, [""; 0]);

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use k8s_openapi::jiff::Timestamp;
-use lab::Node;
+use lab::host::{Host, Pace};
+use lab::{Node, PodState};
 use serde_json::{Value, json};
 
 use crate::api::Status;
@@ -38,7 +39,12 @@ pub struct World {
     pub protected: bool,
     /// Objects whose writes are refused.
     pub refused: BTreeSet<Key>,
-    /// The DaemonSets whose pods do not become ready.
+    /// By node.
+    pub hosts: BTreeMap<String, Host>,
+    pub pace: Pace,
+    /// By a pod's UID.
+    pub forced: BTreeMap<String, PodState>,
+    /// The DaemonSets whose pods crash, and the containers of task pods that fail.
     pub stuck: BTreeSet<String>,
     /// The pods that were told to go, oldest first; a driver pod as `driver-NODE`.
     pub gone: Vec<String>,
@@ -296,7 +302,7 @@ impl World {
             let before = self.version;
             self.reconcile();
             self.run_controllers();
-            quiet = if self.version == before { quiet + 1 } else { 0 };
+            quiet = if self.version == before && !self.hosts.values().any(|host| host.is_busy) { quiet + 1 } else { 0 };
             if quiet == 3 || stop(self) {
                 return;
             }
@@ -306,6 +312,15 @@ impl World {
 
     pub fn settle(&mut self) {
         self.run_until(|_| false);
+    }
+
+    pub fn pass_time(&mut self, seconds: i64) {
+        self.now += seconds;
+        self.settle();
+    }
+
+    pub fn reboot(&mut self, node: &str) {
+        self.patch(Kind::Node, node, json!({"status": {"nodeInfo": {"bootID": format!("boot-{}", self.version)}}}));
     }
 
     pub fn add_node(&mut self, node: &Node) {

@@ -123,7 +123,8 @@ impl<'m, 'a> Member<'m, 'a> {
             Goal::Remove => return !self.is_assigned() || self.pod.is_some(),
         };
         let differs = |pod: &OperandPod| {
-            let is_stuck = pod.trouble.as_ref().is_some_and(|trouble| trouble.kind != TroubleKind::Initialising);
+            let is_stuck =
+                pod.trouble.as_ref().is_some_and(|trouble| !matches!(trouble.kind, TroubleKind::Initialising { .. }));
             pod.daemon_set != variant.name
                 || pod.driver.as_ref().is_some_and(|installed| {
                     installed.digest != built.digest

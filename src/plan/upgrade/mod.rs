@@ -53,7 +53,7 @@ pub fn release(draft: &mut Draft) {
 pub fn plan(pass: &mut PolicyPass, group: &Group, mut members: Vec<Member>, existing: &Existing, report: &mut Report) {
     pass.plan.figures.auto_upgrade |= group.auto_upgrade == Some(true);
     for member in &mut members {
-        place(pass, group, member, existing, report);
+        place(group, member, existing, report);
     }
     // Nodes that run no driver of ours are no part of the fleet that the budget protects.
     members.retain(|member| {
@@ -123,7 +123,7 @@ fn is_automatic(group: &Group, member: &Member) -> bool {
 }
 
 /// Does for a node what needs no upgrade.
-fn place(pass: &PolicyPass, group: &Group, member: &mut Member, existing: &Existing, report: &mut Report) {
+fn place(group: &Group, member: &mut Member, existing: &Existing, report: &mut Report) {
     let manual = !is_automatic(group, member);
     if !member.is_held && member.can_be_assigned_at_once(existing, manual) {
         member.assign();
@@ -132,7 +132,7 @@ fn place(pass: &PolicyPass, group: &Group, member: &mut Member, existing: &Exist
         (Goal::Remove, _) => {
             member.draft.set_flag(upgrade::ENABLED, member.is_outdated() && member.draft.flag(upgrade::ENABLED))
         }
-        (_, Some(auto)) => member.draft.set_flag(upgrade::ENABLED, auto && !pass.policy.sandbox_workloads.enabled),
+        (_, Some(auto)) => member.draft.set_flag(upgrade::ENABLED, auto),
         (_, None) => {}
     }
     if manual {

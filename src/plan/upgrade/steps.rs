@@ -8,8 +8,7 @@ use crate::keys::upgrade::*;
 use crate::kind::Kind;
 use crate::plan::draft::Draft;
 use crate::plan::report::shorten;
-use crate::plan::role::Role;
-use crate::plan::{PolicyPass, affinity};
+use crate::plan::{PolicyPass, validators};
 use crate::snapshot::{OperandPod, TroubleKind};
 
 const VALIDATION_SECONDS: i64 = 600;
@@ -184,12 +183,10 @@ fn await_driver(member: &mut Member) -> Step {
 
 /// What the validator has still to show. A node that runs none, or has lost its driver on purpose, has nothing to.
 fn unvalidated(pass: &PolicyPass, member: &Member) -> Option<String> {
-    let (label, validator) = Role::of(pass.policy, member.draft).validator();
-    let runs_validator = member.draft.label(label).is_some_and(|value| value != "false")
-        && affinity::admits(&pass.policy.validator.pod.affinity.0, member.draft);
-    match member.draft.pod_of(validator) {
+    let validator = validators::of(pass.policy, member.draft);
+    match validator.and_then(|validator| member.draft.pod_of(validator)) {
         _ if !member.driver_is_settled() => Some(starting(member)),
-        _ if !runs_validator || !member.expects_pod() => None,
+        _ if validator.is_none() || !member.expects_pod() => None,
         Some(pod) if pod.ready && !pod.terminating => None,
         Some(pod) => Some(with_trouble(format!("the validator pod {} to pass", pod.name), pod)),
         None => Some("a validator pod to be created".into()),

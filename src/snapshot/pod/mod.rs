@@ -1,14 +1,15 @@
 //! Two views of a pod: as an operand, and as something that an upgrade may have to evict.
 
+mod task;
 mod trouble;
 mod wire;
 
 use k8s_openapi::jiff::Timestamp;
+pub use task::{Ending, Task};
 pub use trouble::{Trouble, TroubleKind};
 
 use super::{Labels, Row, Vendor, View};
 use crate::keys;
-use crate::kind::Kind;
 use crate::operands::nvidia::driver;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,20 +19,17 @@ pub struct OperandPod {
     pub node: String,
     /// Empty if no DaemonSet controls the pod.
     pub daemon_set: String,
+    /// By the API server's clock.
+    pub created: Timestamp,
     pub ready: bool,
+    /// Since when it has been ready, or not, in Unix seconds by its node's clock.
+    pub since: i64,
     pub terminating: bool,
     /// Whether it is one of ours that reaches GPUs through DRA.
     pub has_claims: bool,
     pub trouble: Option<Box<Trouble>>,
     pub driver: Option<Box<Installed>>,
-    pub worker: Option<Box<Worker>>,
-}
-
-/// A pod that does one task for a DeviceConfig.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Worker {
-    pub owner: String,
-    pub has_succeeded: bool,
+    pub task: Option<Box<Task>>,
 }
 
 /// What a driver pod installs.
@@ -39,8 +37,6 @@ pub struct Worker {
 pub struct Installed {
     pub digest: String,
     pub template: String,
-    /// In Unix seconds.
-    pub created: i64,
 }
 
 impl View for OperandPod {
@@ -48,7 +44,9 @@ impl View for OperandPod {
 
     fn row(pod: wire::Pod) -> Row<Self> {
         let metadata = &pod.metadata;
-        let ready = pod.condition("Ready").is_some_and(|condition| condition.status == "True");
+        let seconds = |time: &str| time.parse().map(Timestamp::as_second).unwrap_or_default();
+        let readiness = pod.condition("Ready");
+        let ready = readiness.is_some_and(|condition| condition.status == "True");
         let is_driver = driver::is_driver(|key| metadata.labels.get(key));
         let installed = || Installed {
             digest: pod
@@ -58,7 +56,6 @@ impl View for OperandPod {
                 .or(metadata.annotations.get(keys::DIGEST))
                 .cloned()
                 .unwrap_or_default(),
-            created: metadata.creation_timestamp.parse().map(Timestamp::as_second).unwrap_or_default(),
             template: metadata.annotations.get(keys::TEMPLATE).cloned().unwrap_or_default(),
         };
         let view = Self {
@@ -70,14 +67,14 @@ impl View for OperandPod {
                 .filter(|owner| owner.kind == "DaemonSet")
                 .map(|owner| owner.name.clone())
                 .unwrap_or_default(),
+            created: metadata.creation_timestamp.parse().unwrap_or_default(),
             ready,
+            since: readiness.map_or(0, |condition| seconds(&condition.last_transition_time)),
             terminating: metadata.deletion_timestamp.is_some(),
             has_claims: !pod.spec.resource_claims.is_empty() && pod.is_operand(),
             trouble: if ready { None } else { trouble::diagnose(&pod).map(Box::new) },
             driver: is_driver.then(installed).map(Box::new),
-            worker: pod.controller().filter(|owner| owner.kind == Kind::DeviceConfig.name()).map(|owner| {
-                Box::new(Worker { owner: owner.name.clone(), has_succeeded: pod.status.phase == "Succeeded" })
-            }),
+            task: Task::of(&pod).map(Box::new),
         };
         Row::new(metadata.name.clone(), &metadata.resource_version, view)
     }

@@ -24,7 +24,9 @@ pub enum TroubleKind {
     CannotStart,
     Unschedulable,
     /// An init container is still running.
-    Initialising,
+    Initialising {
+        awaits_driver: bool,
+    },
 }
 
 pub fn diagnose(pod: &Pod) -> Option<Trouble> {
@@ -43,7 +45,8 @@ pub fn diagnose(pod: &Pod) -> Option<Trouble> {
     if let Some(init) =
         status.init_container_statuses.iter().find(|container| !container.ready && !succeeded(container))
     {
-        let waiting = || Trouble { kind: TroubleKind::Initialising, message: waiting_for(&init.name) };
+        let kind = TroubleKind::Initialising { awaits_driver: init.name == "driver-validation" };
+        let waiting = || Trouble { kind, message: waiting_for(&init.name) };
         return Some(container_trouble(pod, init).unwrap_or_else(waiting));
     }
     status

@@ -97,6 +97,7 @@ pub struct Volume {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub phase: String,
+    pub reason: String,
     pub message: String,
     pub conditions: Vec<Condition>,
     pub init_container_statuses: Vec<ContainerStatus>,
@@ -104,8 +105,9 @@ pub struct Status {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Condition {
+    pub last_transition_time: String,
     pub r#type: String,
     pub status: String,
     pub message: String,

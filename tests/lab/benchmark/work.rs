@@ -4,7 +4,7 @@ use std::path::Path;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use lab::{Cluster, Fate, Operator, Result, Tunnel, wait_up_to};
+use lab::{Cluster, Operator, PodState, Result, Tunnel, wait_up_to};
 use serde_json::{Value, json};
 
 use crate::Flags;
@@ -36,6 +36,7 @@ pub fn measure(chart: &Path, program: &Path, flags: &Flags) -> Result<Figures> {
     let cluster = Cluster::start(&nodes.iter().map(|name| fleet::node(name)).collect::<Vec<_>>())?;
     let values = json!({"nfd": {"enabled": false}, "driver": {"upgradePolicy": {"maxParallelUpgrades": 0, "maxUnavailable": "10%"}}});
     cluster.helm_upgrade_to(chart, &values, &["--no-hooks"])?;
+    cluster.leave_programs_out();
     cluster.start_few_controllers(if flags.without_controller {
         "serviceaccount"
     } else {
@@ -131,12 +132,13 @@ impl Run {
         let is_stuck = |pod: &Value| {
             pod["spec"]["nodeName"] == "gpu-0" && pod["metadata"]["labels"]["app"] == "nvidia-dcgm-exporter"
         };
-        self.cluster
-            .decide_fates(move |pod| if is_stuck(pod) { Fate::Waiting("CrashLoopBackOff") } else { Fate::Ready });
+        self.cluster.decide_pod_states(move |pod| {
+            if is_stuck(pod) { PodState::Waiting("CrashLoopBackOff") } else { PodState::Ready }
+        });
         self.wait_for_state("notReady")?;
         sleep(Duration::from_secs(3));
         self.heartbeats("One pod stuck")?;
-        self.cluster.decide_fates(|_| Fate::Ready);
+        self.cluster.decide_pod_states(|_| PodState::Ready);
         self.wait_for_state("ready")
     }
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::kubelets::Kubelets;
 use crate::processes::{Processes, cpu_seconds, free_port, tail};
 use crate::servers::{api_server, start_etcd, write_credentials, write_kubeconfig};
-use crate::{Api, Deleted, Fate, Node, program, repository, wait_for};
+use crate::{Api, Deleted, Node, PodState, program, repository, wait_for};
 
 pub const NAMESPACE: &str = "gpu-operator";
 /// The node life-cycle controller is left out, because simulated kubelets send no heartbeats.
@@ -207,8 +207,13 @@ impl Cluster {
         Ok(String::from_utf8(output.stdout)?)
     }
 
+    /// From now on pods start at once and run none of NVIDIA's programs, whose traffic would swamp a large fleet.
+    pub fn leave_programs_out(&self) {
+        self.kubelets.state().is_bare = true;
+    }
+
     /// Decides what becomes of each pod from now on, those that exist included.
-    pub fn decide_fates(&self, rule: impl Fn(&Value) -> Fate + Send + 'static) {
+    pub fn decide_pod_states(&self, rule: impl Fn(&Value) -> PodState + Send + 'static) {
         self.kubelets.state().decide(Box::new(rule));
     }
 

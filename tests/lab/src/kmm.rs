@@ -22,6 +22,18 @@ pub fn ready_label(namespace: &str, name: &str) -> String {
     format!("kmm.node.kubernetes.io/{namespace}.{name}.ready")
 }
 
+/// Kubernetes turns a cordon into a taint, and so it does a node's silence.
+fn tolerates(module: &Value, node: &Value) -> bool {
+    let implied = [
+        (node["spec"]["unschedulable"] == true, "node.kubernetes.io/unschedulable"),
+        (node["status"]["conditions"][0]["status"] != "True", "node.kubernetes.io/not-ready"),
+    ];
+    let set = node["spec"]["taints"].as_array().into_iter().flatten().map(|taint| text(&taint["key"]));
+    let mut taints = set.chain(implied.into_iter().filter_map(|(holds, key)| holds.then_some(key)));
+    let tolerations = || module["spec"]["tolerations"].as_array().into_iter().flatten();
+    taints.all(|key| tolerations().any(|toleration| ["", key].contains(&text(&toleration["key"]))))
+}
+
 /// What the node has of a Module after one more step: an entry of its NodeModulesConfig's status, or null.
 ///
 /// `module` is null if there is none, and `loaded` is what the node has now.
@@ -33,7 +45,8 @@ pub fn step(namespace: &str, name: &str, module: &Value, node: &Value, loaded: &
         module["spec"]["selector"].as_object().is_some_and(|all| all.iter().all(|(key, value)| labels[key] == *value));
     let mapping =
         container["kernelMappings"].as_array().into_iter().flatten().find(|mapping| mapping["literal"] == *kernel);
-    let Some(mapping) = mapping.filter(|_| is_selected && version.is_string()) else { return Value::Null };
+    let is_wanted = is_selected && version.is_string() && tolerates(module, node);
+    let Some(mapping) = mapping.filter(|_| is_wanted) else { return Value::Null };
     if *version != container["version"] {
         // A node that is left behind keeps what it has, through a reboot too.
         let mut kept = if loaded["version"] == *version { loaded.clone() } else { return Value::Null };
@@ -47,8 +60,12 @@ pub fn step(namespace: &str, name: &str, module: &Value, node: &Value, loaded: &
         "namespace": namespace, "name": name, "version": version, "bootId": info["bootID"],
         "config": {"containerImage": image, "kernelVersion": kernel, "modprobe": container["modprobe"]},
     });
-    // Any other is unloaded first.
-    if (loaded.is_null() || *loaded == wanted) && !image.contains(BAD_VERSION) { wanted } else { Value::Null }
+    // Any other is unloaded first. After a reboot the same one is loaded again, and the node's label stays meanwhile.
+    if (loaded.is_null() || loaded["config"] == wanted["config"]) && !image.contains(BAD_VERSION) {
+        wanted
+    } else {
+        Value::Null
+    }
 }
 
 /// The patch of its node by which a pod's run shows, if it is the one that reboots.

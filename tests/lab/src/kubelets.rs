@@ -1,27 +1,18 @@
-//! Stands in for every node's kubelet: reports the status of scheduled pods, and completes their deletion.
+//! Stands in for every node's kubelet and programs, by stepping a model of each node whose pods have changed.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::Api;
+use crate::host::{Effect, Host, Pace, PodState, Scene};
 use crate::operator::http_get;
-
-/// What becomes of a pod.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Ready,
-    /// Running, but failing its readiness probe.
-    Unready,
-    /// Its first init container does not finish.
-    Initialising,
-    /// Its containers wait with this reason, such as `CrashLoopBackOff`.
-    Waiting(&'static str),
-}
 
 #[derive(Clone, Debug)]
 pub struct Deleted {
@@ -30,28 +21,41 @@ pub struct Deleted {
     pub is_driver: bool,
 }
 
-type Rule = Box<dyn Fn(&Value) -> Fate + Send>;
+type Rule = Box<dyn Fn(&Value) -> PodState + Send>;
 type Observer = Box<dyn FnMut(&Value, bool) + Send>;
 
 /// The `schedulerName` of pods that are only there to be many, and get no status.
 pub const IDLE: &str = "idle";
-/// How many pods are reported on at once.
-const BATCH: usize = 64;
+/// How many nodes are stepped at once.
+const BATCH: usize = 32;
+const STEP: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+struct Machine {
+    /// Null once the node is deleted.
+    node: Value,
+    /// By UID.
+    pods: BTreeMap<String, Value>,
+    host: Host,
+}
 
 #[derive(Default)]
 pub struct State {
-    /// By UID, each with the fate that was last reported.
-    pods: HashMap<String, (Value, Option<Fate>)>,
-    /// The UIDs of those that may need a report.
-    changed: VecDeque<String>,
+    machines: HashMap<String, Machine>,
+    /// The names of those that may have something to do.
+    due: BTreeSet<String>,
     rule: Option<Rule>,
     pub observer: Option<Observer>,
     /// Whether to do the scheduler's work for the pods of DaemonSets.
     pub binds: bool,
+    /// Whether pods start at once, and run none of NVIDIA's programs.
+    pub is_bare: bool,
     /// The scheduled pods that have gone, oldest first.
     pub deleted: Vec<Deleted>,
     /// Where the operator's readiness probe is answered.
     pub operator_health_port: Option<u16>,
+    /// The UIDs of the operator's pods whose probe has passed.
+    probed: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -71,14 +75,15 @@ fn text(value: &Value) -> String {
 
 impl Kubelets {
     pub fn start(&mut self, api: &Api) {
-        let watched = Arc::clone(&self.state);
-        api.watch("v1", "pods", move |pod, is_gone| lock(&watched).observe(pod, is_gone));
+        let (of_pods, of_nodes) = (Arc::clone(&self.state), Arc::clone(&self.state));
+        api.watch("v1", "pods", move |pod, is_gone| lock(&of_pods).observe_pod(pod, is_gone));
+        api.watch("v1", "nodes", move |node, is_gone| lock(&of_nodes).observe_node(node, is_gone));
         let (api, shared, stopped) = (api.clone(), Arc::clone(&self.state), Arc::clone(&self.stop));
         let thread = thread::spawn(move || {
             while !stopped.load(Ordering::Relaxed) {
-                if !tick(&api, &shared) {
-                    thread::sleep(Duration::from_millis(20));
-                }
+                let due = Vec::from_iter(std::mem::take(&mut lock(&shared).due));
+                due.chunks(BATCH).for_each(|names| step(&api, &shared, names));
+                thread::sleep(STEP);
             }
         });
         self.thread = Some(thread);
@@ -96,37 +101,78 @@ impl Drop for Kubelets {
     }
 }
 
+/// One step of one node, and the model as it was before.
+struct Work {
+    node: String,
+    pods: Vec<Value>,
+    effects: Vec<Effect>,
+    before: Host,
+}
+
 impl State {
     pub fn decide(&mut self, rule: Rule) {
         self.rule = Some(rule);
-        self.changed.extend(self.pods.keys().cloned());
+        self.due.extend(self.machines.keys().cloned());
     }
 
-    fn observe(&mut self, mut pod: Value, is_gone: bool) {
+    fn observe_node(&mut self, mut node: Value, is_gone: bool) {
+        let name = text(&node["metadata"]["name"]);
+        node["status"]["images"].take();
+        self.machines.entry(name.clone()).or_default().node = if is_gone { Value::Null } else { node };
+        self.due.insert(name);
+    }
+
+    fn observe_pod(&mut self, mut pod: Value, is_gone: bool) {
         self.observer.iter_mut().for_each(|observer| observer(&pod, is_gone));
-        let (uid, node) = (text(&pod["metadata"]["uid"]), text(&pod["spec"]["nodeName"]));
-        if is_gone {
-            self.pods.remove(&uid);
+        let (uid, bound_to) = (text(&pod["metadata"]["uid"]), text(&pod["spec"]["nodeName"]));
+        let node = if bound_to.is_empty() && self.binds { text(meant_for(&pod)) } else { bound_to.clone() };
+        if is_gone && !bound_to.is_empty() {
             let is_driver = pod["metadata"]["labels"]["app.kubernetes.io/component"] == "nvidia-driver";
-            let name = text(&pod["metadata"]["name"]);
-            self.deleted.extend((!node.is_empty()).then_some(Deleted { name, node, is_driver }));
-        } else if (!node.is_empty() || (self.binds && !meant_for(&pod).is_null()))
-            && pod["spec"]["schedulerName"] != IDLE
-        {
+            self.deleted.push(Deleted { name: text(&pod["metadata"]["name"]), node: bound_to, is_driver });
+        }
+        if !node.is_empty() && pod["spec"]["schedulerName"] != IDLE {
+            let pods = &mut self.machines.entry(node.clone()).or_default().pods;
             pod["status"].take();
-            self.pods.entry(uid.clone()).or_default().0 = pod;
-            self.changed.push_back(uid);
+            _ = if is_gone { pods.remove(&uid) } else { pods.insert(uid, pod) };
+            self.due.insert(node);
         }
     }
 
-    fn fate(&self, pod: &Value, reported: Option<Fate>) -> Fate {
-        if pod["metadata"]["labels"]["app"] != "gpu-operator" {
-            return self.rule.as_ref().map_or(Fate::Ready, |rule| rule(pod));
+    fn step(&mut self, name: &str) -> Option<Work> {
+        let machine = self.machines.get_mut(name)?;
+        let is_operator = |pod: &Value| pod["metadata"]["labels"]["app"] == "gpu-operator";
+        for (uid, _) in machine.pods.iter().filter(|(_, pod)| is_operator(pod)) {
+            let answers = |port| http_get(port, "/readyz").is_ok_and(|(code, _)| code == 200);
+            if self.probed.contains(uid) || self.operator_health_port.is_some_and(answers) {
+                self.probed.insert(uid.clone());
+            } else {
+                self.due.insert(name.into());
+            }
         }
-        let answers = || {
-            self.operator_health_port.is_some_and(|port| http_get(port, "/readyz").is_ok_and(|(code, _)| code == 200))
+        let outcome = |pod: &Value| match &self.rule {
+            _ if is_operator(pod) && !self.probed.contains(&text(&pod["metadata"]["uid"])) => PodState::Unready,
+            Some(rule) if !is_operator(pod) => rule(pod),
+            _ => PodState::Ready,
         };
-        if reported == Some(Fate::Ready) || answers() { Fate::Ready } else { Fate::Unready }
+        let (pods, before) = (Vec::from_iter(machine.pods.values()), machine.host.clone());
+        let effects = if machine.node.is_null() {
+            // As the controller that collects the pods of deleted nodes would, once something has deleted them.
+            let deleted = pods.iter().enumerate().filter(|(_, pod)| crate::host::is_terminating(pod));
+            deleted.map(|(index, _)| Effect::Finish(index)).collect()
+        } else {
+            let pace = if self.is_bare { Pace::default() } else { Pace { start: 2, stop: 2 } };
+            let (has_programs, now) = (!self.is_bare, Timestamp::now().as_second());
+            machine.host.step(&Scene { node: &machine.node, pods: &pods, outcome: &outcome, pace, has_programs, now })
+        };
+        if machine.host.is_busy && !machine.node.is_null() && !self.is_bare {
+            self.due.insert(name.into());
+        }
+        (!effects.is_empty()).then(|| Work {
+            node: name.into(),
+            pods: pods.into_iter().cloned().collect(),
+            effects,
+            before,
+        })
     }
 }
 
@@ -136,77 +182,52 @@ fn meant_for(pod: &Value) -> &Value {
     &required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]
 }
 
-/// Reports on some of the pods that have changed, and says whether there is more to do at once.
-fn tick(api: &Api, shared: &Mutex<State>) -> bool {
-    let (mut state, mut work, mut again) = (lock(shared), HashMap::new(), Vec::new());
-    while let Some(uid) = (work.len() < BATCH).then(|| state.changed.pop_front()).flatten() {
-        let Some((pod, reported)) = state.pods.get(&uid) else { continue };
-        let fate = pod["metadata"]["deletionTimestamp"].is_null().then(|| state.fate(pod, *reported));
-        // The operator's probe is asked until it answers.
-        if pod["metadata"]["labels"]["app"] == "gpu-operator" && fate == Some(Fate::Unready) && !again.contains(&uid) {
-            again.push(uid.clone());
-        }
-        if fate.is_none() || fate != *reported {
-            work.insert(uid, (pod.clone(), fate));
-        }
-    }
-    drop(state);
-    let (work, failed) = (Vec::from_iter(work), Mutex::new(Vec::new()));
-    _ = api.in_parallel(&work, |(uid, (pod, fate))| {
-        match report(api, pod, *fate) {
-            Ok(()) => lock(shared).pods.get_mut(uid).into_iter().for_each(|(_, reported)| *reported = *fate),
-            Err(_) => failed.lock().into_iter().for_each(|mut failed| failed.push(uid.clone())),
+fn step(api: &Api, shared: &Mutex<State>, names: &[String]) {
+    let work: Vec<_> = names.iter().filter_map(|name| lock(shared).step(name)).collect();
+    _ = api.in_parallel(&work, |work| {
+        // The step is taken again if the API server is away.
+        if work.effects.iter().try_for_each(|effect| carry_out(api, work, effect).or_else(unless_overtaken)).is_err() {
+            let mut state = lock(shared);
+            state.machines.entry(work.node.clone()).and_modify(|machine| machine.host = work.before.clone());
+            state.due.insert(work.node.clone());
         }
         Ok(())
     });
-    let failed = failed.into_inner().unwrap_or_default();
-    let is_busy = work.len() > failed.len();
-    lock(shared).changed.extend(again.into_iter().chain(failed));
-    is_busy
 }
 
-/// Without a fate, completes the pod's deletion.
-fn report(api: &Api, pod: &Value, fate: Option<Fate>) -> anyhow::Result<()> {
-    let metadata = &pod["metadata"];
-    let path = format!("/api/v1/namespaces/{}/pods/{}", text(&metadata["namespace"]), text(&metadata["name"]));
-    let Some(fate) = fate else {
-        return api
-            .delete(&path, &json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}))
-            .map(drop);
-    };
-    if pod["spec"]["nodeName"].is_null() {
-        api.create(
-            &format!("{path}/binding"),
-            &json!({"metadata": {"name": metadata["name"]}, "target": {"name": meant_for(pod)}}),
-        )?;
+/// It is no failure that an object has gone, or has been bound, since the watch showed it.
+fn unless_overtaken(error: anyhow::Error) -> Result<()> {
+    match error.downcast_ref() {
+        Some(kube::Error::Api(status)) if [404, 409].contains(&status.code) => Ok(()),
+        _ => Err(error),
     }
-    api.patch(&format!("{path}/status"), &json!({"status": status(pod, fate)})).map(drop)
 }
 
-fn status(pod: &Value, fate: Fate) -> Value {
-    let now = k8s_openapi::jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-    let (running, held) = (json!({"running": {"startedAt": now}}), json!({"waiting": {"reason": "PodInitializing"}}));
-    let restarts = if fate == Fate::Waiting("CrashLoopBackOff") { 12 } else { 0 };
-    let statuses = |list: &str, ready: bool, restarts: u8, state: &dyn Fn(usize) -> Value| -> Vec<Value> {
-        let containers = pod["spec"][list].as_array().into_iter().flatten().enumerate();
-        let report = |(index, container): (usize, &Value)| json!({"name": container["name"], "image": container["image"], "imageID": "", "ready": ready, "restartCount": restarts, "state": state(index)});
-        containers.map(report).collect()
+fn carry_out(api: &Api, work: &Work, effect: &Effect) -> Result<()> {
+    let metadata = |index: &usize| &work.pods[*index]["metadata"];
+    let path = |index: &usize| {
+        format!("/api/v1/namespaces/{}/pods/{}", text(&metadata(index)["namespace"]), text(&metadata(index)["name"]))
     };
-    let init_state = |index| match (fate, index) {
-        (Fate::Initialising, 0) => running.clone(),
-        (Fate::Initialising, _) => held.clone(),
-        _ => json!({"terminated": {"exitCode": 0}}),
+    let delete = |index: &usize, grace: Option<u8>| {
+        api.delete(
+            &path(index),
+            &json!({"gracePeriodSeconds": grace, "preconditions": {"uid": metadata(index)["uid"]}}),
+        )
     };
-    let main_state = |_| match fate {
-        Fate::Ready | Fate::Unready => running.clone(),
-        Fate::Initialising => held.clone(),
-        Fate::Waiting(reason) => json!({"waiting": {"reason": reason}}),
-    };
-    let condition = |name: &str, holds: bool| json!({"type": name, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
-    json!({
-        "phase": if fate == Fate::Initialising { "Pending" } else { "Running" },
-        "conditions": [condition("Initialized", fate != Fate::Initialising), condition("Ready", fate == Fate::Ready)],
-        "initContainerStatuses": statuses("initContainers", fate != Fate::Initialising, 0, &init_state),
-        "containerStatuses": statuses("containers", fate == Fate::Ready, restarts, &main_state),
-    })
+    let node = format!("/api/v1/nodes/{}", work.node);
+    match effect {
+        Effect::Report(index, status) => {
+            if work.pods[*index]["spec"]["nodeName"].is_null() {
+                let binding = json!({"metadata": {"name": metadata(index)["name"]}, "target": {"name": work.node}});
+                api.create(&format!("{}/binding", path(index)), &binding).map(drop).or_else(unless_overtaken)?;
+            }
+            api.patch(&format!("{}/status", path(index)), &json!({"status": status}))
+        }
+        Effect::Finish(index) => delete(index, Some(0)),
+        Effect::Delete(index) => delete(index, None),
+        Effect::Edit(patch) => api.patch(&format!("{node}?fieldManager=driver-manager"), patch),
+        Effect::Offer(gpus) => api.patch(&format!("{node}/status"), &json!({"status": {"allocatable": gpus}})),
+        Effect::Partition => return Ok(()),
+    }
+    .map(drop)
 }

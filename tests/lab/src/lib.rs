@@ -1,12 +1,13 @@
 //! Local Kubernetes clusters for tests, the demo and the benchmark.
 //!
 //! etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl and helm are the real programs. Only the
-//! kubelets are simulated: they report pods as running without running them.
+//! kubelets are simulated, together with what NVIDIA's programs do to a node: see `host`.
 
 mod api;
 mod cluster;
 mod download;
 mod fleet;
+pub mod host;
 pub mod kmm;
 mod kubelets;
 mod nvidia;
@@ -24,7 +25,8 @@ pub use anyhow::{Error, Result, bail};
 pub use api::Api;
 pub use cluster::{Cluster, NAMESPACE};
 pub use fleet::{Node, generated_mig_profiles, workload};
-pub use kubelets::{Deleted, Fate, IDLE};
+pub use host::PodState;
+pub use kubelets::{Deleted, IDLE};
 pub use nvidia::as_nvidia_leaves_it;
 pub use operator::Operator;
 pub use programs::{build_operator, busybox, program};

@@ -37,7 +37,7 @@ pub(super) fn build(stack: &Stack) -> Result<Operand, Invalid> {
         .container(probed(gpus, for_gpus, 51516, 30))
         .when(driver.has_compute_domains(), |pod| pod.container(probed(domains, for_domains, 51515, 10)));
     let tegra = ("feature.node.kubernetes.io/cpu-model.vendor_id", "NVIDIA");
-    let pod = on_any_of(pod, &[(keys::NFD_GPU[0], "true"), tegra, (keys::GPU_PRESENT, "true")]);
+    let pod = on_any_of(pod, &[(keys::NFD_GPU, "true"), tegra, (keys::GPU_PRESENT, "true")]);
 
     let mut account = Account::new(ACCOUNT, stack.namespace())
         .in_namespace_as(&format!("{ACCOUNT}-driver-validation"), &[("apps", "daemonsets", &["list"])])

@@ -9,7 +9,7 @@ use crate::operands::pod::Pod;
 use crate::operands::volume::{Volume, join};
 use crate::operands::{Invalid, Operand};
 
-const NAME: &str = "nvidia-cc-manager";
+pub const NAME: &str = "nvidia-cc-manager";
 
 pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
     let settings = &stack.policy.cc_manager;

@@ -1,12 +1,12 @@
 //! The operands of nodes that give their GPUs to virtual machines. The vGPU manager is a driver, and is with those.
 
-mod cc_manager;
+pub mod cc_manager;
 mod device_plugin;
 #[cfg(test)]
 mod script_tests;
 pub mod validator;
 pub mod vfio_manager;
-mod vgpu_device_manager;
+pub mod vgpu_device_manager;
 mod vgpu_layouts;
 
 use super::Entry;

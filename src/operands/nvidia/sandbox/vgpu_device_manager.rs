@@ -14,7 +14,7 @@ use crate::operands::volume::Volume;
 use crate::operands::{Invalid, Manifest, Operand, or};
 use crate::yaml;
 
-const NAME: &str = "nvidia-vgpu-device-manager";
+pub const NAME: &str = "nvidia-vgpu-device-manager";
 const DEFAULT_LAYOUTS: &str = "default-vgpu-devices-config";
 const FILE: &str = "config.yaml";
 

@@ -1,0 +1,77 @@
+//! The steps that both scenarios take.
+
+use std::process::Command;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use lab::{Cluster, Result, wait_for, wait_up_to, workload};
+use serde_json::{Value, json};
+
+use crate::images::{self, DRIVERS, REGISTRY};
+use crate::machine::{Machine, NAME, RUN};
+use crate::{journal, run};
+
+pub const PATIENCE: Duration = Duration::from_secs(420);
+
+pub fn say(text: &str) {
+    static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+    println!("[{:5.1} s] {text}", STARTED.elapsed().as_secs_f32());
+}
+
+pub fn build_operator() -> Result<()> {
+    let size = images::build_operator()?;
+    say(&format!("The operator's image has {:.1} MB", size as f64 / 1e6));
+    assert!(size < 25_000_000);
+    Ok(())
+}
+
+/// The values that name one of the test's images.
+pub fn image(name: &str) -> Value {
+    json!({"repository": REGISTRY, "image": name, "version": "1"})
+}
+
+/// The chart's values, with the driver's stand-in and this image of its manager.
+pub fn values(driver_version: &str, manager: &str) -> Value {
+    let driver = json!({
+        "repository": REGISTRY, "image": "driver", "version": driver_version, "manager": image(manager),
+        "startupProbe": {"initialDelaySeconds": 1, "periodSeconds": 1},
+    });
+    json!({"nfd": {"enabled": false}, "operator": {"cleanupCRD": true}, "driver": driver})
+}
+
+pub fn wait_until_ready(cluster: &Cluster) -> Result<()> {
+    wait_up_to(PATIENCE, "the policy to be ready", || {
+        journal::read()?;
+        let policy = cluster.api.get("/apis/nvidia.com/v1/clusterpolicies/cluster-policy")?;
+        Ok(policy["status"]["state"] == "ready"
+            && policy["status"]["observedGeneration"] == policy["metadata"]["generation"])
+    })
+}
+
+/// Starts the pod `train`, which requests one GPU.
+pub fn start_job(cluster: &Cluster) -> Result<()> {
+    let mut job = workload("train", NAME, 1);
+    job["spec"]["containers"][0]["image"] = json!(format!("{REGISTRY}/stand-in:1"));
+    job["spec"]["containers"][0]["command"] = json!(["train"]);
+    cluster.api.create("/api/v1/namespaces/default/pods", &job)?;
+    cluster.kubectl("wait pod/train -n default --for=condition=Ready").map(drop)
+}
+
+/// Fails unless the node has the second driver, and is open again.
+pub fn expect_upgraded(machine: &Machine) -> Result<()> {
+    let pods = machine.cluster.kubectl("get pods -l app=nvidia-driver-daemonset -o yaml")?;
+    assert!(pods.contains(&format!("driver:{}-ubuntu22.04", DRIVERS[1])));
+    assert_eq!(machine.node()?["spec"]["unschedulable"], Value::Null);
+    Ok(())
+}
+
+pub fn uninstall(cluster: &Cluster) -> Result<()> {
+    cluster.run("helm", &["uninstall", "gpu-operator", "--wait"], "")?;
+    wait_for("the pods to go, and all CRDs but those of compute domains and NFD", || {
+        let stays = |name: &str| name.ends_with(".resource.nvidia.com") || name.ends_with(".nfd.k8s-sigs.io");
+        Ok(cluster.kubectl("get pods,crds -o name")?.lines().all(stays))
+    })?;
+    // The preStop hooks have left no result that a later installation could trust.
+    assert_eq!(run(Command::new("ls").arg("-A").arg(format!("{RUN}/nvidia/validations")))?, "");
+    Ok(())
+}

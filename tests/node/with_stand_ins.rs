@@ -1,0 +1,114 @@
+//! The scenario on stand-ins: an installation, a driver upgrade, a MIG change and an uninstall.
+
+use std::fs;
+use std::process::Command;
+
+use lab::{Cluster, Node, Result, repository, wait_for};
+use serde_json::{Value, json};
+
+use crate::images::{self, DRIVERS};
+use crate::machine::{Machine, NAME};
+use crate::steps::{self, image, say, wait_until_ready};
+use crate::{journal, run};
+
+/// What a node does once its driver is there.
+const START_UP: [&[&str]; 6] = [
+    &["nvidia-driver: started", "nvidia-validator: driver passed", "nvidia-toolkit: started"],
+    &[
+        "nvidia-validator: driver passed",
+        TOOLKIT_PASSED,
+        "nvidia-validator: cuda passed",
+        "nvidia-validator: plugin passed",
+    ],
+    &[TOOLKIT_PASSED, "nvidia-device-plugin: started"],
+    &[TOOLKIT_PASSED, "gpu-feature-discovery: started"],
+    &[TOOLKIT_PASSED, "nvidia-mig-manager: started"],
+    &[TOOLKIT_PASSED, "dcgm-exporter: started"],
+];
+const TOOLKIT_PASSED: &str = "nvidia-validator: toolkit passed";
+
+pub fn scenario(cluster: &Cluster) -> Result<()> {
+    say("Building the images");
+    // The stand-ins neither configure containerd nor offer GPUs.
+    let handler = ("nvidia", "/usr/local/nvidia/toolkit/nvidia-container-runtime");
+    let machine = Machine::start(cluster, &[handler], &Node::gpu(NAME))?;
+    let gpus = json!({"status": {"capacity": {"nvidia.com/gpu": "1"}}});
+    cluster.api.patch(&format!("/api/v1/nodes/{NAME}/status"), &gpus)?;
+    images::build_stand_ins(|_| Ok(()))?;
+    steps::build_operator()?;
+    cluster.start_controllers()?;
+    say("Installing");
+    install(cluster)?;
+    say("Upgrading the driver under a job");
+    upgrade(&machine)?;
+    say("Choosing a MIG profile, and then writing it");
+    partition(cluster)?;
+    say("Uninstalling");
+    steps::uninstall(cluster)?;
+    journal::expect(&[&["nvidia-driver: stopped"], &["nvidia-toolkit: stopped"]])
+}
+
+fn values(driver_version: &str) -> Value {
+    let mut values = steps::values(driver_version, "stand-in");
+    for block in ["toolkit", "devicePlugin", "gfd", "dcgmExporter", "migManager", "nodeStatusExporter", "validator"] {
+        values[block] = image("stand-in");
+    }
+    values["nodeStatusExporter"]["enabled"] = json!(true);
+    values["devicePlugin"]["config"] =
+        json!({"create": true, "name": "sharing", "default": "any", "data": {"any": "version: v1"}});
+    let pools = json!([{"profile": "all-1g.10gb"}]);
+    let profiles = json!({"config.yaml": "version: v1"});
+    values["migManager"]["config"] = json!({"create": true, "name": "custom-mig-parted-config", "data": profiles, "mergeWithGenerated": true, "pools": pools});
+    values["mig"]["strategy"] = json!("mixed");
+    values
+}
+
+fn install(cluster: &Cluster) -> Result<()> {
+    cluster.helm_upgrade(&values(DRIVERS[0]), &["--wait", "--timeout=5m"])?;
+    wait_until_ready(cluster)?;
+    journal::expect(&START_UP)?;
+    // The MIG agent has the same name, and starts later.
+    let processes = run(Command::new("pidof").arg("gpu-operator"))?;
+    let operator = processes.split(' ').filter_map(|id| id.parse::<u32>().ok()).min().unwrap_or_default();
+    let status = fs::read_to_string(format!("/proc/{operator}/status"))?;
+    for line in ["Uid:\t65532", "CapEff:\t0000000000000000", "NoNewPrivs:\t1"] {
+        assert!(status.contains(line), "{line} is not in {status}");
+    }
+    // Every container here has some seccomp filter, so it takes the pod to show that this one is the runtime's.
+    let profile = cluster.kubectl("get pods -l app=gpu-operator -o jsonpath={..seccompProfile.type}")?;
+    assert_eq!(profile, "RuntimeDefault");
+    Ok(())
+}
+
+fn upgrade(machine: &Machine) -> Result<()> {
+    let cluster = machine.cluster;
+    steps::start_job(cluster)?;
+    cluster.helm_upgrade(&values(DRIVERS[1]), &[])?;
+    wait_until_ready(cluster)?;
+    let replacement: &[&str] = &[
+        "train: stopped",
+        "nvidia-driver: stopped",
+        "driver-manager: unloaded the old driver",
+        "nvidia-driver: started",
+    ];
+    journal::expect(&[&START_UP[..], &[replacement]].concat())?;
+    steps::expect_upgraded(machine)?;
+    let restarts = cluster.kubectl("get pods -o jsonpath={..restartCount}")?;
+    assert!(restarts.split(' ').all(|count| count == "0"), "{restarts}");
+    Ok(())
+}
+
+fn partition(cluster: &Cluster) -> Result<()> {
+    let applied = || fs::read_to_string("/var/log/journal/applied");
+    assert!(applied()?.starts_with("all-1g.10gb "));
+    cluster.kubectl(&format!("label node {NAME} --overwrite nvidia.com/mig.config=x100-80gb-20-20-40"))?;
+    cluster.kubectl(&format!(
+        r"wait node/{NAME} --for=jsonpath={{.metadata.labels.nvidia\.com/mig\.config\.state}}=failed"
+    ))?;
+    cluster.apply(fs::read_to_string(repository().join("config/samples/mig-profiles.yaml"))?)?;
+    wait_for("the profile to be applied", || Ok(applied()?.contains("\nx100-80gb-20-20-40 ")))?;
+    assert!(
+        cluster.kubectl(&format!("get configmap {NAME}-mig-config -o yaml"))?.contains("x100-80gb-20-20-40: custom")
+    );
+    wait_until_ready(cluster)
+}
