@@ -64,3 +64,7 @@
   why: They are those of every other operand. A privileged container has them anyway.
 - fact: DaemonSet/nvidia-vfio-manager container[nvidia-vfio-manager].env[HOST_ROOT]
   why: It stays the path in the container when hostPaths.rootFS is set. NVIDIA's operator gives it the path on the node.
+- fact: ServiceAccount/nvidia-gpu-feature-discovery may[namespace:nfd.k8s-sigs.io/nodefeatures*
+  why: >-
+    It may also delete NodeFeatures. Without that, the admission plugin OwnerReferencesPermissionEnforcement refuses the
+    update with which a new pod takes over its node's NodeFeature, and the pod crashes for good.

@@ -117,7 +117,7 @@ impl Programs {
     pub fn build_images(&self) -> Result<()> {
         for Image { name, files, visible_devices } in IMAGES {
             let config = [
-                "--env=PATH=/usr/bin:/bin",
+                "--env=PATH=/usr/local/bin:/usr/bin:/bin",
                 &format!("--env=NVIDIA_VISIBLE_DEVICES={visible_devices}"),
                 "--env=MOCK_NVML_CONFIG=/sys/module/nvidia/nvml.yaml",
             ];

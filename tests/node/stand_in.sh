@@ -72,18 +72,6 @@ install_mock() {
   done
 }
 
-# Puts the mock NVML where a driver has its libraries, and makes its device files. They all lead to /dev/null.
-install_mock() {
-  libraries=/run/nvidia/driver/usr/lib/$(uname -m)-linux-gnu
-  mkdir -p "$libraries" /run/nvidia/driver/dev
-  must cp /mock/libnvidia-ml.so "$libraries/libnvidia-ml.so.$DRIVER_VERSION"
-  ln -s "libnvidia-ml.so.$DRIVER_VERSION" "$libraries/libnvidia-ml.so.1"
-  sed "s/driver_version: .*/driver_version: \"$DRIVER_VERSION\"/" /mock/nvml.yaml >/sys/module/nvidia/nvml.yaml
-  for device in 0 1 2 3 4 5 6 7 ctl -uvm -uvm-tools; do
-    must mknod -m 666 "/run/nvidia/driver/dev/nvidia$device" c 1 3
-  done
-}
-
 driver() {
   must test "$*" = init
   given DRIVER_CONFIG_DIGEST KERNEL_MODULE_TYPE NODE_IP

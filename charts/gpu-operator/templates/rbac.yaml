@@ -131,7 +131,7 @@ rules:
     resourceNames: [nvidia-dra-driver-controller, nvidia-dra-driver-kubeletplugin-mps]
     verbs: [bind, escalate]
   {{- end }}
-  - {apiGroups: [nfd.k8s-sigs.io], resources: [nodefeatures], verbs: [get, list, watch, create, update]}
+  - {apiGroups: [nfd.k8s-sigs.io], resources: [nodefeatures], verbs: [get, list, watch, create, update, delete]}
 {{- range $kind := list "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -39,7 +39,9 @@ pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
     let pod = config_manager::add(stack, stack.with_gpus(pod, NAME)?, NAME, &workload.resources)?;
     let account = Account::new(ACCOUNT, stack.namespace()).in_cluster(&[READ_NODES]).in_namespace(&[
         ("", "pods", &["get"]),
-        ("nfd.k8s-sigs.io", "nodefeatures", &["create", "get", "list", "update", "watch"]),
+        // A new pod makes itself the owner of its node's NodeFeature. Where the rights over owner references are
+        // enforced, as on OpenShift, only one who may delete an object may do that.
+        ("nfd.k8s-sigs.io", "nodefeatures", &["create", "delete", "get", "list", "update", "watch"]),
     ]);
     Ok(stack.operand(pod, "spec.gfd", &stack.policy.gfd.pod)?.account(account))
 }
