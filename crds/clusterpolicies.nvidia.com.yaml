@@ -1,4 +1,4 @@
-# Generated from src/api by `UPDATE_CRDS=1 cargo test --lib api`.
+# Generated from src/api by `UPDATE_CRDS=1 cargo test --lib schema`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

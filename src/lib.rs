@@ -1,17 +1,17 @@
 //! A Kubernetes operator that makes GPU nodes work. `docs/architecture.md` is the map of this crate.
 
+mod agent;
 mod api;
 mod cli;
 mod cluster;
 mod hash;
 mod json;
-mod keys;
-mod kind;
 mod mig;
+mod model;
 mod operands;
 mod operator;
 mod plan;
-mod quantity;
+mod preview;
 mod snapshot;
 mod suggest;
 mod yaml;

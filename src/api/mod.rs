@@ -8,16 +8,9 @@ pub mod amd;
 mod cluster_policy;
 mod common;
 mod components;
-#[cfg(test)]
-mod core_fields;
-#[cfg(test)]
-mod crd;
 mod driver;
 mod gpu_cluster;
-#[cfg(test)]
-mod reference;
 mod sandbox;
-pub mod schema;
 mod status;
 mod upgrade;
 

@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::Failure;
 use crate::cluster::{self, Client};
 use crate::json::items;
-use crate::keys::amd::UPGRADE_TAINT;
-use crate::keys::upgrade::OWN_CORDON;
-use crate::kind::{Key, Kind};
+use crate::model::keys::amd::UPGRADE_TAINT;
+use crate::model::keys::upgrade::OWN_CORDON;
+use crate::model::{Action, Change, Key, Kind};
 use crate::operands::nvidia::driver;
-use crate::plan::{Action, Change, leftovers};
+use crate::plan::leftovers;
 use crate::snapshot::Outcome;
 
 const PARALLEL_WRITES: usize = 16;

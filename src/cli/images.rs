@@ -10,8 +10,7 @@ use super::offline::{Fleet, Rendering, SOME_KERNEL, SOME_OPERATOR_IMAGE};
 use super::output::Output;
 use super::resources::Resources;
 use super::{Exit, Failure, Target};
-use crate::keys;
-use crate::kind::Kind;
+use crate::model::{Kind, keys};
 use crate::snapshot::Snapshot;
 
 #[derive(Debug, Args)]

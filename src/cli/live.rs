@@ -10,7 +10,7 @@ use super::offline::assume_present;
 use super::resources::Resources;
 use super::{Failure, Target};
 use crate::cluster::{Cache, Client, Error};
-use crate::kind::Kind;
+use crate::model::Kind;
 use crate::operands::Settings;
 use crate::snapshot::Snapshot;
 

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::logging::{self, Logging};
 use super::output::{Output, findings};
 use super::{Exit, Failure, Target, input};
-use crate::mig::{self, File, Severity, agent};
-use crate::yaml;
+use crate::mig::{self, File, Severity};
+use crate::{agent, yaml};
 
 /// Characters for each memory slice in a drawing.
 const SLICE_WIDTH: usize = 9;

@@ -30,7 +30,7 @@ use tracing::{error, warn};
 use self::flags::{Command, Flags};
 use crate::api::GPU_CLUSTER_NAME;
 use crate::cluster::{self, Address, Client, Definitions};
-use crate::kind::Kind;
+use crate::model::Kind;
 use crate::operands::Settings;
 use crate::operands::nvidia::image_variables;
 use crate::operator::{self, Options};
@@ -56,7 +56,7 @@ enum Failure {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]
-    Agent(#[from] crate::mig::agent::Error),
+    Agent(#[from] crate::agent::Error),
     #[error("{0}")]
     Refused(String),
 }

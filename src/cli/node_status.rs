@@ -9,8 +9,7 @@ use super::output::{Colour, paint, plain};
 use super::status::next_step;
 use super::verdicts::Verdicts;
 use crate::api::Blocker;
-use crate::keys;
-use crate::kind::Kind;
+use crate::model::{Kind, keys};
 use crate::snapshot::{Node, Snapshot};
 use crate::suggest::did_you_mean;
 

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::resources::Resources;
 use super::{Failure, Target};
 use crate::api::Status;
-use crate::keys;
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind, keys};
 use crate::operands::Settings;
-use crate::plan::{Fate, Forecast, Purpose, Reason, forecast, plan_for};
+use crate::plan::{Purpose, Reason, plan_for};
+use crate::preview::{Effect, Forecast, forecast};
 use crate::snapshot::Snapshot;
 
 const USUAL_OS: (&str, &str) = ("ubuntu", "24.04");
@@ -121,7 +121,7 @@ impl Rendering {
         self.forecast
             .objects
             .iter()
-            .filter_map(|(key, fate)| if let Fate::Applied(body) = fate { Some((key, body)) } else { None })
+            .filter_map(|(key, effect)| if let Effect::Applied(body) = effect { Some((key, body)) } else { None })
     }
 
     /// What would keep a resource from being carried out on any cluster.

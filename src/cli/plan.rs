@@ -15,9 +15,10 @@ use super::{Exit, Failure, Target};
 use crate::api::Blocker;
 use crate::cluster::owned_fields;
 use crate::json::Shallow;
-use crate::kind::{Key, Kind};
-use crate::plan::fields::{self, FieldChange};
-use crate::plan::{Fate, Forecast, Reason, Replacement, Restart, forecast};
+use crate::model::{Key, Kind};
+use crate::plan::{Reason, Replacement};
+use crate::preview::fields::{self, FieldChange};
+use crate::preview::{Effect, Forecast, Restart, forecast};
 use crate::snapshot::{Claim, Snapshot, View, WorkloadPod};
 
 const VALUE_WIDTH: usize = 100;
@@ -75,14 +76,14 @@ impl Plan {
             return Err(Failure::Refused(why.into()));
         }
         let forecast = foresee(&live, &mut snapshot).await?;
-        for (key, fate) in &forecast.objects {
-            objects.push(match fate {
-                Fate::Applied(body) => match live.client.get(key.kind, &key.name).await? {
+        for (key, effect) in &forecast.objects {
+            objects.push(match effect {
+                Effect::Applied(body) => match live.client.get(key.kind, &key.name).await? {
                     Some(old) => update(key, fields::changes(&old, &fields::extract(&old, &owned_fields(&old)), body)),
                     None => change(key, "create"),
                 },
-                Fate::Amended => change(key, "annotate"),
-                Fate::Deleted => change(key, "delete"),
+                Effect::Amended => change(key, "annotate"),
+                Effect::Deleted => change(key, "delete"),
             });
         }
 

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::api::schema::Violation;
+use crate::model::schema::Violation;
+use crate::model::{keys, quantity};
 use crate::yaml::Step;
-use crate::{keys, quantity};
 
 pub fn check(resource: &Value) -> Vec<Violation> {
     let mut violations = Vec::new();

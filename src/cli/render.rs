@@ -8,7 +8,8 @@ use super::output::Output;
 use super::resources::Resources;
 use super::{Exit, Failure, Target};
 use crate::json::merge;
-use crate::{keys, yaml};
+use crate::model::keys;
+use crate::yaml;
 
 #[derive(Debug, Args)]
 pub struct Render {

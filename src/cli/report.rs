@@ -14,8 +14,8 @@ use super::resources::Resources;
 use super::verdicts::examine;
 use super::{Exit, Failure, Target};
 use crate::json::items;
-use crate::kind::Kind;
-use crate::{keys, yaml};
+use crate::model::{Kind, keys};
+use crate::yaml;
 
 const MOST_LOGS: usize = 50;
 const HIDDEN: &str = "(hidden)";

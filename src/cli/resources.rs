@@ -8,10 +8,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Failure, input, pod_settings};
-use crate::api::{GPU_CLUSTER_NAME, schema};
+use crate::api::GPU_CLUSTER_NAME;
 use crate::json::items;
-use crate::keys;
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind, keys, schema};
 use crate::operands::nvidia::image_variables;
 use crate::operands::{Settings, typed};
 use crate::snapshot::Snapshot;

@@ -12,7 +12,7 @@ use super::resources::Resources;
 use super::verdicts::examine;
 use super::{Exit, Failure, Target};
 use crate::api::{self, Blocker, State};
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 use crate::plan::Reason;
 
 const FRAME: Duration = Duration::from_millis(500);

@@ -7,7 +7,7 @@ use super::offline::Fleet;
 use super::output::{Output, findings};
 use super::resources::{Problem, Resources};
 use super::{Exit, Failure, Target};
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 use crate::yaml::Step;
 
 #[derive(Debug, Args)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Failure;
 use super::live::{Live, now};
 use crate::api;
-use crate::kind::Key;
+use crate::model::Key;
 use crate::plan::{Purpose, Reason, plan_for};
 use crate::snapshot::Snapshot;
 

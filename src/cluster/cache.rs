@@ -12,7 +12,7 @@ use super::batches::{Batches, OwnThread};
 use super::watch::{Source, Update, follow};
 use super::workloads::Workloads;
 use super::{Client, feeds};
-use crate::kind::Kind;
+use crate::model::Kind;
 use crate::operands::nvidia::dra::SLICE_POLICY;
 use crate::snapshot::{Object, Snapshot, Table, View};
 
@@ -50,14 +50,14 @@ impl Store {
 
 /// What an update has changed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum News {
+enum Urgency {
     None,
     /// See `View::is_minor_change`.
     Minor,
     Major,
 }
 
-impl News {
+impl Urgency {
     fn major_if(has_changed: bool) -> Self {
         if has_changed { Self::Major } else { Self::None }
     }
@@ -68,7 +68,7 @@ struct Shared {
     store: Mutex<Store>,
     changed: Notify,
     /// The same without minor changes.
-    stirred: Notify,
+    changed_much: Notify,
 }
 
 impl Shared {
@@ -76,13 +76,13 @@ impl Shared {
         self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn update(&self, change: impl FnOnce(&mut Store) -> News) {
-        let news = change(&mut self.lock());
-        if news != News::None {
+    fn update(&self, change: impl FnOnce(&mut Store) -> Urgency) {
+        let urgency = change(&mut self.lock());
+        if urgency != Urgency::None {
             self.changed.notify_one();
         }
-        if news == News::Major {
-            self.stirred.notify_one();
+        if urgency == Urgency::Major {
+            self.changed_much.notify_one();
         }
     }
 }
@@ -107,7 +107,7 @@ pub struct Cache {
 }
 
 /// Applies an update that carries rows.
-fn absorb<V: View>(table: &mut Table<V>, update: Update<V>) -> News {
+fn absorb<V: View>(table: &mut Table<V>, update: Update<V>) -> Urgency {
     let (is_minor, has_changed) = match update {
         Update::Listed(listed) => {
             table.replace(listed);
@@ -117,14 +117,14 @@ fn absorb<V: View>(table: &mut Table<V>, update: Update<V>) -> News {
         Update::Deleted(row) => (row.view.is_minor_change(None), table.forget(&row)),
         Update::Interrupted | Update::Refused { .. } => (false, true),
     };
-    if has_changed && is_minor { News::Minor } else { News::major_if(has_changed) }
+    if has_changed && is_minor { Urgency::Minor } else { Urgency::major_if(has_changed) }
 }
 
 /// Watches one object from now on, and notifies whenever its view may have changed.
 pub fn notify_of_changes<V: View>(client: &Client, kind: Kind, name: &str, changed: &Arc<Notify>) {
     let (mut table, changed) = (Table::default(), Arc::clone(changed));
     let deliver = move |update| {
-        if absorb(&mut table, update) != News::None {
+        if absorb(&mut table, update) != Urgency::None {
             changed.notify_one();
         }
     };
@@ -161,13 +161,13 @@ impl Cache {
     }
 
     /// The same for a change that is not minor.
-    pub async fn stirred(&self) {
-        self.shared.stirred.notified().await;
+    pub async fn changed_much(&self) {
+        self.shared.changed_much.notified().await;
     }
 
     /// Makes both wait for a change that is still to come.
     pub fn forget_changes(&self) {
-        _ = (self.changed().now_or_never(), self.stirred().now_or_never());
+        _ = (self.changed().now_or_never(), self.changed_much().now_or_never());
     }
 
     fn watch(&mut self, kind: Kind) {
@@ -224,7 +224,7 @@ impl Cache {
                     return absorb(table(snapshot, kind), update);
                 }
             }
-            News::Major
+            Urgency::Major
         });
     }
 
@@ -236,7 +236,7 @@ impl Cache {
             let is_hidden = matches!(update, Update::Refused { .. });
             absorb(&mut table, update);
             let is_defined = is_hidden || table.get(&name).is_some_and(|crd| crd.established);
-            News::major_if(if is_defined { store.defined.insert(kind) } else { store.defined.remove(&kind) })
+            Urgency::major_if(if is_defined { store.defined.insert(kind) } else { store.defined.remove(&kind) })
         });
     }
 
@@ -245,14 +245,14 @@ impl Cache {
         &mut self,
         feed: Feed,
         source: Source,
-        mut take: impl FnMut(&mut Store, Update<V>) -> News + Send + 'static,
+        mut take: impl FnMut(&mut Store, Update<V>) -> Urgency + Send + 'static,
     ) {
         let shared = Arc::clone(&self.shared);
         shared.lock().unsynced.insert(feed);
         let deliver = move |update| {
             shared.update(|store| match update {
-                Update::Interrupted => News::major_if(store.interrupt(feed)),
-                update => News::major_if(store.unsynced.remove(&feed)).max(take(store, update)),
+                Update::Interrupted => Urgency::major_if(store.interrupt(feed)),
+                update => Urgency::major_if(store.unsynced.remove(&feed)).max(take(store, update)),
             });
         };
         let thread = (self.is_lasting && feeds::is_busy(source.kind)).then(|| OwnThread::start(&self.client));
@@ -297,7 +297,7 @@ impl Cache {
                 let (name, shared) = (node.clone(), Arc::clone(&self.shared));
                 let deliver = move |update| {
                     shared.update(|store| match update {
-                        Update::Interrupted => News::major_if(store.snapshot.workloads.remove(&name).is_some()),
+                        Update::Interrupted => Urgency::major_if(store.snapshot.workloads.remove(&name).is_some()),
                         update => absorb(store.snapshot.workloads.entry(name.clone()).or_default(), update),
                     });
                 };

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{ConnectError, pages};
 use crate::json::Shallow;
-use crate::kind::Kind;
+use crate::model::Kind;
 
 /// Our name in `managedFields`.
 pub const FIELD_MANAGER: &str = "gpu-operator";

@@ -8,8 +8,7 @@ use tracing::{info, warn};
 
 use super::client::{Client, Error};
 use super::delay;
-use crate::api::schema;
-use crate::kind::Kind;
+use crate::model::{Kind, schema};
 use crate::yaml;
 
 const NFD: &str = include_str!("../../charts/gpu-operator/charts/node-feature-discovery/crds/nfd.k8s-sigs.io.yaml");

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tracing::warn;
 
 use super::client::{Client, JSON};
-use crate::plan::Event;
+use crate::model::Event;
 
 const QUEUE: usize = 1024;
 

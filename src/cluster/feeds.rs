@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::kind::Kind::{self, *};
+use crate::model::Kind::{self, *};
 use crate::snapshot::Snapshot;
 
 pub fn always() -> impl Iterator<Item = Kind> {

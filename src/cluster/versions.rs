@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::Client;
 use super::client::api_path;
-use crate::kind::{DRA_VERSIONS, Kind};
+use crate::model::DRA_VERSIONS;
+use crate::model::Kind;
 
 impl Client {
     /// Whether the API server says that it has no such kind. Anyone may ask, even without rights to the kind.

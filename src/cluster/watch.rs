@@ -15,7 +15,7 @@ use tracing::warn;
 use super::batches::Batches;
 use super::client::PAGE;
 use super::{Client, delay, explain, pages};
-use crate::kind::Kind;
+use crate::model::Kind;
 use crate::snapshot::{Row, Table, View};
 
 pub const PAGE_DEADLINE: Duration = Duration::from_secs(70);

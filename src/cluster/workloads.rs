@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout};
 use super::client::PAGE;
 use super::watch::{Item, PAGE_DEADLINE, Rewatch, Update, api};
 use super::{Client, explain};
-use crate::kind::Kind;
+use crate::model::Kind;
 use crate::snapshot::{Table, WorkloadPod};
 
 /// A list that takes less is not worth avoiding.

@@ -7,8 +7,7 @@ use super::client::{Client, Error, JSON};
 use super::managers;
 use super::versions::convert;
 use crate::json::{Shallow, is_too_deep};
-use crate::kind::Key;
-use crate::plan::{Action, Change};
+use crate::model::{Action, Change, Key};
 use crate::snapshot::Outcome;
 
 pub async fn perform(client: &Client, action: &Action) -> Outcome {

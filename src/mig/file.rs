@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::entry::Entry;
 use super::hardware;
-use crate::{keys, yaml};
+use crate::model::keys;
+use crate::yaml;
 
 /// The key of a ConfigMap that holds the file.
 pub const KEY: &str = "config.yaml";

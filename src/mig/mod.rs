@@ -1,11 +1,10 @@
-//! Multi-Instance GPU: which partitions each model has, the files that lay them out, and the agent that merges those.
+//! Multi-Instance GPU: which partitions each model has, the files that lay them out, and how those are merged.
 
-pub mod agent;
 mod defaults;
-mod entry;
+pub mod entry;
 mod file;
 mod hardware;
-mod merge;
+pub mod merge;
 mod models;
 mod placement;
 #[cfg(test)]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{DaemonSet, Operand};
 use crate::api::ServiceMonitor;
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 
 #[derive(Clone, Debug)]
 pub struct Manifest {

@@ -9,7 +9,7 @@ use super::container::Container;
 use super::volume::{Need, Volume};
 use super::{Invalid, Manifest, extras, or, unless_empty};
 use crate::api::{Daemonsets, PodOptions, StringMap, UpdateStrategy};
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 
 /// Labels that change with each release of a chart. In a pod template they would restart every pod.
 pub const RELEASE_LABELS: [&str; 2] = ["helm.sh/chart", "app.kubernetes.io/managed-by"];

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1 as core;
 
 use super::unless_empty;
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 
 /// A ConfigMap or Secret without which a pod cannot start.
 #[derive(Clone, Debug, PartialEq)]

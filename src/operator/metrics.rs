@@ -7,7 +7,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::api::{State, Status};
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 use crate::plan::{Figures, Plan};
 
 type Reading = fn(&Figures) -> i64;

@@ -12,9 +12,9 @@ use super::http::Served;
 use super::retries::Retries;
 use crate::api::Status;
 use crate::cluster::{self, Cache, Client, Events};
-use crate::kind::Key;
+use crate::model::{Action, Change, Key};
 use crate::operands::Settings;
-use crate::plan::{self, Action, Change, Plan, StatusUpdate};
+use crate::plan::{self, Plan, StatusUpdate};
 use crate::snapshot::Outcome;
 
 const PARALLEL_WRITES: usize = 16;
@@ -99,7 +99,7 @@ impl<'a> Reconciler<'a> {
                 self.cache.changed().await;
             };
             tokio::select! {
-                () = self.cache.stirred() => {}
+                () = self.cache.changed_much() => {}
                 () = minor_change => {}
                 () = due(self.wake_at.take()) => {}
             }
@@ -122,7 +122,7 @@ impl<'a> Reconciler<'a> {
         }
         let now = Timestamp::now();
         let plan = plan::plan(&store.snapshot, &self.settings, now.as_second());
-        store.snapshot.forget_rejections(&plan);
+        plan.forget_rejections(&mut store.snapshot);
         drop(store);
         let statuses = plan.statuses.iter().map(|update| &update.action);
         let planned: BTreeSet<_> = plan.actions.iter().chain(statuses).map(|action| &action.key).collect();

@@ -7,8 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::cluster::delay;
-use crate::kind::Key;
-use crate::plan::{Action, Change};
+use crate::model::{Action, Change, Key};
 use crate::snapshot::Outcome;
 
 /// How long a write is remembered after it is no longer asked for.
@@ -79,7 +78,7 @@ impl Retries {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kind::Kind;
+    use crate::model::Kind;
 
     fn eviction(budgets: &str) -> Action {
         Action::new(

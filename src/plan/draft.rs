@@ -1,10 +1,12 @@
 //! A node together with the changes planned for it so far, so that each rule sees the earlier ones' results and the
 //! node is written once.
 
-use super::action::{Action, Change, Edit, Event};
 use crate::api::StringMap;
-use crate::kind::{Key, Kind};
-use crate::snapshot::{Node, OperandPod, Taint};
+use crate::model::{Action, Change, Edit, Event, Key, Kind, Taint};
+use crate::snapshot::{Node, OperandPod};
+
+use crate::model::affinity;
+use serde_json::Value;
 
 pub struct Draft<'a> {
     pub node: &'a Node,
@@ -30,6 +32,10 @@ impl<'a> Draft<'a> {
 
     pub fn matches(&self, selector: &StringMap) -> bool {
         selector.iter().all(|(key, value)| self.label(key) == Some(value))
+    }
+
+    pub fn has_affinity(&self, affinity: &Value) -> bool {
+        affinity::admits(affinity, &self.node.name, |key| self.label(key))
     }
 
     pub fn set_label(&mut self, key: &str, value: Option<&str>) {

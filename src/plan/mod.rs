@@ -1,59 +1,27 @@
 //! The planner: from a snapshot and the time to actions and statuses. It uses no client, clock or environment.
 
-mod action;
-mod affinity;
 mod amd;
-mod components;
-mod diff;
-mod dra;
+mod disruption;
 mod draft;
-mod drivers;
-mod edits;
-pub mod fields;
-mod forecast;
-mod gate;
-mod health;
-mod leftovers;
-mod mig;
-mod namespace;
-mod node_labels;
 mod nvidia;
-mod objects;
-mod openshift;
+pub mod objects;
 mod pass;
-mod pauses;
-mod platforms;
-mod pools;
-mod reason;
-mod report;
-mod role;
-mod runtimes;
-mod selector;
-mod shedding;
 mod status;
-mod taints;
-mod takeover;
 #[cfg(test)]
 mod tests;
-mod upgrade;
-mod validators;
-mod variants;
 
 use std::collections::BTreeSet;
 
-pub use action::{Action, Change, Edit, Event, StatusUpdate};
-pub use forecast::{Fate, Forecast, Restart, forecast};
-pub use leftovers::leftovers;
-use nvidia::PolicyPass;
-use pass::Pass;
-pub use reason::Reason;
-pub use report::shorten;
-pub use upgrade::Replacement;
-
+use self::pass::Pass;
 use crate::api::{State, Status, UpgradeStatus};
-use crate::kind::Key;
+use crate::model::Key;
+use crate::model::{Action, Kind};
 use crate::operands::{Need, Settings};
 use crate::snapshot::Snapshot;
+pub use disruption::Replacement;
+pub use nvidia::nodes::leftovers::leftovers;
+pub use nvidia::takeover::drivers::SETTLE_SECONDS;
+pub use status::{Reason, StatusUpdate, shorten};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
@@ -82,6 +50,20 @@ pub struct Plan {
     pub further_images: BTreeSet<String>,
 }
 
+impl Plan {
+    /// Forgets the failures of the writes that are no longer asked for.
+    pub fn forget_rejections(&self, snapshot: &mut Snapshot) {
+        if snapshot.rejections.is_empty() {
+            return;
+        }
+        let planned: BTreeSet<_> = self.actions.iter().map(|action| &action.key).collect();
+        // A refused node has lost its turn. Forgotten, it would take the next one from the others again.
+        let nodes_take_turns =
+            self.verdicts.iter().flat_map(|(_, status)| &status.upgrade).any(|nodes| nodes.waiting > 0);
+        snapshot.rejections.retain(|key, _| planned.contains(key) || (key.kind == Kind::Node && nodes_take_turns));
+    }
+}
+
 /// What the metrics show.
 #[derive(Debug, Default)]
 pub struct Figures {
@@ -93,9 +75,19 @@ pub struct Figures {
     pub upgrades: UpgradeStatus,
     /// How many more nodes could start an upgrade now.
     pub upgrade_slots: usize,
-    pub toolkit: openshift::ToolkitFigures,
+    pub toolkit: ToolkitFigures,
     /// How many blockers each resource has, by reason.
     pub blockers: Vec<(Key, Reason, i32)>,
+}
+
+/// What the metrics say of the toolkit.
+#[derive(Debug, Default)]
+pub struct ToolkitFigures {
+    pub is_wanted: bool,
+    pub lacks_nfd_label: bool,
+    pub lacks_stream: bool,
+    pub lacks_tag: bool,
+    pub is_stream_broken: bool,
 }
 
 pub fn plan(snapshot: &Snapshot, settings: &Settings, now: i64) -> Plan {

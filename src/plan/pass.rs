@@ -4,10 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::draft::Draft;
 use super::objects::{self, Kept};
-use super::report::{Place, Reason, Report};
-use super::status::{self, Verdict};
-use super::{Action, Change, Plan, Purpose};
-use crate::kind::{Key, Kind};
+use super::status::{self, Place, Reason, Report, Verdict};
+use super::{Plan, Purpose};
+use crate::model::{Action, Change, Key, Kind};
 use crate::operands::Settings;
 use crate::snapshot::{Node, OperandPod, Resource, Snapshot};
 

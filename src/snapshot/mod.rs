@@ -1,7 +1,6 @@
 //! What the operator knows of the cluster: slim views that hold only what planning reads.
 
 mod claim;
-mod labels;
 mod modules;
 mod node;
 mod object;
@@ -16,21 +15,19 @@ mod vendor;
 
 use std::collections::BTreeMap;
 
+use self::openshift::OpenShiftViews;
+use crate::api::amd::DeviceConfigSpec;
+use crate::api::{ClusterPolicySpec, DraPolicy, NvidiaDriverSpec, Status};
+use crate::model::{Key, Kind};
 pub use claim::Claim;
-pub use labels::Labels;
 pub use modules::{Loaded, NodeModules};
-pub use node::{Node, Taint};
+pub use node::Node;
 pub use object::{Content, CreateFailure, DisruptionBudget, Object};
-use openshift::OpenShiftViews;
 pub use outcome::Outcome;
 pub use pod::{Controller, Ending, OperandPod, Task, TroubleKind, WorkloadPod};
 pub use resource::Resource;
 pub use table::{Row, Table, View};
 pub use vendor::Vendor;
-
-use crate::api::amd::DeviceConfigSpec;
-use crate::api::{ClusterPolicySpec, DraPolicy, NvidiaDriverSpec, Status};
-use crate::kind::{Key, Kind};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {

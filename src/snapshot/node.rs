@@ -1,10 +1,11 @@
 //! A node, without its heartbeats and images.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{Labels, Row, Vendor, View};
+use super::{Row, Vendor, View};
 use crate::api::{Distribution, StringMap};
-use crate::keys;
+use crate::model::Taint;
+use crate::model::{Labels, keys};
 use crate::operands::nvidia::Runtime;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,17 +27,6 @@ pub struct Node {
     pub distribution: Option<Distribution>,
     /// The GPU resources that pods can be given, each with its count.
     pub gpus: Vec<(String, String)>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Taint {
-    pub key: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub value: String,
-    pub effect: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub time_added: Option<String>,
 }
 
 impl Node {

@@ -10,7 +10,8 @@ use super::{Row, View, profiles};
 use crate::api::StringMap;
 use crate::hash::fingerprint;
 use crate::json::Shallow;
-use crate::{keys, mig};
+use crate::mig;
+use crate::model::keys;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]

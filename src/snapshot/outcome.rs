@@ -1,10 +1,7 @@
 //! Takes the result of a write into the snapshot, so that the next plan does not depend on a watch having caught up.
 
-use std::collections::BTreeSet;
-
 use super::{Object, Rejection, Snapshot, Table, View};
-use crate::kind::Kind;
-use crate::plan::{Action, Change, Plan};
+use crate::model::{Action, Change, Kind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
@@ -37,18 +34,6 @@ fn overlay<V: View>(table: &mut Table<V>, json: &str) {
 }
 
 impl Snapshot {
-    /// Forgets the failures of the writes that are no longer asked for.
-    pub fn forget_rejections(&mut self, plan: &Plan) {
-        if self.rejections.is_empty() {
-            return;
-        }
-        let planned: BTreeSet<_> = plan.actions.iter().map(|action| &action.key).collect();
-        // A refused node has lost its turn. Forgotten, it would take the next one from the others again.
-        let nodes_take_turns =
-            plan.verdicts.iter().flat_map(|(_, status)| &status.upgrade).any(|nodes| nodes.waiting > 0);
-        self.rejections.retain(|key, _| planned.contains(key) || (key.kind == Kind::Node && nodes_take_turns));
-    }
-
     pub fn record(&mut self, action: &Action, outcome: &Outcome) {
         let key = &action.key;
         self.writes += 1;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Node, Object, Resource, Snapshot, Table, View};
 use crate::json::Shallow;
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 
 /// Later than any real resource's, so that the policy that counts stays the same.
 const CREATED: &str = "9999-01-01T00:00:00Z";

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Row, View};
 use crate::api::Status;
 use crate::json::{DEEPEST, Shallow, is_too_deep};
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource<S> {

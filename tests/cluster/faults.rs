@@ -7,7 +7,7 @@ use std::time::Duration;
 use lab::{Call, Cluster, Ending, Fault, Node, Proxy, Result};
 use serde_json::{Value, json};
 
-use crate::ordeal::{Ordeal, Phase, well_into};
+use crate::fault_run::{FaultRun, Phase, well_into};
 use crate::scene::{Scene, gpu_operator, program};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/gpu-operator/leases/53822513.nvidia.com";
@@ -30,11 +30,11 @@ fn now_and_then(proxy: &Proxy, period: usize, fault: Fault, matters: fn(&Call) -
 }
 
 /// Waits until one request has been refused five times, and checks that the pauses between them grew.
-fn assert_backs_off(ordeal: &Ordeal) -> Result<()> {
+fn assert_backs_off(run: &FaultRun) -> Result<()> {
     let mut times = Vec::new();
-    ordeal.wait("five attempts", || {
+    run.wait("five attempts", || {
         let mut by_path = BTreeMap::<_, Vec<_>>::new();
-        ordeal.proxy.struck().into_iter().for_each(|call| by_path.entry(call.path).or_default().push(call.at));
+        run.proxy.struck().into_iter().for_each(|call| by_path.entry(call.path).or_default().push(call.at));
         // A status is written anew whenever what it says has changed.
         by_path.retain(|path, _| !path.ends_with("/status"));
         times = by_path.into_values().max_by_key(Vec::len).unwrap_or_default();
@@ -48,12 +48,12 @@ fn assert_backs_off(ordeal: &Ordeal) -> Result<()> {
 /// Every write fails at first, and then every fourth request of any kind.
 fn refused_with(code: u16) -> Result<()> {
     let fault = Fault::Refuse(code, "try again later");
-    Ordeal::run(
+    FaultRun::run(
         |proxy, _| proxy.decide(move |call| is_bulk_write(call).then_some(fault)),
-        |ordeal, _| {
-            assert_backs_off(ordeal)?;
-            now_and_then(&ordeal.proxy, 4, fault, |_| true);
-            ordeal.proxy.end_watches(Ending::Broken);
+        |run, _| {
+            assert_backs_off(run)?;
+            now_and_then(&run.proxy, 4, fault, |_| true);
+            run.proxy.end_watches(Ending::Broken);
             Ok(())
         },
     )
@@ -71,22 +71,22 @@ fn internal_errors() -> Result<()> {
 
 #[test]
 fn writes_time_out_and_the_lease_is_renewed_all_the_while() -> Result<()> {
-    Ordeal::run(
+    FaultRun::run(
         |proxy, phase| {
             let mut is_well_in = well_into(phase);
             proxy.decide(move |call| (is_well_in(call) && is_bulk_write(call)).then_some(Fault::Hang));
         },
-        |ordeal, _| {
-            ordeal.wait("a write to hang", || Ok(!ordeal.proxy.struck().is_empty()))?;
-            let holder = ordeal.cluster.api.get(LEASE)?["spec"]["holderIdentity"].take();
+        |run, _| {
+            run.wait("a write to hang", || Ok(!run.proxy.struck().is_empty()))?;
+            let holder = run.cluster.api.get(LEASE)?["spec"]["holderIdentity"].take();
             // Longer than a write's deadline, and than the leader may go without a renewal.
             sleep(Duration::from_secs(16));
-            assert!(!ordeal.operator.borrow_mut().has_exited()?);
-            assert_eq!(ordeal.cluster.api.get(LEASE)?["spec"]["holderIdentity"], holder);
+            assert!(!run.operator.borrow_mut().has_exited()?);
+            assert_eq!(run.cluster.api.get(LEASE)?["spec"]["holderIdentity"], holder);
             let own_queue =
                 r#"dispatched_requests_total{flow_schema="gpu-operator-lease",priority_level="leader-election"}"#;
-            assert!(ordeal.cluster.kubectl("get --raw /metrics")?.contains(own_queue));
-            ordeal.proxy.release();
+            assert!(run.cluster.kubectl("get --raw /metrics")?.contains(own_queue));
+            run.proxy.release();
             Ok(())
         },
     )
@@ -94,19 +94,18 @@ fn writes_time_out_and_the_lease_is_renewed_all_the_while() -> Result<()> {
 
 #[test]
 fn writes_succeed_and_their_replies_are_lost() -> Result<()> {
-    Ordeal::run(|proxy, _| now_and_then(proxy, 2, Fault::LoseReply, |call| call.is_write), |_, _| Ok(()))
+    FaultRun::run(|proxy, _| now_and_then(proxy, 2, Fault::LoseReply, |call| call.is_write), |_, _| Ok(()))
 }
 
 #[test]
 fn watches_are_dropped_and_expire() -> Result<()> {
-    Ordeal::interrupted(|ordeal, _| {
-        let watches =
-            |plural| ordeal.proxy.count(|call| call.path.ends_with(plural) && call.query.contains("watch=true"));
+    FaultRun::interrupted(|run, _| {
+        let watches = |plural| run.proxy.count(|call| call.path.ends_with(plural) && call.query.contains("watch=true"));
         for ending in [Ending::Broken, Ending::Expired] {
             let before = ["/nodes", "/gpu-operator/pods"].map(|plural| (plural, watches(plural)));
-            ordeal.proxy.end_watches(ending);
-            ordeal.proxy.release();
-            ordeal.wait("new watches", || Ok(before.iter().all(|(plural, count)| watches(plural) > *count)))?;
+            run.proxy.end_watches(ending);
+            run.proxy.release();
+            run.wait("new watches", || Ok(before.iter().all(|(plural, count)| watches(plural) > *count)))?;
         }
         Ok(())
     })
@@ -138,54 +137,54 @@ fn a_list_goes_on_from_the_page_that_was_refused() -> Result<()> {
 
 #[test]
 fn the_api_server_restarts() -> Result<()> {
-    Ordeal::interrupted(|ordeal, _| ordeal.cluster.restart_api_server())
+    FaultRun::interrupted(|run, _| run.cluster.restart_api_server())
 }
 
 #[test]
 fn the_operator_is_killed() -> Result<()> {
-    Ordeal::interrupted(|ordeal, _| ordeal.operator.borrow().signal("KILL"))
+    FaultRun::interrupted(|run, _| run.operator.borrow().signal("KILL"))
 }
 
 #[test]
 fn the_leader_is_paused_past_its_lease_and_then_resumes() -> Result<()> {
-    Ordeal::interrupted(|ordeal, _| {
-        let holder = || Ok::<_, lab::Error>(ordeal.cluster.api.get(LEASE)?["spec"]["holderIdentity"].take());
-        let writes = || ordeal.proxy.count(|call| is_bulk_write(call) && !call.path.ends_with("/events"));
-        ordeal.wait("the writes on their way to arrive", || {
+    FaultRun::interrupted(|run, _| {
+        let holder = || Ok::<_, lab::Error>(run.cluster.api.get(LEASE)?["spec"]["holderIdentity"].take());
+        let writes = || run.proxy.count(|call| is_bulk_write(call) && !call.path.ends_with("/events"));
+        run.wait("the writes on their way to arrive", || {
             let before = writes();
             sleep(Duration::from_secs(1));
             Ok(writes() == before)
         })?;
         // The standby goes round the proxy, which therefore sees the old leader alone.
-        let (first, mut paused) = (holder()?, ordeal.operator.replace(ordeal.cluster.run_operator(program())?));
+        let (first, mut paused) = (holder()?, run.operator.replace(run.cluster.run_operator(program())?));
         paused.signal("STOP")?;
-        ordeal.wait("the standby to lead", || Ok(holder()? != first))?;
+        run.wait("the standby to lead", || Ok(holder()? != first))?;
         sleep(Duration::from_secs(1));
         let before = writes();
-        ordeal.proxy.release();
+        run.proxy.release();
         paused.signal("CONT")?;
         assert_eq!(paused.wait_for_exit()?.code(), Some(1));
         assert!(paused.last_log_lines().contains("lost the lease"));
         assert_eq!(writes(), before);
-        ordeal.operator.borrow().signal("TERM")?;
-        ordeal.operator.borrow_mut().wait_for_exit().map(drop)
+        run.operator.borrow().signal("TERM")?;
+        run.operator.borrow_mut().wait_for_exit().map(drop)
     })
 }
 
 #[test]
 fn a_permission_is_withdrawn_and_restored() -> Result<()> {
     const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/gpu-operator";
-    Ordeal::interrupted(|ordeal, _| {
-        let rules = ordeal.cluster.api.get(ROLE)?["rules"].take();
+    FaultRun::interrupted(|run, _| {
+        let rules = run.cluster.api.get(ROLE)?["rules"].take();
         let without_nodes: Vec<_> =
             rules.as_array().unwrap().iter().filter(|rule| rule["resources"] != json!(["nodes"])).collect();
-        ordeal.cluster.api.patch(ROLE, &json!({"rules": without_nodes}))?;
+        run.cluster.api.patch(ROLE, &json!({"rules": without_nodes}))?;
         let asking = "auth can-i list nodes --as=system:serviceaccount:gpu-operator:gpu-operator";
-        ordeal.wait("the authorizer to see it", || Ok(ordeal.cluster.kubectl(asking).is_err()))?;
-        ordeal.proxy.release();
-        ordeal.proxy.end_watches(Ending::Broken);
-        ordeal.wait("the status to say so", || Ok(ordeal.status()?.contains("cannot watch the kind Node")))?;
-        ordeal.cluster.api.patch(ROLE, &json!({"rules": rules})).map(drop)
+        run.wait("the authorizer to see it", || Ok(run.cluster.kubectl(asking).is_err()))?;
+        run.proxy.release();
+        run.proxy.end_watches(Ending::Broken);
+        run.wait("the status to say so", || Ok(run.status()?.contains("cannot watch the kind Node")))?;
+        run.cluster.api.patch(ROLE, &json!({"rules": rules})).map(drop)
     })
 }
 
@@ -196,50 +195,49 @@ fn a_webhook_rejects_one_object_and_the_rest_goes_on() -> Result<()> {
         let denial = Fault::Refuse(400, "admission webhook \"policy.example\" denied the request");
         proxy.decide(move |call| (call.is_write && call.path.ends_with(object)).then_some(denial));
     };
-    Ordeal::run(reject, |ordeal, phase| {
+    FaultRun::run(reject, |run, phase| {
         let rest = if phase == Phase::Install { r#""name":"validator","ready":3"# } else { r#""done":2"# };
-        ordeal.wait("the rest to go on", || {
+        run.wait("the rest to go on", || {
             Ok(["ObjectRejected", "policy.example", rest]
                 .iter()
-                .all(|word| ordeal.status().is_ok_and(|status| status.contains(word))))
+                .all(|word| run.status().is_ok_and(|status| status.contains(word))))
         })?;
-        assert_backs_off(ordeal)?;
-        ordeal.proxy.release();
+        assert_backs_off(run)?;
+        run.proxy.release();
         Ok(())
     })
 }
 
 #[test]
 fn a_node_is_deleted_in_the_middle() -> Result<()> {
-    Ordeal::interrupted(|ordeal, phase| {
+    FaultRun::interrupted(|run, phase| {
         let node = if phase == Phase::Upgrade {
-            ordeal.wait("a cordon", || Ok(!ordeal.cordoned().is_empty()))?;
-            ordeal.cordoned().remove(0)
+            run.wait("a cordon", || Ok(!run.cordoned().is_empty()))?;
+            run.cordoned().remove(0)
         } else {
-            ordeal.cluster.add_node(&Node::gpu("spare"))?;
+            run.cluster.add_node(&Node::gpu("spare"))?;
             "gpu-0".into()
         };
         // As a cloud's controller and the pod collector would.
-        ordeal.cluster.kubectl(&format!("delete pods -n default --field-selector=spec.nodeName={node}"))?;
-        ordeal.cluster.kubectl(&format!("delete node {node}")).map(drop)
+        run.cluster.kubectl(&format!("delete pods -n default --field-selector=spec.nodeName={node}"))?;
+        run.cluster.kubectl(&format!("delete node {node}")).map(drop)
     })
 }
 
 #[test]
 fn every_nfd_label_vanishes_at_once() -> Result<()> {
-    Ordeal::interrupted(|ordeal, _| {
+    FaultRun::interrupted(|run, _| {
         let labels = Node::gpu("any").json()["metadata"]["labels"].take();
         let relabel = |are_there: bool| {
             let of_nfd = labels.as_object().unwrap().iter().filter(|(key, _)| !key.starts_with("kubernetes.io/"));
             let labels: Value = of_nfd.map(|(key, value)| (key.clone(), json!(are_there.then_some(value)))).collect();
             let patch = json!({"metadata": {"labels": labels}});
-            ordeal
-                .nodes()?
+            run.nodes()?
                 .iter()
-                .try_for_each(|node| ordeal.cluster.api.patch(&format!("/api/v1/nodes/{node}"), &patch).map(drop))
+                .try_for_each(|node| run.cluster.api.patch(&format!("/api/v1/nodes/{node}"), &patch).map(drop))
         };
         relabel(false)?;
-        ordeal.proxy.release();
+        run.proxy.release();
         sleep(Duration::from_secs(3));
         relabel(true)
     })

@@ -3,12 +3,12 @@
 mod amd;
 mod commands;
 mod dra;
+mod fault_run;
 mod faults;
 mod installation;
 mod life_cycle;
 mod mig;
 mod openshift;
-mod ordeal;
 mod process;
 mod recipes;
 mod scene;

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use super::Measurements;
 use crate::cli::live::find_operator;
 use crate::cluster::{Client, Error};
-use crate::keys;
-use crate::kind::Kind;
+use crate::model::{Kind, keys};
 use crate::operands::nvidia::{driver, toolkit};
 use crate::snapshot::{Node, Vendor, View};
 

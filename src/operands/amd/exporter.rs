@@ -5,7 +5,7 @@ use serde_json::json;
 use super::stack::{HEALTH_DIR, Stack, devices, host};
 use crate::api::amd::{EXPORTER_PORT, ImageSource, POD_RESOURCES};
 use crate::json::merge;
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 use crate::operands::container::Container;
 use crate::operands::volume::Volume;
 use crate::operands::{Invalid, Manifest, Operand, absolute, or};

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Stack, labeller, workers};
 use crate::api::amd::DriverType;
 use crate::json::text;
-use crate::keys::amd::NodeKeys;
+use crate::model::keys::amd::NodeKeys;
 use crate::operands::script_tree::Tree;
 
 fn with_stack<T>(spec: Value, build: impl FnOnce(&Stack) -> T) -> T {

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Toleration;
 
 use crate::api::amd::{DeviceConfigSpec, DriverType, ImageSource, Placement, PullPolicy};
 use crate::api::{Daemonsets, RollingUpdate};
-use crate::keys::amd::NodeKeys;
+use crate::model::keys::amd::NodeKeys;
 use crate::operands::container::Container;
 use crate::operands::image::Image;
 use crate::operands::pod::{Pod, toleration};

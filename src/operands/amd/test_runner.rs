@@ -2,7 +2,7 @@
 
 use super::stack::{HEALTH_DIR, Stack, devices, host};
 use crate::api::amd::TEST_LOGS;
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 use crate::operands::container::Container;
 use crate::operands::volume::Volume;
 use crate::operands::{Invalid, Operand, absolute};

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Stack;
-use crate::kind::Kind;
+use crate::model::Kind;
 use crate::operands::objects::Endpoint;
 use crate::operands::{Invalid, Manifest, Operand};
 

@@ -2,7 +2,7 @@
 
 use super::stack::run_nvidia;
 use super::{Stack, dra, images};
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::container::{Container, tcp_probe};
 use crate::operands::objects::{Account, Endpoint};
 use crate::operands::pod::Pod;

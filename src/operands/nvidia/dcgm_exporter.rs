@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Probe;
 
 use super::{Stack, dcgm, dra, images};
 use crate::api::env_value;
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::container::{Container, http_probe};
 use crate::operands::objects::{Account, Endpoint, READ, Rule};
 use crate::operands::pod::Pod;

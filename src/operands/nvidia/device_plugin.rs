@@ -2,7 +2,7 @@
 
 use super::stack::{Entrypoint, validations};
 use super::{Stack, config_manager, images, mps};
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::image::Image;
 use crate::operands::objects::{Account, READ_NODES};
 use crate::operands::pod::Pod;

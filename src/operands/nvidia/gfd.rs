@@ -2,7 +2,7 @@
 
 use super::stack::run_nvidia;
 use super::{Stack, config_manager, images};
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::container::Container;
 use crate::operands::objects::{Account, READ_NODES};
 use crate::operands::pod::Pod;

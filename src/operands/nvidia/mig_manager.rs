@@ -7,7 +7,7 @@ use serde_json::json;
 use super::stack::{Entrypoint, host_sys, validations};
 use super::{Stack, images, mig_agent};
 use crate::api::env_value;
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::objects::Account;
 use crate::operands::pod::Pod;
 use crate::operands::volume::Volume;

@@ -3,7 +3,7 @@
 use super::stack::run_nvidia;
 use super::{Stack, config_manager, device_plugin};
 use crate::api::DEFAULT_MPS_ROOT;
-use crate::keys::{MPS_CAPABLE, deploy};
+use crate::model::keys::{MPS_CAPABLE, deploy};
 use crate::operands::container::Container;
 use crate::operands::pod::Pod;
 use crate::operands::volume::{Mount, Volume, join};

@@ -3,7 +3,7 @@
 use super::stack::run_nvidia;
 use super::{Stack, images};
 use crate::api::ServiceMonitor;
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::container::Container;
 use crate::operands::objects::{Account, Endpoint, READ, READ_NODES};
 use crate::operands::pod::Pod;

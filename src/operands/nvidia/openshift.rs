@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Stack, dra};
 use crate::api::StringMap;
 use crate::json::text;
-use crate::kind::Kind;
+use crate::model::Kind;
 use crate::operands::objects::{Account, READ, Rule};
 use crate::operands::{Invalid, Manifest, Operand};
 use crate::yaml;

@@ -3,7 +3,7 @@
 use super::stack::Entrypoint;
 use super::{Runtime, Setup, Stack, images, validator};
 use crate::api::env_value;
-use crate::keys::{self, deploy};
+use crate::model::keys::{self, deploy};
 use crate::operands::container::Container;
 use crate::operands::objects::Account;
 use crate::operands::pod::Pod;

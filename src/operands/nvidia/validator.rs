@@ -3,7 +3,7 @@
 use super::Stack;
 use super::stack::{DEFAULT_DRIVER_DIR, validations};
 use crate::api::MigStrategy;
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::container::Container;
 use crate::operands::objects::{ALL, Account, READ, READ_NODES};
 use crate::operands::pod::Pod;

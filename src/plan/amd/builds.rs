@@ -2,7 +2,7 @@
 
 use super::driver::COMPONENT;
 use crate::plan::Pass;
-use crate::plan::report::{Place, Reason, Report};
+use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::{Ending, Task};
 
 /// Deletes a pod that its node has lost, which makes KMM try again, and names one whose build has failed.

@@ -9,12 +9,13 @@ use super::release::Release;
 use super::steps::Machine;
 use super::workers::Workers;
 use crate::api::amd::{DriverType, UpgradePolicy};
-use crate::keys::amd;
+use crate::model::keys::amd;
 use crate::operands::amd::{Stack, workers};
+use crate::plan::disruption;
+use crate::plan::disruption::eviction::{LISTING, Workloads};
+use crate::plan::disruption::{Rules, State};
 use crate::plan::draft::Draft;
-use crate::plan::report::{Place, Reason, Report};
-use crate::plan::upgrade::eviction::{LISTING, Workloads};
-use crate::plan::upgrade::{self, Rules, State};
+use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::Vendor;
 
@@ -166,7 +167,7 @@ fn upgrade_nodes(
             members.iter_mut().filter(|member| member.is_automatic && member.is_outdated() && member.goal_is_live())
         {
             let image = if let Goal::Load(.., image) = &member.goal { Some(image.clone()) } else { None };
-            if upgrade::foresee(pass, &rules, member, image) {
+            if disruption::foresee(pass, &rules, member, image) {
                 member.assign();
             }
         }
@@ -174,6 +175,6 @@ fn upgrade_nodes(
     }
     let machine = Machine { rules: &rules, reboots: policy.is_some_and(|policy| policy.reboot_required), uid };
     let candidates = (0..members.len()).filter(|index| machine.step(pass, workers, &mut members[*index])).collect();
-    upgrade::admit(pass.snapshot, &rules, members, candidates);
-    upgrade::summarise(COMPONENT, members.iter().filter(|member| member.is_automatic), report);
+    disruption::admit(pass.snapshot, &rules, members, candidates);
+    disruption::summarise(COMPONENT, members.iter().filter(|member| member.is_automatic), report);
 }

@@ -6,9 +6,9 @@ use super::driver::COMPONENT;
 use super::member::Member;
 use crate::api::ComponentStatus;
 use crate::api::amd::NodeModule;
-use crate::keys::amd;
-use crate::plan::report::Report;
-use crate::plan::upgrade::Upgradable;
+use crate::model::keys::amd;
+use crate::plan::disruption::Upgradable;
+use crate::plan::status::Report;
 
 /// etcd stores no object over 1.5 MiB.
 const MOST_NODES_LISTED: usize = 1000;

@@ -2,9 +2,9 @@
 
 use super::release::Release;
 use crate::api::amd::DriverType;
-use crate::keys::amd::{self, NodeKeys};
+use crate::model::keys::amd::{self, NodeKeys};
+use crate::plan::disruption::{Progress, State, Upgradable};
 use crate::plan::draft::Draft;
-use crate::plan::upgrade::{Progress, State, Upgradable};
 use crate::snapshot::{Loaded, Node};
 
 /// The states that are stored on a node. AMD's others follow from its labels.

@@ -2,10 +2,10 @@
 
 use super::Config;
 use crate::api::amd::DeviceConfigSpec;
-use crate::keys::amd::{self, NodeKeys};
-use crate::keys::{NFD_OS, NFD_PREFIX};
+use crate::model::keys::amd::{self, NodeKeys};
+use crate::model::keys::{NFD_OS, NFD_PREFIX};
 use crate::plan::draft::Draft;
-use crate::plan::report::{Place, Reason};
+use crate::plan::status::{Place, Reason};
 use crate::plan::{Pass, objects};
 
 /// Whether the node has anything of a driver, or an upgrade that has not ended.

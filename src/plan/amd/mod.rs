@@ -14,16 +14,15 @@ mod workers;
 use serde_json::json;
 
 use self::membership::remove_unselected;
+use super::Pass;
 use super::draft::Draft;
-use super::objects::{self, Identity, Kept};
-use super::report::{Place, Reason, Report};
-use super::status::Verdict;
-use super::{Pass, components};
+use super::objects::{self, Identity, Kept, component};
+use super::status::{Place, Reason, Report, Verdict};
 use crate::api::State;
 use crate::api::amd::{Counts, DeviceConfigSpec};
 use crate::hash::fingerprint;
-use crate::keys::amd::{self, NodeKeys};
-use crate::kind::Kind;
+use crate::model::Kind;
+use crate::model::keys::amd::{self, NodeKeys};
 use crate::operands::amd::{self as operands, Stack};
 use crate::snapshot::Resource;
 
@@ -164,7 +163,7 @@ fn plan_components(pass: &mut Pass, config: &mut Config, stack: &Stack, drafts: 
     }
     for (component, operand) in operands::operands(stack) {
         let ownership = config.identity().owning(component);
-        components::plan_one(pass, &ownership, operand, true, drafts, &mut config.report);
+        component::plan(pass, &ownership, operand, true, drafts, &mut config.report);
     }
     let spec = stack.spec;
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft)) {

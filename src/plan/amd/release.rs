@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::json::{items, text};
-use crate::keys::{self, amd};
-use crate::kind::Kind;
+use crate::model::Kind;
+use crate::model::keys::{self, amd};
 use crate::operands::amd::module::{self, GUEST_PARAMETER, Module, Target};
 use crate::operands::amd::{Stack, System};
 use crate::plan::draft::Draft;
 use crate::plan::objects::{self, Ownership};
-use crate::plan::report::{Place, Reason, Report};
+use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::Loaded;
 

@@ -3,12 +3,12 @@
 use super::membership::has_driver;
 use super::{Config, driver};
 use crate::api::amd::DeviceConfigSpec;
-use crate::keys::{self, amd};
-use crate::kind::Kind;
+use crate::model::Kind;
+use crate::model::keys::{self, amd};
 use crate::plan::Pass;
 use crate::plan::draft::Draft;
 use crate::plan::objects::{self, Kept};
-use crate::plan::report::{Place, Reason};
+use crate::plan::status::{Place, Reason};
 
 /// Whatever holds the driver open goes before it.
 const ORDER: [&str; 7] = [

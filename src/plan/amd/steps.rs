@@ -2,13 +2,13 @@
 
 use super::member::{Goal, Member, Phase};
 use super::workers::Workers;
-use crate::keys::amd::*;
-use crate::kind::Kind;
-use crate::plan::report::shorten;
-use crate::plan::upgrade::eviction::{self, Cleared, LISTING, Workloads};
-use crate::plan::upgrade::{Rules, events};
-use crate::plan::{Pass, taints};
-use crate::snapshot::{OperandPod, Taint};
+use crate::model::keys::amd::*;
+use crate::model::{Kind, Taint, taints};
+use crate::plan::Pass;
+use crate::plan::disruption::eviction::{self, Cleared, LISTING, Workloads};
+use crate::plan::disruption::{Rules, events};
+use crate::plan::status::shorten;
+use crate::snapshot::OperandPod;
 
 const LONGEST_UPGRADE: i64 = 2 * 3600;
 

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::member::Member;
 use crate::api::amd::DriverType;
-use crate::keys::amd::BOUND;
+use crate::model::keys::amd::BOUND;
+use crate::model::{Action, Change};
 use crate::operands::amd::{Stack, workers};
 use crate::operands::{Invalid, Manifest};
-use crate::plan::action::{Action, Change};
 use crate::plan::objects::Ownership;
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::{Ending, OperandPod, TroubleKind};

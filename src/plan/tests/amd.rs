@@ -3,9 +3,8 @@ use serde_json::{Value, json};
 
 use super::controllers::CONFIG;
 use super::world::{BAD, NAMESPACE, World, merge, text};
-use crate::api::schema;
-use crate::keys::amd::{FINALIZER, GPU, GUEST_GPU, NodeKeys, OWNER, RETRY};
-use crate::kind::Kind;
+use crate::model::keys::amd::{FINALIZER, GPU, GUEST_GPU, NodeKeys, OWNER, RETRY};
+use crate::model::{Kind, schema};
 
 pub const READY: &str = r#""state":"ready""#;
 

@@ -6,8 +6,8 @@ use serde_json::json;
 use super::amd::{managed, nodes};
 use super::controllers::CONFIG;
 use super::world::World;
-use crate::keys::amd::{FINALIZER, GPU, OWNER, RETRY};
-use crate::kind::Kind;
+use crate::model::Kind;
+use crate::model::keys::amd::{FINALIZER, GPU, OWNER, RETRY};
 
 #[test]
 fn gpus_that_are_used_and_not_offered_are_bound_after_their_jobs_and_idle_ones_at_once() {

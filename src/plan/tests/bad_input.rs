@@ -11,14 +11,12 @@ use serde_json::{Value, json};
 use super::examples::{Field, fields, set};
 use super::world::{NAMESPACE, World, fleet, merge, text};
 use super::{openshift, sandbox};
-use crate::api::schema;
 use crate::json::items;
-use crate::keys::{self, amd, deploy, upgrade};
-use crate::kind::Kind;
+use crate::model::keys::{self, amd, deploy, upgrade};
+use crate::model::selector::Selector;
+use crate::model::{Action, Change, Kind, quantity, schema};
 use crate::operands::nvidia::driver::Platform;
-use crate::plan::selector::Selector;
-use crate::plan::{Action, Change};
-use crate::{mig, quantity, yaml};
+use crate::{mig, yaml};
 
 static FIELDS: LazyLock<[Vec<Field>; 4]> = LazyLock::new(|| Kind::OURS.map(fields));
 

@@ -6,8 +6,8 @@ use lab::{PodState, kmm};
 use serde_json::{Value, json};
 
 use super::world::{BAD, NAMESPACE, World, text};
-use crate::keys::upgrade::STATE;
-use crate::kind::{Key, Kind};
+use crate::model::keys::upgrade::STATE;
+use crate::model::{Key, Kind};
 
 /// The name of the DeviceConfig whose Module is served.
 pub const CONFIG: &str = "instinct";

@@ -3,8 +3,8 @@ use serde_json::json;
 
 use super::world::{NEW, World};
 use crate::api::GPU_CLUSTER_NAME as NAME;
-use crate::keys::deploy;
-use crate::kind::{Key, Kind};
+use crate::model::keys::deploy;
+use crate::model::{Key, Kind};
 
 const PLUGIN: &str = "nvidia-dra-driver-kubelet-plugin";
 

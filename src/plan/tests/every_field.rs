@@ -7,9 +7,9 @@ use super::controllers::CONFIG;
 use super::examples::{Field, fields, set};
 use super::world::{BAD, NAMESPACE, NEW, OLD, World, merge};
 use super::{openshift, sandbox};
-use crate::api::{GPU_CLUSTER_NAME, schema};
-use crate::keys;
-use crate::kind::Kind::{self, ClusterPolicy, DeviceConfig, GpuCluster, NvidiaDriver};
+use crate::api::GPU_CLUSTER_NAME;
+use crate::model::Kind::{self, ClusterPolicy, DeviceConfig, GpuCluster, NvidiaDriver};
+use crate::model::{keys, schema};
 use crate::plan::Reason;
 
 /// A kind, a field or a block of its spec, and why it has no effect. Setting one gives a notice.

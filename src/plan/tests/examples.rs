@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::api::schema;
 use crate::json::{items, text};
-use crate::kind::Kind;
+use crate::model::{Kind, schema};
 
 pub struct Field {
     /// From the spec down. `[]` stands for a list's item.

@@ -2,8 +2,8 @@ use lab::Node;
 use serde_json::{Value, json};
 
 use super::world::{NEW, World, fleet, text};
-use crate::keys::{self, deploy, upgrade};
-use crate::kind::Kind;
+use crate::model::Kind;
+use crate::model::keys::{self, deploy, upgrade};
 
 const TOOLKIT: &str = "nvidia-container-toolkit-daemonset";
 const READY: &str = r#""state":"ready""#;

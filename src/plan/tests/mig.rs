@@ -2,9 +2,9 @@ use lab::Node;
 use serde_json::{Value, json};
 
 use super::world::{World, fleet};
-use crate::keys::{MIG_CHANGING_SINCE, MIG_CONFIG, MIG_STATE};
-use crate::kind::Kind;
-use crate::plan::mig::HANG_SECONDS;
+use crate::model::Kind;
+use crate::model::keys::{MIG_CHANGING_SINCE, MIG_CONFIG, MIG_STATE};
+use crate::plan::nvidia::nodes::mig::HANG_SECONDS;
 
 const MANAGER: &str = "nvidia-mig-manager";
 const READY: &str = r#""state":"ready""#;

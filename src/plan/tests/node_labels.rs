@@ -2,9 +2,9 @@ use lab::Node;
 use serde_json::{Value, json};
 
 use super::world::{World, fleet};
-use crate::keys::{self, deploy};
-use crate::kind::Kind;
-use crate::plan::node_labels::GRACE_SECONDS;
+use crate::model::Kind;
+use crate::model::keys::{self, deploy};
+use crate::plan::nvidia::nodes::labels::GRACE_SECONDS;
 
 fn labelled(node: Node, spec: Value) -> World {
     World::new(&[node], spec).settled()

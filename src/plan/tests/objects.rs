@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::world::{World, fleet, text};
 use crate::hash::fingerprint;
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 
 const PLUGIN: &str = "nvidia-device-plugin-daemonset";
 

@@ -2,8 +2,7 @@ use lab::Node;
 use serde_json::{Value, json};
 
 use super::world::{World, text};
-use crate::keys;
-use crate::kind::Kind;
+use crate::model::{Kind, keys};
 use crate::operands::nvidia::openshift::TRUSTED_CA;
 
 const DRIVER: &str = "nvidia-driver-daemonset-418.1";

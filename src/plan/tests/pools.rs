@@ -3,8 +3,8 @@ use serde_json::{Value, json};
 
 use super::world::{NAMESPACE, NEW, World, fleet, text};
 use crate::api::State;
-use crate::keys::{self, deploy};
-use crate::kind::Kind;
+use crate::model::Kind;
+use crate::model::keys::{self, deploy};
 
 const JAMMY: &str = "595.91.07-ubuntu22.04";
 const JAMMY_NEW: &str = "600.10.01-ubuntu22.04";

@@ -2,8 +2,8 @@ use lab::Node;
 use serde_json::{Value, json};
 
 use super::world::{NEW, OLD, World, merge};
-use crate::keys::{self, deploy};
-use crate::kind::Kind;
+use crate::model::Kind;
+use crate::model::keys::{self, deploy};
 
 const ROLES: [&str; 3] = ["container", "vm-passthrough", "vm-vgpu"];
 const VGPU_MANAGER: &str = "nvidia-vgpu-manager-daemonset";

@@ -3,8 +3,8 @@ use serde_json::json;
 
 use super::world::{World, fleet};
 use crate::api::{State, Status};
-use crate::kind::Kind;
-use crate::plan::report::LIMIT;
+use crate::model::Kind;
+use crate::plan::status::report::LIMIT;
 
 /// Each condition as `type=status/reason`.
 fn conditions(status: &Status) -> String {

@@ -2,9 +2,9 @@ use lab::Node;
 use serde_json::{Value, json};
 
 use super::world::{NAMESPACE, NEW, World, fleet, merge, text};
-use crate::keys::{self, upgrade};
-use crate::kind::{Key, Kind};
-use crate::plan::takeover::drivers::SETTLE_SECONDS;
+use crate::model::keys::{self, upgrade};
+use crate::model::{Key, Kind};
+use crate::plan::nvidia::takeover::drivers::SETTLE_SECONDS;
 
 const PLUGIN: &str = "nvidia-device-plugin-daemonset";
 const DRIVER: &str = "nvidia-driver-daemonset";

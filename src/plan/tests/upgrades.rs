@@ -2,8 +2,8 @@ use serde_json::{Value, json};
 
 use super::world::{BAD, NEW, OLD, World, fleet};
 use crate::api::State;
-use crate::keys::upgrade;
-use crate::kind::{Key, Kind};
+use crate::model::keys::upgrade;
+use crate::model::{Key, Kind};
 
 const DONE: &str = "upgrade-done";
 const WAITING: &str = "upgrade-required";

@@ -7,11 +7,11 @@ use super::amd::{READY, managed, nodes};
 use super::controllers::CONFIG;
 use super::sandbox;
 use super::world::{NAMESPACE, NEW, World, fleet, merge};
-use crate::keys::amd::GPU;
-use crate::keys::{self, deploy};
-use crate::kind::Kind;
-use crate::plan::mig::SILENCE_SECONDS;
-use crate::plan::pauses::GRACE_SECONDS;
+use crate::model::Kind;
+use crate::model::keys::amd::GPU;
+use crate::model::keys::{self, deploy};
+use crate::plan::nvidia::nodes::mig::SILENCE_SECONDS;
+use crate::plan::nvidia::nodes::pauses::GRACE_SECONDS;
 
 const TOOLKIT: &str = "nvidia-container-toolkit-daemonset";
 const PLUGIN: &str = "nvidia-device-plugin-daemonset";

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use crate::api::Status;
 pub use crate::json::{merge, text};
-use crate::kind::{Key, Kind};
+use crate::model::{Action, Change, Key, Kind};
 use crate::operands::Settings;
-use crate::plan::{Action, Change, Plan, plan};
+use crate::plan::{Plan, plan};
 use crate::snapshot::{Outcome, Snapshot, Table, View};
 
 pub const NAMESPACE: &str = "gpu";
@@ -226,7 +226,7 @@ impl World {
     /// Plans from what the operator has seen, and opens the watches that the plan asks for.
     pub fn plan(&mut self) -> Plan {
         let plan = plan(&self.snapshot, &self.settings, self.now);
-        self.snapshot.forget_rejections(&plan);
+        plan.forget_rejections(&mut self.snapshot);
         self.snapshot.workloads.retain(|node, _| plan.watch_workloads.contains(node));
         self.unseen
             .retain(|stream, _| !matches!(stream, Stream::Workloads(node) if !plan.watch_workloads.contains(node)));

@@ -8,8 +8,8 @@ use k8s_openapi::jiff::Timestamp;
 pub use task::{Ending, Task};
 pub use trouble::{Trouble, TroubleKind};
 
-use super::{Labels, Row, Vendor, View};
-use crate::keys;
+use super::{Row, Vendor, View};
+use crate::model::{Labels, keys};
 use crate::operands::nvidia::driver;
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,7 +1,7 @@
 //! A pod that runs to an end.
 
 use super::wire::Pod;
-use crate::kind::Kind;
+use crate::model::Kind;
 
 const MODULE_LABEL: &str = "kmm.node.kubernetes.io/module.name";
 /// The labels that mark a pod of KMM's that builds or signs, upstream and in AMD's fork.

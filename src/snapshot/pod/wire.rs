@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::api::StringMap;
-use crate::snapshot::Labels;
+use crate::model::Labels;
 use crate::snapshot::object::Owner;
 
 #[derive(Default, Deserialize)]
@@ -151,7 +151,7 @@ impl Pod {
 
     /// Whether it selects its node on a deploy label that the driver manager pauses.
     pub fn is_operand(&self) -> bool {
-        self.spec.node_selector.iter().any(|(key, _)| crate::keys::deploy::is_paused_for_upgrades(key))
+        self.spec.node_selector.iter().any(|(key, _)| crate::model::keys::deploy::is_paused_for_upgrades(key))
     }
 
     pub fn all_containers(&self) -> impl Iterator<Item = &Container> {

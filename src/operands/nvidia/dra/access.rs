@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{SLICE_POLICY, settings};
-use crate::kind::Kind;
+use crate::model::Kind;
 use crate::operands::nvidia::Stack;
 use crate::operands::{Invalid, Manifest, Operand};
 

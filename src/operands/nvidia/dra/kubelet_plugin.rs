@@ -7,7 +7,8 @@ use super::{
     with_image_name,
 };
 use crate::api::{Amounts, KubeletPlugin, Resources};
-use crate::keys::{self, deploy};
+use crate::model::keys::{self, deploy};
+use crate::model::quantity;
 use crate::operands::container::Container;
 use crate::operands::nvidia::Stack;
 use crate::operands::nvidia::stack::validations;
@@ -15,7 +16,6 @@ use crate::operands::objects::{ALL, Account, READ};
 use crate::operands::pod::Pod;
 use crate::operands::volume::{Mount, Volume, join};
 use crate::operands::{Invalid, Operand};
-use crate::quantity;
 
 pub const NAME: &str = "nvidia-dra-driver-kubelet-plugin";
 pub const ACCOUNT: &str = "nvidia-dra-driver-kubeletplugin";

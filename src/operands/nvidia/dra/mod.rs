@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Entry, Stack, images};
 use crate::api::{Daemonsets, DraContainer, DraDriver, RollingUpdate, UpdateStrategy};
-use crate::kind::Kind;
+use crate::model::Kind;
 use crate::operands::container::Container;
 use crate::operands::objects::{READ, Rule};
 use crate::operands::pod::Pod;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{checker, described, on_any_of, shared, with_claim};
-use crate::keys::{self, deploy};
+use crate::model::keys::{self, deploy};
 use crate::operands::nvidia::{self, Stack};
 use crate::operands::objects::Account;
 use crate::operands::pod::Pod;

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Toleration;
 use crate::api::{
     ClusterPolicySpec, Daemonsets, DriverOptions, DriverType, Licence, NvidiaDriverSpec, Sidecar, UpdateStrategy,
 };
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::pod::gpu_toleration;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

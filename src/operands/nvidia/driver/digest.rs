@@ -11,7 +11,7 @@ use super::{
 };
 use crate::api::EnvVar;
 use crate::hash::fnv32;
-use crate::kind::Kind;
+use crate::model::Kind;
 use crate::operands::container::Container;
 use crate::operands::nvidia::Stack;
 use crate::operands::pod::Pod;

@@ -4,7 +4,7 @@
 
 use super::{DriverConfig, Entries, Platform, Unbuildable};
 use crate::hash::fingerprint;
-use crate::kind::{Key, Kind};
+use crate::model::{Key, Kind};
 use crate::operands::Invalid;
 use crate::operands::nvidia::Runtime;
 use crate::operands::volume::{Mount, Volume, join};

@@ -15,24 +15,22 @@ use k8s_openapi::api::core::v1::{Affinity, PodAffinityTerm, PodAntiAffinity};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde_json::json;
 
-pub use config::{DriverConfig, Origin};
-use containers::Containers;
-use files::Files;
-pub use files::SUBSCRIPTION_VOLUME;
-pub use platform::Platform;
-use toolkit::Toolkit;
-pub(super) use vgpu_manager::unloader;
-
+use self::containers::Containers;
+use self::files::Files;
+use self::toolkit::Toolkit;
 use super::stack::validations;
 use super::{Runtime, Stack, images, openshift};
 use crate::api::{DriverType, Sidecar};
 use crate::hash::fingerprint;
-use crate::keys;
-use crate::kind::Key;
+use crate::model::{Key, keys};
 use crate::operands::image::{Image, Published};
 use crate::operands::objects::{Account, READ, Rule};
 use crate::operands::pod::Pod;
 use crate::operands::{Invalid, Manifest, Operand, extras, script};
+pub use config::{DriverConfig, Origin};
+pub use files::SUBSCRIPTION_VOLUME;
+pub use platform::Platform;
+pub(super) use vgpu_manager::unloader;
 
 pub const DIGEST_VARIABLE: &str = "DRIVER_CONFIG_DIGEST";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";

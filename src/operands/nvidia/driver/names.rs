@@ -3,7 +3,7 @@
 use super::{DriverConfig, Origin, Platform};
 use crate::api::DriverType;
 use crate::hash::fnv32;
-use crate::keys::{is_label_value, is_object_name};
+use crate::model::keys::{is_label_value, is_object_name};
 
 const POLICY_DAEMON_SET: &str = "nvidia-driver-daemonset";
 pub const VGPU_DAEMON_SET: &str = "nvidia-vgpu-manager-daemonset";

@@ -1,6 +1,6 @@
 //! The confidential computing manager: sets the GPUs' mode as a node's `nvidia.com/cc.mode` label asks.
 
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::container::Container;
 use crate::operands::nvidia::stack::{VALIDATIONS, host_sys};
 use crate::operands::nvidia::{Stack, images};

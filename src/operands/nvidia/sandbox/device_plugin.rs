@@ -1,7 +1,7 @@
 //! The device plugins that offer GPUs to KubeVirt and to Kata Containers.
 
 use crate::api::Component;
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::container::Container;
 use crate::operands::image::Published;
 use crate::operands::nvidia::stack::validations;

@@ -1,7 +1,7 @@
 //! The sandbox validator: records a node's kind of workload, and proves the parts that it needs.
 
 use crate::api::Check;
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::nvidia::Stack;
 use crate::operands::nvidia::stack::{DEFAULT_DRIVER_DIR, validations};
 use crate::operands::nvidia::validator::check;

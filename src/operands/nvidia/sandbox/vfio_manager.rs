@@ -1,6 +1,6 @@
 //! The VFIO manager: binds a node's GPUs to `vfio-pci`, so that whole ones can be given to virtual machines.
 
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::container::Container;
 use crate::operands::nvidia::stack::host_sys;
 use crate::operands::nvidia::{Stack, driver, images};

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::vgpu_layouts;
 use crate::api::env_value;
-use crate::keys::deploy;
+use crate::model::keys::deploy;
 use crate::operands::container::Container;
 use crate::operands::nvidia::stack::{host_sys, validations};
 use crate::operands::nvidia::{Stack, images};

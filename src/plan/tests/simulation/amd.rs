@@ -2,11 +2,11 @@ use lab::Node;
 use serde_json::json;
 
 use super::{Edit, Fleet, Vendor};
-use crate::keys::amd::STATE;
-use crate::kind::Kind;
+use crate::model::Kind;
+use crate::model::keys::amd::STATE;
+use crate::plan::disruption::State;
 use crate::plan::tests::controllers::CONFIG;
 use crate::plan::tests::world::{NEW, OLD, World, text};
-use crate::plan::upgrade::State;
 
 pub struct Amd;
 

@@ -14,10 +14,8 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::world::{BAD, NEW, OLD, Stream, World};
-use crate::keys;
-use crate::kind::Kind;
-use crate::plan::Action;
-use crate::plan::upgrade::State;
+use crate::model::{Action, Kind, keys};
+use crate::plan::disruption::State;
 use crate::snapshot::Outcome;
 
 /// What differs between the vendors.

@@ -3,10 +3,10 @@ use serde_json::{Value, json};
 
 use super::{Edit, Fleet, Vendor};
 use crate::api;
-use crate::keys::{self, upgrade};
-use crate::kind::Kind;
+use crate::model::Kind;
+use crate::model::keys::{self, upgrade};
+use crate::plan::disruption::State;
 use crate::plan::tests::world::{NEW, OLD, World, text};
-use crate::plan::upgrade::State;
 
 pub struct Nvidia;
 

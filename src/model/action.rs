@@ -1,0 +1,102 @@
+//! What a plan asks for, as data.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Key, Kind, Taint};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Action {
+    /// A pod's name is `namespace/name`.
+    pub key: Key,
+    pub change: Change,
+    pub reason: String,
+    /// Published once the change is made.
+    pub event: Option<Event>,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub enum Change {
+    /// Server-side apply.
+    Apply(Value),
+    /// The same for an object that we have not applied yet, after taking over the fields of NVIDIA's operator.
+    TakeOver(Value),
+    /// A merge patch of an adopted object or of a resource, which fails if the object has changed since `version`.
+    Amend {
+        version: u64,
+        patch: Value,
+    },
+    /// A merge patch of an object that is not ours, which fails if the object has changed since `version`.
+    Patch {
+        version: u64,
+        edit: Edit,
+    },
+    Delete {
+        uid: String,
+    },
+    /// `budgets` describes the disruption budgets in the pod's namespace. When it changes, so may the answer.
+    Evict {
+        uid: String,
+        budgets: String,
+        grace_seconds: Option<i64>,
+    },
+    /// Replaces the status of one of our resources.
+    Status {
+        uid: String,
+        status: Value,
+    },
+}
+
+/// Labels and annotations to set, or with `None` to remove.
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
+pub struct Edit {
+    pub labels: BTreeMap<String, Option<String>>,
+    pub annotations: BTreeMap<String, Option<String>>,
+    pub unschedulable: Option<bool>,
+    /// All that a node is to have.
+    pub taints: Option<Vec<Taint>>,
+}
+
+impl Edit {
+    pub fn merge_patch(&self) -> Value {
+        let mut patch = json!({"metadata": {"labels": self.labels, "annotations": self.annotations}});
+        if let Some(unschedulable) = self.unschedulable {
+            patch["spec"] = json!({"unschedulable": unschedulable.then_some(true)});
+        }
+        if let Some(taints) = &self.taints {
+            patch["spec"]["taints"] = json!(taints);
+        }
+        patch
+    }
+}
+
+impl Action {
+    pub fn new(key: Key, change: Change, reason: impl Into<String>) -> Self {
+        Self { key, change, reason: reason.into(), event: None }
+    }
+
+    pub fn is_status(&self) -> bool {
+        matches!(self.change, Change::Status { .. })
+    }
+
+    /// Actions of one stage may run together, but only after those of earlier stages: a binding needs its role, a pod
+    /// its account, and a pod or a claim with admin access its namespace's labels.
+    pub fn stage(&self) -> u8 {
+        match (matches!(self.change, Change::Apply(_) | Change::TakeOver(_)), self.key.kind) {
+            (true, Kind::RoleBinding | Kind::ClusterRoleBinding | Kind::ResourceClaimTemplate) => 1,
+            (true, Kind::DaemonSet | Kind::Deployment) => 2,
+            (true, _) | (_, Kind::Namespace) => 0,
+            _ => 3,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub about: Key,
+    pub uid: String,
+    pub warning: bool,
+    pub reason: String,
+    pub note: String,
+}

@@ -1,0 +1,148 @@
+//! Label and annotation keys. Those under `nvidia.com/` are a contract with NVIDIA's images; those under
+//! `gpu-operator/` are ours, and stored in users' clusters.
+
+pub mod amd;
+
+pub const NFD_PREFIX: &str = "feature.node.kubernetes.io/";
+/// As the chart has NFD write it. `is_nfd_gpu` knows the other spellings.
+pub const NFD_GPU: &str = "feature.node.kubernetes.io/pci-10de.present";
+pub const NFD_OS: &str = "feature.node.kubernetes.io/system-os_release.ID";
+pub const NFD_OS_VERSION: &str = "feature.node.kubernetes.io/system-os_release.VERSION_ID";
+pub const NFD_RHCOS: &str = "feature.node.kubernetes.io/system-os_release.OSTREE_VERSION";
+pub const NFD_KERNEL: &str = "feature.node.kubernetes.io/kernel-version.full";
+
+pub const GPU_PRESENT: &str = "nvidia.com/gpu.present";
+pub const GPU_PRODUCT: &str = "nvidia.com/gpu.product";
+pub const WORKLOAD: &str = "nvidia.com/gpu.workload.config";
+pub const MIG_CAPABLE: &str = "nvidia.com/mig.capable";
+pub const MIG_CONFIG: &str = "nvidia.com/mig.config";
+pub const MIG_STATE: &str = "nvidia.com/mig.config.state";
+/// A value of `MIG_STATE`.
+pub const MIG_FAILED: &str = "failed";
+pub const MPS_CAPABLE: &str = "nvidia.com/mps.capable";
+pub const VGPU_HOST_DRIVER: &str = "nvidia.com/vgpu.host-driver-version";
+pub const DRIVER_OWNER: &str = "nvidia.com/gpu-operator.driver.owner";
+/// On a node: which of the driver DaemonSets runs there.
+pub const DRIVER_VARIANT: &str = "gpu-operator/driver-variant";
+/// On a node: since when NFD has reported no GPU, in Unix seconds.
+pub const GPU_MISSING_SINCE: &str = "gpu-operator/gpu-missing-since";
+/// On a node: it has lost the labels of one kind of workload, and gets those of the next once the old pods have gone.
+pub const CHANGING_ROLE: &str = "gpu-operator/shedding";
+/// On a node: since when operands have been paused by a manager that is no longer at work, in Unix seconds.
+pub const PAUSED_SINCE: &str = "gpu-operator/paused-since";
+/// On a node: since when a MIG change has been under way, in Unix seconds.
+pub const MIG_CHANGING_SINCE: &str = "gpu-operator/mig-changing-since";
+/// On a node: the merged profile that its label named when that was set, as JSON with `name` and `entries`.
+pub const MIG_APPLIED: &str = "gpu-operator/mig-applied";
+
+/// On an object that we applied: the component that it belongs to.
+pub const COMPONENT: &str = "gpu-operator/component";
+/// On an object that we applied: a fingerprint of what we sent.
+pub const APPLIED: &str = "gpu-operator/applied";
+/// On a driver DaemonSet: the operating system and kernel that it serves.
+pub const PLATFORM: &str = "gpu-operator/platform";
+/// On a DaemonSet whose pod template NVIDIA's operator wrote. That operator leaves it alone while the hash fits.
+pub const NVIDIA_HASH: &str = "nvidia.com/last-applied-hash";
+/// On such a DaemonSet: a fingerprint of the template that we would write in its place, that hash, and that template's
+/// `CONFIG`, with slashes between them.
+pub const ADOPTED: &str = "gpu-operator/adopted";
+/// On such a driver DaemonSet: since when all its nodes have had their variant label, in Unix seconds.
+pub const LABELLED_AT: &str = "gpu-operator/nodes-labelled-at";
+/// On a toolkit DaemonSet: the runtime or the distribution that it is for. On the pods of all but the main one, a label.
+pub const SETUP: &str = "gpu-operator/runtime";
+/// On a pod: a fingerprint of the ConfigMap that it reads. On a driver DaemonSet: fingerprints of its ConfigMaps' names
+/// and of their content, and when that last changed, with slashes between them.
+pub const CONFIG: &str = "gpu-operator/config";
+/// On a driver DaemonSet: the digest that it would have if its ConfigMaps had no keys.
+pub const DIGEST_WITHOUT_FILES: &str = "gpu-operator/digest-without-files";
+/// On a vGPU manager's pod, whose image takes no `DRIVER_CONFIG_DIGEST`: a fingerprint of what it installs.
+pub const DIGEST: &str = "gpu-operator/digest";
+/// On a driver pod: a fingerprint of the template that it was made from.
+pub const TEMPLATE: &str = "gpu-operator/template";
+
+pub const DRA_FINALIZER: &str = "gpucluster.nvidia.com/dra-resourceclaim";
+
+/// Whether NFD sets this label for an NVIDIA GPU. A site chooses which of the class, the vendor, the device and the
+/// subsystem's IDs go into it. NVIDIA's ID in a later place is a subsystem's, as on the console's chip in a DGX.
+pub fn is_nfd_gpu(key: &str) -> bool {
+    let fields = key.strip_prefix("feature.node.kubernetes.io/pci-").and_then(|rest| rest.strip_suffix(".present"));
+    fields.is_some_and(|fields| ["10de", "0300_10de", "0302_10de"].iter().any(|start| fields.starts_with(start)))
+}
+
+pub const LABEL_VALUE_RULE: &str = "1 to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
+
+pub fn is_label_value(text: &str) -> bool {
+    let is_end = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(is_end)
+        && text.ends_with(is_end)
+        && text.chars().all(|c| is_end(c) || "-_.".contains(c))
+}
+
+pub fn is_object_name(text: &str) -> bool {
+    let is_end = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_part =
+        |part: &str| part.starts_with(is_end) && part.ends_with(is_end) && part.chars().all(|c| is_end(c) || c == '-');
+    text.len() <= 253 && text.split('.').all(is_part)
+}
+
+/// The node labels that say which operands run there.
+pub mod deploy {
+    pub const PREFIX: &str = "nvidia.com/gpu.deploy.";
+    pub const OPERANDS: &str = "nvidia.com/gpu.deploy.operands";
+    pub const CLIENT: &str = "nvidia.com/gpu.deploy.client";
+    pub const DRIVER: &str = "nvidia.com/gpu.deploy.driver";
+    pub const TOOLKIT: &str = "nvidia.com/gpu.deploy.container-toolkit";
+    pub const DEVICE_PLUGIN: &str = "nvidia.com/gpu.deploy.device-plugin";
+    pub const GFD: &str = "nvidia.com/gpu.deploy.gpu-feature-discovery";
+    pub const DCGM: &str = "nvidia.com/gpu.deploy.dcgm";
+    pub const DCGM_EXPORTER: &str = "nvidia.com/gpu.deploy.dcgm-exporter";
+    pub const MIG_MANAGER: &str = "nvidia.com/gpu.deploy.mig-manager";
+    pub const NODE_STATUS_EXPORTER: &str = "nvidia.com/gpu.deploy.node-status-exporter";
+    pub const VALIDATOR: &str = "nvidia.com/gpu.deploy.operator-validator";
+    pub const SANDBOX_VALIDATOR: &str = "nvidia.com/gpu.deploy.sandbox-validator";
+    pub const SANDBOX_DEVICE_PLUGIN: &str = "nvidia.com/gpu.deploy.sandbox-device-plugin";
+    pub const KATA_DEVICE_PLUGIN: &str = "nvidia.com/gpu.deploy.kata-sandbox-device-plugin";
+    pub const KATA_MANAGER: &str = "nvidia.com/gpu.deploy.kata-manager";
+    pub const VFIO_MANAGER: &str = "nvidia.com/gpu.deploy.vfio-manager";
+    pub const CC_MANAGER: &str = "nvidia.com/gpu.deploy.cc-manager";
+    pub const VGPU_MANAGER: &str = "nvidia.com/gpu.deploy.vgpu-manager";
+    pub const VGPU_DEVICE_MANAGER: &str = "nvidia.com/gpu.deploy.vgpu-device-manager";
+    pub const DRA_DRIVER: &str = "nvidia.com/gpu.deploy.dra-driver";
+    pub const DRA_VALIDATOR: &str = "nvidia.com/gpu.deploy.dra-validator";
+    pub const DCGM_DRA: &str = "nvidia.com/gpu.deploy.dcgm-dra";
+    pub const DCGM_EXPORTER_DRA: &str = "nvidia.com/gpu.deploy.dcgm-exporter-dra";
+    /// The value that the driver manager gives `DRIVER` on a node that came with a driver.
+    pub const PRE_INSTALLED: &str = "pre-installed";
+
+    /// Whether the driver manager takes the pods that select on this label off a node before it unloads the driver.
+    pub fn is_paused_for_upgrades(key: &str) -> bool {
+        let containers = [VALIDATOR, TOOLKIT, DEVICE_PLUGIN, GFD, DCGM, DCGM_EXPORTER, MIG_MANAGER, CLIENT];
+        let others = [SANDBOX_VALIDATOR, SANDBOX_DEVICE_PLUGIN, VGPU_DEVICE_MANAGER, "nvidia.com/gpu.deploy.nvsm"];
+        let dra = [DRA_DRIVER, DRA_VALIDATOR, DCGM_DRA, DCGM_EXPORTER_DRA];
+        containers.contains(&key) || others.contains(&key) || dra.contains(&key)
+    }
+}
+
+/// What a node carries through a driver upgrade. `STATE`, `SKIP` and `SKIP_DRAIN` are labels, the rest annotations.
+pub mod upgrade {
+    pub const STATE: &str = "nvidia.com/gpu-driver-upgrade-state";
+    pub const SKIP: &str = "nvidia.com/gpu-driver-upgrade.skip";
+    /// On a pod: a drain leaves it alone.
+    pub const SKIP_DRAIN: &str = "nvidia.com/gpu-driver-upgrade-drain.skip";
+    /// Tells the driver manager to leave cordons and evictions to us. Without it, it lifts any cordon that it finds.
+    pub const ENABLED: &str = "nvidia.com/gpu-driver-upgrade-enabled";
+    pub const REQUESTED: &str = "nvidia.com/gpu-driver-upgrade-requested";
+    pub const SAFE_LOAD: &str = "nvidia.com/gpu-driver-upgrade.driver-wait-for-safe-load";
+    /// The node's cordon is someone else's.
+    pub const FOREIGN_CORDON: &str = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable";
+    pub const WAITING_SINCE: &str = "nvidia.com/gpu-driver-upgrade-wait-for-pod-completion-start-time";
+    pub const VALIDATING_SINCE: &str = "nvidia.com/gpu-driver-upgrade-validation-start-time";
+    /// The node's cordon is ours.
+    pub const OWN_CORDON: &str = "gpu-operator/upgrade-cordon";
+    pub const EVICTING_SINCE: &str = "gpu-operator/upgrade-evicting-since";
+    /// The UID of a driver pod whose replacement was requested.
+    pub const REPLACES: &str = "gpu-operator/upgrade-replaces";
+    /// Why the upgrade failed.
+    pub const FAILURE: &str = "gpu-operator/upgrade-failure";
+}

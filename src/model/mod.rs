@@ -1,0 +1,16 @@
+//! Kubernetes' own notions, as far as the operator needs them, and the actions that a plan consists of.
+
+mod action;
+pub mod affinity;
+pub mod keys;
+mod kind;
+mod labels;
+pub mod quantity;
+pub mod schema;
+pub mod selector;
+pub mod taints;
+
+pub use action::{Action, Change, Edit, Event};
+pub use kind::{DRA_VERSIONS, Key, Kind};
+pub use labels::Labels;
+pub use taints::Taint;

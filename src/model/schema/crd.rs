@@ -1,0 +1,181 @@
+//! Builds the CustomResourceDefinitions from the API types.
+
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Value, json};
+
+use super::core_fields;
+use crate::api::amd::{AmdStatus, DeviceConfigSpec};
+use crate::api::{ClusterPolicySpec, GPU_CLUSTER_NAME, GpuClusterSpec, NvidiaDriverSpec, Status};
+use crate::json::merge;
+use crate::model::Kind;
+
+pub fn all() -> [Value; 4] {
+    [cluster_policy(), nvidia_driver(), gpu_cluster(), device_config()]
+}
+
+fn cluster_policy() -> Value {
+    let about = "Sets up a cluster's NVIDIA GPU nodes. The oldest policy counts, and any other is ignored.";
+    definition(Kind::ClusterPolicy, &[], about, schema::<ClusterPolicySpec>(), None)
+}
+
+fn nvidia_driver() -> Value {
+    let about =
+        "A driver for some of the GPU nodes. It counts when the ClusterPolicy sets `driver.useNvidiaDriverCRD`.";
+    let mut spec = schema::<NvidiaDriverSpec>();
+    // The image block is shared with every component, and has a stored default only here.
+    spec["properties"]["image"]["default"] = json!("nvcr.io/nvidia/driver");
+    let default_column = json!({"name": "Default", "type": "boolean", "jsonPath": ".spec.default"});
+    definition(Kind::NvidiaDriver, &["nvd", "nvdriver", "nvdrivers"], about, spec, Some(default_column))
+}
+
+fn gpu_cluster() -> Value {
+    let about = "Offers a cluster's NVIDIA GPUs through Dynamic Resource Allocation, in place of a ClusterPolicy.";
+    let mut crd = definition(Kind::GpuCluster, &["gc"], about, schema::<GpuClusterSpec>(), None);
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = json!([{
+        "rule": format!("self.metadata.name == '{GPU_CLUSTER_NAME}'"),
+        "message": format!("a cluster has one GPUCluster: set metadata.name to {GPU_CLUSTER_NAME}"),
+    }]);
+    crd
+}
+
+fn device_config() -> Value {
+    let about = "Sets up AMD GPU nodes. It must be in the operator's namespace.";
+    let mut crd = definition(Kind::DeviceConfig, &["gpue"], about, schema::<DeviceConfigSpec>(), None);
+    // AMD's operator requires neither a spec nor a state, and must be able to take its resources back.
+    let changes = json!({"required": null, "properties": {"status": {"required": null, "properties": schema::<AmdStatus>()["properties"]}}});
+    merge(&mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &changes);
+    crd
+}
+
+fn definition(kind: Kind, short_names: &[&str], about: &str, spec: Value, column: Option<Value>) -> Value {
+    let (group, version) = kind.api_version().split_once('/').unwrap();
+    let mut names = json!({"kind": kind.name(), "plural": kind.plural(), "singular": kind.name().to_lowercase()});
+    if !short_names.is_empty() {
+        names["shortNames"] = json!(short_names);
+    }
+    let state = json!({"name": "Status", "type": "string", "jsonPath": ".status.state"});
+    let age = json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"});
+    let why = json!({
+        "name": "Message", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message",
+    });
+    let columns: Vec<_> = [Some(state), column, Some(age), Some(why)].into_iter().flatten().collect();
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": kind.definition()},
+        "spec": {
+            "group": group,
+            "scope": if kind.is_namespaced() { "Namespaced" } else { "Cluster" },
+            "names": names,
+            "versions": [{
+                "name": version,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": columns,
+                "schema": {"openAPIV3Schema": {
+                    "type": "object",
+                    "description": about,
+                    "required": ["spec"],
+                    "properties": {"spec": spec, "status": schema::<Status>()},
+                }},
+            }],
+        },
+    })
+}
+
+fn schema<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::openapi3().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    tidy(&mut schema, "", false);
+    schema
+}
+
+/// Turns what schemars derives into a structural schema. `in_core` is set inside an embedded Kubernetes type.
+fn tidy(schema: &mut Value, name: &str, in_core: bool) {
+    let Some(rules) = schema.as_object_mut() else { return };
+    let in_core = rules.remove("x-core").is_some() || in_core;
+    if rules.remove("x-stored").is_none() {
+        rules.remove("default");
+    }
+    rules.remove("title");
+    // A nullable field would store an explicit null instead of taking its default.
+    rules.remove("nullable");
+    if let Some(Value::Array(choices)) = rules.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+    if let Some(Value::String(text)) = rules.get_mut("description") {
+        *text = text.replace('\n', " ");
+    }
+    for key in ["items", "additionalProperties"] {
+        if let Some(Value::Object(element)) = rules.get_mut(key) {
+            element.remove("description");
+        }
+        if let Some(element) = rules.get_mut(key) {
+            tidy(element, name, in_core);
+        }
+    }
+    for (field, child) in rules.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        if in_core {
+            child["description"] = json!(core_fields::describe(name, field));
+        }
+        tidy(child, field, in_core);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn undescribed(schema: &Value, path: &str) -> Vec<String> {
+        let fields = schema.get("items").unwrap_or(schema)["properties"].as_object().into_iter().flatten();
+        fields
+            .flat_map(|(name, field)| {
+                let path = format!("{path}.{name}");
+                let mut found = undescribed(field, &path);
+                found.extend(field["description"].as_str().is_none_or(str::is_empty).then_some(path));
+                found
+            })
+            .collect()
+    }
+
+    /// `UPDATE_CRDS=1 cargo test --lib schema` rewrites the copies.
+    #[test]
+    fn the_copies_in_the_repository_are_current() {
+        for crd in all() {
+            let text = format!(
+                "# Generated from src/api by `UPDATE_CRDS=1 cargo test --lib schema`.\n{}",
+                crate::yaml::to_string(&crd)
+            );
+            let subchart = if crd["spec"]["group"] == "amd.com" { "charts/amd/" } else { "" };
+            for directory in ["crds", &format!("charts/gpu-operator/{subchart}crds")] {
+                let path = format!(
+                    "{}/{directory}/{}.yaml",
+                    env!("CARGO_MANIFEST_DIR"),
+                    crd["metadata"]["name"].as_str().unwrap()
+                );
+                if std::env::var_os("UPDATE_CRDS").is_some() {
+                    std::fs::write(&path, &text).unwrap();
+                }
+                assert!(std::fs::read_to_string(&path).unwrap() == text, "{path} is stale; see its first line");
+            }
+        }
+    }
+
+    #[test]
+    fn every_field_has_a_description() {
+        for crd in all() {
+            assert_eq!(undescribed(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], ""), [""; 0]);
+        }
+    }
+
+    #[test]
+    fn each_crd_fits_the_annotation_that_kubectl_apply_writes_twice_over() {
+        for crd in all() {
+            assert!(crd.to_string().len() < 262_144 / 2);
+        }
+    }
+}

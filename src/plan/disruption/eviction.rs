@@ -1,0 +1,168 @@
+//! Which of a node's pods stand in the way of a new driver, and getting them off it.
+
+use super::rules::Rules;
+use crate::api::EvictionRules;
+use crate::model::keys::upgrade::SKIP_DRAIN;
+use crate::model::{Action, Change, Key, Kind};
+use crate::plan::Pass;
+use crate::plan::draft::Draft;
+use crate::snapshot::{Claim, Controller, Table, Vendor, WorkloadPod};
+
+pub const LISTING: &str = "the node's pods to be listed";
+
+/// A node's pods that have not finished.
+pub struct Workloads<'a> {
+    pods: Vec<&'a WorkloadPod>,
+    claims: &'a Table<Claim>,
+}
+
+impl<'a> Workloads<'a> {
+    /// Asks for the node's pods, which are there from one of the next plans on.
+    pub fn of(pass: &mut Pass<'a>, node: &str) -> Option<Self> {
+        pass.plan.watch_workloads.insert(node.into());
+        let pods = pass.snapshot.workloads.get(node)?.values().filter(|pod| !pod.finished).collect();
+        Some(Self { pods, claims: &pass.snapshot.claims })
+    }
+
+    fn select(&self, wanted: impl Fn(&WorkloadPod) -> bool) -> Vec<&'a WorkloadPod> {
+        self.pods.iter().copied().filter(|pod| wanted(pod)).collect()
+    }
+
+    pub fn jobs(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {
+        self.select(|pod| rules.jobs.iter().any(|selector| selector.matches(&pod.labels)))
+    }
+
+    pub fn gpu_users(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {
+        self.select(|pod| match pod.controller {
+            Controller::Operand => !rules.has_successor && pod.gpus.contains(&rules.vendor),
+            _ => {
+                self.uses_gpu(pod, rules.vendor) || rules.gpu_users.iter().any(|selector| selector.matches(&pod.labels))
+            }
+        })
+    }
+
+    /// The same without those that a policy names.
+    pub fn using(&self, vendor: Vendor) -> Vec<&'a WorkloadPod> {
+        self.select(|pod| pod.controller != Controller::Operand && self.uses_gpu(pod, vendor))
+    }
+
+    pub fn hold_claims(&self, vendor: Vendor) -> bool {
+        self.pods.iter().any(|pod| pod.has_claims && self.uses_gpu(pod, vendor))
+    }
+
+    /// A claim that cannot be seen may be for a GPU.
+    fn uses_gpu(&self, pod: &WorkloadPod, vendor: Vendor) -> bool {
+        let held = || self.claims.values().filter(|claim| claim.holders.contains(&pod.uid));
+        pod.gpus.contains(&vendor)
+            || (pod.has_claims && (held().next().is_none() || held().any(|claim| claim.vendors.contains(&vendor))))
+    }
+
+    pub fn drained(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {
+        self.select(|pod| {
+            !matches!(pod.controller, Controller::Node | Controller::Operand)
+                && !pod.labels.is_true(SKIP_DRAIN)
+                && rules.drained.as_ref().is_none_or(|selector| selector.matches(&pod.labels))
+        })
+    }
+}
+
+/// Why one of the pods may not be evicted. Then none is, since the rest would lose their work for nothing.
+pub fn refusal(pods: &[&WorkloadPod], rules: &EvictionRules, field: &str) -> Option<String> {
+    pods.iter().filter(|pod| !pod.terminating).find_map(|pod| {
+        let why = match pod.controller {
+            Controller::Operand => "would come straight back, and no other driver follows; stop it".into(),
+            Controller::Node if pod.gpus.contains(&Vendor::Amd) => "would come straight back; stop it".into(),
+            Controller::Node => {
+                "would come straight back; stop it, or make it select nodes on nvidia.com/gpu.deploy.client".into()
+            }
+            Controller::None if !rules.force => format!("has no controller; delete it, or set {field}.force"),
+            _ if pod.has_empty_dir && !rules.delete_empty_dir => {
+                format!("has an emptyDir; delete it, or set {field}.deleteEmptyDir")
+            }
+            _ => return None,
+        };
+        Some(format!("pod {} {why}", pod.path()))
+    })
+}
+
+pub fn gpu_refusal(pods: &[&WorkloadPod], rules: &Rules) -> Option<String> {
+    refusal(pods, &rules.settings.pod_deletion.eviction, &format!("{}.{}", rules.field, rules.eviction_block))
+}
+
+pub enum Cleared {
+    Yes,
+    /// With what is waited for.
+    NotYet(String),
+    Failed(String),
+}
+
+/// Evicts a node's GPU pods. `clock` is the annotation that times this, and it is left on a node whose time ran out.
+pub fn clear_gpus(pass: &mut Pass, rules: &Rules, workloads: &Workloads, draft: &mut Draft, clock: &str) -> Cleared {
+    let (pods, seconds) = (workloads.gpu_users(rules), rules.settings.pod_deletion.eviction.timeout_seconds);
+    if pods.is_empty() {
+        Cleared::Yes
+    } else if let Some(why) = gpu_refusal(&pods, rules) {
+        draft.set_annotation(clock, None);
+        Cleared::Failed(why)
+    } else if pass.timed_out(draft, clock, seconds) {
+        Cleared::Failed(format!("{} did not go within {seconds} s", describe(pass, &pods)))
+    } else {
+        evict(pass, rules, &pods);
+        Cleared::NotYet(format!("{} to be evicted", describe(pass, &pods)))
+    }
+}
+
+/// The pods for which another try at a failed node would fail too.
+pub fn in_the_way(pass: &Pass, rules: &Rules, workloads: &Workloads, was_tried: bool) -> Option<String> {
+    let pods = workloads.gpu_users(rules);
+    (!pods.is_empty() && (was_tried || to_be_evicted(rules, workloads, &[]).is_err())).then(|| describe(pass, &pods))
+}
+
+/// The pods that an upgrade would evict after waiting for `jobs`, or why it would fail.
+pub fn to_be_evicted<'a>(
+    rules: &Rules,
+    workloads: &Workloads<'a>,
+    jobs: &[&WorkloadPod],
+) -> Result<Vec<&'a WorkloadPod>, String> {
+    // Jobs that are waited for without a limit have gone by then.
+    let left = |mut pods: Vec<&'a WorkloadPod>| {
+        pods.retain(|pod| {
+            !pod.terminating && (rules.settings.wait_for_completion.timeout_seconds > 0 || !jobs.contains(pod))
+        });
+        pods
+    };
+    let (gpu_users, drain) = (left(workloads.gpu_users(rules)), &rules.settings.drain);
+    match gpu_refusal(&gpu_users, rules) {
+        None => Ok(gpu_users),
+        Some(why) => {
+            let drained = left(workloads.drained(rules));
+            if !drain.enable || gpu_users.iter().any(|pod| !drained.contains(pod)) {
+                return Err(why);
+            }
+            refusal(&drained, &drain.eviction, &format!("{}.drain", rules.field)).map_or(Ok(drained), Err)
+        }
+    }
+}
+
+pub fn evict(pass: &mut Pass, rules: &Rules, pods: &[&WorkloadPod]) {
+    for pod in pods.iter().filter(|pod| !pod.terminating) {
+        let budgets: Vec<_> =
+            pass.snapshot.budgets.values().filter(|budget| budget.namespace == pod.namespace).collect();
+        let change =
+            Change::Evict { uid: pod.uid.clone(), budgets: format!("{budgets:?}"), grace_seconds: rules.grace_seconds };
+        pass.plan.actions.push(Action::new(
+            Key::new(Kind::Pod, pod.path()),
+            change,
+            "its node's driver is being replaced",
+        ));
+    }
+}
+
+/// Names the pod that is most likely to take long, and why if its eviction was refused.
+pub fn describe(pass: &Pass, pods: &[&WorkloadPod]) -> String {
+    let rejection = |pod: &WorkloadPod| pass.snapshot.rejections.get(&Key::new(Kind::Pod, pod.path()));
+    let Some(pod) = pods.iter().min_by_key(|pod| rejection(pod).is_none()) else { return String::new() };
+    let why = rejection(pod).map(|rejection| format!(" ({})", rejection.message)).unwrap_or_default();
+    let more = if pods.len() > 1 { format!(" and {} more", pods.len() - 1) } else { String::new() };
+    format!("pod {}{why}{more}", pod.path())
+}

@@ -1,0 +1,42 @@
+//! Plans the components other than the driver, which Kubernetes may replace by itself.
+
+use std::collections::BTreeSet;
+
+use super::{PolicyPass, edits};
+use crate::model::Kind;
+use crate::operands::nvidia::{self, Setup, Stack};
+use crate::plan::draft::Draft;
+use crate::plan::objects::component;
+use crate::plan::objects::diff::is_contained;
+use crate::plan::status::Report;
+use crate::snapshot::Snapshot;
+
+/// A new version of the operator is no cause to restart the MIG managers. Its agent waits for a change that is.
+pub fn keep_agent_image<'a>(snapshot: &'a Snapshot, stack: Stack<'a>) -> Stack<'a> {
+    let unchanged = || {
+        let live = snapshot.object(Kind::DaemonSet, nvidia::mig_manager::NAME)?;
+        let installer = live.containers().find(|container| container["name"] == nvidia::MIG_AGENT_INSTALLER)?;
+        let as_it_is = Stack { agent_image: installer["image"].as_str(), ..stack };
+        let wanted = nvidia::mig_manager::build(&as_it_is).ok()?.daemon_set?.manifest.body;
+        is_contained(&wanted["spec"]["template"], &live.body["spec"]["template"]).then_some(as_it_is)
+    };
+    unchanged().unwrap_or(stack)
+}
+
+/// `setups` are those for which there must be a toolkit beside the main one.
+pub fn plan(pass: &mut PolicyPass, stack: &Stack, setups: &BTreeSet<Setup>, drafts: &[Draft], report: &mut Report) {
+    let with_other_toolkits = |(component, operand)| {
+        let others = setups.iter().filter(move |_| component == "toolkit");
+        [(component, operand)]
+            .into_iter()
+            .chain(others.map(move |setup| (component, nvidia::toolkit::build_for(stack, *setup))))
+    };
+    for (component, mut operand) in nvidia::operands(stack).into_iter().flat_map(with_other_toolkits) {
+        if let Some(daemon_set) = operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut()) {
+            edits::roll_on_edit(pass, component, daemon_set);
+        }
+        let ownership = pass.owned_by_policy(component);
+        // Until there is a GPU node the runtime is a guess.
+        component::plan(pass, &ownership, operand, !drafts.is_empty(), drafts, report);
+    }
+}

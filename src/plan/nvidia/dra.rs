@@ -1,0 +1,48 @@
+//! What only a GPUCluster has: its prerequisite, and the order in which its parts go.
+
+use crate::api::DraPolicy;
+use crate::model::{Kind, keys};
+use crate::plan::Pass;
+use crate::plan::objects::{self, Kept};
+use crate::plan::status::{Place, Reason, Report};
+use crate::snapshot::{Resource, Vendor};
+
+/// Says whether the cluster has the API.
+pub fn is_possible(pass: &Pass, report: &mut Report) -> bool {
+    let is_served = |kind| pass.snapshot.objects.contains_key(&kind) || pass.snapshot.forbidden.contains_key(&kind);
+    let is_possible = is_served(Kind::DeviceClass) && is_served(Kind::ResourceClaimTemplate);
+    if !is_possible {
+        report.block(Reason::PrerequisiteNotMet, Place::default(), || {
+            "the cluster does not serve resource.k8s.io; upgrade it to Kubernetes 1.34, or use a ClusterPolicy".into()
+        });
+    }
+    is_possible
+}
+
+/// Removes the operands that hold claims, and keeps the kubelet plugin until no pod does: none could end without it.
+pub fn remove(pass: &mut Pass, resource: &Resource<DraPolicy>, report: &mut Report) {
+    let snapshot = pass.snapshot;
+    let owned = || objects::owned_by(snapshot, &resource.uid).map(|(_, object)| object);
+    let claiming: Vec<_> = owned().filter(|object| object.pod_spec()["resourceClaims"].is_array()).collect();
+    let components = owned().filter_map(|object| object.annotation(keys::COMPONENT));
+    let others =
+        components.filter(|name| claiming.iter().all(|object| object.annotation(keys::COMPONENT) != Some(name)));
+    pass.kept = Kept { components: others.map(String::from).collect(), ..Kept::default() };
+    objects::prune(pass, &resource.uid, report);
+
+    let held =
+        snapshot.claims.values().find(|claim| claim.vendors.contains(&Vendor::Nvidia) && !claim.holders.is_empty());
+    let awaited = match (claiming.first(), snapshot.pods.values().find(|pod| pod.has_claims), held) {
+        (Some(daemon_set), ..) => format!("DaemonSet {} to go", daemon_set.name),
+        (_, Some(pod), _) => format!("the pod {} to go", pod.name),
+        // One that never ran has no plugin to keep.
+        (.., Some(claim)) if owned().next().is_some() => {
+            format!("the pods that hold the ResourceClaim {} to end", claim.name)
+        }
+        _ => {
+            objects::set_finalizer(pass, Kind::GpuCluster, resource, keys::DRA_FINALIZER, false, report);
+            "its finalizers to go".into()
+        }
+    };
+    report.block(Reason::Removing, Place::default(), || format!("it is deleted, and waits for {awaited}"));
+}

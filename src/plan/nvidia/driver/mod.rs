@@ -1,0 +1,186 @@
+//! Plans the drivers: pools, their DaemonSets, and each node's way from the driver that it has to the one it should have.
+
+mod cordon;
+pub mod member;
+mod openshift;
+pub mod platforms;
+pub mod pools;
+mod steps;
+pub mod upgrade;
+pub mod variants;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use self::member::{Goal, Member};
+use self::platforms::{Existing, Split};
+use self::pools::{Membership, POLICY_COMPONENT, Pool, Pools};
+use self::upgrade::Group;
+use self::variants::Variant;
+use super::nodes::role::Role;
+use super::nodes::role_change;
+use super::{PolicyPass, takeover};
+use crate::model::{Key, Kind, keys};
+use crate::operands::nvidia::Stack;
+use crate::operands::nvidia::driver::{self, Platform, Unbuildable};
+use crate::operands::nvidia::openshift::OpenShift;
+use crate::plan::Pass;
+use crate::plan::draft::Draft;
+use crate::plan::objects::{self, readiness};
+use crate::plan::status::{Place, Reason, Report};
+
+const PROBE_COMPONENT: &str = "driver-probe";
+
+/// Adds what concerns the policy to `report`, and returns each NVIDIADriver's own.
+pub fn plan<'a>(
+    pass: &mut PolicyPass<'_, 'a>,
+    stack: &Stack,
+    drafts: &mut [Draft<'a>],
+    report: &mut Report,
+) -> BTreeMap<&'a str, Report> {
+    let mut pools = Pools::new(pass);
+    let mut existing = Existing::new(pass.snapshot);
+    let mut inherited = takeover::drivers::find(pass, &mut existing, drafts);
+    // Each pool's nodes, counted by platform.
+    let mut counts = vec![BTreeMap::new(); pools.usable.len()];
+    let memberships: Vec<_> =
+        drafts.iter().map(|draft| pool_and_platform(pass, &mut pools, &existing, draft, &mut counts)).collect();
+    let in_use = daemon_sets_in_use(pass, drafts);
+    if !pools.usable.is_empty() || !in_use.is_empty() {
+        let ownership = pass.owned_by_policy(PROBE_COMPONENT);
+        objects::ensure(pass, &ownership, &driver::startup_probe(), report);
+    }
+    let builds = pools.usable.iter().any(|pool| !pool.config.options.use_precompiled && !pool.config.is_vgpu_manager());
+    if let Some(mut certificates) = stack.openshift.filter(|_| builds).and_then(OpenShift::trusted_ca) {
+        certificates.body["metadata"]["ownerReferences"] = [pass.owner.reference(true)].into();
+        objects::seed(pass, certificates, report);
+    }
+
+    let mut variants = Vec::new();
+    for (pool, counts) in pools.usable.iter_mut().zip(counts) {
+        variants.push(variants::plan(pass, stack, pool, counts, &existing, drafts));
+    }
+    keep(pass, in_use);
+
+    // The last list is of the nodes that are in no pool.
+    let mut members: Vec<Vec<Member>> = (0..=pools.usable.len()).map(|_| Vec::new()).collect();
+    for (draft, (membership, platform)) in drafts.iter_mut().zip(memberships) {
+        let variant = |pool: usize| variants[pool].iter().find(|variant| Some(&variant.platform) == platform.as_ref());
+        let goal = match membership {
+            _ if role_change::must_lose_driver(draft, Role::of(pass.policy, draft)) => Goal::Remove,
+            Membership::Member(pool) if variant(pool).is_some_and(|variant| has_no_successor(draft, variant)) => {
+                Goal::Remove
+            }
+            Membership::Member(pool) => variant(pool).map_or(Goal::Keep, Goal::Run),
+            Membership::Frozen(_) => Goal::Keep,
+            Membership::Unwanted(_) => Goal::Remove,
+        };
+        if let (Membership::Member(pool), Goal::Run(Variant { built: Err(Unbuildable::Unsupported(why)), .. })) =
+            (membership, goal)
+        {
+            report_unsupported(&mut pools.usable[pool], draft, why);
+        }
+        let mut member = Member::new(draft, goal);
+        inherited.iter_mut().for_each(|daemon_set| daemon_set.consider(&mut member));
+        members[membership.pool().unwrap_or(pools.usable.len())].push(member);
+    }
+    inherited.iter().for_each(|daemon_set| daemon_set.plan(pass, variants.iter().flatten(), report));
+    let mut leavers = Report::new(pass.purpose);
+    let rules = &pass.policy.driver.upgrade_policy.rules;
+    let group = Group { component: POLICY_COMPONENT, field: "spec.driver.upgradePolicy", auto_upgrade: None, rules };
+    upgrade::plan(pass, &group, members.pop().unwrap_or_default(), &existing, &mut leavers);
+    for (pool, members) in pools.usable.iter_mut().zip(members) {
+        let field = if pool.config.is_resource() { "spec.upgradePolicy" } else { group.field };
+        let group = Group {
+            component: &pool.ownership.component,
+            field,
+            auto_upgrade: Some(pool.auto_upgrade),
+            rules: pool.rules,
+        };
+        upgrade::plan(pass, &group, members, &existing, &mut pool.report);
+    }
+
+    let mut reports = pools.broken;
+    for (mut pool, variants) in pools.usable.into_iter().zip(variants) {
+        check_health(pass, &mut pool, &variants, drafts);
+        report.absorb(&pool.report, pool.name.is_some());
+        reports.extend(pool.name.map(|name| (name, pool.report)));
+    }
+    report.absorb(&leavers, false);
+    reports
+}
+
+/// A node's pool, and the platform for which it needs that pool's DaemonSet.
+///
+/// A node counts for the vGPU manager and for its other pool alike, so that either's DaemonSet is there before the
+/// first node changes its role.
+fn pool_and_platform(
+    pass: &PolicyPass,
+    pools: &mut Pools,
+    existing: &Existing,
+    draft: &Draft,
+    counts: &mut [BTreeMap<Platform, usize>],
+) -> (Membership, Option<Platform>) {
+    let (membership, vgpu_manager) = (pools.membership(pass, draft), pools.vgpu_manager());
+    let has_host_pool = match membership {
+        Membership::Member(pool) => pools.usable[pool].config.deploy_label() == keys::deploy::VGPU_MANAGER,
+        Membership::Frozen(_) => draft.label(keys::DRIVER_OWNER).is_some(),
+        Membership::Unwanted(_) => false,
+    };
+    let mut count = |index: usize| {
+        let pool = &mut pools.usable[index];
+        let platform = existing.platform(draft, Split::of(pass, &pool.config));
+        let platform = platform.inspect_err(|why| report_unsupported(pool, draft, why)).ok()?;
+        *counts[index].entry(platform.clone()).or_default() += 1;
+        Some(platform)
+    };
+    let platform =
+        if let Membership::Member(pool) | Membership::Frozen(Some(pool)) = membership { count(pool) } else { None };
+    match vgpu_manager.map(|pool| (Membership::Member(pool), count(pool))) {
+        Some(found) if Role::of(pass.policy, draft) == Role::Vgpu && !has_host_pool => found,
+        _ => (membership, platform),
+    }
+}
+
+/// Whether the node has another's driver, and is not to run this one in its place.
+fn has_no_successor(draft: &Draft, variant: &Variant) -> bool {
+    draft.label(variant.deploy_label).is_none()
+        && draft.pods.iter().any(|pod| pod.driver.is_some() && pod.daemon_set != variant.name)
+}
+
+fn report_unsupported(pool: &mut Pool, draft: &Draft, why: &impl ToString) {
+    if draft.is_true(pool.config.deploy_label()) {
+        pool.report.block(Reason::NodeUnsupported, Place::node(&pool.ownership.component, &draft.node.name), || {
+            why.to_string()
+        });
+    }
+}
+
+/// The driver DaemonSets that have a pod or a node, each with its component.
+fn daemon_sets_in_use<'a>(pass: &PolicyPass<'_, 'a>, drafts: &[Draft]) -> Vec<(Key, &'a str)> {
+    let assigned: BTreeSet<_> = drafts.iter().filter_map(|draft| draft.label(keys::DRIVER_VARIANT)).collect();
+    let running: BTreeSet<_> =
+        pass.snapshot.pods.values().filter(|pod| pod.driver.is_some()).map(|pod| &pod.daemon_set).collect();
+    let drivers = pass.snapshot.all(Kind::DaemonSet).filter(|daemon_set| variants::is_driver(daemon_set));
+    drivers
+        .filter(|daemon_set| {
+            running.contains(&daemon_set.name)
+                || variants::variant_of(daemon_set).is_some_and(|id| assigned.contains(id))
+        })
+        .map(|daemon_set| {
+            (Key::new(Kind::DaemonSet, &daemon_set.name), daemon_set.annotation(keys::COMPONENT).unwrap_or_default())
+        })
+        .collect()
+}
+
+/// A DaemonSet that is no longer wanted stays, with its account and roles, until its last node has left it.
+fn keep(pass: &mut Pass, in_use: Vec<(Key, &str)>) {
+    for (_, component) in in_use.into_iter().filter(|(key, _)| !pass.kept.objects.contains(key)) {
+        pass.kept.components.insert(component.into());
+    }
+}
+
+fn check_health(pass: &mut PolicyPass, pool: &mut Pool, variants: &[Variant], drafts: &[Draft]) {
+    for daemon_set in variants.iter().filter_map(Variant::daemon_set) {
+        readiness::check(pass, &pool.ownership.component, daemon_set, drafts, &mut pool.report);
+    }
+}

@@ -1,0 +1,217 @@
+//! Driver pools, and which of them each node belongs to.
+
+use std::collections::BTreeMap;
+
+use crate::api::{NvidiaDriverSpec, StringMap, UpgradeRules};
+use crate::model::{Kind, keys};
+use crate::operands::nvidia::driver::DriverConfig;
+use crate::operands::nvidia::driver_notices;
+use crate::plan::draft::Draft;
+use crate::plan::nvidia::PolicyPass;
+use crate::plan::objects::{Identity, Ownership};
+use crate::plan::status::{Place, Reason, Report};
+use crate::snapshot::Resource;
+
+pub const POLICY_COMPONENT: &str = "driver";
+pub const VGPU_COMPONENT: &str = "vgpu-manager";
+
+/// The ClusterPolicy's driver, its vGPU manager, or one NVIDIADriver.
+pub struct Pool<'a> {
+    /// The NVIDIADriver's name, which is the value of its nodes' owner label.
+    pub name: Option<&'a str>,
+    pub config: DriverConfig<'a>,
+    pub ownership: Ownership,
+    pub auto_upgrade: bool,
+    pub rules: &'a UpgradeRules,
+    /// None for the pool that takes the nodes which no other selects.
+    selector: Option<&'a StringMap>,
+    pub report: Report,
+}
+
+pub struct Pools<'a> {
+    pub usable: Vec<Pool<'a>>,
+    /// NVIDIADrivers that cannot be carried out. Their nodes keep what they have.
+    pub broken: BTreeMap<&'a str, Report>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Membership {
+    /// The index of the node's pool.
+    Member(usize),
+    /// The node keeps what it has, which may be from one of the pools.
+    Frozen(Option<usize>),
+    /// No pool wants the node. It may be leaving one.
+    Unwanted(Option<usize>),
+}
+
+impl Membership {
+    /// The pool whose upgrade policy and budget apply.
+    pub fn pool(self) -> Option<usize> {
+        match self {
+            Self::Member(pool) => Some(pool),
+            Self::Frozen(pool) | Self::Unwanted(pool) => pool,
+        }
+    }
+}
+
+/// With the policy as a second owner, deleting the NVIDIADriver leaves its drivers running until an upgrade has emptied
+/// their nodes. A finalizer would do that too, but would hang once the operator is gone.
+pub fn ownership(pass: &PolicyPass, resource: &Resource<NvidiaDriverSpec>) -> Ownership {
+    Ownership {
+        component: format!("{POLICY_COMPONENT}/{}", resource.name),
+        owners: vec![Identity::of(Kind::NvidiaDriver, resource).reference(true), pass.owner.reference(false)],
+    }
+}
+
+impl<'a> Pools<'a> {
+    pub fn new(pass: &mut PolicyPass<'_, 'a>) -> Self {
+        let mut pools = Self { usable: Vec::new(), broken: BTreeMap::new() };
+        let driver = &pass.policy.driver;
+        if driver.use_nvidia_driver_crd {
+            for resource in pass.snapshot.drivers.values().filter(|resource| !resource.terminating) {
+                pools.add(pass, resource);
+            }
+            pools.report_duplicate_defaults();
+        } else if driver.enabled != Some(false) {
+            let auto_upgrade = driver.upgrade_policy.auto_upgrade && !pass.policy.sandbox_workloads.enabled;
+            pools.add_policys(pass, DriverConfig::of_policy(pass.policy), POLICY_COMPONENT, auto_upgrade);
+        }
+        if pass.policy.sandbox_workloads.enabled && pass.policy.vgpu_manager.enabled {
+            let config = DriverConfig::of_vgpu_manager(pass.policy);
+            pools.add_policys(pass, config, VGPU_COMPONENT, driver.upgrade_policy.auto_upgrade);
+        }
+        pools
+    }
+
+    fn add_policys(
+        &mut self,
+        pass: &PolicyPass<'_, 'a>,
+        config: DriverConfig<'a>,
+        component: &str,
+        auto_upgrade: bool,
+    ) {
+        self.usable.push(Pool {
+            name: None,
+            config,
+            ownership: pass.owned_by_policy(component),
+            auto_upgrade,
+            rules: &pass.policy.driver.upgrade_policy.rules,
+            selector: None,
+            report: Report::new(pass.purpose),
+        });
+    }
+
+    pub fn vgpu_manager(&self) -> Option<usize> {
+        self.usable.iter().position(|pool| pool.config.is_vgpu_manager())
+    }
+
+    fn add(&mut self, pass: &mut PolicyPass<'_, 'a>, resource: &'a Resource<NvidiaDriverSpec>) {
+        let (ownership, mut report) = (ownership(pass, resource), Report::new(pass.purpose));
+        let spec = match validate(resource) {
+            Ok(spec) => spec,
+            Err(problem) => {
+                report.block(Reason::InvalidSetting, Place::component(&ownership.component), || problem);
+                self.broken.insert(&resource.name, report);
+                pass.kept.components.insert(ownership.component);
+                return;
+            }
+        };
+        report.notices = driver_notices(spec);
+        self.usable.push(Pool {
+            name: Some(&resource.name),
+            config: DriverConfig::of_resource(&resource.name, &resource.uid, spec),
+            ownership,
+            auto_upgrade: spec.upgrade_policy.auto_upgrade,
+            rules: &spec.upgrade_policy.rules,
+            selector: (!spec.default).then_some(&spec.node_selector),
+            report,
+        });
+    }
+
+    /// Of those that compete for nodes, which the vGPU manager does not.
+    fn indices(&self, wanted: impl Fn(&Pool) -> bool) -> Vec<usize> {
+        let rivals = self.usable.iter().enumerate().filter(|(_, pool)| !pool.config.is_vgpu_manager());
+        rivals.filter(|(_, pool)| wanted(pool)).map(|(index, _)| index).collect()
+    }
+
+    /// Reports the same thing on several pools. `message` is given their names.
+    fn block_all(&mut self, rivals: &[usize], reason: Reason, node: &str, message: impl Fn(&str) -> String) {
+        let names = rivals.iter().filter_map(|index| self.usable[*index].name).collect::<Vec<_>>().join(" and ");
+        for index in rivals {
+            let Pool { ownership, report, .. } = &mut self.usable[*index];
+            report.block(reason, Place::node(&ownership.component, node), || message(&names));
+        }
+    }
+
+    fn report_duplicate_defaults(&mut self) {
+        let defaults = self.indices(|pool| pool.selector.is_none());
+        if defaults.len() > 1 {
+            self.block_all(&defaults, Reason::DuplicateDefault, "", |names| {
+                format!("{names} set spec.default; keep it on one")
+            });
+        }
+    }
+
+    pub fn membership(&mut self, pass: &PolicyPass, draft: &Draft) -> Membership {
+        let owner = draft.label(keys::DRIVER_OWNER);
+        let current = self.usable.iter().position(|pool| pool.name.is_some() && pool.name == owner);
+        if owner.is_some_and(|owner| self.broken.contains_key(owner)) {
+            return Membership::Frozen(None);
+        }
+        let selecting = self.indices(|pool| pool.selector.is_some_and(|selector| draft.matches(selector)));
+        if selecting.len() > 1 {
+            let message = |names: &str| {
+                format!("{names} select the node, which keeps the driver that it has; make their selectors disjoint")
+            };
+            self.block_all(&selecting, Reason::ConflictingNodeSelector, &draft.node.name, message);
+            return Membership::Frozen(current);
+        }
+        if let Some(current) = current
+            .filter(|index| self.usable[*index].selector.is_some_and(|selector| awaits_discovery(draft, selector)))
+        {
+            return Membership::Member(current);
+        }
+        let candidates = if selecting.is_empty() { self.indices(|pool| pool.selector.is_none()) } else { selecting };
+        match candidates[..] {
+            [pool] => Membership::Member(pool),
+            // In a migration the policy is switched before its NVIDIADrivers exist.
+            [] if pass.policy.driver.use_nvidia_driver_crd && owner.is_none() => Membership::Frozen(None),
+            // It may be meant for one that cannot be read.
+            [] if !self.broken.is_empty() => Membership::Frozen(current),
+            [] => Membership::Unwanted(current),
+            _ => Membership::Frozen(current),
+        }
+    }
+}
+
+fn validate(resource: &Resource<NvidiaDriverSpec>) -> Result<&NvidiaDriverSpec, String> {
+    let spec = resource.spec.as_ref().map_err(String::clone)?;
+    if resource.name.len() > 63 {
+        Err("metadata.name becomes a node label's value, so it may have at most 63 characters".into())
+    } else if spec.default && !spec.node_selector.is_empty() {
+        Err("spec.nodeSelector: a default takes the nodes that no other selects; remove it, or spec.default".into())
+    } else if let Some(key) =
+        [keys::DRIVER_OWNER, keys::DRIVER_VARIANT].into_iter().find(|key| spec.node_selector.contains_key(*key))
+    {
+        Err(format!("spec.nodeSelector: the operator sets {key} from the selector; select on another label"))
+    } else {
+        Ok(spec)
+    }
+}
+
+/// Whether a node fails a selector only because labels that NFD writes are missing. They go when NFD restarts, and
+/// those of GPU feature discovery whenever its pod does, as in every driver upgrade.
+fn awaits_discovery(draft: &Draft, selector: &StringMap) -> bool {
+    let is_away = |key: &str| {
+        let from_gpu_discovery =
+            ["nvidia.com/gpu.", "nvidia.com/cuda.", keys::MIG_CAPABLE].iter().any(|prefix| key.starts_with(prefix))
+                && ![keys::deploy::PREFIX, keys::WORKLOAD].iter().any(|prefix| key.starts_with(prefix));
+        if from_gpu_discovery {
+            draft.label(keys::GPU_PRODUCT).is_none()
+        } else {
+            key.starts_with(keys::NFD_PREFIX) && draft.label(keys::NFD_OS).is_none()
+        }
+    };
+    !draft.matches(selector)
+        && selector.iter().all(|(key, value)| draft.label(key).map_or_else(|| is_away(key), |found| found == value))
+}

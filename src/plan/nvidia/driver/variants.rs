@@ -1,0 +1,226 @@
+//! Splits a pool by platform, and keeps a DaemonSet for each part.
+
+use std::collections::BTreeMap;
+
+use super::openshift;
+use super::platforms::Existing;
+use super::pools::Pool;
+use crate::api::ImageSpec;
+use crate::json::{items, text};
+use crate::model::{Kind, keys, taints};
+use crate::operands::nvidia::driver::{self, Driver, Platform, Request, Unbuildable};
+use crate::operands::nvidia::{Runtime, Stack};
+use crate::operands::{DaemonSet, Need};
+use crate::plan::draft::Draft;
+use crate::plan::nvidia::takeover::drivers::is_inherited;
+use crate::plan::nvidia::{PolicyPass, edits};
+use crate::plan::objects::{self, adoption};
+use crate::plan::status::{Place, Reason};
+use crate::snapshot::{Object, Snapshot};
+
+/// One pool's driver for one platform.
+pub struct Variant<'a> {
+    /// The value of its nodes' variant label.
+    pub id: String,
+    pub name: String,
+    pub owner: Option<&'a str>,
+    pub platform: Platform,
+    pub deploy_label: &'static str,
+    pub built: Result<Driver, Unbuildable>,
+    /// Whether a pod created now would be the one that was built.
+    pub is_live: bool,
+}
+
+impl Variant<'_> {
+    pub fn daemon_set(&self) -> Option<&DaemonSet> {
+        self.built.as_ref().ok()?.operand.daemon_set.as_ref()
+    }
+}
+
+pub fn is_driver(daemon_set: &Object) -> bool {
+    driver::is_driver(|key| daemon_set.body["spec"]["template"]["metadata"]["labels"][key].as_str())
+}
+
+pub fn variant_of(daemon_set: &Object) -> Option<&str> {
+    daemon_set.pod_spec()["nodeSelector"][keys::DRIVER_VARIANT].as_str()
+}
+
+/// Builds and applies a pool's variants. `platforms` counts its nodes.
+pub fn plan<'a>(
+    pass: &mut PolicyPass,
+    stack: &Stack,
+    pool: &mut Pool<'a>,
+    platforms: BTreeMap<Platform, usize>,
+    existing: &Existing,
+    drafts: &[Draft],
+) -> Vec<Variant<'a>> {
+    note_binary_files(pass.snapshot, pool);
+    let mut platforms: Vec<_> = platforms.into_iter().collect();
+    platforms.sort_by_key(|(_, nodes)| std::cmp::Reverse(*nodes));
+    let mut variants = Vec::new();
+    for (platform, _) in platforms {
+        let id = pool.config.variant(&platform);
+        let name = existing.name(&id, &pool.config.daemon_set_names(&platform), &variants);
+        let runtime = runtime(pass.snapshot.object(Kind::DaemonSet, &name), stack, &platform, &id, drafts);
+        let mut built = build(pass.snapshot, stack, pool, &platform, &name, runtime);
+        if let Ok(driver) = &mut built
+            && pass.snapshot.object(Kind::DaemonSet, &name).is_some_and(is_inherited)
+        {
+            // An adopted template has no fingerprint, and nor have its pods.
+            driver.template.clear();
+        }
+        if let Some(daemon_set) = built.as_mut().ok().and_then(|driver| driver.operand.daemon_set.as_mut()) {
+            edits::note_pending(pass, pool, daemon_set, drafts);
+        }
+        openshift::note_toolkit(pass, pool, &platform, &name);
+        let place = Place::component(&pool.ownership.component);
+        match &built {
+            // That is reported for each node.
+            Ok(_) | Err(Unbuildable::Unsupported(_)) => {}
+            Err(Unbuildable::Invalid(invalid)) => {
+                pool.report.block(Reason::InvalidSetting, place, || invalid.to_string())
+            }
+            Err(Unbuildable::Missing(key)) => {
+                objects::report_missing(pass, Need { key: key.clone(), entries: Vec::new() }, place, &mut pool.report)
+            }
+        }
+        let is_live = built.as_ref().is_ok_and(|driver| apply(pass, pool, driver, drafts));
+        variants.push(Variant {
+            id,
+            name,
+            owner: pool.name,
+            platform,
+            deploy_label: pool.config.deploy_label(),
+            built,
+            is_live,
+        });
+    }
+    variants
+}
+
+/// NVIDIA's operator mounts only a ConfigMap's `data`, and the mounts are part of the digest.
+fn note_binary_files(snapshot: &Snapshot, pool: &mut Pool) {
+    let options = &*pool.config.options;
+    for name in [pool.config.repo_config, &options.cert_config.name, &options.kernel_module_config.name] {
+        if let Some(entry) = snapshot.object(Kind::ConfigMap, name).and_then(|found| found.binary_entries.first()) {
+            pool.report
+                .notices
+                .push(format!("the key {entry} of ConfigMap {name} has no effect: binaryData is not mounted"));
+        }
+    }
+}
+
+/// The runtime decides whether a driver mounts Red Hat's subscription, which is part of its digest. So a DaemonSet stays
+/// as it is while that suits any of its nodes, or the main runtime, by which NVIDIA's operator goes.
+fn runtime(live: Option<&Object>, stack: &Stack, platform: &Platform, id: &str, drafts: &[Draft]) -> Runtime {
+    if !platform.is_rhel() {
+        return stack.setup.runtime;
+    }
+    let is_served = |draft: &&Draft| {
+        draft.label(keys::DRIVER_VARIANT) == Some(id) || draft.label(keys::NFD_OS) == Some(&platform.os)
+    };
+    let mut runtimes =
+        drafts.iter().filter(is_served).filter_map(|draft| draft.node.runtime).chain([stack.setup.runtime]);
+    let found = match live {
+        Some(live) => {
+            let has_mounts = items(&live.pod_spec()["volumes"])
+                .any(|volume| text(&volume["name"]).starts_with(driver::SUBSCRIPTION_VOLUME));
+            runtimes.find(|runtime| has_mounts != (*runtime == Runtime::Crio))
+        }
+        None => runtimes.next(),
+    };
+    found.unwrap_or(stack.setup.runtime)
+}
+
+/// Builds a driver with the digest that its DaemonSet has now, unless a setting is the cause of another.
+fn build(
+    snapshot: &Snapshot,
+    stack: &Stack,
+    pool: &Pool,
+    platform: &Platform,
+    name: &str,
+    runtime: Runtime,
+) -> Result<Driver, Unbuildable> {
+    let live = snapshot.object(Kind::DaemonSet, name);
+    // A vGPU manager that NVIDIA's operator made has none.
+    let live_digest = live.map(|live| {
+        let recorded = live.body["spec"]["template"]["metadata"]["annotations"][keys::DIGEST].as_str();
+        live.env(driver::DIGEST_VARIABLE).or(recorded).unwrap_or_default()
+    });
+    let entries = |name: &str| snapshot.object(Kind::ConfigMap, name).map(|config_map| config_map.entries.clone());
+    let (config, toolkit) = (&pool.config, openshift::toolkit(stack.openshift, platform, live));
+    let with_manager = |manager_image| {
+        let request =
+            Request { config, platform, name, entries: &entries, runtime, toolkit, manager_image, digest: None };
+        if config.config_maps().next().is_none() && !config.is_vgpu_manager() {
+            return driver::build(stack, &request);
+        }
+        // A key that is added to a ConfigMap is mounted, but is no more cause to drain a node than any other edit.
+        let without_files = driver::build(stack, &Request { entries: &|_| Some(Vec::new()), ..request })?.digest;
+        let as_it_is = driver::build(stack, &Request { digest: live_digest, ..request })?;
+        let can_be_adopted = |(live, ours): (&Object, &DaemonSet)| {
+            config.is_vgpu_manager() && adoption::judge(live, &ours.manifest).is_some()
+        };
+        let is_unchanged = live.and_then(|live| live.annotation(keys::DIGEST_WITHOUT_FILES)) == Some(&without_files)
+            || live.zip(as_it_is.operand.daemon_set.as_ref()).is_some_and(can_be_adopted);
+        let mut driver = if is_unchanged { as_it_is } else { driver::build(stack, &request)? };
+        if let Some(daemon_set) = &mut driver.operand.daemon_set {
+            daemon_set.manifest.body["metadata"]["annotations"][keys::DIGEST_WITHOUT_FILES] = without_files.into();
+        }
+        Ok(driver)
+    };
+
+    // Nor is a new default for the manager's image. It waits for a change that is.
+    let ImageSpec { repository, image, version, .. } = &pool.config.options.manager.image;
+    let is_default = [repository, image, version].iter().all(|part| part.is_empty());
+    let manager =
+        live.and_then(|live| live.containers().find(|container| container["name"] == driver::MANAGER_CONTAINER));
+    if let Some(image) = manager.and_then(|manager| manager["image"].as_str()).filter(|_| is_default) {
+        let as_it_is = with_manager(Some(image))?;
+        if live_digest == Some(&as_it_is.digest) {
+            return Ok(as_it_is);
+        }
+    }
+    with_manager(None)
+}
+
+/// Says whether the DaemonSet is up to date, and its controller knows.
+fn apply(pass: &mut PolicyPass, pool: &mut Pool, driver: &Driver, drafts: &[Draft]) -> bool {
+    objects::ensure_support(pass, &pool.ownership, &driver.operand, &mut pool.report);
+    let Some(daemon_set) = &driver.operand.daemon_set else { return false };
+    let live = pass.snapshot.object(Kind::DaemonSet, &daemon_set.manifest.key.name);
+    // It is pinned before it gets our template.
+    if live.is_some_and(|live| is_inherited(live) && adoption::judge(live, &daemon_set.manifest).is_none()) {
+        pass.kept.objects.insert(daemon_set.manifest.key.clone());
+        return false;
+    }
+    let differs = |live: &&Object| {
+        !is_inherited(live)
+            && live.body["spec"]["template"]["metadata"]["annotations"][keys::TEMPLATE] != driver.template
+    };
+    if let Some((node, why)) = live.filter(differs).and_then(|live| would_lose_its_driver(live, daemon_set, drafts)) {
+        let message = || {
+            format!("{} is not updated, because that would remove the node's driver: {why}", daemon_set.manifest.key)
+        };
+        pool.report.block(Reason::UpdateWithheld, Place::node(&pool.ownership.component, node), message);
+        return false;
+    }
+    objects::ensure_daemon_set(pass, &pool.ownership, daemon_set, &mut pool.report)
+        && live.is_some_and(|live| live.observed && !live.terminating)
+}
+
+/// A node that has one of the DaemonSet's pods, and from which Kubernetes would take it if the DaemonSet were updated.
+fn would_lose_its_driver<'a>(live: &Object, wanted: &DaemonSet, drafts: &'a [Draft]) -> Option<(&'a str, String)> {
+    let selector = live.node_selector();
+    drafts.iter().filter(|draft| draft.pod_of(&live.name).is_some() && draft.matches(&selector)).find_map(|draft| {
+        let node = draft.node;
+        let label = wanted.node_selector.iter().find(|(key, value)| node.labels.get(key) != Some(value));
+        let taint = taints::untolerated(&node.taints, &wanted.tolerations, wanted.host_network)
+            .find(|taint| taint.effect == "NoExecute");
+        let why = label.map(|(key, value)| format!("it lacks the label {key}={value}"));
+        Some((
+            node.name.as_str(),
+            why.or(taint.map(|taint| format!("the taint {} would not be tolerated", taints::spell(taint))))?,
+        ))
+    })
+}

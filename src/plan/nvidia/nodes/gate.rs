@@ -1,0 +1,54 @@
+//! Lifts a new node's startup taint once its GPUs work.
+
+use super::role::Role;
+use super::{mig, validators};
+use crate::api::MIG_DISABLED;
+use crate::model::keys::{self, deploy};
+use crate::plan::draft::Draft;
+use crate::plan::nvidia::PolicyPass;
+use crate::plan::status::{Place, Reason, Report};
+use crate::snapshot::Vendor;
+
+pub fn plan(pass: &mut PolicyPass, drafts: &mut [Draft], report: &mut Report) {
+    let key = &pass.policy.readiness_gate.taint_key;
+    for draft in drafts.iter_mut().filter(|draft| draft.node.taints.iter().any(|taint| taint.key == *key)) {
+        match awaited(pass, draft) {
+            Some(what) => report.block(Reason::GateClosed, Place::node("", &draft.node.name), || {
+                format!("the taint {key} stays until {what}")
+            }),
+            None => {
+                draft.remove_taint(key);
+                draft.announce(false, "GPUsReady", format!("The GPUs work, so the taint {key} is lifted"));
+            }
+        }
+    }
+}
+
+fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
+    let policy = pass.policy;
+    let role = Role::of(policy, draft);
+    let partitions = role == Role::Container && policy.mig_manager.component.on_unless_disabled();
+    // Until GPU feature discovery has run, nobody knows whether the node is due a layout.
+    let is_undiscovered = partitions
+        && policy.gfd.on_unless_disabled()
+        && draft.label(deploy::GFD) != Some("false")
+        && draft.label(keys::GPU_PRODUCT).is_none();
+    let has_layout = partitions
+        && draft.label(deploy::MIG_MANAGER).is_some_and(|value| value != "false")
+        && draft.label(keys::MIG_CONFIG).is_some_and(|profile| !profile.is_empty());
+    // With the default profile there is nothing to apply, and the GPUs work without the manager.
+    let is_laid_out = draft.label(keys::MIG_STATE) == Some("success")
+        || (draft.label(keys::MIG_CONFIG) == Some(MIG_DISABLED) && mig::is_manager_silent(pass, draft));
+    let has_passed = |validator| draft.pod_of(validator).is_some_and(|pod| pod.ready && !pod.terminating);
+    if !validators::of(policy, draft).is_none_or(has_passed) {
+        Some("the validator has passed")
+    } else if is_undiscovered {
+        Some("GPU feature discovery has labelled the node")
+    } else if has_layout && !is_laid_out {
+        Some("the MIG layout is applied")
+    } else if role != Role::Dra && !draft.node.offers(Vendor::Nvidia) {
+        Some("the node offers GPUs")
+    } else {
+        None
+    }
+}

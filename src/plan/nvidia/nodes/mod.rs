@@ -1,0 +1,11 @@
+//! What NVIDIA's nodes are labelled with, and why.
+
+pub mod gate;
+pub mod labels;
+pub mod leftovers;
+pub mod mig;
+pub mod pauses;
+pub mod role;
+pub mod role_change;
+pub mod runtimes;
+pub mod validators;

@@ -1,0 +1,79 @@
+//! What a GPU node is for, and the deploy labels that go with each use.
+
+use crate::api::{ClusterPolicySpec, SandboxMode, WorkloadKind};
+use crate::model::keys;
+use crate::model::keys::deploy::*;
+use crate::operands::nvidia::{dra, sandbox, validator};
+use crate::plan::draft::Draft;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Container,
+    KubeVirt,
+    Kata,
+    Vgpu,
+    Dra,
+}
+
+/// The deploy labels that the operator sets or removes.
+pub fn deploy_labels() -> impl Iterator<Item = &'static str> {
+    let others = [MIG_MANAGER, KATA_DEVICE_PLUGIN, VGPU_MANAGER, VGPU_DEVICE_MANAGER];
+    let of_roles = [Role::Container.labels(), &Role::KubeVirt.labels()[1..], &Role::Dra.labels()[1..]];
+    of_roles.into_iter().flatten().copied().chain(others)
+}
+
+impl Role {
+    pub fn of(policy: &ClusterPolicySpec, draft: &Draft) -> Self {
+        let sandbox = &policy.sandbox_workloads;
+        let chosen = || WorkloadKind::ALL.into_iter().find(|kind| draft.label(keys::WORKLOAD) == Some(kind.name()));
+        match sandbox.enabled.then(|| chosen().unwrap_or(sandbox.default_workload)) {
+            _ if policy.dra.is_some() => Self::Dra,
+            None | Some(WorkloadKind::Container) => Self::Container,
+            Some(WorkloadKind::VmPassthrough) if sandbox.mode == SandboxMode::Kata => Self::Kata,
+            Some(WorkloadKind::VmPassthrough) => Self::KubeVirt,
+            Some(WorkloadKind::VmVgpu) => Self::Vgpu,
+        }
+    }
+
+    /// The labels that its nodes get. The first of each is one that another role has too.
+    pub fn labels(self) -> &'static [&'static str] {
+        match self {
+            Self::Container => {
+                &[CLIENT, DRIVER, TOOLKIT, DEVICE_PLUGIN, GFD, DCGM, DCGM_EXPORTER, NODE_STATUS_EXPORTER, VALIDATOR]
+            }
+            Self::KubeVirt => {
+                &[CLIENT, SANDBOX_VALIDATOR, VFIO_MANAGER, KATA_MANAGER, CC_MANAGER, SANDBOX_DEVICE_PLUGIN]
+            }
+            Self::Kata => &[CLIENT, SANDBOX_VALIDATOR, VFIO_MANAGER, KATA_MANAGER, CC_MANAGER, KATA_DEVICE_PLUGIN],
+            Self::Vgpu => {
+                &[CLIENT, SANDBOX_VALIDATOR, VGPU_MANAGER, VGPU_DEVICE_MANAGER, CC_MANAGER, SANDBOX_DEVICE_PLUGIN]
+            }
+            Self::Dra => &[DRIVER, DRA_DRIVER, DRA_VALIDATOR, DCGM_DRA, DCGM_EXPORTER_DRA],
+        }
+    }
+
+    /// Whether its nodes may have a label.
+    pub fn allows(self, key: &str) -> bool {
+        self.labels().contains(&key)
+            || [(Self::Container, MIG_MANAGER), (Self::Dra, VGPU_MANAGER)].contains(&(self, key))
+    }
+
+    /// Labels that show a node to be set up for it, unless the user has removed them all.
+    pub fn marks(self) -> &'static [&'static str] {
+        match self {
+            Self::Container => &[VALIDATOR, TOOLKIT, DEVICE_PLUGIN],
+            Self::KubeVirt | Self::Kata => &[VFIO_MANAGER, KATA_MANAGER],
+            Self::Vgpu => &[VGPU_MANAGER, VGPU_DEVICE_MANAGER],
+            Self::Dra => &[DRA_DRIVER, DRA_VALIDATOR],
+        }
+    }
+
+    /// The deploy label and the DaemonSet of the validator that proves its nodes.
+    pub fn validator(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Container => (VALIDATOR, validator::NAME),
+            Self::KubeVirt | Self::Kata | Self::Vgpu => (SANDBOX_VALIDATOR, sandbox::validator::NAME),
+            Self::Dra => (DRA_VALIDATOR, dra::validator::NAME),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Takes a node from one role to another: its driver and its GPU pods go, then its old operands, and only then may the
+//! new ones come.
+
+use super::role::{Role, deploy_labels};
+use crate::model::keys::deploy::*;
+use crate::model::{Key, Kind, keys};
+use crate::operands::nvidia::dra::kubelet_plugin;
+use crate::operands::nvidia::sandbox::vfio_manager;
+use crate::plan::disruption::eviction::{self, LISTING, Workloads};
+use crate::plan::draft::Draft;
+use crate::plan::nvidia::PolicyPass;
+use crate::plan::status::{Place, Reason, Report};
+use crate::snapshot::{OperandPod, Vendor};
+
+/// Whether the label lets pods run, now or after a pause.
+fn is_on(draft: &Draft, key: &str) -> bool {
+    draft.label(key).is_some_and(|value| !["", "false", PRE_INSTALLED].contains(&value))
+}
+
+/// Whether the node is still set up for another role. A stray label alone does not make it so.
+fn has_old_role(draft: &Draft, role: Role) -> bool {
+    role.marks().iter().all(|key| draft.label(key).is_none_or(str::is_empty))
+        && deploy_labels().any(|key| !role.allows(key) && is_on(draft, key))
+}
+
+/// Whether the node has the label of a driver that its role has no use for. An upgrade must take that off first.
+pub fn must_lose_driver(draft: &Draft, role: Role) -> bool {
+    [DRIVER, VGPU_MANAGER].into_iter().any(|key| !role.allows(key) && is_on(draft, key))
+}
+
+/// One of the node's pods whose DaemonSet selects on a deploy label for which `test` holds.
+fn pod_selected<'a>(pass: &PolicyPass, draft: &Draft<'a>, test: impl Fn(&str) -> bool) -> Option<&'a OperandPod> {
+    draft.pods.iter().copied().find(|pod| {
+        let daemon_set = pass.snapshot.object(Kind::DaemonSet, &pod.daemon_set);
+        daemon_set.is_some_and(|found| found.node_selector().keys().any(|key| key.starts_with(PREFIX) && test(key)))
+    })
+}
+
+/// Says whether the node may have its role's labels. If not, it has been moved as far as it can be.
+pub fn is_ready_for(pass: &mut PolicyPass, draft: &mut Draft, role: Role, report: &mut Report) -> bool {
+    let awaited = if has_old_role(draft, role) && !draft.flag(keys::CHANGING_ROLE) {
+        in_use(pass, draft, role).or_else(|| remove_old_operands(pass, draft, role))
+    } else if draft.flag(keys::CHANGING_ROLE) {
+        remove_old_operands(pass, draft, role)
+    } else {
+        None
+    };
+    if let Some(what) = &awaited {
+        report.block(Reason::WorkloadChanging, Place::node("", &draft.node.name), || {
+            format!("the node is to run another kind of workload, and waits for {what}")
+        });
+    }
+    awaited.is_none()
+}
+
+fn in_use(pass: &mut PolicyPass, draft: &Draft, role: Role) -> Option<String> {
+    let has_driver = draft.label(keys::DRIVER_VARIANT).is_some() || draft.pods.iter().any(|pod| pod.driver.is_some());
+    if has_driver && must_lose_driver(draft, role) {
+        return Some("its driver to be removed".into());
+    }
+    pod_selected(pass, draft, |key| !role.allows(key))?;
+    gpu_users(pass, draft)
+}
+
+/// What has to happen before the node's GPUs are known to be free.
+pub fn gpu_users(pass: &mut PolicyPass, draft: &Draft) -> Option<String> {
+    let Some(workloads) = Workloads::of(pass, &draft.node.name) else { return Some(LISTING.into()) };
+    let users = workloads.using(Vendor::Nvidia);
+    (!users.is_empty()).then(|| format!("{} to end", eviction::describe(pass, &users)))
+}
+
+/// Operands that both roles have go too, since they read the role only when they start.
+fn remove_old_operands(pass: &mut PolicyPass, draft: &mut Draft, role: Role) -> Option<String> {
+    let stays = |draft: &Draft, key: &str| {
+        (key == DRIVER && draft.label(key) == Some(PRE_INSTALLED))
+            || (role.allows(key) && ([DRIVER, CLIENT].contains(&key) || !is_on(draft, key)))
+    };
+    let holds_plugin = plugin_must_stay(pass, draft);
+    for key in deploy_labels().filter(|key| !(holds_plugin && *key == DRA_DRIVER)) {
+        if !stays(draft, key) {
+            draft.set_label(key, None);
+        }
+    }
+    let left = pod_selected(pass, draft, |key| key == DRA_DRIVER || draft.label(key).is_none());
+    draft.set_flag(keys::CHANGING_ROLE, left.is_some());
+    left.map(|pod| format!("the pod {} to go", pod.name))
+}
+
+/// A pod with a claim cannot end without the DRA driver's plugin.
+pub fn plugin_must_stay(pass: &mut PolicyPass, draft: &Draft) -> bool {
+    draft.label(DRA_DRIVER).is_some()
+        && draft.pod_of(kubelet_plugin::NAME).is_some()
+        && Workloads::of(pass, &draft.node.name).is_none_or(|workloads| workloads.hold_claims(Vendor::Nvidia))
+}
+
+/// A VFIO manager that stops unbinds its node's GPUs, so one that is turned off stays until no machine uses any.
+pub fn keep_vfio_manager(pass: &mut PolicyPass, drafts: &[Draft], report: &mut Report) {
+    let key = Key::new(Kind::DaemonSet, vfio_manager::NAME);
+    if pass.kept.objects.contains(&key)
+        || pass.kept.components.contains(vfio_manager::COMPONENT)
+        || pass.snapshot.object(key.kind, &key.name).is_none()
+    {
+        return;
+    }
+    for draft in drafts.iter().filter(|draft| draft.pod_of(&key.name).is_some()) {
+        if let Some(what) = gpu_users(pass, draft) {
+            pass.kept.objects.insert(key.clone());
+            pass.kept.components.insert(vfio_manager::COMPONENT.into());
+            report.block(Reason::WorkloadChanging, Place::node(vfio_manager::COMPONENT, &draft.node.name), || {
+                format!("removing the VFIO manager would unbind the node's GPUs, so it waits for {what}")
+            });
+        }
+    }
+}

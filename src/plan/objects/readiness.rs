@@ -1,0 +1,105 @@
+//! Counts a DaemonSet's ready pods, and says what is wrong on each node that lacks one.
+//!
+//! The counts come from the nodes, not from the DaemonSet's status, which lags and leaves tainted nodes out.
+
+use crate::api::ComponentStatus;
+use crate::model::{Kind, keys, taints};
+use crate::operands::DaemonSet;
+use crate::plan::Pass;
+use crate::plan::draft::Draft;
+use crate::plan::status::{Place, Reason, Report};
+use crate::snapshot::{OperandPod, TroubleKind};
+
+/// Reports on a DaemonSet, and says whether all its pods are ready.
+pub fn check(pass: &mut Pass, component: &str, daemon_set: &DaemonSet, drafts: &[Draft], report: &mut Report) -> bool {
+    let name = &daemon_set.manifest.key.name;
+    let live = pass.snapshot.object(Kind::DaemonSet, name);
+    let failures = pass.snapshot.create_failures.with_versions();
+    let refusal = failures
+        .filter(|(_, failure)| live.is_some_and(|live| live.uid == failure.daemon_set_uid))
+        .max_by_key(|(version, _)| *version);
+    let runtime = daemon_set.manifest.body["metadata"]["annotations"][keys::SETUP].as_str().unwrap_or_default().into();
+    let mut counts =
+        ComponentStatus { name: component.into(), daemon_set: name.clone(), runtime, ready: 0, desired: 0 };
+
+    let affinity = daemon_set.affinity();
+    for draft in drafts.iter().filter(|draft| draft.matches(&daemon_set.node_selector) && draft.has_affinity(affinity))
+    {
+        counts.desired += 1;
+        let (node, pod) = (draft.node, draft.pod_of(name));
+        let place = Place::node(component, &node.name);
+        let taint = taints::untolerated(&node.taints, &daemon_set.tolerations, daemon_set.host_network).next();
+        match (pod, taint, refusal) {
+            (Some(pod), ..) if pod.ready && !pod.terminating => counts.ready += 1,
+            _ if !node.ready => {
+                if pass.reported_nodes.insert(node.name.clone()) {
+                    report.block(Reason::NodeNotReady, place, || "the node is not ready".into());
+                }
+            }
+            (Some(pod), ..) => {
+                report_pod(pass, &daemon_set.pull_secrets, pod, Place { pod: &pod.name, ..place }, report)
+            }
+            (None, Some(taint), _) => {
+                if pass.reported_nodes.insert(node.name.clone()) {
+                    let message = || {
+                        format!(
+                            "the taint {} keeps operands off the node; tolerate it or remove it",
+                            taints::spell(taint)
+                        )
+                    };
+                    report.block(Reason::UntoleratedTaint, place, message);
+                }
+            }
+            // Why the DaemonSet is missing is reported where it is applied.
+            (None, ..) if live.is_none() => {}
+            (None, None, Some((_, failure))) => {
+                report.block(Reason::PodRejected, place, || {
+                    format!("there is no pod; the last refusal to create one was: {}", failure.message)
+                });
+            }
+            (None, None, None) => {
+                report.block(Reason::PodMissing, place, || format!("DaemonSet {name} has not created a pod yet"))
+            }
+        }
+    }
+    let all_ready = counts.ready == counts.desired;
+    report.components.push(counts);
+    all_ready
+}
+
+/// The same for a Deployment of one pod.
+pub fn check_deployment(pass: &Pass, component: &str, name: &str, report: &mut Report) {
+    let pods = pass.snapshot.pods.values().filter(|pod| pod.name.starts_with(name) && !pod.terminating);
+    let is_available = pass.snapshot.object(Kind::Deployment, name).is_some_and(|live| live.available);
+    let place = Place::component(component);
+    match pods.max_by_key(|pod| pod.trouble.is_some()) {
+        _ if is_available => {}
+        Some(pod) => report_pod(pass, &[], pod, Place { pod: &pod.name, ..place }, report),
+        None => report.block(Reason::PodMissing, place, || format!("Deployment {name} has not created a pod yet")),
+    }
+    let ready = is_available.into();
+    report.components.push(ComponentStatus { name: component.into(), ready, desired: 1, ..Default::default() });
+}
+
+fn report_pod(pass: &Pass, pull_secrets: &[String], pod: &OperandPod, place: Place, report: &mut Report) {
+    let Some(trouble) = pod.trouble.as_ref().filter(|_| !pod.terminating) else {
+        let message =
+            if pod.terminating { "the pod is being replaced" } else { "the pod has not passed its checks yet" };
+        return report.block(Reason::PodNotReady, place, || message.into());
+    };
+    let reason = match trouble.kind {
+        TroubleKind::ImagePull => Reason::ImagePullBackOff,
+        TroubleKind::CrashLoop { .. } => Reason::CrashLoopBackOff,
+        TroubleKind::CannotStart => Reason::ContainerCannotStart,
+        TroubleKind::Unschedulable => Reason::Unschedulable,
+        TroubleKind::Initialising { .. } => Reason::InitContainerWaiting,
+    };
+    report.block(reason, place, || {
+        // A kubelet tries the pull without a missing Secret, so it is worth naming only when that fails.
+        let missing = pull_secrets.iter().find(|secret| pass.snapshot.object(Kind::Secret, secret).is_none());
+        match missing.filter(|_| reason == Reason::ImagePullBackOff) {
+            Some(secret) => format!("{}; the pull Secret {secret} does not exist", trouble.message),
+            None => trouble.message.clone(),
+        }
+    });
+}

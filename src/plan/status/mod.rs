@@ -1,0 +1,165 @@
+//! Turns a report into a resource's status.
+
+mod reason;
+pub mod report;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
+
+use crate::api::{Blocker, State, Status};
+use crate::model::{Action, Change, Event, Kind};
+use crate::snapshot::Resource;
+
+pub use reason::Reason;
+pub use report::{Place, Report, shorten};
+
+pub const NFD_LABELS_MISSING: &str = "NFDLabelsMissing";
+const AMD_INVALID: &str = "ValidationError";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StatusUpdate {
+    pub action: Action,
+    /// Whether only counts and lists differ, which can wait a moment.
+    pub only_details: bool,
+}
+
+/// What the conditions say.
+pub struct Verdict {
+    pub state: State,
+    reason: String,
+    message: String,
+    /// The reason of `Reconciling` or `Stalled`.
+    cause: String,
+    stalled: bool,
+}
+
+impl Verdict {
+    /// A verdict that no report decides.
+    pub fn new(state: State, reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            state,
+            reason: reason.into(),
+            message: message.into(),
+            cause: reason.into(),
+            stalled: state == State::Ignored,
+        }
+    }
+
+    /// The verdict on a report that has blockers.
+    pub fn blocked(kind: Kind, report: &Report) -> Option<Self> {
+        let worst = report.worst()?;
+        let reason = match kind {
+            Kind::DeviceConfig if worst.fails_the_resource() => AMD_INVALID,
+            Kind::GpuCluster if worst == Reason::PrerequisiteNotMet => worst.name(),
+            _ if worst == Reason::NoMatchingNodes => worst.name(),
+            _ if report.has(Reason::ConflictingNodeSelector) => "ConflictingNodeSelector",
+            _ if worst.fails_the_resource() => "ReconcileFailed",
+            Kind::NvidiaDriver => "DriverNotReady",
+            _ => "OperandNotReady",
+        };
+        let more = match report.blocker_count() {
+            1 => String::new(),
+            count => format!(" (and {} more in status.blockers)", count - 1),
+        };
+        let message = describe(report.blockers().first()?) + &more;
+        Some(Self {
+            state: State::NotReady,
+            reason: reason.into(),
+            message,
+            cause: worst.name().into(),
+            stalled: worst.stalls(),
+        })
+    }
+
+    fn conditions(&self, kind: Kind) -> Vec<(&str, bool, &str, &str)> {
+        let ready = self.state == State::Ready;
+        // Helm 4, Flux and others wait while `Reconciling` is true. Until NFD has run, nobody knows if there are GPUs.
+        let reconciling = (self.state == State::NotReady && !self.stalled) || self.reason == NFD_LABELS_MISSING;
+        let when = |holds: bool| if holds { self.message.as_str() } else { "" };
+        let is_amds = kind == Kind::DeviceConfig;
+        let conditions = [
+            ("Ready", ready, if ready || is_amds { self.reason.as_str() } else { "Error" }, self.message.as_str()),
+            ("Error", !ready, if ready { "Ready" } else { &self.reason }, when(!ready)),
+            ("Reconciling", reconciling, &self.cause, when(reconciling)),
+            ("Stalled", self.stalled, &self.cause, when(self.stalled)),
+        ];
+        // AMD's `Error` is there only for a resource that cannot be carried out.
+        let has_error = !is_amds || [AMD_INVALID, Reason::NoMatchingNodes.name()].contains(&self.reason.as_str());
+        conditions.into_iter().filter(|(name, ..)| *name != "Error" || has_error).collect()
+    }
+}
+
+fn describe(blocker: &Blocker) -> String {
+    let Blocker { reason, component, node, pod, message } = blocker;
+    let parts = [("", component), ("node ", node), ("pod ", pod)];
+    let place: Vec<_> =
+        parts.iter().filter(|(_, name)| !name.is_empty()).map(|(what, name)| format!("{what}{name}")).collect();
+    if place.is_empty() {
+        format!("{reason}: {message}")
+    } else {
+        format!("{reason} ({}): {message}", place.join(", "))
+    }
+}
+
+fn old_condition<'a, S>(resource: &'a Resource<S>, name: &str) -> Option<&'a Condition> {
+    resource.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == name)
+}
+
+pub fn compose<S>(
+    kind: Kind,
+    resource: &Resource<S>,
+    verdict: &Verdict,
+    report: &Report,
+    namespace: &str,
+    now: i64,
+) -> Status {
+    let conditions = verdict.conditions(kind).into_iter().map(|(name, holds, reason, message)| {
+        let status = if holds { "True" } else { "False" };
+        let since = old_condition(resource, name)
+            .filter(|old| old.status == status)
+            .map(|old| old.last_transition_time.clone());
+        Condition {
+            type_: name.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            observed_generation: Some(resource.generation),
+            last_transition_time: since.unwrap_or_else(|| Time(Timestamp::from_second(now).unwrap_or_default())),
+        }
+    });
+    Status {
+        state: verdict.state,
+        namespace: namespace.into(),
+        observed_generation: resource.generation,
+        conditions: conditions.collect(),
+        components: report.components.clone(),
+        blockers: report.blockers(),
+        blocker_count: report.blocker_count(),
+        notices: report.notices.iter().take(report.limit).cloned().map(shorten).collect(),
+        upgrade: report.upgrade.clone(),
+        amd: report.amd.clone(),
+    }
+}
+
+/// The write that gives `resource` this status, if it needs one.
+pub fn update<S>(kind: Kind, resource: &Resource<S>, verdict: &Verdict, status: &Status) -> Option<StatusUpdate> {
+    let old = resource.status.as_ref();
+    if old == Some(status) {
+        return None;
+    }
+
+    let key = resource.key(kind);
+    let was_stalled = old_condition(resource, "Stalled").is_some_and(|condition| condition.status == "True");
+    let is_transition = old.map(|old| old.state) != Some(status.state) || (verdict.stalled && !was_stalled);
+    let event = is_transition.then(|| Event {
+        about: key.clone(),
+        uid: resource.uid.clone(),
+        warning: verdict.stalled
+            || (status.state == State::NotReady && old.is_some_and(|old| old.state == State::Ready)),
+        reason: if verdict.stalled { "Stalled".into() } else { format!("{:?}", status.state) },
+        note: shorten(verdict.message.clone()),
+    });
+    let only_details = !is_transition && old.is_some_and(|old| old.observed_generation == status.observed_generation);
+    let change = Change::Status { uid: resource.uid.clone(), status: serde_json::json!(status) };
+    Some(StatusUpdate { action: Action { key, change, reason: verdict.message.clone(), event }, only_details })
+}

@@ -1,0 +1,143 @@
+//! Collects what a resource's status will say, within bounds.
+
+use std::collections::BTreeMap;
+
+pub use super::reason::Reason;
+use crate::api::amd::AmdStatus;
+use crate::api::{Blocker, ComponentStatus, UpgradeStatus};
+use crate::operands::Need;
+use crate::plan::Purpose;
+use crate::plan::disruption::State;
+
+/// The most entries in any list of a stored status.
+pub const LIMIT: usize = 20;
+const MESSAGE_LIMIT: usize = 800;
+
+/// Where a blocker is; any part may be empty.
+#[derive(Clone, Copy, Default)]
+pub struct Place<'a> {
+    pub component: &'a str,
+    pub node: &'a str,
+    pub pod: &'a str,
+}
+
+impl<'a> Place<'a> {
+    pub fn component(component: &'a str) -> Self {
+        Self { component, ..Self::default() }
+    }
+
+    pub fn node(component: &'a str, node: &'a str) -> Self {
+        Self { component, node, pod: "" }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// The most entries in a list.
+    pub limit: usize,
+    /// The ConfigMaps and Secrets, or entries of them, that were missed.
+    pub missing: Vec<Need>,
+    pub components: Vec<ComponentStatus>,
+    pub notices: Vec<String>,
+    pub upgrade: Option<UpgradeStatus>,
+    pub amd: AmdStatus,
+    /// For each reason, how many there are and the first of them.
+    blockers: BTreeMap<Reason, (i32, Vec<Blocker>)>,
+}
+
+pub fn shorten(mut message: String) -> String {
+    if message.len() > MESSAGE_LIMIT {
+        message.truncate(message.floor_char_boundary(MESSAGE_LIMIT));
+        message.push_str("...");
+    }
+    message
+}
+
+impl Report {
+    pub fn new(purpose: Purpose) -> Self {
+        let limit = if purpose == Purpose::Act { LIMIT } else { usize::MAX };
+        Self {
+            limit,
+            missing: Vec::new(),
+            components: Vec::new(),
+            notices: Vec::new(),
+            upgrade: None,
+            amd: AmdStatus::default(),
+            blockers: BTreeMap::new(),
+        }
+    }
+
+    pub fn counts(&self) -> impl Iterator<Item = (Reason, i32)> {
+        self.blockers.iter().map(|(reason, (count, _))| (*reason, *count))
+    }
+
+    /// `message` is made only if the blocker will be listed.
+    pub fn block(&mut self, reason: Reason, place: Place, message: impl FnOnce() -> String) {
+        let (count, listed) = self.blockers.entry(reason).or_default();
+        if listed.len() < self.limit {
+            let Place { component, node, pod } = place;
+            let blocker = Blocker {
+                reason: reason.name().into(),
+                component: component.into(),
+                node: node.into(),
+                pod: pod.into(),
+                message: shorten(message()),
+            };
+            // A bad shared setting fails every component in the same way.
+            if node.is_empty() && listed.iter().any(|other| other.message == blocker.message) {
+                return;
+            }
+            listed.push(blocker);
+        }
+        *count += 1;
+    }
+
+    pub fn has(&self, reason: Reason) -> bool {
+        self.blockers.contains_key(&reason)
+    }
+
+    pub fn worst(&self) -> Option<Reason> {
+        self.blockers.keys().next().copied()
+    }
+
+    pub fn blocker_count(&self) -> i32 {
+        self.blockers.values().map(|(count, _)| count).sum()
+    }
+
+    /// The most urgent blockers, with room left for one of each reason.
+    pub fn blockers(&self) -> Vec<Blocker> {
+        let mut spare = self.limit.saturating_sub(self.blockers.len());
+        let shares = self.blockers.values().flat_map(|(_, listed)| {
+            let more = spare.min(listed.len().saturating_sub(1));
+            spare -= more;
+            listed.iter().take(1 + more)
+        });
+        shares.take(self.limit).cloned().collect()
+    }
+
+    /// Adds a driver pool's report to the policy's. An NVIDIADriver keeps its own failures and notices to itself.
+    pub fn absorb(&mut self, pool: &Self, is_resource: bool) {
+        self.components.extend(pool.components.iter().cloned());
+        self.missing.extend(pool.missing.iter().cloned());
+        if !is_resource {
+            self.notices.extend(pool.notices.iter().cloned());
+        }
+        for (reason, (count, listed)) in
+            pool.blockers.iter().filter(|(reason, _)| !(is_resource && reason.fails_the_resource()))
+        {
+            let ours = self.blockers.entry(*reason).or_default();
+            ours.0 += count;
+            ours.1.extend(listed.iter().cloned());
+        }
+        if let Some(theirs) = &pool.upgrade {
+            let ours = self.upgrade.get_or_insert_default();
+            ours.done += theirs.done;
+            ours.in_progress += theirs.in_progress;
+            ours.waiting += theirs.waiting;
+            ours.failed += theirs.failed;
+            ours.nodes.extend(theirs.nodes.iter().cloned());
+            ours.nodes.sort_by_key(|node| State::parse(Some(&node.state)).urgency());
+            ours.nodes.truncate(self.limit);
+        }
+    }
+}

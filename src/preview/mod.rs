@@ -1,0 +1,135 @@
+//! Runs the planner on a copy of the cluster until it has nothing more to do.
+
+pub mod fields;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::model::{Action, Change, Edit, Key, Kind, affinity, taints};
+use crate::operands::Settings;
+use crate::plan::SETTLE_SECONDS;
+use crate::plan::{Plan, Purpose, Replacement, plan_for};
+use crate::snapshot::Snapshot;
+
+/// Far more than the longest chain of changes that wait for one another.
+const ROUNDS: usize = 30;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    Applied(Value),
+    /// Only its metadata changes.
+    Amended,
+    Deleted,
+}
+
+#[derive(Debug)]
+pub struct Forecast {
+    pub objects: BTreeMap<Key, Effect>,
+    /// The labels that change, by node.
+    pub labels: BTreeMap<String, BTreeMap<String, Option<String>>>,
+    pub replacements: BTreeMap<String, Replacement>,
+    /// The last plan, which says what is still wrong at the end.
+    pub last: Plan,
+    after: Snapshot,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Restart {
+    pub daemon_set: String,
+    pub node: String,
+    pub pod: String,
+    /// False if the pod goes for good.
+    pub comes_back: bool,
+}
+
+/// The nodes in `last.watch_workloads` whose pods the snapshot lacks have no replacement yet.
+pub fn forecast(snapshot: &Snapshot, settings: &Settings, mut now: i64) -> Forecast {
+    let mut forecast = Forecast {
+        objects: BTreeMap::new(),
+        labels: BTreeMap::new(),
+        replacements: BTreeMap::new(),
+        last: Plan::default(),
+        after: snapshot.clone(),
+    };
+    for _ in 0..ROUNDS {
+        let plan = plan_for(Purpose::Preview, &forecast.after, settings, now);
+        plan.actions.iter().for_each(|action| forecast.carry_out(action));
+        let mut is_settled = plan.actions.is_empty() && plan.wake_at.is_none_or(|due| due > now + SETTLE_SECONDS);
+        for replacement in &plan.replacements {
+            is_settled &= forecast.replacements.insert(replacement.node.clone(), replacement.clone()).is_some();
+        }
+        let is_replaced =
+            |node: &str| forecast.replacements.get(node).is_some_and(|planned| planned.obstacle.is_none());
+        forecast.after.pods.retain(|pod| pod.driver.is_none() || !is_replaced(&pod.node));
+        now += if plan.actions.is_empty() { SETTLE_SECONDS } else { 0 };
+        forecast.last = plan;
+        if is_settled {
+            break;
+        }
+    }
+    forecast
+}
+
+impl Forecast {
+    fn carry_out(&mut self, Action { key, change, .. }: &Action) {
+        let patch = match change {
+            Change::Apply(body) | Change::TakeOver(body) => {
+                self.after.put(key.kind, body.clone());
+                return drop(self.objects.insert(key.clone(), Effect::Applied(body.clone())));
+            }
+            Change::Delete { .. } => {
+                self.after.remove(key);
+                return drop(self.objects.insert(key.clone(), Effect::Deleted));
+            }
+            Change::Patch { edit, .. } if key.kind == Kind::Node => return self.edit_node(&key.name, edit),
+            Change::Patch { edit, .. } => edit.merge_patch(),
+            Change::Amend { patch, .. } => patch.clone(),
+            Change::Evict { .. } | Change::Status { .. } => return,
+        };
+        let mut body = self.after.object(key.kind, &key.name).map(|live| live.body.clone()).unwrap_or_default();
+        crate::json::merge(&mut body, &patch);
+        self.after.put(key.kind, body);
+        self.objects.entry(key.clone()).or_insert(Effect::Amended);
+    }
+
+    fn edit_node(&mut self, name: &str, edit: &Edit) {
+        self.after.nodes.edit(name, |node| {
+            (node.labels, node.annotations) =
+                (node.labels.edited(&edit.labels), node.annotations.edited(&edit.annotations));
+            node.unschedulable = edit.unschedulable.unwrap_or(node.unschedulable);
+            edit.taints.iter().for_each(|taints| node.taints.clone_from(taints));
+        });
+        if !edit.labels.is_empty() {
+            self.labels.entry(name.into()).or_default().extend(edit.labels.clone());
+        }
+    }
+
+    /// The pods that Kubernetes would delete. `retemplated` are the DaemonSets whose pod template changes.
+    pub fn restarts(&self, before: &Snapshot, retemplated: &BTreeSet<&str>) -> Vec<Restart> {
+        let pods = self.after.pods.values().filter(|pod| !pod.terminating);
+        let restarts = pods.filter(|pod| before.object(Kind::DaemonSet, &pod.daemon_set).is_some()).filter_map(|pod| {
+            let node = self.after.nodes.get(&pod.node)?;
+            let daemon_set = self.after.object(Kind::DaemonSet, &pod.daemon_set).filter(|daemon_set| {
+                let (spec, tolerations) = (daemon_set.pod_spec(), daemon_set.tolerations());
+                let mut untolerated = taints::untolerated(&node.taints, &tolerations, spec["hostNetwork"] == true);
+                daemon_set.node_selector().iter().all(|(key, value)| node.labels.get(key) == Some(value))
+                    && affinity::admits(&spec["affinity"], &node.name, |key| node.labels.get(key))
+                    && untolerated.all(|taint| taint.effect != "NoExecute")
+            });
+            let stays = daemon_set.is_some_and(|daemon_set| {
+                !retemplated.contains(&*daemon_set.name)
+                    || daemon_set.body["spec"]["updateStrategy"]["type"] == "OnDelete"
+            });
+            (!stays).then(|| Restart {
+                daemon_set: pod.daemon_set.clone(),
+                node: pod.node.clone(),
+                pod: pod.name.clone(),
+                comes_back: daemon_set.is_some(),
+            })
+        });
+        restarts.collect()
+    }
+}
