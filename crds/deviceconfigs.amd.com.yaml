@@ -262,6 +262,19 @@ spec:
                         type: string
                     type: object
                 type: object
+              disruption:
+                description: Limits on taking GPUs out of service, over all pools and both vendors.
+                properties:
+                  deletionWaitsForJobs:
+                    description: Makes the deletion of a ClusterPolicy or a GPUCluster wait until no pod uses its GPUs. A DeviceConfig's deletion always goes node by node.
+                    type: boolean
+                  maxUnavailable:
+                    description: 'How many GPU nodes may be cordoned or not ready over all pools and causes: a number, or a share that is rounded up.'
+                    x-kubernetes-int-or-string: true
+                  paused:
+                    description: Starts no node in any pool, for any cause. Those under way finish.
+                    type: boolean
+                type: object
               draDriver:
                 description: The driver for Dynamic Resource Allocation, in place of the device plugin.
                 properties:

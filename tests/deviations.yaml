@@ -68,3 +68,9 @@
   why: >-
     It may also delete NodeFeatures. Without that, the admission plugin OwnerReferencesPermissionEnforcement refuses the
     update with which a new pod takes over its node's NodeFeature, and the pod crashes for good.
+- fact: DaemonSet/nvidia-vfio-manager updateStrategy
+  why: &clients Its clients would notice a restart, so the operator deletes each pod itself, once the node's GPUs are free.
+- fact: DaemonSet/nvidia-device-plugin-mps-control-daemon updateStrategy
+  why: *clients
+- fact: DaemonSet/*-dra-driver* updateStrategy
+  why: *clients

@@ -55,6 +55,16 @@ registry:
   mirror: ""
   imagePullSecrets: []
 
+# Limits on taking GPUs out of service, over all pools and causes and for both vendors.
+disruption:
+  # Starts no node. Those under way finish.
+  paused: null
+  # How many GPU nodes may be cordoned or not ready at once, such as 3 or "10%". Unset, each pool has only its own budget.
+  maxUnavailable: null
+  # Makes the deletion of the ClusterPolicy or the GPUCluster wait until no pod uses a GPU. `helm uninstall` then leaves
+  # it in place, with its operands.
+  deletionWaitsForJobs: null
+
 readinessGate:
   # A taint that new GPU nodes start with. Operands and NFD tolerate it, and it is lifted once the node's GPUs work.
   taintKey: ""
@@ -467,7 +477,7 @@ gpuCluster:
   # Offers GPUs through Dynamic Resource Allocation, in place of the ClusterPolicy. `helm uninstall` then needs its hooks.
   deployCR: false
 
-# Goes into the GPUCluster, with dcgm, dcgmExporter, hostPaths, daemonsets, registry and readinessGate.
+# Goes into the GPUCluster, with dcgm, dcgmExporter, hostPaths, daemonsets, registry, readinessGate and disruption.
 draDriver:
   repository: nvcr.io/nvidia
   image: dra-driver-nvidia-gpu

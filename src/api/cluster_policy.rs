@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{PodSecurityContext, Toleration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Disruption;
 use super::{
     CcManager, Component, Dcgm, DcgmExporter, DevicePlugin, DraDriver, ImageSpec, KataManager, MigManager,
     PolicyDriver, SandboxWorkloads, ServiceMonitor, Sidecar, StringMap, Switch, Toolkit, Validator, VfioManager,
@@ -25,6 +26,8 @@ pub struct ClusterPolicySpec {
     pub registry: Registry,
     /// Keeps workloads off a new node until its GPUs work.
     pub readiness_gate: ReadinessGate,
+    /// Limits on taking GPUs out of service, over all pools and both vendors.
+    pub disruption: Disruption,
     /// Where things are on the nodes.
     pub host_paths: HostPaths,
     /// The kernel driver, installed by a container. On unless disabled.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Disruption;
 use super::{
     ClusterPolicySpec, DEFAULT_KUBELET_DIR, Daemonsets, Dcgm, DcgmExporter, EnvVar, HostPaths, ImageSpec,
     ReadinessGate, Registry, Resources,
@@ -31,6 +32,8 @@ pub struct GpuClusterSpec {
     pub registry: Registry,
     /// Keeps workloads off a new node until its GPUs work.
     pub readiness_gate: ReadinessGate,
+    /// Limits on taking GPUs out of service, over all pools and both vendors.
+    pub disruption: Disruption,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -130,6 +133,7 @@ impl From<GpuClusterSpec> for DraPolicy {
             daemonsets: spec.daemonsets,
             registry: spec.registry,
             readiness_gate: spec.readiness_gate,
+            disruption: spec.disruption,
             ..Default::default()
         };
         policy.dcgm.component.enabled = Some(policy.dcgm.component.on_if_enabled());

@@ -117,3 +117,15 @@ pub struct Drain {
     /// A label selector for the pods to evict. Empty selects all.
     pub pod_selector: String,
 }
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Disruption {
+    /// Starts no node in any pool, for any cause. Those under way finish.
+    pub paused: bool,
+    /// How many GPU nodes may be cordoned or not ready over all pools and causes: a number, or a share that is rounded up.
+    pub max_unavailable: Option<IntOrString>,
+    /// Makes the deletion of a ClusterPolicy or a GPUCluster wait until no pod uses its GPUs. A DeviceConfig's deletion
+    /// always goes node by node.
+    pub deletion_waits_for_jobs: bool,
+}

@@ -215,11 +215,12 @@ impl Preview {
     }
 }
 
-fn describe(Replacement { node, image, waits_for, evicts, obstacle }: &Replacement) -> String {
+fn describe(Replacement { node, image, waits_for, evicts, obstacle, cause }: &Replacement) -> String {
     let listed = |verb: &str, pods: &[String]| {
         if pods.is_empty() { String::new() } else { format!(", {verb} {}", pods.join(" ")) }
     };
     let end = image.as_ref().map_or("remove the driver".into(), |image| format!("install {image}"));
+    let end = cause.map_or(end, |cause| format!("for {cause}"));
     match obstacle {
         Some(why) => format!("  {node}: {}, because {why}\n", paint(Colour::Red, "not replaced")),
         None => format!("  {node}: cordon{}{}, {end}\n", listed("wait for", waits_for), listed("evict", evicts)),

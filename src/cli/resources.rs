@@ -156,6 +156,21 @@ impl Resources {
             let problem = self.problem(&item, &path, message);
             self.problems.push(problem);
         }
+        let is_twin = |other: &Item| {
+            ["/metadata/name", "/metadata/namespace", "/kind"]
+                .iter()
+                .all(|field| other.body.pointer(field) == item.body.pointer(field))
+        };
+        // A later file may lay a resource over an earlier one's.
+        let is_ours = Kind::OURS.into_iter().any(|kind| item.is(kind));
+        if is_ours && self.items.iter().any(|other| other.source == item.source && is_twin(other)) {
+            let path = ["metadata", "name"].map(|field| Step::Field(field.into()));
+            let message = format!(
+                "{:?} stands twice in this file, and the second would replace the first; rename one",
+                item.name()
+            );
+            self.problems.push(self.problem(&item, &path, message));
+        }
         self.items.push(item);
     }
 

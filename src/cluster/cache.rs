@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
+use tokio::time::Instant;
 use tracing::warn;
 
 use super::batches::{Batches, OwnThread};
@@ -15,6 +17,11 @@ use super::{Client, feeds};
 use crate::model::Kind;
 use crate::operands::nvidia::dra::SLICE_POLICY;
 use crate::snapshot::{Object, Snapshot, Table, View};
+
+/// How long all planning waits for one watch.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The same for nodes and pods, whose lists are long, and without which little can be planned.
+const LONG_PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Feed {
@@ -26,8 +33,10 @@ enum Feed {
 #[derive(Default)]
 pub struct Store {
     pub snapshot: Snapshot,
-    /// The feeds that may be out of date.
-    unsynced: BTreeSet<Feed>,
+    /// The feeds that may be out of date, and since when.
+    unsynced: BTreeMap<Feed, Instant>,
+    /// Those that are no longer waited for.
+    overdue: BTreeSet<Feed>,
     /// The kinds whose CRDs exist, and those that were asked for.
     defined: BTreeSet<Kind>,
 }
@@ -44,7 +53,39 @@ impl Store {
             Feed::Objects(Kind::Pod) => self.snapshot.pods.make_room(),
             _ => {}
         }
-        self.unsynced.insert(feed)
+        let is_new = !self.overdue.contains(&feed) && !self.unsynced.contains_key(&feed);
+        self.unsynced.extend(is_new.then(|| (feed, Instant::now())));
+        is_new
+    }
+
+    /// Says whether the feed was out of date.
+    fn resume(&mut self, feed: Feed) -> bool {
+        if let (true, Feed::Objects(kind)) = (self.overdue.remove(&feed), feed) {
+            self.snapshot.overdue.remove(&kind);
+        }
+        self.unsynced.remove(&feed).is_some()
+    }
+
+    /// Stops waiting for the feeds that have had their time, so that they hold up only what depends on them. Says when
+    /// the next one will have.
+    pub fn give_up_on_the_overdue(&mut self, now: Instant) -> Option<Instant> {
+        let patience = |feed: &Feed| match feed {
+            Feed::Objects(kind) if feeds::is_busy(*kind) => LONG_PATIENCE,
+            _ => PATIENCE,
+        };
+        for (feed, _) in self.unsynced.extract_if(.., |feed, since| *since + patience(feed) <= now) {
+            self.overdue.insert(feed);
+            match feed {
+                Feed::Objects(kind) => {
+                    self.snapshot.objects.remove(&kind);
+                    self.snapshot.overdue.insert(kind);
+                    self.snapshot.unseen.insert(kind, "the API server is throttling it, or does not answer".into());
+                }
+                // Then the kind's own watch has to tell.
+                Feed::Definition(kind) => _ = self.defined.insert(kind),
+            }
+        }
+        self.unsynced.iter().map(|(feed, since)| *since + patience(feed)).min()
     }
 }
 
@@ -217,10 +258,10 @@ impl Cache {
                 Update::Refused { is_absent: true, .. } if is_optional => snapshot.forget(kind),
                 Update::Refused { answer, .. } => {
                     snapshot.objects.remove(&kind);
-                    snapshot.forbidden.insert(kind, answer);
+                    snapshot.unseen.insert(kind, answer);
                 }
                 update => {
-                    snapshot.forbidden.remove(&kind);
+                    snapshot.unseen.remove(&kind);
                     return absorb(table(snapshot, kind), update);
                 }
             }
@@ -248,11 +289,11 @@ impl Cache {
         mut take: impl FnMut(&mut Store, Update<V>) -> Urgency + Send + 'static,
     ) {
         let shared = Arc::clone(&self.shared);
-        shared.lock().unsynced.insert(feed);
+        shared.lock().unsynced.insert(feed, Instant::now());
         let deliver = move |update| {
             shared.update(|store| match update {
                 Update::Interrupted => Urgency::major_if(store.interrupt(feed)),
-                update => Urgency::major_if(store.unsynced.remove(&feed)).max(take(store, update)),
+                update => Urgency::major_if(store.resume(feed)).max(take(store, update)),
             });
         };
         let thread = (self.is_lasting && feeds::is_busy(source.kind)).then(|| OwnThread::start(&self.client));
@@ -274,7 +315,7 @@ impl Cache {
         let wanted = feeds::optional(&store.snapshot, &store.defined);
         self.watches.retain(|feed, _| match feed {
             Feed::Objects(kind) if !wanted.contains(kind) && !feeds::always().any(|always| always == *kind) => {
-                store.unsynced.remove(feed);
+                store.resume(*feed);
                 store.snapshot.forget(*kind);
                 false
             }

@@ -59,6 +59,16 @@ pub struct Edit {
 }
 
 impl Edit {
+    pub fn label(mut self, key: &str, value: Option<&str>) -> Self {
+        self.labels.insert(key.into(), value.map(String::from));
+        self
+    }
+
+    pub fn annotation(mut self, key: &str, value: Option<&str>) -> Self {
+        self.annotations.insert(key.into(), value.map(String::from));
+        self
+    }
+
     pub fn merge_patch(&self) -> Value {
         let mut patch = json!({"metadata": {"labels": self.labels, "annotations": self.annotations}});
         if let Some(unschedulable) = self.unschedulable {
@@ -78,6 +88,11 @@ impl Action {
 
     pub fn is_status(&self) -> bool {
         matches!(self.change, Change::Status { .. })
+    }
+
+    /// Whether it could take a pod away, which a node's label can too.
+    pub fn can_disturb(&self) -> bool {
+        matches!(self.change, Change::Delete { .. } | Change::Evict { .. }) || self.key.kind == Kind::Node
     }
 
     /// Actions of one stage may run together, but only after those of earlier stages: a binding needs its role, a pod

@@ -1,6 +1,9 @@
 //! Label selectors in the form that `kubectl -l` takes.
 
+use serde_json::Value;
+
 use super::Labels;
+use crate::json::{items, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selector(Vec<(String, Test)>);
@@ -33,6 +36,23 @@ impl Selector {
             .map(|part| requirement(part.trim()).ok_or_else(|| explain(part)))
             .collect::<Result<_, _>>()
             .map(|tests| Some(Self(tests)))
+    }
+
+    /// Reads the form that objects have, with `matchLabels` and `matchExpressions`.
+    pub fn of_object(selector: &Value) -> Option<Self> {
+        let labels = selector.as_object()?.get("matchLabels").and_then(Value::as_object).into_iter().flatten();
+        let labels = labels.map(|(key, value)| (key.clone(), Test::In(vec![text(value).into()])));
+        let expressions = items(&selector["matchExpressions"]).map(|expression| {
+            let values = items(&expression["values"]).map(|value| text(value).into()).collect();
+            let test = match text(&expression["operator"]) {
+                "In" => Test::In(values),
+                "NotIn" => Test::NotIn(values),
+                "Exists" => Test::Exists,
+                _ => Test::Absent,
+            };
+            (text(&expression["key"]).into(), test)
+        });
+        Some(Self(labels.chain(expressions).collect()))
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {

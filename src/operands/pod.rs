@@ -9,6 +9,7 @@ use super::container::Container;
 use super::volume::{Need, Volume};
 use super::{Invalid, Manifest, extras, or, unless_empty};
 use crate::api::{Daemonsets, PodOptions, StringMap, UpdateStrategy};
+use crate::model::keys;
 use crate::model::{Key, Kind};
 
 /// Labels that change with each release of a chart. In a pod template they would restart every pod.
@@ -61,6 +62,20 @@ pub fn gpu_toleration() -> core::Toleration {
 }
 
 impl DaemonSet {
+    pub fn is_on_delete(&self) -> bool {
+        self.manifest.body["spec"]["updateStrategy"]["type"] == "OnDelete"
+    }
+
+    /// Leaves restarts to the planner. `first` and `mark` are the values of `FIRST_TEMPLATE` and, unless empty, `TEMPLATE`.
+    pub fn restart_by_hand(&mut self, first: &str, mark: &str) {
+        let body = &mut self.manifest.body;
+        body["spec"]["updateStrategy"] = serde_json::json!({"type": "OnDelete"});
+        body["metadata"]["annotations"][keys::FIRST_TEMPLATE] = first.into();
+        if !mark.is_empty() {
+            body["spec"]["template"]["metadata"]["annotations"][keys::TEMPLATE] = mark.into();
+        }
+    }
+
     pub fn main_image(&self) -> Option<&str> {
         self.manifest.body["spec"]["template"]["spec"]["containers"][0]["image"].as_str()
     }

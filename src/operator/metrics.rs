@@ -58,7 +58,10 @@ const GAUGES: [(&str, &str, Reading); 14] = [
 type Labels = Vec<(&'static str, String)>;
 type Series = fn(&Plan) -> Vec<(Labels, i32)>;
 
-const FAMILIES: [(&str, &str, Series); 6] = [
+const FAMILIES: [(&str, &str, Series); 7] = [
+    ("watch_failing", "1 for each kind whose watch is refused or overdue", |plan| {
+        plan.figures.unseen.iter().map(|kind| (vec![("kind", kind.name().into())], 1)).collect()
+    }),
     ("component_pods_ready", "Nodes with a ready pod of the DaemonSet", |plan| components(plan, true)),
     ("component_pods_desired", "Nodes that should have one", |plan| components(plan, false)),
     ("resource_ready", "1 if the resource is ready", |plan| resources(plan, |status| status.state == State::Ready)),

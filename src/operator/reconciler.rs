@@ -28,6 +28,8 @@ const SAVINGS: Duration = Duration::from_millis(500);
 /// length grow with the fleet, so at any fixed pace the cost of a rollout would grow with its square.
 const PAUSE_PER_POD: Duration = Duration::from_micros(300);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+/// A plan that is older than this sends nothing that could disturb a job.
+const FRESH: Duration = Duration::from_secs(5);
 /// How long writes may put a status off. Without them it is written at once; with them it would be out of date.
 const STATUS_PATIENCE: Duration = Duration::from_secs(1);
 /// The least time between two statuses that differ only in counts and lists.
@@ -45,6 +47,8 @@ pub struct Reconciler<'a> {
     /// Since when writes have put the statuses off.
     busy_since: Option<Instant>,
     wake_at: Option<Instant>,
+    /// When the last plan was made, and from which specs.
+    basis: (Instant, Vec<(String, i64)>),
 }
 
 struct Published {
@@ -75,6 +79,7 @@ impl<'a> Reconciler<'a> {
             published: BTreeMap::new(),
             busy_since: None,
             wake_at: None,
+            basis: (Instant::now(), Vec::new()),
         }
     }
 
@@ -115,11 +120,16 @@ impl<'a> Reconciler<'a> {
 
     /// Gives nothing while any view may be out of date.
     fn plan(&mut self) -> Option<Plan> {
+        let overdue_at = self.cache.lock().give_up_on_the_overdue(Instant::now());
         self.cache.follow_optional_kinds();
         let mut store = self.cache.lock();
         if !store.is_synced() {
+            drop(store);
+            // A watch that has just been started is not in `overdue_at` yet.
+            self.wake_by(overdue_at.unwrap_or(Instant::now() + FRESH));
             return None;
         }
+        self.basis = (Instant::now(), store.snapshot.generations());
         let now = Timestamp::now();
         let plan = plan::plan(&store.snapshot, &self.settings, now.as_second());
         plan.forget_rejections(&mut store.snapshot);
@@ -191,11 +201,19 @@ impl<'a> Reconciler<'a> {
     async fn write<'w>(&mut self, actions: &'w [Action]) -> Vec<&'w Action> {
         let (client, is_leader) = (self.client.clone(), self.is_leader);
         let client = &client;
-        let sent = stream::iter(actions).take_while(|_| std::future::ready(is_leader()));
+        let (cache, (planned_at, specs)) = (&self.cache, &self.basis);
+        let is_fresh = || {
+            let store = cache.lock();
+            planned_at.elapsed() < FRESH && store.is_synced() && store.snapshot.generations() == *specs
+        };
+        // What is left out is planned again at once, if it is still wanted.
+        let sent = stream::iter(actions)
+            .take_while(|_| std::future::ready(is_leader()))
+            .filter(|action| std::future::ready(!action.can_disturb() || is_fresh()));
         let mut results = sent
             .map(|action| async move { (action, cluster::perform(client, action).await) })
             .buffer_unordered(PARALLEL_WRITES);
-        let mut succeeded = Vec::new();
+        let (mut succeeded, mut pauses) = (Vec::new(), Vec::new());
         while let Some((action, outcome)) = results.next().await {
             self.cache.lock().snapshot.record(action, &outcome);
             let pause = self.retries.record(action, &outcome, Instant::now());
@@ -204,9 +222,11 @@ impl<'a> Reconciler<'a> {
                 action.event.iter().for_each(|event| self.events.publish(event));
                 succeeded.push(action);
             } else {
-                self.wake_by(Instant::now() + pause);
+                pauses.push(pause);
             }
         }
+        drop(results);
+        pauses.into_iter().for_each(|pause| self.wake_by(Instant::now() + pause));
         succeeded
     }
 }

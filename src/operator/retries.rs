@@ -24,14 +24,18 @@ pub struct Retries {
     objects: BTreeMap<Key, Attempt>,
     /// Apart, since one plan can write both a resource's finalizers and its status.
     statuses: BTreeMap<Key, Attempt>,
+    /// The patches that have succeeded. One that is asked for again was undone, by a webhook or another controller.
+    patched: BTreeMap<Key, Attempt>,
 }
 
 /// What makes two writes to an object the same. Patches and statuses carry times, which do not make a new write.
 fn identity(change: &Change) -> u64 {
+    if matches!(change, Change::Patch { .. } | Change::Status { .. }) { 0 } else { hash(change) }
+}
+
+fn hash(value: &impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
-    if !matches!(change, Change::Patch { .. } | Change::Status { .. }) {
-        change.hash(&mut hasher);
-    }
+    value.hash(&mut hasher);
     hasher.finish()
 }
 
@@ -43,12 +47,26 @@ impl Retries {
 
     /// The time until which the action must wait, if it must.
     pub fn held_until(&self, action: &Action, now: Instant) -> Option<Instant> {
-        self.earlier(action).map(|attempt| attempt.not_before).filter(|until| *until > now)
+        let attempts = [self.earlier(action), self.undone(action)].into_iter().flatten();
+        attempts.map(|attempt| attempt.not_before).max().filter(|until| *until > now)
+    }
+
+    fn undone(&self, action: &Action) -> Option<&Attempt> {
+        let Change::Patch { edit, .. } = &action.change else { return None };
+        self.patched.get(&action.key).filter(|attempt| attempt.identity == hash(edit))
     }
 
     /// Notes an attempt, and returns how long the same write would now have to wait.
     pub fn record(&mut self, action: &Action, outcome: &Outcome, now: Instant) -> Duration {
         let repeats = self.earlier(action).map_or(0, |attempt| attempt.repeats.saturating_add(1));
+        if let (Outcome::Done(_), Change::Patch { edit, .. }) = (outcome, &action.change) {
+            let repeats = self.undone(action).map_or(0, |attempt| attempt.repeats.saturating_add(1));
+            // A hand edit is put back at once.
+            let pause =
+                repeats.checked_sub(1).map(|fights| delay(Duration::from_millis(500), fights, Duration::from_secs(60)));
+            let attempt = Attempt { identity: hash(edit), repeats, not_before: now + pause.unwrap_or_default() };
+            self.patched.insert(action.key.clone(), attempt);
+        }
         let attempts = if action.is_status() { &mut self.statuses } else { &mut self.objects };
         let (first, longest) = match (outcome, &action.change) {
             (Outcome::Done(_), Change::Patch { .. } | Change::Status { .. }) => {
@@ -69,7 +87,7 @@ impl Retries {
     }
 
     pub fn forget_unless_planned(&mut self, planned: &BTreeSet<&Key>, now: Instant) {
-        for attempts in [&mut self.objects, &mut self.statuses] {
+        for attempts in [&mut self.objects, &mut self.statuses, &mut self.patched] {
             attempts.retain(|key, attempt| planned.contains(key) || now < attempt.not_before + MEMORY);
         }
     }
@@ -95,6 +113,20 @@ mod tests {
             (0..6).map(|_| retries.record(&eviction(""), &Outcome::Unknown(String::new()), now)).collect();
         assert!(pauses.is_sorted_by(|a, b| a < b), "{pauses:?}");
         assert_eq!(retries.held_until(&eviction(""), now), Some(now + pauses[5]));
+    }
+
+    #[test]
+    fn a_node_patch_that_is_undone_backs_off_and_another_does_not() {
+        let (mut retries, now) = (Retries::default(), Instant::now());
+        let patch = |value| {
+            let edit = crate::model::Edit::default().label("a", Some(value));
+            Action::new(Key::new(Kind::Node, "gpu-0"), Change::Patch { version: 1, edit }, "")
+        };
+        retries.record(&patch("1"), &Outcome::Done(String::new()), now);
+        assert_eq!(retries.held_until(&patch("1"), now), None);
+        (0..5).for_each(|_| _ = retries.record(&patch("1"), &Outcome::Done(String::new()), now));
+        assert!(retries.held_until(&patch("1"), now + Duration::from_secs(3)).is_some());
+        assert_eq!(retries.held_until(&patch("2"), now), None);
     }
 
     #[test]

@@ -2,11 +2,15 @@
 //! node is written once.
 
 use crate::api::StringMap;
+use crate::model::keys;
 use crate::model::{Action, Change, Edit, Event, Key, Kind, Taint};
 use crate::snapshot::{Node, OperandPod};
 
 use crate::model::affinity;
 use serde_json::Value;
+
+/// How far, in seconds, another replica's clock may be ahead without a time limit starting afresh.
+const CLOCK_SKEW: i64 = 10;
 
 pub struct Draft<'a> {
     pub node: &'a Node,
@@ -67,9 +71,10 @@ impl<'a> Draft<'a> {
         self.set_annotation(key, set.then_some("true"));
     }
 
-    /// The Unix time in an annotation, which is set to `now` if it holds none.
+    /// The Unix time in an annotation, which is set to `now` if it holds none, or one from a clock that was ahead.
     pub fn since(&mut self, key: &str, now: i64) -> i64 {
-        let since = self.annotation(key).and_then(|text| text.parse().ok()).unwrap_or(now);
+        let since = self.annotation(key).and_then(|text| text.parse().ok());
+        let since = since.filter(|since| *since <= now.saturating_add(CLOCK_SKEW)).unwrap_or(now);
         self.set_annotation(key, Some(&since.to_string()));
         since
     }
@@ -86,8 +91,29 @@ impl<'a> Draft<'a> {
         self.node.labels.iter().filter(|(key, _)| unwanted(key)).for_each(|(key, _)| self.set_label(key, None));
     }
 
+    pub fn taints(&self) -> &[Taint] {
+        self.edit.taints.as_ref().unwrap_or(&self.node.taints)
+    }
+
+    /// Sets an edit's labels and annotations.
+    pub fn apply(&mut self, edit: &Edit) {
+        edit.labels.iter().for_each(|(key, value)| self.set_label(key, value.as_deref()));
+        edit.annotations.iter().for_each(|(key, value)| self.set_annotation(key, value.as_deref()));
+    }
+
+    /// Whether the queue has taken the node in, for either vendor.
+    pub fn is_being_disrupted(&self) -> bool {
+        let is_open = |state| ["upgrade-done", "upgrade-required"].contains(&state);
+        !self.label(keys::upgrade::STATE).is_none_or(is_open) || self.annotation(keys::amd::STARTED).is_some()
+    }
+
+    /// Whether it has failed and not been released since.
+    pub fn has_failed(&self) -> bool {
+        [keys::upgrade::FAILURE, keys::amd::FAILURE].iter().any(|key| self.annotation(key).is_some())
+    }
+
     fn replace_taint(&mut self, key: &str, with: Option<Taint>) {
-        let others = self.node.taints.iter().filter(|taint| taint.key != key).cloned();
+        let others = self.taints().iter().filter(|taint| taint.key != key).cloned();
         self.edit.taints = Some(others.chain(with).collect()).filter(|taints| *taints != self.node.taints);
     }
 

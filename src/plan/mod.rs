@@ -12,6 +12,8 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+use self::disruption::Queue;
+use self::draft::Draft;
 use self::pass::Pass;
 use crate::api::{State, Status, UpgradeStatus};
 use crate::model::Key;
@@ -70,6 +72,8 @@ pub struct Figures {
     /// The state of the policy, if there is one that can be read.
     pub state: Option<State>,
     pub gpu_nodes: usize,
+    /// The kinds whose watches are refused or overdue.
+    pub unseen: Vec<Kind>,
     pub has_nfd_labels: bool,
     pub auto_upgrade: bool,
     pub upgrades: UpgradeStatus,
@@ -96,10 +100,16 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: i64) -> Plan {
 
 pub fn plan_for(purpose: Purpose, snapshot: &Snapshot, settings: &Settings, now: i64) -> Plan {
     let mut pass = Pass::new(purpose, snapshot, settings, now);
-    nvidia::plan(&mut pass);
-    if settings.serves_amd {
-        amd::plan(&mut pass);
-    }
+    let mut drafts = pass
+        .drafts(|node| nvidia::is_of_interest(node) || (settings.serves_amd && amd::is_of_interest(snapshot, node)));
+    let mut queue = Queue::new(&pass);
+    let nvidia = nvidia::request(&mut pass, &mut queue, &mut drafts);
+    let amd = settings.serves_amd.then(|| amd::request(&mut pass, &mut queue, &mut drafts));
+    queue.advance(&mut pass, &mut drafts);
+    nvidia.conclude(&mut pass, &queue, &drafts);
+    amd.into_iter().for_each(|amd| amd.conclude(&mut pass, &queue, &drafts));
+    pass.plan.actions.extend(drafts.into_iter().filter_map(Draft::into_action));
+    pass.plan.figures.unseen = snapshot.unseen.keys().copied().collect();
     pass.plan.actions.sort_by_key(Action::stage);
     pass.plan
 }

@@ -20,6 +20,8 @@ pub struct Pass<'a> {
     pub kept: Kept,
     /// Nodes with a fault of their own, which is reported once and not for each component.
     pub reported_nodes: BTreeSet<String>,
+    /// The names of the task pods that are wanted.
+    pub tasks: BTreeSet<String>,
 }
 
 impl<'a> Pass<'a> {
@@ -32,6 +34,7 @@ impl<'a> Pass<'a> {
             plan: Plan::default(),
             kept: Kept::default(),
             reported_nodes: BTreeSet::new(),
+            tasks: BTreeSet::new(),
         }
     }
 
@@ -51,10 +54,9 @@ impl<'a> Pass<'a> {
     /// A report that names the kinds which may not be watched, of those that `matters`.
     pub fn report(&self, matters: impl Fn(Kind) -> bool) -> Report {
         let mut report = Report::new(self.purpose);
-        for (kind, answer) in self.snapshot.forbidden.iter().filter(|(kind, _)| matters(**kind)) {
-            report.block(Reason::Forbidden, Place::default(), || {
-                format!("the operator cannot watch the kind {kind}: {answer}")
-            });
+        for (kind, answer) in self.snapshot.unseen.iter().filter(|(kind, _)| matters(**kind)) {
+            let reason = if self.snapshot.overdue.contains(kind) { Reason::WatchFailing } else { Reason::Forbidden };
+            report.block(reason, Place::default(), || format!("the operator cannot watch the kind {kind}: {answer}"));
         }
         report
     }
@@ -62,7 +64,7 @@ impl<'a> Pass<'a> {
     /// Without one of these kinds, missing objects could not be told from unseen ones.
     pub fn can_see(&self, kinds: &[Kind]) -> bool {
         let always = [Kind::Node, Kind::Pod, Kind::DaemonSet, Kind::ConfigMap];
-        !always.iter().chain(kinds).any(|kind| self.snapshot.forbidden.contains_key(kind))
+        !always.iter().chain(kinds).any(|kind| self.snapshot.unseen.contains_key(kind))
     }
 
     pub fn drafts(&self, wanted: impl Fn(&Node) -> bool) -> Vec<Draft<'a>> {
@@ -81,11 +83,11 @@ impl<'a> Pass<'a> {
         nodes.into_iter().map(draft).collect()
     }
 
-    /// Plans the node's write, if it needs one.
-    pub fn write(&mut self, draft: Draft, report: &mut Report) {
-        if let Some(action) = draft.into_action() {
-            objects::report_rejection(self, &action.key, Place::node("", &action.key.name), report);
-            self.plan.actions.push(action);
+    /// Reports that the node's last write failed, if it needs one still.
+    pub fn report_write(&self, draft: &Draft, report: &mut Report) {
+        if draft.is_changed() && !self.snapshot.rejections.is_empty() {
+            let name = &draft.node.name;
+            objects::report_rejection(self, &Key::new(Kind::Node, name), Place::node("", name), report);
         }
     }
 

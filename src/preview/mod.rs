@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::model::keys;
 use crate::model::{Action, Change, Edit, Key, Kind, affinity, taints};
 use crate::operands::Settings;
 use crate::plan::SETTLE_SECONDS;
@@ -61,8 +62,9 @@ pub fn forecast(snapshot: &Snapshot, settings: &Settings, mut now: i64) -> Forec
         for replacement in &plan.replacements {
             is_settled &= forecast.replacements.insert(replacement.node.clone(), replacement.clone()).is_some();
         }
-        let is_replaced =
-            |node: &str| forecast.replacements.get(node).is_some_and(|planned| planned.obstacle.is_none());
+        let is_replaced = |node: &str| {
+            forecast.replacements.get(node).is_some_and(|planned| planned.obstacle.is_none() && planned.cause.is_none())
+        };
         forecast.after.pods.retain(|pod| pod.driver.is_none() || !is_replaced(&pod.node));
         now += if plan.actions.is_empty() { SETTLE_SECONDS } else { 0 };
         forecast.last = plan;
@@ -121,7 +123,8 @@ impl Forecast {
             });
             let stays = daemon_set.is_some_and(|daemon_set| {
                 !retemplated.contains(&*daemon_set.name)
-                    || daemon_set.body["spec"]["updateStrategy"]["type"] == "OnDelete"
+                    || (daemon_set.body["spec"]["updateStrategy"]["type"] == "OnDelete"
+                        && daemon_set.annotation(keys::FIRST_TEMPLATE).is_none())
             });
             (!stays).then(|| Restart {
                 daemon_set: pod.daemon_set.clone(),

@@ -13,7 +13,7 @@ mod resource;
 mod table;
 mod vendor;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::openshift::OpenShiftViews;
 use crate::api::amd::DeviceConfigSpec;
@@ -50,8 +50,10 @@ pub struct Snapshot {
     pub workloads: BTreeMap<String, Table<WorkloadPod>>,
     /// Only while one of those pods has a claim, or a GPUCluster is being deleted.
     pub claims: Table<Claim>,
-    /// The kinds that we may not list or watch, with the API server's answer.
-    pub forbidden: BTreeMap<Kind, String>,
+    /// The kinds whose watches are refused or overdue, with the API server's answer.
+    pub unseen: BTreeMap<Kind, String>,
+    /// Those of them that are only overdue.
+    pub overdue: BTreeSet<Kind>,
     /// The writes that failed when last tried.
     pub rejections: BTreeMap<Key, Rejection>,
     /// How many writes have been recorded.
@@ -97,13 +99,36 @@ impl Snapshot {
             .chain(of(Kind::DeviceConfig, &self.device_configs))
     }
 
+    /// The UID and generation of each of our resources. They differ whenever a spec does.
+    pub fn generations(&self) -> Vec<(String, i64)> {
+        fn of<S: PartialEq>(table: &Table<Resource<S>>) -> impl Iterator<Item = (String, i64)> {
+            table.values().map(|resource| (resource.uid.clone(), resource.generation))
+        }
+        of(&self.policies)
+            .chain(of(&self.drivers))
+            .chain(of(&self.gpu_clusters))
+            .chain(of(&self.device_configs))
+            .collect()
+    }
+
     pub fn resource_version(&self, key: &Key) -> Option<u64> {
         self.resources().find_map(|(found, version, _)| (found == *key).then_some(version))
     }
 
+    /// A resource's annotation `keys::FAILURES`.
+    pub fn recorded_failures(&self, Key { kind, name }: &Key) -> Option<&str> {
+        match kind {
+            Kind::ClusterPolicy => self.policies.get(name)?.failures.as_deref(),
+            Kind::NvidiaDriver => self.drivers.get(name)?.failures.as_deref(),
+            Kind::GpuCluster => self.gpu_clusters.get(name)?.failures.as_deref(),
+            _ => self.device_configs.get(name)?.failures.as_deref(),
+        }
+    }
+
     /// Drops a kind that the cluster does not serve, or that is no longer needed.
     pub fn forget(&mut self, kind: Kind) {
-        self.forbidden.remove(&kind);
+        self.unseen.remove(&kind);
+        self.overdue.remove(&kind);
         match kind {
             Kind::DeviceConfig => self.device_configs = Table::default(),
             Kind::GpuCluster => self.gpu_clusters = Table::default(),

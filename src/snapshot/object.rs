@@ -6,12 +6,14 @@ use k8s_openapi::api::core::v1::Toleration;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::WorkloadPod;
 use super::{Row, View, profiles};
 use crate::api::StringMap;
 use crate::hash::fingerprint;
 use crate::json::Shallow;
 use crate::mig;
 use crate::model::keys;
+use crate::model::selector::Selector;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -75,6 +77,11 @@ impl Object {
 
     pub fn fingerprint(&self) -> String {
         fingerprint(&self.body.to_string())
+    }
+
+    /// One of a DaemonSet's pod template.
+    pub fn template_annotation(&self, key: &str) -> Option<&str> {
+        self.body["spec"]["template"]["metadata"]["annotations"][key].as_str()
     }
 
     /// A DaemonSet's pod spec.
@@ -175,7 +182,16 @@ pub struct DisruptionBudget {
     pub namespace: String,
     pub name: String,
     pub generation: i64,
-    pub allows_disruption: bool,
+    /// How many of its pods may go now.
+    pub allowed: usize,
+    /// Without one it covers no pod.
+    selector: Option<Selector>,
+}
+
+impl DisruptionBudget {
+    pub fn covers(&self, pod: &WorkloadPod) -> bool {
+        pod.namespace == self.namespace && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+    }
 }
 
 impl View for DisruptionBudget {
@@ -187,7 +203,8 @@ impl View for DisruptionBudget {
             namespace: text(&metadata["namespace"]),
             name: text(&metadata["name"]),
             generation: status["observedGeneration"].as_i64().unwrap_or_default(),
-            allows_disruption: status["disruptionsAllowed"].as_i64() > Some(0),
+            allowed: usize::deserialize(&status["disruptionsAllowed"]).unwrap_or_default(),
+            selector: Selector::of_object(&budget["spec"]["selector"]),
         };
         Row::new(format!("{}/{}", view.namespace, view.name), &text(&metadata["resourceVersion"]), view)
     }

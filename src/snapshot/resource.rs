@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Row, View};
 use crate::api::Status;
 use crate::json::{DEEPEST, Shallow, is_too_deep};
-use crate::model::{Key, Kind};
+use crate::model::{Key, Kind, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource<S> {
@@ -23,6 +23,7 @@ pub struct Resource<S> {
     pub terminating: bool,
     pub finalizers: Vec<String>,
     pub is_from_helm: bool,
+    pub failures: Option<String>,
     /// A spec that cannot be read is kept as the reason, so that it is reported and does not look deleted.
     pub spec: Result<S, String>,
     pub status: Option<Status>,
@@ -60,6 +61,7 @@ impl<S: DeserializeOwned + Clone + PartialEq + Debug + Send + 'static> View for 
             terminating: !metadata["deletionTimestamp"].is_null(),
             finalizers: Vec::deserialize(&metadata["finalizers"]).unwrap_or_default(),
             is_from_helm: metadata["labels"]["app.kubernetes.io/managed-by"] == "Helm",
+            failures: metadata["annotations"][keys::FAILURES].as_str().map(String::from),
             spec: read_spec(body.get("spec").unwrap_or(&json!({}))),
             status: Status::deserialize(&body["status"]).ok(),
         };

@@ -1,6 +1,6 @@
 //! The makers of GPUs, and the names by which pods ask for each one's.
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Vendor {
     Nvidia,
     Amd,

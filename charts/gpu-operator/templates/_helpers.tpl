@@ -15,6 +15,11 @@
 {{- if .Values.operator.cleanupCRD }}annotations: {helm.sh/resource-policy: keep}{{ end }}
 {{- end }}
 
+{{/* The same for the resources that own drivers. Waiting for jobs takes the operator, which Helm deletes in the same step. */}}
+{{- define "gpu-operator.keepDrivers" -}}
+{{- if or .Values.operator.cleanupCRD (.Values.disruption).deletionWaitsForJobs }}annotations: {helm.sh/resource-policy: keep}{{ end }}
+{{- end }}
+
 {{/* A mapping with every value as a string. */}}
 {{- define "gpu-operator.strings" -}}
 {{- $strings := dict }}

@@ -1,6 +1,9 @@
 {{- /* Helm deletes no CRD, and would delete the operator before a GPUCluster's finalizer is done. Nothing else takes a hook. */}}
 {{- $hooks := list }}
-{{- if (.Values.gpuCluster).deployCR }}
+{{- if and (.Values.disruption).deletionWaitsForJobs .Values.operator.cleanupCRD }}
+  {{- fail "disruption.deletionWaitsForJobs keeps the policy through an uninstall, and operator.cleanupCRD would delete it; turn one off" }}
+{{- end }}
+{{- if and (.Values.gpuCluster).deployCR (not (.Values.disruption).deletionWaitsForJobs) }}
   {{- $hooks = append $hooks (list "gpucluster" "delete-gpu-cluster") }}
 {{- end }}
 {{- if .Values.operator.cleanupCRD }}

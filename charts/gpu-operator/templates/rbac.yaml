@@ -14,7 +14,7 @@ metadata:
   name: gpu-operator
   labels: {{- include "gpu-operator.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [nvidia.com], resources: [clusterpolicies, nvidiadrivers], verbs: [get, list, watch]}
+  - {apiGroups: [nvidia.com], resources: [clusterpolicies, nvidiadrivers], verbs: [get, list, watch, patch]}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies/status, nvidiadrivers/status, gpuclusters/status], verbs: [patch]}
   - {apiGroups: [nvidia.com], resources: [gpuclusters], verbs: [get, list, watch, patch{{ if (.Values.gpuCluster).deployCR }}, delete{{ end }}]}
   - {apiGroups: [nvidia.com], resources: [gpuclusters/finalizers], verbs: [update]}

@@ -4,7 +4,7 @@ kind: ClusterPolicy
 metadata:
   name: cluster-policy
   labels: {{- include "gpu-operator.labels" . | nindent 4 }}
-  {{- include "gpu-operator.keepForCleanup" . | nindent 2 }}
+  {{- include "gpu-operator.keepDrivers" . | nindent 2 }}
 spec: {{- include "gpu-operator.policySpec" (dict "root" . "ignored" dict) | nindent 2 }}
 {{- end }}
 {{- if (.Values.gpuCluster).deployCR }}
@@ -25,7 +25,7 @@ kind: NVIDIADriver
 metadata:
   name: default
   labels: {{- include "gpu-operator.labels" . | nindent 4 }}
-  {{- include "gpu-operator.keepForCleanup" . | nindent 2 }}
+  {{- include "gpu-operator.keepDrivers" . | nindent 2 }}
 spec: {{- include "gpu-operator.driverSpec" (dict "root" . "ignored" dict) | nindent 2 }}
 {{- end }}
 {{- if include "gpu-operator.hasDeviceConfig" . }}

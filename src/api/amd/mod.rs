@@ -15,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use status::*;
 
+use super::Disruption;
 use super::{Registry, StringMap, UpdateStrategy};
 
 /// The software that the selected nodes should run.
@@ -25,6 +26,8 @@ pub struct DeviceConfigSpec {
     pub selector: StringMap,
     /// Where every image is pulled from, but those of a driver's build.
     pub registry: Registry,
+    /// Limits on taking GPUs out of service, over all pools and both vendors.
+    pub disruption: Disruption,
     /// Settings that the components share.
     pub common_config: CommonConfig,
     /// The kernel driver. Without this block the nodes' own is used.

@@ -20,15 +20,19 @@ pub const SETTINGS: &str = "gpu-operator/amd-driver-settings";
 pub const BOUND: &str = "gpu-operator/amd-vfio-bound";
 /// The state of the node's upgrade, under AMD's name.
 pub const STATE: &str = "gpu-operator/amd-upgrade-state";
-/// When the upgrade, and its evictions, began, in Unix seconds.
+/// When the upgrade, its evictions and its verification began, in Unix seconds.
 pub const STARTED: &str = "gpu-operator/amd-upgrade-since";
 pub const EVICTING_SINCE: &str = "gpu-operator/amd-upgrade-evicting-since";
+pub const VERIFYING_SINCE: &str = "gpu-operator/amd-upgrade-verifying-since";
 /// The ID of the boot that the upgrade is to end.
 pub const BOOT: &str = "gpu-operator/amd-upgrade-boot";
 pub const FAILURE: &str = "gpu-operator/amd-upgrade-failure";
+/// Nothing has been done to the driver yet.
+pub const UNTOUCHED: &str = "gpu-operator/amd-upgrade-untouched";
 /// A fingerprint of the selector that the node last matched in full.
 pub const SELECTOR: &str = "gpu-operator/amd-selector";
-pub const ANNOTATIONS: [&str; 8] = [SELECTOR, SETTINGS, BOUND, STATE, STARTED, EVICTING_SINCE, BOOT, FAILURE];
+pub const ANNOTATIONS: [&str; 10] =
+    [VERIFYING_SINCE, UNTOUCHED, SELECTOR, SETTINGS, BOUND, STATE, STARTED, EVICTING_SINCE, BOOT, FAILURE];
 
 /// The node labels that are named after a DeviceConfig.
 pub struct NodeKeys {

@@ -57,7 +57,16 @@ pub const CONFIG: &str = "gpu-operator/config";
 pub const DIGEST_WITHOUT_FILES: &str = "gpu-operator/digest-without-files";
 /// On a vGPU manager's pod, whose image takes no `DRIVER_CONFIG_DIGEST`: a fingerprint of what it installs.
 pub const DIGEST: &str = "gpu-operator/digest";
-/// On a driver pod: a fingerprint of the template that it was made from.
+/// On a DaemonSet whose pods have clients: a fingerprint of the template whose pods have no `TEMPLATE`.
+pub const FIRST_TEMPLATE: &str = "gpu-operator/first-template";
+/// On a resource: the nodes on which its pools' newest drivers have failed, as JSON lists by component.
+pub const FAILURES: &str = "gpu-operator/failed-nodes";
+/// On the first node that waits in a pool where none can start: since when, in Unix seconds.
+pub const BLOCKED_SINCE: &str = "gpu-operator/upgrade-blocked-since";
+/// On a pod that does a task on a node: which.
+pub const TASK: &str = "gpu-operator/task";
+pub const JOBS_FINALIZER: &str = "gpu-operator/jobs";
+/// On the pod of a driver, or of an operand with clients: a fingerprint of the template that it was made from.
 pub const TEMPLATE: &str = "gpu-operator/template";
 
 pub const DRA_FINALIZER: &str = "gpucluster.nvidia.com/dra-resourceclaim";
@@ -77,6 +86,20 @@ pub fn is_label_value(text: &str) -> bool {
         && text.starts_with(is_end)
         && text.ends_with(is_end)
         && text.chars().all(|c| is_end(c) || "-_.".contains(c))
+}
+
+/// Why no node could ever match a selector, if none could.
+pub fn selector_fault(selector: &crate::api::StringMap) -> Option<String> {
+    selector.iter().find_map(|(key, value)| {
+        let is_key = key
+            .split_once('/')
+            .map_or(is_label_value(key), |(prefix, name)| is_object_name(prefix) && is_label_value(name));
+        if !is_key {
+            return Some(format!("{key:?} is no label's key; write a name, or a domain, a slash and a name"));
+        }
+        (!value.is_empty() && !is_label_value(value))
+            .then(|| format!("no label can have the value {value:?}; it must be {LABEL_VALUE_RULE}"))
+    })
 }
 
 pub fn is_object_name(text: &str) -> bool {
@@ -143,6 +166,10 @@ pub mod upgrade {
     pub const EVICTING_SINCE: &str = "gpu-operator/upgrade-evicting-since";
     /// The UID of a driver pod whose replacement was requested.
     pub const REPLACES: &str = "gpu-operator/upgrade-replaces";
+    /// Since when the node has waited in its present state, in Unix seconds.
+    pub const SINCE: &str = "gpu-operator/upgrade-since";
+    /// Nothing has been done to the driver yet.
+    pub const UNTOUCHED: &str = "gpu-operator/upgrade-untouched";
     /// Why the upgrade failed.
     pub const FAILURE: &str = "gpu-operator/upgrade-failure";
 }

@@ -3,6 +3,7 @@
 use super::stack::{Stack, account, devices, host};
 use crate::api::amd::DriverType;
 use crate::hash::fingerprint;
+use crate::model::keys;
 use crate::operands::container::Container;
 use crate::operands::image::Image;
 use crate::operands::pod::{Pod, toleration};
@@ -30,7 +31,7 @@ pub fn reboot(stack: &Stack, node: &str, boot: &str) -> Result<Manifest, Invalid
     let container = Container::new("reboot", &image(stack)?)
         .command(&["/nsenter", "--all", "--target=1", "--", "sh", "-c", &script::code(include_str!("reboot.sh"))])
         .env("BOOT_ID", boot);
-    worker(stack, node, boot, "reboot", container).host_pid(true).host_network(true).once()
+    worker(stack, node, boot, "reboot", container).label(keys::TASK, "reboot").host_pid(true).host_network(true).once()
 }
 
 /// Binds the functions of a type, or with `None` unbinds those of either.

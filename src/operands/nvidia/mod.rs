@@ -13,7 +13,7 @@ mod gfd;
 mod images;
 mod mig_agent;
 pub mod mig_manager;
-mod mps;
+pub mod mps;
 mod node_status_exporter;
 mod notices;
 pub mod openshift;

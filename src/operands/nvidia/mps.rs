@@ -9,6 +9,7 @@ use crate::operands::pod::Pod;
 use crate::operands::volume::{Mount, Volume, join};
 use crate::operands::{Invalid, Operand, absolute};
 
+pub const NAME: &str = "nvidia-device-plugin-mps-control-daemon";
 const CONTAINER: &str = "mps-control-daemon-ctr";
 
 pub fn root<'a>(stack: &Stack<'a>) -> Result<&'a str, Invalid> {
@@ -37,7 +38,7 @@ pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
         .env("NVIDIA_DRIVER_CAPABILITIES", "compute,utility")
         .mounts([root, shared_memory]);
 
-    let pod = Pod::new("nvidia-device-plugin-mps-control-daemon", device_plugin::NAME)
+    let pod = Pod::new(NAME, device_plugin::NAME)
         .on_nodes(deploy::DEVICE_PLUGIN)
         .on_nodes(MPS_CAPABLE)
         .host_pid(true)

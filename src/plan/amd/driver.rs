@@ -1,19 +1,20 @@
 //! Plans a DeviceConfig's driver: its Module, and each node's way to what it should have.
 
-use super::Config;
-use super::listing::list;
+use super::listing::{self, Listed};
 use super::member::{Goal, Member};
 use super::membership::has_driver;
 use super::policy::translate;
 use super::release::Release;
-use super::steps::Machine;
+use super::spelling::Amd;
 use super::workers::Workers;
+use super::{Config, upgrade};
 use crate::api::amd::{DriverType, UpgradePolicy};
+use crate::model::Kind;
 use crate::model::keys::amd;
+use crate::operands::Invalid;
 use crate::operands::amd::{Stack, workers};
-use crate::plan::disruption;
 use crate::plan::disruption::eviction::{LISTING, Workloads};
-use crate::plan::disruption::{Rules, State};
+use crate::plan::disruption::{Pool, Queue, Request, Rules, Spelling};
 use crate::plan::draft::Draft;
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, Purpose};
@@ -22,21 +23,32 @@ use crate::snapshot::Vendor;
 pub const COMPONENT: &str = "driver";
 const POLICY: &str = "spec.driver.upgradePolicy";
 
-pub fn plan<'a>(pass: &mut Pass<'a>, config: &mut Config<'a>, stack: &Stack, drafts: &mut [Draft<'a>]) {
+/// Says whether KMM has been told to load a driver.
+pub fn plan<'a>(
+    pass: &mut Pass<'a>,
+    queue: &mut Queue<'a>,
+    config: &mut Config<'a>,
+    stack: &Stack,
+    drafts: &mut [Draft<'a>],
+) -> bool {
     let (driver, ownership) = (&stack.spec.driver, config.identity().owning(COMPONENT));
     // Without a selector, every node gets the operands, but only those with a GPU a driver.
     let wants_driver = |draft: &Draft| {
         let may_have_gpu = !stack.spec.selector.is_empty() || draft.is_true(amd::GPU) || has_driver(stack.keys, draft);
         driver.enable && config.selects(draft) && may_have_gpu
     };
-    let mut nodes: Vec<_> =
-        drafts.iter_mut().filter(|draft| config.owns(draft)).map(|draft| (wants_driver(draft), draft)).collect();
+    let mut nodes: Vec<_> = drafts
+        .iter_mut()
+        .enumerate()
+        .filter(|(_, draft)| config.owns(draft))
+        .map(|(index, draft)| (wants_driver(draft), index, draft))
+        .collect();
     let report = &mut config.report;
 
     let served: Vec<_> = nodes
         .iter()
-        .filter(|(wanted, draft)| *wanted || has_driver(stack.keys, draft))
-        .map(|(_, draft)| &**draft)
+        .filter(|(wanted, _, draft)| *wanted || has_driver(stack.keys, draft))
+        .map(|(.., draft)| &**draft)
         .collect();
     let has_module = driver.uses_kmm() && !config.resource.terminating && !served.is_empty();
     let release = has_module.then(|| Release::plan(pass, stack, &ownership, &served, report)).flatten();
@@ -49,7 +61,7 @@ pub fn plan<'a>(pass: &mut Pass<'a>, config: &mut Config<'a>, stack: &Stack, dra
     let policy = driver.upgrade_policy.as_ref();
     let is_automatic = policy.is_some_and(|policy| policy.enable != Some(false));
     let (mut members, mut driverless) = (Vec::new(), Vec::new());
-    for (wanted, draft) in &mut nodes {
+    for (wanted, index, draft) in &mut nodes {
         let place = Place::node(COMPONENT, &draft.node.name);
         let goal = match &release {
             _ if !*wanted => Goal::Remove,
@@ -64,7 +76,7 @@ pub fn plan<'a>(pass: &mut Pass<'a>, config: &mut Config<'a>, stack: &Stack, dra
             None => Goal::Keep,
         };
         if matches!(goal, Goal::Remove | Goal::Keep) && !has_driver(stack.keys, draft) {
-            driverless.push(draft.node.name.as_str());
+            driverless.push(Request { node: *index, ..Request::default() });
             continue;
         }
         let is_first_binding = matches!(goal, Goal::PassThrough) && draft.label(&stack.keys.driver_type).is_none();
@@ -79,32 +91,32 @@ pub fn plan<'a>(pass: &mut Pass<'a>, config: &mut Config<'a>, stack: &Stack, dra
             .and_then(|modules| modules.of(stack.namespace, stack.name));
         // Removing a driver was asked for in so many words, so it goes ahead even where upgrades are manual.
         let is_automatic = is_automatic || matches!(goal, Goal::Remove);
-        let (observed, waiting_for) = (State::Done, String::new());
-        let mut member = Member {
-            draft,
-            keys: stack.keys,
-            goal,
-            loaded,
-            is_automatic,
-            is_in_use,
-            observed,
-            waiting_for,
-            now: pass.now,
-        };
-        member.observed = member.state().0;
-        members.push(member);
+        let (index, observed) = (*index, Amd.read(draft));
+        members.push(Member { draft, keys: stack.keys, goal, loaded, is_automatic, is_in_use, index, observed });
     }
 
-    let mut workers = Workers::new(stack, &ownership);
-    members.iter_mut().for_each(|member| place(pass, &mut workers, member, report));
-    upgrade_nodes(pass, &config.resource.uid, policy, &mut workers, &mut members, report);
-    workers.remove_the_rest(pass);
-    list(&members, &driverless, report);
+    let workers = Workers { stack, ownership: &ownership };
+    members.iter_mut().for_each(|member| place(pass, &workers, member, report));
+    listing::count(&members, report);
+    let (uid, reboots) = (&config.resource.uid, policy.is_some_and(|policy| policy.reboot_required));
+    let listed = members.iter().map(Listed::of).chain(driverless.iter().map(|_| Listed::driverless())).collect();
+    let requests = members.iter().map(|member| upgrade::request(pass, uid, reboots, &workers, member));
+    let pool = Pool {
+        component: COMPONENT.into(),
+        spelling: &Amd,
+        rules: rules(policy),
+        may_evict: is_automatic,
+        resource: Some(config.resource.key(Kind::DeviceConfig)),
+        version: driver.version.clone(),
+        revisions: release.iter().map(Release::revision).collect(),
+    };
+    config.queued = Some((queue.add(pool, requests.chain(driverless).collect()), listed));
     let has_workers = driver.driver_type != DriverType::Container
         || policy.is_some_and(|policy| is_automatic && policy.reboot_required);
     if pass.purpose == Purpose::Preview && driver.enable && has_workers {
         pass.plan.further_images.extend(workers::image(stack).map(|image| image.reference));
     }
+    release.is_some_and(|release| release.is_live)
 }
 
 /// Whether the node's GPUs must be freed before they are bound, once that is known. Under DRA a node offers none.
@@ -116,14 +128,14 @@ fn is_in_use(pass: &mut Pass, draft: &Draft) -> Option<bool> {
 }
 
 /// Does for a node what needs no upgrade, and says what it lacks.
-fn place(pass: &mut Pass, workers: &mut Workers, member: &mut Member, report: &mut Report) {
+fn place(pass: &mut Pass, workers: &Workers, member: &mut Member, report: &mut Report) {
     let node = member.draft.node;
     let place = Place::node(COMPONENT, &node.name);
     if !member.is_outdated() && member.goal_is_live() {
-        member.assign();
+        member.draft.apply(&member.assignment());
     }
     let trouble = workers.pass_through(pass, member).err();
-    if member.observed > State::Required {
+    if member.observed.has_started() {
         // Its operands are kept off it on purpose.
         pass.reported_nodes.insert(node.name.clone());
     } else if let Some(what) = member.unsettled() {
@@ -146,35 +158,9 @@ fn place(pass: &mut Pass, workers: &mut Workers, member: &mut Member, report: &m
     }
 }
 
-fn upgrade_nodes(
-    pass: &mut Pass,
-    uid: &str,
-    policy: Option<&UpgradePolicy>,
-    workers: &mut Workers,
-    members: &mut [Member],
-    report: &mut Report,
-) {
+fn rules(policy: Option<&UpgradePolicy>) -> Result<Rules, Invalid> {
     let (settings, eviction_block, grace_seconds) = translate(policy);
-    let rules = match Rules::parse(&settings, POLICY, members.len()) {
-        Ok(rules) => Rules { vendor: Vendor::Amd, eviction_block, grace_seconds, ..rules },
-        Err(invalid) => {
-            let message = || format!("{POLICY}.maxUnavailableNodes: {}", invalid.problem);
-            return report.block(Reason::InvalidSetting, Place::component(COMPONENT), message);
-        }
-    };
-    if pass.purpose == Purpose::Preview {
-        for member in
-            members.iter_mut().filter(|member| member.is_automatic && member.is_outdated() && member.goal_is_live())
-        {
-            let image = if let Goal::Load(.., image) = &member.goal { Some(image.clone()) } else { None };
-            if disruption::foresee(pass, &rules, member, image) {
-                member.assign();
-            }
-        }
-        return;
-    }
-    let machine = Machine { rules: &rules, reboots: policy.is_some_and(|policy| policy.reboot_required), uid };
-    let candidates = (0..members.len()).filter(|index| machine.step(pass, workers, &mut members[*index])).collect();
-    disruption::admit(pass.snapshot, &rules, members, candidates);
-    disruption::summarise(COMPONENT, members.iter().filter(|member| member.is_automatic), report);
+    let rules = Rules::parse(&settings, POLICY)
+        .map_err(|invalid| Invalid::new(format!("{POLICY}.maxUnavailableNodes"), invalid.problem))?;
+    Ok(Rules { vendor: Vendor::Amd, eviction_block, grace_seconds, ..rules })
 }

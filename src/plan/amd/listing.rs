@@ -4,17 +4,36 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::driver::COMPONENT;
 use super::member::Member;
+use super::spelling::Amd;
 use crate::api::ComponentStatus;
 use crate::api::amd::NodeModule;
 use crate::model::keys::amd;
-use crate::plan::disruption::Upgradable;
+use crate::plan::disruption::{Phase, Spelling};
+use crate::plan::draft::Draft;
 use crate::plan::status::Report;
+use crate::snapshot::Loaded;
 
 /// etcd stores no object over 1.5 MiB.
 const MOST_NODES_LISTED: usize = 1000;
 
-/// `driverless` are the nodes that have no driver of ours and get none.
-pub fn list(members: &[Member], driverless: &[&str], report: &mut Report) {
+/// What is known of a node before the queue has moved it.
+pub struct Listed<'a> {
+    /// Empty for a node that has no driver of ours and gets none.
+    resting_state: Option<&'static str>,
+    loaded: Option<&'a Loaded>,
+}
+
+impl<'a> Listed<'a> {
+    pub fn of(member: &Member<'_, 'a>) -> Self {
+        Self { resting_state: member.resting_state(), loaded: member.loaded }
+    }
+
+    pub fn driverless() -> Self {
+        Self { resting_state: Some(""), loaded: None }
+    }
+}
+
+pub fn count(members: &[Member], report: &mut Report) {
     let count = |test: fn(&Member) -> bool| {
         i32::try_from(members.iter().filter(|member| test(member)).count()).unwrap_or(i32::MAX)
     };
@@ -22,26 +41,25 @@ pub fn list(members: &[Member], driverless: &[&str], report: &mut Report) {
         let (ready, desired) = (count(|member| member.unsettled().is_none()), count(|_| true));
         report.components.push(ComponentStatus { name: COMPONENT.into(), ready, desired, ..Default::default() });
     }
-    let mut by_urgency: Vec<_> = members.iter().collect();
-    by_urgency.sort_by_key(|member| std::cmp::Reverse(member.progress().state));
+}
+
+pub fn list(mut nodes: Vec<(&Draft, Phase, Listed)>, report: &mut Report) {
+    nodes.sort_by_key(|(_, phase, _)| phase.urgency());
     let listed = &mut report.amd.node_module_status;
-    for member in by_urgency.into_iter().take(MOST_NODES_LISTED) {
-        let started =
-            member.draft.annotation(amd::STARTED).and_then(|time| Timestamp::from_second(time.parse().ok()?).ok());
+    for (draft, phase, member) in nodes.into_iter().take(MOST_NODES_LISTED) {
+        let started = draft.annotation(amd::STARTED).and_then(|time| Timestamp::from_second(time.parse().ok()?).ok());
         let mut entry = NodeModule {
-            status: member.state().1.into(),
+            status: member.resting_state.filter(|_| phase == Phase::Idle).unwrap_or(Amd.name(phase)).into(),
             upgrade_start_time: started
                 .map(|time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
                 .unwrap_or_default(),
-            boot_id: member.draft.annotation(amd::BOOT).unwrap_or_default().into(),
+            boot_id: draft.annotation(amd::BOOT).unwrap_or_default().into(),
             ..Default::default()
         };
         if let Some(loaded) = member.loaded {
             [entry.container_image, entry.kernel_version, entry.last_transition_time] =
                 [&loaded.image, &loaded.kernel, &loaded.since].map(String::clone);
         }
-        listed.insert(member.draft.node.name.clone(), entry);
+        listed.insert(draft.node.name.clone(), entry);
     }
-    let room = MOST_NODES_LISTED - listed.len();
-    listed.extend(driverless.iter().take(room).map(|node| ((*node).into(), NodeModule::default())));
 }

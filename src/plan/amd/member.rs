@@ -1,33 +1,13 @@
 //! A DeviceConfig's node: the driver that it has, set against the one that it should have.
 
 use super::release::Release;
+use super::spelling::Amd;
 use crate::api::amd::DriverType;
+use crate::model::Edit;
 use crate::model::keys::amd::{self, NodeKeys};
-use crate::plan::disruption::{Progress, State, Upgradable};
+use crate::plan::disruption::{Phase, Spelling};
 use crate::plan::draft::Draft;
-use crate::snapshot::{Loaded, Node};
-
-/// The states that are stored on a node. AMD's others follow from its labels.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Phase {
-    Started,
-    InProgress,
-    Rebooting,
-    Complete,
-    DrainFailed,
-    RebootFailed,
-    TimedOut,
-}
-
-const PHASES: [(Phase, &str, State); 7] = [
-    (Phase::Started, "Upgrade-Started", State::EvictGpuPods),
-    (Phase::InProgress, "Upgrade-In-Progress", State::RestartDriver),
-    (Phase::Rebooting, "Reboot-In-Progress", State::RestartDriver),
-    (Phase::Complete, "Upgrade-Complete", State::Done),
-    (Phase::DrainFailed, "Drain-Failed", State::Failed),
-    (Phase::RebootFailed, "Reboot-Failed", State::Failed),
-    (Phase::TimedOut, "Upgrade-Timed-Out", State::Failed),
-];
+use crate::snapshot::Loaded;
 
 pub enum Goal<'m> {
     /// A driver from KMM, and the node's image of it.
@@ -47,29 +27,20 @@ pub struct Member<'m, 'a> {
     pub is_automatic: bool,
     /// Whether jobs may be using the driver that the node came with.
     pub is_in_use: bool,
-    /// The state that the node has in the cluster, whatever this plan changes it to.
-    pub observed: State,
-    pub waiting_for: String,
-    pub now: i64,
+    /// The index of its draft.
+    pub index: usize,
+    /// The phase that the node has in the cluster.
+    pub observed: Phase,
 }
 
 impl Member<'_, '_> {
-    pub fn phase(&self) -> Option<Phase> {
-        let stored = self.draft.annotation(amd::STATE)?;
-        PHASES.iter().find(|(_, name, _)| *name == stored).map(|(phase, ..)| *phase)
-    }
-
-    pub fn enter(&mut self, phase: Phase) {
-        self.draft.set_annotation(amd::STATE, Some(PHASES[phase as usize].1));
-    }
-
-    /// The state in the terms of the budget, and AMD's name for it.
-    pub fn state(&self) -> (State, &'static str) {
-        match self.phase() {
-            None | Some(Phase::Complete) if self.is_outdated() => (State::Required, "Upgrade-Not-Started"),
-            None if self.unsettled().is_some() => (State::Done, "Install-In-Progress"),
-            None => (State::Done, "Install-Complete"),
-            Some(phase) => (PHASES[phase as usize].2, PHASES[phase as usize].1),
+    /// AMD's name for the node's state, while it is idle.
+    pub fn resting_state(&self) -> Option<&'static str> {
+        match self.draft.annotation(amd::STATE) {
+            _ if self.is_outdated() => Some(Amd.name(Phase::Pending)),
+            None if self.unsettled().is_some() => Some("Install-In-Progress"),
+            None => Some("Install-Complete"),
+            Some(_) => None,
         }
     }
 
@@ -107,19 +78,18 @@ impl Member<'_, '_> {
         !matches!(&self.goal, Goal::Load(_, release, _) if !release.is_live)
     }
 
-    /// Gives the node the labels that it should have, upon which KMM acts.
-    pub fn assign(&mut self) {
-        let [driver_type, version] = self.wanted().map(|value| value.map(String::from));
-        if self.labels()[1] != version.as_deref() && self.driver_type() == Some(DriverType::VfPassthrough) {
+    /// The labels that the node should have, upon which KMM acts.
+    pub fn assignment(&self) -> Edit {
+        let [driver_type, version] = self.wanted();
+        let mut edit = Edit::default().label(&self.keys.driver_type, driver_type).label(&self.keys.version, version);
+        if self.labels()[1] != version && self.driver_type() == Some(DriverType::VfPassthrough) {
             // Virtual functions go with their driver.
-            self.draft.set_label(&self.keys.bound, None);
+            edit = edit.label(&self.keys.bound, None);
         }
-        self.draft.set_label(&self.keys.driver_type, driver_type.as_deref());
-        self.draft.set_label(&self.keys.version, version.as_deref());
         match &self.goal {
-            Goal::Load(_, release, _) => self.draft.set_annotation(amd::SETTINGS, Some(&release.settings)),
-            Goal::PassThrough | Goal::Remove => self.draft.set_annotation(amd::SETTINGS, None),
-            Goal::Keep => {}
+            Goal::Load(_, release, _) => edit.annotation(amd::SETTINGS, Some(&release.settings)),
+            Goal::PassThrough | Goal::Remove => edit.annotation(amd::SETTINGS, None),
+            Goal::Keep => edit,
         }
     }
 
@@ -128,7 +98,7 @@ impl Member<'_, '_> {
         let in_this_boot = |loaded: &&Loaded| loaded.boot_id.is_empty() || loaded.boot_id == self.draft.node.boot_id;
         // KMM's label outlasts a reboot.
         let is_loaded = self.draft.label(&self.keys.loaded).is_some() && self.loaded.iter().all(in_this_boot);
-        let is_changing = self.phase().is_some_and(|phase| phase != Phase::Complete) && !self.is_outdated();
+        let is_changing = self.observed.has_started() && !self.is_outdated();
         match &self.goal {
             Goal::Load(_, release, image) if is_changing => {
                 is_loaded && self.loaded.is_some_and(|loaded| release.is(loaded, image))
@@ -153,47 +123,5 @@ impl Member<'_, '_> {
             (is_bound != passes_through)
                 .then(|| format!("its GPUs to {} vfio-pci", if is_bound { "leave" } else { "be bound to" }))
         }
-    }
-}
-
-impl Upgradable for Member<'_, '_> {
-    fn node(&self) -> &Node {
-        self.draft.node
-    }
-
-    fn observed(&self) -> State {
-        self.observed
-    }
-
-    fn progress(&self) -> Progress<'_> {
-        let (state, name) = self.state();
-        Progress {
-            state,
-            name,
-            waiting_for: &self.waiting_for,
-            failure: self.draft.annotation(amd::FAILURE),
-            is_skipped: false,
-        }
-    }
-
-    fn is_fenced(&self) -> bool {
-        self.draft.node.taints.iter().any(|taint| taint.key == amd::UPGRADE_TAINT)
-    }
-
-    fn driver_is_failing(&self) -> bool {
-        !self.kmm_is_done()
-    }
-
-    fn obstacle(&self) -> Option<String> {
-        let not_ready = (!self.draft.node.ready).then_some("the node to be ready");
-        not_ready.or((!self.goal_is_live()).then_some("the Module to be up to date")).map(String::from)
-    }
-
-    fn start(&mut self) {
-        super::steps::start(self);
-    }
-
-    fn wait_for(&mut self, what: String) {
-        self.waiting_for = what;
     }
 }

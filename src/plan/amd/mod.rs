@@ -5,26 +5,31 @@ mod driver;
 mod listing;
 mod member;
 mod membership;
+mod placement;
 mod policy;
 mod release;
 mod removal;
-mod steps;
+mod spelling;
+mod upgrade;
 mod workers;
 
 use serde_json::json;
 
+use self::listing::Listed;
 use self::membership::remove_unselected;
 use super::Pass;
+use super::disruption::{PoolId, Queue, check_limits, operands as guarded, tasks};
 use super::draft::Draft;
-use super::objects::{self, Identity, Kept, component};
+use super::objects::{self, Identity, Kept};
 use super::status::{Place, Reason, Report, Verdict};
 use crate::api::State;
 use crate::api::amd::{Counts, DeviceConfigSpec};
 use crate::hash::fingerprint;
 use crate::model::Kind;
+use crate::model::keys;
 use crate::model::keys::amd::{self, NodeKeys};
 use crate::operands::amd::{self as operands, Stack};
-use crate::snapshot::Resource;
+use crate::snapshot::{Node, Resource, Snapshot, Vendor};
 
 /// The longest that leaves the exporter's Service a valid name.
 const LONGEST_NAME: usize = 46;
@@ -40,6 +45,8 @@ struct Config<'a> {
     keys: NodeKeys,
     selector_fingerprint: String,
     report: Report,
+    /// Its pool, and its nodes in the order of their requests.
+    queued: Option<(PoolId, Vec<Listed<'a>>)>,
 }
 
 impl<'a> Config<'a> {
@@ -49,7 +56,14 @@ impl<'a> Config<'a> {
             .map_err(|problem| report.block(Reason::InvalidSetting, Place::default(), || problem))
             .ok();
         let selector_fingerprint = fingerprint(&json!(spec.map(|spec| &spec.selector)).to_string());
-        Self { resource, spec, keys: NodeKeys::new(&resource.namespace, &resource.name), selector_fingerprint, report }
+        Self {
+            resource,
+            spec,
+            keys: NodeKeys::new(&resource.namespace, &resource.name),
+            selector_fingerprint,
+            report,
+            queued: None,
+        }
     }
 
     fn identity(&self) -> Identity<'a> {
@@ -74,42 +88,63 @@ fn validate<'a>(resource: &'a Resource<DeviceConfigSpec>, namespace: &str) -> Re
         Err(format!("metadata.name becomes part of labels, so it may have at most {longest} characters"))
     } else if spec.selector.contains_key(amd::OWNER) {
         Err(format!("spec.selector: the operator sets {} from the selector; select on another label", amd::OWNER))
+    } else if let Some(problem) = spec.selectors().find_map(keys::selector_fault) {
+        Err(format!("spec.selector, or a component's: {problem}"))
     } else {
         Ok(spec)
     }
 }
 
-pub fn plan(pass: &mut Pass) {
+/// DeviceConfigs, between filing their requests and getting their statuses.
+pub struct Planned<'a>(Vec<Config<'a>>);
+
+/// Any node may match a selector.
+pub fn is_of_interest(snapshot: &Snapshot, node: &Node) -> bool {
+    snapshot.device_configs.values().next().is_some() || node.labels.get(amd::OWNER).is_some()
+}
+
+pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Draft<'a>]) -> Planned<'a> {
     let snapshot = pass.snapshot;
     let mut configs: Vec<_> = snapshot.device_configs.values().map(|resource| Config::new(pass, resource)).collect();
     configs.sort_by_key(|config| (&config.resource.created, &config.resource.name));
     if pass.can_see(&[Kind::DeviceConfig, Kind::Module, Kind::NodeModulesConfig]) {
         let mut ours: Vec<_> =
             configs.iter_mut().filter(|config| config.resource.namespace == pass.settings.namespace).collect();
-        let mut drafts = pass.drafts(|node| !ours.is_empty() || node.labels.get(amd::OWNER).is_some());
-        membership::settle(pass, &mut ours, &mut drafts);
-        let is_openshift = drafts.iter().any(|draft| draft.label(amd::OPENSHIFT_OS).is_some());
-        for config in &mut ours {
-            carry_out(pass, config, is_openshift, &mut drafts);
-        }
-        let mut nobodys = Report::new(pass.purpose);
-        for draft in drafts {
-            let owner = ours.iter_mut().find(|config| config.owns(&draft));
-            pass.write(draft, owner.map_or(&mut nobodys, |config| &mut config.report));
+        membership::settle(pass, &mut ours, drafts);
+        let is_openshift = !ours.is_empty() && drafts.iter().any(|draft| draft.label(amd::OPENSHIFT_OS).is_some());
+        for config in ours {
+            carry_out(pass, queue, config, is_openshift, drafts);
         }
     }
-    for Config { resource, report, .. } in &configs {
-        let ready = || Verdict::new(State::Ready, "OperatorReady", "every component is ready");
-        pass.conclude(
-            Kind::DeviceConfig,
-            resource,
-            &Verdict::blocked(Kind::DeviceConfig, report).unwrap_or_else(ready),
-            report,
-        );
+    Planned(configs)
+}
+
+impl Planned<'_> {
+    pub fn conclude(self, pass: &mut Pass, queue: &Queue, drafts: &[Draft]) {
+        for Config { resource, mut report, queued, .. } in self.0 {
+            if let Some((pool, listed)) = queued {
+                queue.summarise(pass, pool, drafts, &mut report);
+                let nodes =
+                    queue.phases(pool).zip(listed).map(|((node, phase), listed)| (&drafts[node], phase, listed));
+                listing::list(nodes.collect(), &mut report);
+                tasks::remove_the_rest(pass, &resource.name);
+            }
+            let owned = drafts.iter().filter(|draft| draft.label(amd::OWNER) == Some(&resource.name));
+            owned.for_each(|draft| pass.report_write(draft, &mut report));
+            let ready = || Verdict::new(State::Ready, "OperatorReady", "every component is ready");
+            let verdict = Verdict::blocked(Kind::DeviceConfig, &report).unwrap_or_else(ready);
+            pass.conclude(Kind::DeviceConfig, resource, &verdict, &report);
+        }
     }
 }
 
-fn carry_out<'a>(pass: &mut Pass<'a>, config: &mut Config<'a>, is_openshift: bool, drafts: &mut [Draft<'a>]) {
+fn carry_out<'a>(
+    pass: &mut Pass<'a>,
+    queue: &mut Queue<'a>,
+    config: &mut Config<'a>,
+    is_openshift: bool,
+    drafts: &mut [Draft<'a>],
+) {
     let resource = config.resource;
     let Some(spec) = config.spec else {
         if resource.terminating {
@@ -129,7 +164,8 @@ fn carry_out<'a>(pass: &mut Pass<'a>, config: &mut Config<'a>, is_openshift: boo
             .block(Reason::NoMatchingNodes, Place::default(), || "no node has the labels in spec.selector".into());
     }
 
-    driver::plan(pass, config, &stack, drafts);
+    check_limits(&spec.disruption, &mut config.report);
+    let is_loading = driver::plan(pass, queue, config, &stack, drafts);
     builds::plan(pass, &resource.name, &mut config.report);
     if resource.terminating {
         return removal::plan(pass, config, drafts);
@@ -142,7 +178,17 @@ fn carry_out<'a>(pass: &mut Pass<'a>, config: &mut Config<'a>, is_openshift: boo
     if is_contested || config.report.has(Reason::PrerequisiteNotMet) {
         return;
     }
-    plan_components(pass, config, &stack, drafts);
+    // Nor may operands that run on the nodes' own driver wait for KMM's label before there is a Module to bring it.
+    let runs_without_kmm = || {
+        let mut owned =
+            objects::owned_by(pass.snapshot, &resource.uid).filter(|(kind, _)| *kind == Kind::DaemonSet).peekable();
+        owned.peek().is_some() && owned.all(|(_, live)| !live.node_selector().contains_key(&keys.loaded))
+    };
+    if spec.driver.uses_kmm() && !is_loading && runs_without_kmm() {
+        return;
+    }
+    plan_components(pass, queue, config, &stack, drafts);
+    guarded::keep_in_use(pass, Vendor::Amd, &resource.uid, drafts, &mut config.report);
     objects::prune(pass, &resource.uid, &mut config.report);
 
     let report = &mut config.report;
@@ -157,13 +203,22 @@ fn carry_out<'a>(pass: &mut Pass<'a>, config: &mut Config<'a>, is_openshift: boo
         [driver::COMPONENT, "device-plugin", "metrics-exporter", "config-manager"].map(counts);
 }
 
-fn plan_components(pass: &mut Pass, config: &mut Config, stack: &Stack, drafts: &mut [Draft]) {
+fn plan_components<'a>(
+    pass: &mut Pass<'a>,
+    queue: &mut Queue<'a>,
+    config: &mut Config,
+    stack: &Stack,
+    drafts: &mut [Draft<'a>],
+) {
     if let Some(profiles) = operands::default_profiles(stack) {
         objects::seed(pass, profiles, &mut config.report);
     }
-    for (component, operand) in operands::operands(stack) {
+    for (component, mut operand) in operands::operands(stack) {
+        if let Some(daemon_set) = operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut()) {
+            placement::select_on_owner(pass, stack.name, &stack.spec.selector, daemon_set);
+        }
         let ownership = config.identity().owning(component);
-        component::plan(pass, &ownership, operand, true, drafts, &mut config.report);
+        guarded::plan(pass, queue, Vendor::Amd, &ownership, operand, true, drafts, &mut config.report);
     }
     let spec = stack.spec;
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft)) {

@@ -9,6 +9,7 @@ use crate::model::Kind;
 use crate::model::keys::{self, amd};
 use crate::operands::amd::module::{self, GUEST_PARAMETER, Module, Target};
 use crate::operands::amd::{Stack, System};
+use crate::plan::disruption::Revision;
 use crate::plan::draft::Draft;
 use crate::plan::objects::{self, Ownership};
 use crate::plan::status::{Place, Reason, Report};
@@ -80,7 +81,17 @@ impl<'a> Release<'a> {
         Some(Self { module, settings: format!("{label}/{fingerprint}"), label, options, is_live })
     }
 
+    pub fn revision(&self) -> Revision {
+        Revision { variant: String::new(), digest: self.module.fingerprint() }
+    }
+
     pub fn image_for(&self, draft: &Draft) -> Image {
+        if draft.label(amd::GUEST_GPU).is_some()
+            && !self.module.has_guests
+            && draft.label(&self.module.stack.keys.version).is_none()
+        {
+            return Err("a guest needs a module parameter that would reload the driver on every other node; give it a DeviceConfig of its own".into());
+        }
         let system = System::parse(&draft.node.os_image, self.module.stack.spec.driver.driver_type)?;
         match self.module.targets.iter().find(|target| target.kernel == kernel(draft)) {
             Some(target) if target.system == system => Ok(self.module.image(target)),
@@ -128,10 +139,15 @@ fn describe<'a>(stack: &'a Stack, live: &Value, nodes: &[&Draft<'a>]) -> Module<
     let had_guests = items(&current["modprobe"]["parameters"]).eq([GUEST_PARAMETER]);
     let may_be_guest =
         |draft: &&Draft| draft.label(amd::GUEST_GPU).is_some() || (had_guests && draft.label(amd::GPU).is_none());
+    let version = versions.into_iter().find(|version| !version.is_empty()).unwrap_or_default();
+    // The parameter is the same for all nodes, so a guest that comes or goes changes it only with the next version.
+    let is_running = !live.is_null()
+        && [text(&live["metadata"]["annotations"][amd::VERSION]), text(&current["version"])].contains(&version)
+        && nodes.iter().any(|draft| draft.label(&stack.keys.version).is_some());
     Module {
         stack,
-        version: versions.into_iter().find(|version| !version.is_empty()).unwrap_or_default().into(),
-        has_guests: nodes.iter().any(may_be_guest),
+        version: version.into(),
+        has_guests: if is_running { had_guests } else { nodes.iter().any(may_be_guest) },
         targets: targets.into_values().collect(),
     }
 }

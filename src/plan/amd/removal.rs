@@ -6,9 +6,11 @@ use crate::api::amd::DeviceConfigSpec;
 use crate::model::Kind;
 use crate::model::keys::{self, amd};
 use crate::plan::Pass;
+use crate::plan::disruption::operands;
 use crate::plan::draft::Draft;
 use crate::plan::objects::{self, Kept};
 use crate::plan::status::{Place, Reason};
+use crate::snapshot::Vendor;
 
 /// Whatever holds the driver open goes before it.
 const ORDER: [&str; 7] = [
@@ -43,6 +45,7 @@ pub fn plan(pass: &mut Pass, config: &mut Config, drafts: &[Draft]) {
     } else if let Some(next) = ORDER.into_iter().find(|component| has(component)) {
         let later = ORDER.into_iter().filter(|component| *component != next).map(String::from);
         pass.kept = Kept { components: later.collect(), ..Kept::default() };
+        operands::keep_in_use(pass, Vendor::Amd, &resource.uid, drafts, &mut config.report);
         objects::prune(pass, &resource.uid, &mut config.report);
         format!("the objects of {next} to go")
     } else if drafts.iter().any(|draft| draft.node.labels.get(amd::OWNER) == Some(&resource.name)) {

@@ -1,11 +1,10 @@
-//! Which of a node's pods stand in the way of a new driver, and getting them off it.
+//! Which of a node's pods stand in the way of a disruption, and getting them off it.
 
 use super::rules::Rules;
 use crate::api::EvictionRules;
 use crate::model::keys::upgrade::SKIP_DRAIN;
 use crate::model::{Action, Change, Key, Kind};
 use crate::plan::Pass;
-use crate::plan::draft::Draft;
 use crate::snapshot::{Claim, Controller, Table, Vendor, WorkloadPod};
 
 pub const LISTING: &str = "the node's pods to be listed";
@@ -20,8 +19,10 @@ impl<'a> Workloads<'a> {
     /// Asks for the node's pods, which are there from one of the next plans on.
     pub fn of(pass: &mut Pass<'a>, node: &str) -> Option<Self> {
         pass.plan.watch_workloads.insert(node.into());
-        let pods = pass.snapshot.workloads.get(node)?.values().filter(|pod| !pod.finished).collect();
-        Some(Self { pods, claims: &pass.snapshot.claims })
+        let pods: Vec<_> = pass.snapshot.workloads.get(node)?.values().filter(|pod| !pod.finished).collect();
+        let lacks_claims =
+            pass.snapshot.unseen.contains_key(&Kind::ResourceClaim) && pods.iter().any(|pod| pod.has_claims);
+        (!lacks_claims).then_some(Self { pods, claims: &pass.snapshot.claims })
     }
 
     fn select(&self, wanted: impl Fn(&WorkloadPod) -> bool) -> Vec<&'a WorkloadPod> {
@@ -34,7 +35,7 @@ impl<'a> Workloads<'a> {
 
     pub fn gpu_users(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {
         self.select(|pod| match pod.controller {
-            Controller::Operand => !rules.has_successor && pod.gpus.contains(&rules.vendor),
+            Controller::Operand => rules.is_removal && pod.gpus.contains(&rules.vendor),
             _ => {
                 self.uses_gpu(pod, rules.vendor) || rules.gpu_users.iter().any(|selector| selector.matches(&pod.labels))
             }
@@ -57,23 +58,39 @@ impl<'a> Workloads<'a> {
             || (pod.has_claims && (held().next().is_none() || held().any(|claim| claim.vendors.contains(&vendor))))
     }
 
-    pub fn drained(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {
+    /// A pod that tolerates the fence and has come since `started` would only come again, so it stays.
+    pub fn drained(&self, rules: &Rules, started: i64) -> Vec<&'a WorkloadPod> {
         self.select(|pod| {
             !matches!(pod.controller, Controller::Node | Controller::Operand)
                 && !pod.labels.is_true(SKIP_DRAIN)
+                && !(pod.passes_fence_of(rules.vendor) && pod.created > started)
                 && rules.drained.as_ref().is_none_or(|selector| selector.matches(&pod.labels))
         })
+    }
+
+    /// The GPU pods, and before a reboot all others too.
+    pub fn must_go(&self, rules: &Rules, started: i64) -> Vec<&'a WorkloadPod> {
+        let mut pods = self.gpu_users(rules);
+        if rules.reboots {
+            let others: Vec<_> = self.drained(rules, started).into_iter().filter(|pod| !pods.contains(pod)).collect();
+            pods.extend(others);
+        }
+        pods
     }
 }
 
 /// Why one of the pods may not be evicted. Then none is, since the rest would lose their work for nothing.
-pub fn refusal(pods: &[&WorkloadPod], rules: &EvictionRules, field: &str) -> Option<String> {
+fn refusal(pods: &[&WorkloadPod], vendor: Vendor, rules: &EvictionRules, field: &str) -> Option<String> {
     pods.iter().filter(|pod| !pod.terminating).find_map(|pod| {
         let why = match pod.controller {
             Controller::Operand => "would come straight back, and no other driver follows; stop it".into(),
             Controller::Node if pod.gpus.contains(&Vendor::Amd) => "would come straight back; stop it".into(),
             Controller::Node => {
                 "would come straight back; stop it, or make it select nodes on nvidia.com/gpu.deploy.client".into()
+            }
+            Controller::Other if pod.passes_fence_of(vendor) && (pod.gpus.contains(&vendor) || pod.has_claims) => {
+                "tolerates the node's cordon or taint, and would come straight back; stop it, or narrow its tolerations"
+                    .into()
             }
             Controller::None if !rules.force => format!("has no controller; delete it, or set {field}.force"),
             _ if pod.has_empty_dir && !rules.delete_empty_dir => {
@@ -86,36 +103,16 @@ pub fn refusal(pods: &[&WorkloadPod], rules: &EvictionRules, field: &str) -> Opt
 }
 
 pub fn gpu_refusal(pods: &[&WorkloadPod], rules: &Rules) -> Option<String> {
-    refusal(pods, &rules.settings.pod_deletion.eviction, &format!("{}.{}", rules.field, rules.eviction_block))
+    refusal(
+        pods,
+        rules.vendor,
+        &rules.settings.pod_deletion.eviction,
+        &format!("{}.{}", rules.field, rules.eviction_block),
+    )
 }
 
-pub enum Cleared {
-    Yes,
-    /// With what is waited for.
-    NotYet(String),
-    Failed(String),
-}
-
-/// Evicts a node's GPU pods. `clock` is the annotation that times this, and it is left on a node whose time ran out.
-pub fn clear_gpus(pass: &mut Pass, rules: &Rules, workloads: &Workloads, draft: &mut Draft, clock: &str) -> Cleared {
-    let (pods, seconds) = (workloads.gpu_users(rules), rules.settings.pod_deletion.eviction.timeout_seconds);
-    if pods.is_empty() {
-        Cleared::Yes
-    } else if let Some(why) = gpu_refusal(&pods, rules) {
-        draft.set_annotation(clock, None);
-        Cleared::Failed(why)
-    } else if pass.timed_out(draft, clock, seconds) {
-        Cleared::Failed(format!("{} did not go within {seconds} s", describe(pass, &pods)))
-    } else {
-        evict(pass, rules, &pods);
-        Cleared::NotYet(format!("{} to be evicted", describe(pass, &pods)))
-    }
-}
-
-/// The pods for which another try at a failed node would fail too.
-pub fn in_the_way(pass: &Pass, rules: &Rules, workloads: &Workloads, was_tried: bool) -> Option<String> {
-    let pods = workloads.gpu_users(rules);
-    (!pods.is_empty() && (was_tried || to_be_evicted(rules, workloads, &[]).is_err())).then(|| describe(pass, &pods))
+pub fn drain_refusal(pods: &[&WorkloadPod], rules: &Rules) -> Option<String> {
+    refusal(pods, rules.vendor, &rules.settings.drain.eviction, &format!("{}.drain", rules.field))
 }
 
 /// The pods that an upgrade would evict after waiting for `jobs`, or why it would fail.
@@ -131,37 +128,45 @@ pub fn to_be_evicted<'a>(
         });
         pods
     };
-    let (gpu_users, drain) = (left(workloads.gpu_users(rules)), &rules.settings.drain);
+    let (gpu_users, drain) = (left(workloads.must_go(rules, i64::MAX)), &rules.settings.drain);
     match gpu_refusal(&gpu_users, rules) {
         None => Ok(gpu_users),
         Some(why) => {
-            let drained = left(workloads.drained(rules));
+            let drained = left(workloads.drained(rules, i64::MAX));
             if !drain.enable || gpu_users.iter().any(|pod| !drained.contains(pod)) {
                 return Err(why);
             }
-            refusal(&drained, &drain.eviction, &format!("{}.drain", rules.field)).map_or(Ok(drained), Err)
+            drain_refusal(&drained, rules).map_or(Ok(drained), Err)
         }
     }
 }
 
+/// Whether the pod's eviction was refused, or its budget would not let all of `pods` go.
+fn may_be_refused(pass: &Pass, pod: &WorkloadPod, pods: &[&WorkloadPod]) -> bool {
+    let mut budgets = pass.snapshot.budgets.values().filter(|budget| budget.covers(pod));
+    budgets.any(|budget| pods.iter().filter(|pod| !pod.terminating && budget.covers(pod)).count() > budget.allowed)
+        || pass.snapshot.rejections.contains_key(&Key::new(Kind::Pod, pod.path()))
+}
+
+/// Pods that may be refused go first. While one stays, the rest would lose their work for nothing.
 pub fn evict(pass: &mut Pass, rules: &Rules, pods: &[&WorkloadPod]) {
-    for pod in pods.iter().filter(|pod| !pod.terminating) {
+    let (guarded, free): (Vec<&WorkloadPod>, _) =
+        pods.iter().filter(|pod| !pod.terminating).partition(|pod| may_be_refused(pass, pod, pods));
+    for pod in if guarded.is_empty() { free } else { guarded } {
         let budgets: Vec<_> =
             pass.snapshot.budgets.values().filter(|budget| budget.namespace == pod.namespace).collect();
         let change =
             Change::Evict { uid: pod.uid.clone(), budgets: format!("{budgets:?}"), grace_seconds: rules.grace_seconds };
-        pass.plan.actions.push(Action::new(
-            Key::new(Kind::Pod, pod.path()),
-            change,
-            "its node's driver is being replaced",
-        ));
+        pass.plan.actions.push(Action::new(Key::new(Kind::Pod, pod.path()), change, "its node is being emptied"));
     }
 }
 
 /// Names the pod that is most likely to take long, and why if its eviction was refused.
 pub fn describe(pass: &Pass, pods: &[&WorkloadPod]) -> String {
     let rejection = |pod: &WorkloadPod| pass.snapshot.rejections.get(&Key::new(Kind::Pod, pod.path()));
-    let Some(pod) = pods.iter().min_by_key(|pod| rejection(pod).is_none()) else { return String::new() };
+    let Some(pod) = pods.iter().min_by_key(|pod| (rejection(pod).is_none(), pod.terminating)) else {
+        return String::new();
+    };
     let why = rejection(pod).map(|rejection| format!(" ({})", rejection.message)).unwrap_or_default();
     let more = if pods.len() > 1 { format!(" and {} more", pods.len() - 1) } else { String::new() };
     format!("pod {}{why}{more}", pod.path())

@@ -1,15 +1,26 @@
-//! What both vendors' upgrades share.
+//! Every way of taking a node's GPUs out of service: one queue, one admission and one state machine.
+//!
+//! Vendors describe each node in a `Request`. `admission` decides which may start, and `machine` moves each a step.
 
-mod budget;
-pub mod events;
+mod admission;
+pub mod deletion;
 pub mod eviction;
-pub mod preview;
+mod failures;
+mod limits;
+mod machine;
+pub mod operands;
+mod phase;
+mod preview;
+mod queue;
+mod request;
 mod rules;
-mod state;
-pub mod summary;
+mod summary;
+pub mod tasks;
 
-pub use budget::{Upgradable, admit};
-pub use preview::{Replacement, foresee};
+pub use failures::Revision;
+pub use limits::check_limits;
+pub use phase::{Failure, Keys, Phase, Spelling};
+pub use preview::Replacement;
+pub use queue::{Pool, PoolId, Queue};
+pub use request::{Cause, Check, Request, Work};
 pub use rules::Rules;
-pub use state::State;
-pub use summary::{Progress, summarise};

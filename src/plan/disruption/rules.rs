@@ -1,68 +1,62 @@
 //! An upgrade policy with its text fields parsed.
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-
+use super::limits::Limit;
 use crate::api::UpgradeRules;
 use crate::model::selector::Selector;
 use crate::operands::Invalid;
 use crate::snapshot::Vendor;
 
 #[derive(Clone)]
-pub struct Rules<'a> {
-    pub settings: &'a UpgradeRules,
+pub struct Rules {
+    pub settings: UpgradeRules,
     /// The path of the policy, for messages.
-    pub field: &'a str,
-    pub max_unavailable: usize,
+    pub field: &'static str,
+    pub max_unavailable: Limit,
     /// Each list names the pods that any of its selectors does.
     pub jobs: Vec<Selector>,
     pub gpu_users: Vec<Selector>,
     pub drained: Option<Selector>,
     pub vendor: Vendor,
     /// The name of the block that holds the settings for evicting GPU pods.
-    pub eviction_block: &'a str,
+    pub eviction_block: &'static str,
     /// In place of the pods' own.
     pub grace_seconds: Option<i64>,
-    /// Whether another driver follows, whose manager pauses the DaemonSets that select on a deploy label.
-    pub has_successor: bool,
+    /// See the fields of these names in `Request`.
+    pub is_removal: bool,
+    pub reboots: bool,
 }
 
-impl<'a> Rules<'a> {
-    /// `nodes` is the size of the pool.
-    pub fn parse(settings: &'a UpgradeRules, field: &'a str, nodes: usize) -> Result<Self, Invalid> {
+impl Rules {
+    pub fn parse(settings: &UpgradeRules, field: &'static str) -> Result<Self, Invalid> {
         let selector = |block: &str, text: &str| {
             Selector::parse(text).map_err(|problem| Invalid::new(format!("{field}.{block}.podSelector"), problem))
         };
-        let max_unavailable = match &settings.max_unavailable {
-            IntOrString::Int(count) => usize::try_from(*count).ok(),
-            IntOrString::String(text) => match text.strip_suffix('%') {
-                Some(share) => share.parse::<usize>().ok().map(|share| share.saturating_mul(nodes).div_ceil(100)),
-                None => text.parse().ok(),
-            },
-        };
-        let not_a_limit = || {
-            Invalid::new(format!("{field}.maxUnavailable"), "it must be a number such as 2, or a share such as \"25%\"")
-        };
         Ok(Self {
-            settings,
+            settings: settings.clone(),
             field,
-            max_unavailable: max_unavailable.ok_or_else(not_a_limit)?,
+            max_unavailable: Limit::parse(&settings.max_unavailable, &format!("{field}.maxUnavailable"))?,
             jobs: Vec::from_iter(selector("waitForCompletion", &settings.wait_for_completion.pod_selector)?),
             gpu_users: Vec::from_iter(selector("podDeletion", &settings.pod_deletion.pod_selector)?),
             drained: selector("drain", &settings.drain.pod_selector)?,
             vendor: Vendor::Nvidia,
             eviction_block: "podDeletion",
             grace_seconds: None,
-            has_successor: true,
+            is_removal: false,
+            reboots: false,
         })
     }
 
-    /// Waits for and evicts the pods that another policy names, too.
-    pub fn protect(&mut self, other: &UpgradeRules) {
-        self.jobs.extend(Selector::parse(&other.wait_for_completion.pod_selector).unwrap_or_default());
-        self.gpu_users.extend(Selector::parse(&other.pod_deletion.pod_selector).unwrap_or_default());
+    /// The rules for one node. One that leaves a pool still runs the jobs that were started under that pool's policy.
+    pub(super) fn for_node(&self, request: &super::Request) -> Self {
+        let mut rules = Self { is_removal: request.is_removal, reboots: request.reboots, ..self.clone() };
+        if let Some(former) = request.former_rules {
+            rules.jobs.extend(Selector::parse(&former.wait_for_completion.pod_selector).unwrap_or_default());
+            rules.gpu_users.extend(Selector::parse(&former.pod_deletion.pod_selector).unwrap_or_default());
+        }
+        rules
     }
 
-    /// What nodes wait for while the rollout is paused.
+    /// What nodes wait for while the pool is paused.
     pub fn pause(&self) -> Option<String> {
         self.settings.paused.then(|| format!("{}.paused to be turned off", self.field))
     }

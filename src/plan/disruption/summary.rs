@@ -1,49 +1,73 @@
-//! What a status says of a pool's upgrades.
+//! What a status says of a pool's nodes.
 
-use super::{State, Upgradable};
+use super::Phase;
+use super::queue::Line;
 use crate::api::{NodeUpgrade, UpgradeStatus};
+use crate::model::keys;
+use crate::plan::draft::Draft;
 use crate::plan::status::{Place, Reason, Report, shorten};
+use crate::plan::{Pass, Purpose, objects};
 
-/// Where a node stands once this plan is carried out.
-pub struct Progress<'a> {
-    pub state: State,
-    /// The vendor's name for it.
-    pub name: &'static str,
-    pub waiting_for: &'a str,
-    pub failure: Option<&'a str>,
-    pub is_skipped: bool,
-}
-
-pub fn summarise<'m, M: Upgradable + 'm>(component: &str, members: impl Iterator<Item = &'m M>, report: &mut Report) {
+pub fn summarise(pass: &Pass, line: &Line, drafts: &[Draft], report: &mut Report) {
+    let (component, spelling) = (line.pool.component.as_str(), line.pool.spelling);
+    let entries = || line.entries.iter().filter(|entry| entry.counts());
+    if let Err(invalid) = &line.pool.rules {
+        if entries().next().is_some() {
+            report.block(Reason::InvalidSetting, Place::component(component), || invalid.to_string());
+        }
+        return;
+    }
+    if pass.purpose == Purpose::Preview {
+        return;
+    }
     let (mut status, mut unfinished) = (UpgradeStatus::default(), Vec::new());
     let (mut skipped, mut is_finishing) = (0, false);
-    for member in members {
-        let (progress, node) = (member.progress(), &member.node().name);
-        match progress.state {
-            State::Done => status.done += 1,
-            State::Required => status.waiting += 1,
-            State::Failed => {
+    for entry in entries() {
+        let draft = &drafts[entry.request.node];
+        let place = Place::node(component, &draft.node.name);
+        match entry.phase {
+            Phase::Idle => status.done += 1,
+            Phase::Pending => status.waiting += 1,
+            Phase::Failed(_) => {
                 status.failed += 1;
-                let why = progress.failure.unwrap_or("the upgrade has failed");
-                report.block(Reason::UpgradeFailed, Place::node(component, node), || why.into());
+                let why = draft.annotation(spelling.keys().failure).unwrap_or("the upgrade has failed");
+                report.block(Reason::UpgradeFailed, place, || why.into());
             }
             _ => status.in_progress += 1,
         }
-        skipped += i32::from(progress.state == State::Required && progress.is_skipped);
-        // A node stays in progress until its last write is seen, so that `ready` is never reported over a cordon.
-        is_finishing |= member.observed().is_in_progress();
-        if progress.state != State::Done {
-            unfinished.push((node, progress));
+        if entry.request.has_crashed && entry.phase == Phase::Idle {
+            report.block(Reason::UpgradeFailed, place, || "the new driver keeps crashing; see its log".into());
         }
+        entry.refused.iter().for_each(|pod| _ = objects::report_rejection(pass, pod, place, report));
+        skipped += i32::from(entry.phase == Phase::Pending && entry.request.is_skipped);
+        // A node stays in progress until its last write is seen, so that `ready` is never reported over a cordon.
+        is_finishing |= entry.observed.is_in_progress();
+        if entry.phase != Phase::Idle {
+            unfinished.push((&draft.node.name, entry));
+        }
+    }
+    for node in line.lost.iter().filter(|_| status.waiting > 0) {
+        report.block(Reason::UpgradeFailed, Place::node(component, node), || {
+            format!(
+                "the driver failed on this node, which has been deleted since; change the driver, or remove the \
+                 annotation {} of the pool's resource",
+                keys::FAILURES
+            )
+        });
+    }
+    if let Some((node, what)) = &line.blocked {
+        report.block(Reason::UpgradeBlocked, Place::node(component, &drafts[*node].node.name), || {
+            format!("no node could start for an hour; this one waits for {what}")
+        });
     }
     if status == UpgradeStatus::default() {
         return;
     }
-    unfinished.sort_by_key(|(_, progress)| progress.state.urgency());
-    let listed = unfinished.into_iter().take(report.limit).map(|(node, progress)| NodeUpgrade {
+    unfinished.sort_by_key(|(_, entry)| entry.phase.urgency());
+    let listed = unfinished.into_iter().take(report.limit).map(|(node, entry)| NodeUpgrade {
         name: node.clone(),
-        state: progress.name.into(),
-        waiting_for: shorten(progress.waiting_for.into()),
+        state: spelling.name(entry.phase).into(),
+        waiting_for: shorten(entry.waiting_for.clone()),
     });
     status.nodes = listed.collect();
 

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use super::{PolicyPass, edits};
 use crate::model::Kind;
 use crate::operands::nvidia::{self, Setup, Stack};
+use crate::plan::disruption::operands;
 use crate::plan::draft::Draft;
-use crate::plan::objects::component;
 use crate::plan::objects::diff::is_contained;
 use crate::plan::status::Report;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, Vendor};
 
 /// A new version of the operator is no cause to restart the MIG managers. Its agent waits for a change that is.
 pub fn keep_agent_image<'a>(snapshot: &'a Snapshot, stack: Stack<'a>) -> Stack<'a> {
@@ -24,7 +24,13 @@ pub fn keep_agent_image<'a>(snapshot: &'a Snapshot, stack: Stack<'a>) -> Stack<'
 }
 
 /// `setups` are those for which there must be a toolkit beside the main one.
-pub fn plan(pass: &mut PolicyPass, stack: &Stack, setups: &BTreeSet<Setup>, drafts: &[Draft], report: &mut Report) {
+pub fn plan<'a>(
+    pass: &mut PolicyPass<'_, 'a>,
+    stack: &Stack,
+    setups: &BTreeSet<Setup>,
+    drafts: &[Draft<'a>],
+    report: &mut Report,
+) {
     let with_other_toolkits = |(component, operand)| {
         let others = setups.iter().filter(move |_| component == "toolkit");
         [(component, operand)]
@@ -37,6 +43,6 @@ pub fn plan(pass: &mut PolicyPass, stack: &Stack, setups: &BTreeSet<Setup>, draf
         }
         let ownership = pass.owned_by_policy(component);
         // Until there is a GPU node the runtime is a guess.
-        component::plan(pass, &ownership, operand, !drafts.is_empty(), drafts, report);
+        operands::plan(pass.pass, pass.queue, Vendor::Nvidia, &ownership, operand, !drafts.is_empty(), drafts, report);
     }
 }

@@ -9,7 +9,7 @@ use crate::snapshot::{Resource, Vendor};
 
 /// Says whether the cluster has the API.
 pub fn is_possible(pass: &Pass, report: &mut Report) -> bool {
-    let is_served = |kind| pass.snapshot.objects.contains_key(&kind) || pass.snapshot.forbidden.contains_key(&kind);
+    let is_served = |kind| pass.snapshot.objects.contains_key(&kind) || pass.snapshot.unseen.contains_key(&kind);
     let is_possible = is_served(Kind::DeviceClass) && is_served(Kind::ResourceClaimTemplate);
     if !is_possible {
         report.block(Reason::PrerequisiteNotMet, Place::default(), || {
@@ -35,6 +35,7 @@ pub fn remove(pass: &mut Pass, resource: &Resource<DraPolicy>, report: &mut Repo
     let awaited = match (claiming.first(), snapshot.pods.values().find(|pod| pod.has_claims), held) {
         (Some(daemon_set), ..) => format!("DaemonSet {} to go", daemon_set.name),
         (_, Some(pod), _) => format!("the pod {} to go", pod.name),
+        _ if snapshot.unseen.contains_key(&Kind::ResourceClaim) => "the ResourceClaims to be listed".into(),
         // One that never ran has no plugin to keep.
         (.., Some(claim)) if owned().next().is_some() => {
             format!("the pods that hold the ResourceClaim {} to end", claim.name)

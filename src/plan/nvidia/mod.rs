@@ -11,19 +11,22 @@ pub mod takeover;
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
-use self::driver::upgrade;
-use self::nodes::{gate, labels, mig, pauses, role_change, runtimes, validators};
+use self::driver::{Drivers, upgrade};
+use self::nodes::{gate, labels, mig, pauses, runtimes, validators};
+use super::disruption::{Cause, Queue, check_limits, deletion, operands};
+use super::draft::Draft;
 use super::objects::{self, Identity, Ownership};
 use super::status::{self, Place, Reason, Report, Verdict};
 use super::{Figures, Pass};
 use crate::api::{ClusterPolicySpec, DraPolicy, State};
 use crate::model::{Key, Kind, keys};
 use crate::operands::nvidia::{Stack, policy_notices};
-use crate::snapshot::Resource;
+use crate::snapshot::{Node, Resource, Vendor};
 
 /// A pass for the ClusterPolicy that counts, or for the GPUCluster.
 pub struct PolicyPass<'p, 'a> {
     pass: &'p mut Pass<'a>,
+    pub queue: &'p mut Queue<'a>,
     pub owner: Identity<'a>,
     pub policy: &'a ClusterPolicySpec,
 }
@@ -42,53 +45,112 @@ impl<'a> DerefMut for PolicyPass<'_, 'a> {
     }
 }
 
-impl PolicyPass<'_, '_> {
+impl<'a> PolicyPass<'_, 'a> {
+    /// See `Queue::free`.
+    pub fn free(&mut self, draft: &Draft<'a>, cause: Cause) -> Result<(), String> {
+        self.queue.free(self.pass, draft, Vendor::Nvidia, cause)
+    }
+
     pub fn owned_by_policy(&self, component: &str) -> Ownership {
         self.owner.owning(component)
     }
 }
 
-type PoolReports<'a> = BTreeMap<&'a str, Report>;
+/// NVIDIA's resources, between filing their requests and getting their statuses.
+#[derive(Default)]
+pub struct Planned<'a> {
+    /// The report of the ClusterPolicy that counts, and that of the GPUCluster.
+    policy: Option<(&'a Resource<ClusterPolicySpec>, Report)>,
+    cluster: Option<(&'a Resource<DraPolicy>, Report)>,
+    /// Of whichever was carried out.
+    drivers: Option<(Kind, Drivers<'a>)>,
+    has_opted_out: bool,
+}
 
-pub fn plan(pass: &mut Pass) {
-    let snapshot = pass.snapshot;
-    let policies = || snapshot.policies.values().filter(|policy| !policy.terminating);
-    let active = policies().min_by_key(|policy| (&policy.created, &policy.name));
+/// Whether the node has a GPU, or is labelled as if it had.
+pub fn is_of_interest(node: &Node) -> bool {
+    node.has_nvidia_gpu || node.labels.is_true(keys::GPU_PRESENT)
+}
+
+/// It puts the drafts of the nodes with NVIDIA's GPUs first.
+pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Draft<'a>]) -> Planned<'a> {
+    let (snapshot, mut planned) = (pass.snapshot, Planned::default());
+    let awaits_jobs = |policy: &Resource<_>| policy.finalizers.iter().any(|name| name == keys::JOBS_FINALIZER);
+    let policies = snapshot.policies.values().filter(|policy| !policy.terminating || awaits_jobs(policy));
+    let active = policies.min_by_key(|policy| (&policy.created, &policy.name));
     let cluster = snapshot.gpu_clusters.values().min_by_key(|cluster| (&cluster.created, &cluster.name));
-    let nothing = Report::new(pass.purpose);
-    let (mut pool_reports, mut has_opted_out) = (PoolReports::new(), false);
     if let Some(active) = active {
-        let rival = cluster.map(|cluster| cluster.key(Kind::GpuCluster));
+        let (kind, rival) = (Kind::ClusterPolicy, cluster.map(|cluster| cluster.key(Kind::GpuCluster)));
         let mut report = begin(pass, active, rival.as_ref());
-        if let Some(policy) = active.spec.as_ref().ok().filter(|_| rival.is_none() && can_see(pass)) {
-            has_opted_out = !policy.driver.use_nvidia_driver_crd;
-            let owner = Identity::of(Kind::ClusterPolicy, active);
-            pool_reports = carry_out(&mut PolicyPass { pass, owner, policy }, &mut report);
+        if let Ok(policy) = &active.spec {
+            deletion::hold(pass, kind, active, &policy.disruption, &mut report);
+            if !active.terminating && rival.is_none() && can_see(pass) {
+                planned.has_opted_out = !policy.driver.use_nvidia_driver_crd;
+                let mut pass = PolicyPass { pass, queue, owner: Identity::of(kind, active), policy };
+                planned.drivers = Some((kind, carry_out(&mut pass, drafts, &mut report)));
+            }
         }
-        conclude(pass, Kind::ClusterPolicy, active, &report);
-        for other in policies().filter(|other| other.name != active.name) {
-            let why = format!("only the oldest ClusterPolicy counts, which is {}", active.name);
-            pass.conclude(Kind::ClusterPolicy, other, &Verdict::new(State::Ignored, "Ignored", why), &nothing);
-        }
+        planned.policy = Some((active, report));
     }
     if let Some(cluster) = cluster {
-        let rival = active.filter(|_| !cluster.terminating).map(|policy| policy.key(Kind::ClusterPolicy));
+        let (kind, rival) = (Kind::GpuCluster, active.map(|policy| policy.key(Kind::ClusterPolicy)));
+        let rival = rival.filter(|_| !cluster.terminating);
         let mut report = begin(pass, cluster, rival.as_ref());
+        let is_held = cluster
+            .spec
+            .as_ref()
+            .is_ok_and(|DraPolicy(policy)| deletion::hold(pass, kind, cluster, &policy.disruption, &mut report));
         match &cluster.spec {
-            _ if rival.is_some() || !can_see(pass) => {}
+            _ if is_held || rival.is_some() || !can_see(pass) => {}
             _ if cluster.terminating => dra::remove(pass, cluster, &mut report),
             Ok(DraPolicy(policy)) if dra::is_possible(pass, &mut report) => {
-                objects::set_finalizer(pass, Kind::GpuCluster, cluster, keys::DRA_FINALIZER, true, &mut report);
-                let owner = Identity::of(Kind::GpuCluster, cluster);
-                pool_reports = carry_out(&mut PolicyPass { pass, owner, policy }, &mut report);
+                objects::set_finalizer(pass, kind, cluster, keys::DRA_FINALIZER, true, &mut report);
+                let mut pass = PolicyPass { pass, queue, owner: Identity::of(kind, cluster), policy };
+                planned.drivers = Some((kind, carry_out(&mut pass, drafts, &mut report)));
             }
             _ => {}
         }
-        conclude(pass, Kind::GpuCluster, cluster, &report);
+        planned.cluster = Some((cluster, report));
     }
-    for driver in snapshot.drivers.values().filter(|driver| !driver.terminating) {
-        let report = pool_reports.get(driver.name.as_str());
-        pass.conclude(Kind::NvidiaDriver, driver, &driver_verdict(has_opted_out, report), report.unwrap_or(&nothing));
+    planned
+}
+
+impl Planned<'_> {
+    pub fn conclude(mut self, pass: &mut Pass, queue: &Queue, drafts: &[Draft]) {
+        let (snapshot, nothing, mut pool_reports) = (pass.snapshot, Report::new(pass.purpose), BTreeMap::new());
+        let report = match &self.drivers {
+            Some((Kind::ClusterPolicy, _)) => self.policy.as_mut().map(|(_, report)| report),
+            _ => self.cluster.as_mut().map(|(_, report)| report),
+        };
+        if let Some(((_, drivers), report)) = self.drivers.zip(report) {
+            pool_reports = drivers.report(pass, queue, drafts, report);
+            pass.plan.figures.upgrades = report.upgrade.clone().unwrap_or_default();
+            drafts.iter().filter(|draft| is_of_interest(draft.node)).for_each(|draft| pass.report_write(draft, report));
+        }
+        if let Some((active, report)) = &self.policy {
+            conclude(pass, Kind::ClusterPolicy, active, report);
+            for other in snapshot.policies.values().filter(|other| other.name != active.name) {
+                // One that does not count has no jobs to wait for.
+                objects::set_finalizer(
+                    pass,
+                    Kind::ClusterPolicy,
+                    other,
+                    keys::JOBS_FINALIZER,
+                    false,
+                    &mut nothing.clone(),
+                );
+                if !other.terminating {
+                    let why = format!("only the oldest ClusterPolicy counts, which is {}", active.name);
+                    pass.conclude(Kind::ClusterPolicy, other, &Verdict::new(State::Ignored, "Ignored", why), &nothing);
+                }
+            }
+        }
+        self.cluster.iter().for_each(|(cluster, report)| conclude(pass, Kind::GpuCluster, cluster, report));
+        for driver in snapshot.drivers.values().filter(|driver| !driver.terminating) {
+            let report = pool_reports.get(driver.name.as_str());
+            let verdict = driver_verdict(self.has_opted_out, report);
+            pass.conclude(Kind::NvidiaDriver, driver, &verdict, report.unwrap_or(&nothing));
+        }
     }
 }
 
@@ -117,40 +179,39 @@ fn conclude<S>(pass: &mut Pass, kind: Kind, resource: &Resource<S>, report: &Rep
     pass.conclude(kind, resource, &verdict, report);
 }
 
-fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, report: &mut Report) -> PoolReports<'a> {
+fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report: &mut Report) -> Drivers<'a> {
     let (snapshot, policy, uid) = (pass.snapshot, pass.policy, pass.owner.uid);
     report.notices = policy_notices(policy);
-    let (mut drafts, mut former) = (Vec::new(), Vec::new());
-    for mut draft in pass.drafts(labels::is_of_interest) {
-        labels::label(pass, &mut draft, report);
+    check_limits(&policy.disruption, report);
+    for draft in drafts.iter_mut().filter(|draft| is_of_interest(draft.node)) {
+        labels::label(pass, draft, report);
         if draft.is_true(keys::GPU_PRESENT) {
-            pauses::plan(pass, &mut draft, report);
-            drafts.push(draft);
+            pauses::plan(pass, draft, report);
         } else {
-            upgrade::release(&mut draft);
-            former.push(draft);
+            upgrade::release(draft);
         }
     }
+    drafts.sort_by_cached_key(|draft| !draft.is_true(keys::GPU_PRESENT));
+    let count = drafts.partition_point(|draft| draft.is_true(keys::GPU_PRESENT));
+    let drafts = &mut drafts[..count];
     namespace::label(pass, report);
-    let (setup, other_setups) = runtimes::plan(snapshot, policy, &mut drafts);
+    let (setup, other_setups) = runtimes::plan(snapshot, policy, drafts);
     let stack = components::keep_agent_image(
         snapshot,
         Stack { policy, settings: pass.settings, setup, openshift: snapshot.openshift.detect(), agent_image: None },
     );
-    let pool_reports = driver::plan(pass, &stack, &mut drafts, report);
-    components::plan(pass, &stack, &other_setups, &drafts, report);
-    validators::restart_the_misinformed(pass, &drafts);
-    mig::plan(pass, &mut drafts, report);
-    gate::plan(pass, &mut drafts, report);
-    role_change::keep_vfio_manager(pass, &drafts, report);
+    let drivers = driver::plan(pass, &stack, drafts, report);
+    components::plan(pass, &stack, &other_setups, drafts, report);
+    validators::restart_the_misinformed(pass, drafts);
+    mig::plan(pass, drafts, report);
+    gate::plan(pass, drafts, report);
+    operands::keep_in_use(pass, Vendor::Nvidia, uid, drafts, report);
     takeover::prune_disabled(pass, uid, &stack);
     objects::prune(pass, uid, report);
 
     pass.plan.figures.gpu_nodes = drafts.len();
     pass.plan.figures.has_nfd_labels = snapshot.nodes.values().any(|node| node.labels.has_prefix(keys::NFD_PREFIX));
-    pass.plan.figures.upgrades = report.upgrade.clone().unwrap_or_default();
-    drafts.into_iter().chain(former).for_each(|draft| pass.write(draft, report));
-    pool_reports
+    drivers
 }
 
 fn all_is_well(figures: &Figures) -> Verdict {

@@ -2,6 +2,7 @@
 
 use super::{Ownership, readiness};
 use crate::model::Kind;
+use crate::model::keys;
 use crate::operands::{Invalid, Manifest, Operand};
 use crate::plan::Pass;
 use crate::plan::draft::Draft;
@@ -37,8 +38,9 @@ pub fn plan(
     }
     super::ensure_daemon_set(pass, ownership, daemon_set, report);
     let all_ready = readiness::check(pass, component, daemon_set, drafts, report);
-    if all_ready && live.is_some_and(|live| !(live.observed && live.rolled_out)) {
-        let manual = body["spec"]["updateStrategy"]["type"] == "OnDelete";
+    let is_rolled_by_us = body["metadata"]["annotations"][keys::FIRST_TEMPLATE].is_string();
+    if all_ready && !is_rolled_by_us && live.is_some_and(|live| !(live.observed && live.rolled_out)) {
+        let manual = daemon_set.is_on_delete();
         let hint = if manual { "; with the strategy OnDelete, delete them to apply the change" } else { "" };
         report.block(Reason::RollingOut, place, || format!("{key} has pods that are not up to date{hint}"));
     }

@@ -28,7 +28,7 @@ pub struct Ownership {
 #[derive(Clone, Copy)]
 pub struct Identity<'a> {
     pub kind: Kind,
-    name: &'a str,
+    pub name: &'a str,
     pub uid: &'a str,
 }
 
@@ -253,9 +253,11 @@ pub fn set_finalizer<S>(
     report: &mut Report,
 ) {
     let (key, has_it) = (resource.key(kind), resource.finalizers.iter().any(|name| name == finalizer));
-    if let Some(version) =
-        pass.snapshot.resource_version(&key).filter(|_| has_it != wanted && pass.purpose != Purpose::Preview)
-    {
+    // A second patch of the same version would only be overtaken.
+    let is_due = has_it != wanted
+        && pass.purpose != Purpose::Preview
+        && pass.plan.actions.iter().all(|action| action.key != key);
+    if let Some(version) = pass.snapshot.resource_version(&key).filter(|_| is_due) {
         let others = resource.finalizers.iter().map(String::as_str).filter(|name| *name != finalizer);
         let patch = json!({"metadata": {"finalizers": others.chain(wanted.then_some(finalizer)).collect::<Vec<_>>()}});
         let reason = if wanted { "its parts must go in order" } else { "its parts have gone" };

@@ -8,7 +8,7 @@ use crate::operands::DaemonSet;
 use crate::plan::Pass;
 use crate::plan::draft::Draft;
 use crate::plan::status::{Place, Reason, Report};
-use crate::snapshot::{OperandPod, TroubleKind};
+use crate::snapshot::{Object, OperandPod, TroubleKind};
 
 /// Reports on a DaemonSet, and says whether all its pods are ready.
 pub fn check(pass: &mut Pass, component: &str, daemon_set: &DaemonSet, drafts: &[Draft], report: &mut Report) -> bool {
@@ -102,4 +102,25 @@ fn report_pod(pass: &Pass, pull_secrets: &[String], pod: &OperandPod, place: Pla
             None => trouble.message.clone(),
         }
     });
+}
+
+/// The nodes from which Kubernetes would take the DaemonSet's pod if it were updated, each with why.
+pub fn would_lose_their_pods<'d, 'a>(
+    live: &Object,
+    wanted: &DaemonSet,
+    drafts: &'d [Draft<'a>],
+) -> impl Iterator<Item = (&'d Draft<'a>, String)> {
+    let selector = live.node_selector();
+    let served = drafts.iter().filter(move |draft| draft.pod_of(&live.name).is_some() && draft.matches(&selector));
+    served.filter_map(|draft| {
+        let node = draft.node;
+        let label = wanted.node_selector.iter().find(|(key, value)| node.labels.get(key) != Some(value));
+        let mut taints = taints::untolerated(&node.taints, &wanted.tolerations, wanted.host_network);
+        let taint = taints.find(|taint| taint.effect == "NoExecute");
+        let why = label
+            .map(|(key, value)| format!("it lacks the label {key}={value}"))
+            .or(taint.map(|taint| format!("the taint {} would not be tolerated", taints::spell(taint))))
+            .or((!draft.has_affinity(wanted.affinity())).then(|| "the affinity would leave it out".into()));
+        Some((draft, why?))
+    })
 }

@@ -7,7 +7,6 @@ use crate::api::amd::AmdStatus;
 use crate::api::{Blocker, ComponentStatus, UpgradeStatus};
 use crate::operands::Need;
 use crate::plan::Purpose;
-use crate::plan::disruption::State;
 
 /// The most entries in any list of a stored status.
 pub const LIMIT: usize = 20;
@@ -136,7 +135,8 @@ impl Report {
             ours.waiting += theirs.waiting;
             ours.failed += theirs.failed;
             ours.nodes.extend(theirs.nodes.iter().cloned());
-            ours.nodes.sort_by_key(|node| State::parse(Some(&node.state)).urgency());
+            // Only NVIDIA's pools are summed.
+            ours.nodes.sort_by_key(|node| (node.state != "upgrade-failed", node.state == "upgrade-required"));
             ours.nodes.truncate(self.limit);
         }
     }

@@ -17,7 +17,7 @@ pub struct OperandPod {
     pub name: String,
     pub uid: String,
     pub node: String,
-    /// Empty if no DaemonSet controls the pod.
+    /// Empty if no DaemonSet has made the pod.
     pub daemon_set: String,
     /// By the API server's clock.
     pub created: Timestamp,
@@ -29,6 +29,8 @@ pub struct OperandPod {
     pub has_claims: bool,
     pub trouble: Option<Box<Trouble>>,
     pub driver: Option<Box<Installed>>,
+    /// Its annotation `keys::TEMPLATE`.
+    pub template: Option<Box<str>>,
     pub task: Option<Box<Task>>,
 }
 
@@ -36,7 +38,12 @@ pub struct OperandPod {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Installed {
     pub digest: String,
-    pub template: String,
+}
+
+impl OperandPod {
+    pub fn template(&self) -> &str {
+        self.template.as_deref().unwrap_or_default()
+    }
 }
 
 impl View for OperandPod {
@@ -56,17 +63,12 @@ impl View for OperandPod {
                 .or(metadata.annotations.get(keys::DIGEST))
                 .cloned()
                 .unwrap_or_default(),
-            template: metadata.annotations.get(keys::TEMPLATE).cloned().unwrap_or_default(),
         };
         let view = Self {
             name: metadata.name.clone(),
             uid: metadata.uid.clone(),
             node: pod.node().unwrap_or_default().into(),
-            daemon_set: pod
-                .controller()
-                .filter(|owner| owner.kind == "DaemonSet")
-                .map(|owner| owner.name.clone())
-                .unwrap_or_default(),
+            daemon_set: pod.daemon_set().unwrap_or_default().into(),
             created: metadata.creation_timestamp.parse().unwrap_or_default(),
             ready,
             since: readiness.map_or(0, |condition| seconds(&condition.last_transition_time)),
@@ -74,6 +76,7 @@ impl View for OperandPod {
             has_claims: !pod.spec.resource_claims.is_empty() && pod.is_operand(),
             trouble: if ready { None } else { trouble::diagnose(&pod).map(Box::new) },
             driver: is_driver.then(installed).map(Box::new),
+            template: metadata.annotations.get(keys::TEMPLATE).map(|mark| mark.as_str().into()),
             task: Task::of(&pod).map(Box::new),
         };
         Row::new(metadata.name.clone(), &metadata.resource_version, view)
@@ -109,9 +112,21 @@ pub struct WorkloadPod {
     pub has_claims: bool,
     pub has_empty_dir: bool,
     pub controller: Controller,
+    /// In Unix seconds.
+    pub created: i64,
+    tolerates_cordon: bool,
+    tolerates_amd_taint: bool,
 }
 
 impl WorkloadPod {
+    /// Whether it could be scheduled onto a node that is being emptied for this vendor.
+    pub fn passes_fence_of(&self, vendor: Vendor) -> bool {
+        match vendor {
+            Vendor::Nvidia => self.tolerates_cordon,
+            Vendor::Amd => self.tolerates_amd_taint,
+        }
+    }
+
     pub fn path(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
@@ -128,21 +143,20 @@ impl View for WorkloadPod {
         let requested = limits.filter(|(_, count)| *count != "0").filter_map(|(name, _)| Vendor::of_resource(name));
         let gpus: Vec<_> = requested.chain(mounts_amd.then_some(Vendor::Amd)).collect();
         // AMD's upgrades taint a node, which unlike a cordon keeps most DaemonSets off it.
-        let stays_off = gpus.contains(&Vendor::Amd)
-            && !gpus.contains(&Vendor::Nvidia)
-            && pod
-                .spec
-                .tolerations
-                .iter()
-                .all(|toleration| !["", keys::amd::UPGRADE_TAINT].contains(&toleration.key.as_str()));
+        let tolerates_amd_taint = pod.tolerates(keys::amd::UPGRADE_TAINT);
+        let stays_off = gpus.contains(&Vendor::Amd) && !gpus.contains(&Vendor::Nvidia) && !tolerates_amd_taint;
         let controller = match pod.controller().map(|owner| owner.kind.as_str()) {
             Some("DaemonSet") if pod.is_operand() => Controller::Operand,
             Some("DaemonSet") if stays_off => Controller::Other,
-            Some("DaemonSet" | "Node") => Controller::Node,
+            // The last two own the pods that do a task on the node, for us and for KMM.
+            Some("DaemonSet" | "Node" | "DeviceConfig" | "NodeModulesConfig") => Controller::Node,
             Some(_) => Controller::Other,
             None => Controller::None,
         };
         let view = Self {
+            created: pod.metadata.creation_timestamp.parse().map(Timestamp::as_second).unwrap_or_default(),
+            tolerates_cordon: pod.tolerates("node.kubernetes.io/unschedulable"),
+            tolerates_amd_taint,
             finished: ["Succeeded", "Failed"].contains(&pod.status.phase.as_str()),
             terminating: pod.metadata.deletion_timestamp.is_some(),
             has_empty_dir: pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),

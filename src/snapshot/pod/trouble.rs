@@ -3,7 +3,7 @@
 //! A kubelet cycles a failing container through several states and counts its restarts. Repeating those would rewrite
 //! our status for as long as the pod is stuck.
 
-use super::wire::{ContainerStatus, Pod};
+use super::wire::{ContainerStatus, Pod, Terminated};
 
 /// A driver that restarts more often than this has failed, as in NVIDIA's operator.
 const TOLERATED_RESTARTS: u32 = 10;
@@ -60,10 +60,12 @@ fn container_trouble(pod: &Pod, container: &ContainerStatus) -> Option<Trouble> 
     let name = &container.name;
     let waiting = container.state.waiting.as_ref();
     let reason = waiting.map_or("", |waiting| &waiting.reason);
-    // One restart, with the container running again, is what a node's reboot looks like.
+    // One restart, with the container running again, is no loop.
     let last_end =
         container.last_state.terminated.as_ref().filter(|_| container.restart_count > 1 || waiting.is_some());
-    let end = container.state.terminated.as_ref().or(last_end);
+    // That is how a runtime reports a container that a reboot has ended. The kubelet counts it as a restart too.
+    let is_from_reboot = |end: &&Terminated| ["Unknown", "ContainerStatusUnknown"].contains(&end.reason.as_str());
+    let end = container.state.terminated.as_ref().or(last_end).filter(|end| !is_from_reboot(end));
     let (kind, message) = match reason {
         "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
             let image = pod.all_containers().find(|spec| spec.name == *name).map_or("", |spec| &spec.image);
@@ -149,6 +151,13 @@ mod tests {
     #[test]
     fn a_container_that_starts_again_after_a_reboot_is_no_trouble() {
         assert_eq!(main_in(json!({"running": {}}), 1), None);
+    }
+
+    #[test]
+    fn nor_is_it_after_many_reboots() {
+        let last = json!({"terminated": {"exitCode": 255, "reason": "Unknown"}});
+        let container = json!({"name": "main", "restartCount": 12, "state": {"running": {}}, "lastState": last});
+        assert_eq!(diagnosis(json!({"containerStatuses": [container]})), None);
     }
 
     #[test]

@@ -22,6 +22,7 @@ pub struct Pod {
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
     pub name: String,
+    pub generate_name: String,
     pub namespace: String,
     pub uid: String,
     pub resource_version: String,
@@ -49,6 +50,7 @@ pub struct Spec {
 #[serde(default)]
 pub struct Toleration {
     pub key: String,
+    pub effect: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -147,6 +149,23 @@ pub struct Terminated {
 impl Pod {
     pub fn controller(&self) -> Option<&Owner> {
         self.metadata.owner_references.iter().find(|owner| owner.controller)
+    }
+
+    /// A pod whose DaemonSet was deleted with `--cascade=orphan` still belongs to the next one of that name.
+    pub fn daemon_set(&self) -> Option<&str> {
+        match self.controller() {
+            Some(owner) => (owner.kind == "DaemonSet").then_some(&owner.name),
+            None => {
+                self.metadata.labels.get("pod-template-generation").and(self.metadata.generate_name.strip_suffix('-'))
+            }
+        }
+    }
+
+    /// Whether it tolerates a `NoSchedule` taint with this key.
+    pub fn tolerates(&self, key: &str) -> bool {
+        let is_for_it =
+            |found: &Toleration| ["", key].contains(&&*found.key) && ["", "NoSchedule"].contains(&&*found.effect);
+        self.spec.tolerations.iter().any(is_for_it)
     }
 
     /// Whether it selects its node on a deploy label that the driver manager pauses.

@@ -85,6 +85,10 @@ pub struct Request<'a> {
     pub config: &'a DriverConfig<'a>,
     pub platform: &'a Platform,
     pub name: &'a str,
+    /// The value of its nodes' variant label.
+    pub variant: &'a str,
+    /// Whether its live DaemonSet selects the pods of the first platform's too. A selector cannot be changed.
+    pub shares_selector: Option<bool>,
     pub entries: Entries<'a>,
     pub runtime: Runtime,
     pub toolkit: Option<Toolkit<'a>>,
@@ -179,11 +183,16 @@ fn fill(pod: Pod, stack: &Stack, request: &Request) -> Result<(Pod, String), Unb
 fn placed(pod: Pod, request: &Request) -> Pod {
     let Request { config, platform, .. } = *request;
     let is_host = config.driver_type == DriverType::VgpuHostManager;
+    // A DaemonSet adopts the orphans that it selects, and deletes those on another's nodes. Only the DaemonSets that
+    // NVIDIA's operator would make too have its selector.
+    let shares_selector = request.shares_selector.unwrap_or(platform.kernel.is_some());
     let pod = pod
         .on_nodes(config.deploy_label())
-        .on_nodes_with(keys::DRIVER_VARIANT, &config.variant(platform))
+        .on_nodes_with(keys::DRIVER_VARIANT, request.variant)
         .spec(|spec| spec.termination_grace_period_seconds = is_host.then_some(120))
-        .when(!config.is_resource() && platform.rhcos.is_none(), |pod| pod.selected_by("app", config.base_name()));
+        .when(shares_selector && !config.is_resource() && platform.rhcos.is_none(), |pod| {
+            pod.selected_by("app", config.base_name())
+        });
     if config.is_vgpu_manager() {
         return apart_from(pod.label(COMPONENT_LABEL, VGPU_COMPONENT), &COMPONENTS);
     }

@@ -52,9 +52,7 @@ impl Platform {
     pub fn differs_by_reboot(&self, other: &Self) -> bool {
         let differ =
             |ours: &Option<String>, theirs: &Option<String>| ours.is_some() && theirs.is_some() && ours != theirs;
-        differ(&self.kernel, &other.kernel)
-            || differ(&self.rhcos, &other.rhcos)
-            || (&self.os, &self.version) != (&other.os, &other.version)
+        differ(&self.kernel, &other.kernel) || differ(&self.rhcos, &other.rhcos)
     }
 }
 

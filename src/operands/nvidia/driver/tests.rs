@@ -23,6 +23,8 @@ fn render(policy: &ClusterPolicySpec, config: &DriverConfig, platform: &str) -> 
     build(
         &stack,
         &Request {
+            variant: &config.variant(&Platform::parse(platform).unwrap()),
+            shares_selector: None,
             config,
             platform: &Platform::parse(platform).unwrap(),
             name: "driver",

@@ -1,13 +1,15 @@
 //! A node in a driver pool: the driver that it has, set against the one that it should have.
 
 use super::platforms::Existing;
-use super::variants::Variant;
-use super::{cordon, steps};
-use crate::model::keys::upgrade::*;
-use crate::model::{keys, taints};
-use crate::plan::disruption::{Progress, State, Upgradable};
+use super::spelling::{self, Nvidia};
+use super::variants::{self, Variant};
+use crate::model::keys::{self, upgrade::*};
+use crate::model::{Edit, taints};
+use crate::plan::disruption::{Phase, Spelling};
 use crate::plan::draft::Draft;
-use crate::snapshot::{Node, Object, OperandPod, TroubleKind};
+use crate::plan::nvidia::PolicyPass;
+use crate::plan::nvidia::nodes::role_change;
+use crate::snapshot::{Object, OperandPod, TroubleKind};
 
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
@@ -22,16 +24,16 @@ pub struct Member<'m, 'a> {
     pub goal: Goal<'m>,
     /// The driver pod that is not on its way out.
     pub pod: Option<&'a OperandPod>,
-    /// The state that the node has in the cluster, whatever this plan changes it to.
-    pub observed: State,
-    /// What has to happen before the node can go on.
-    pub waiting_for: String,
+    /// The index of its draft.
+    pub index: usize,
+    /// The phase that the node has in the cluster.
+    pub observed: Phase,
     /// Whether the node must stay as it is, because a DaemonSet that it should leave cannot let go of it yet.
     pub is_held: bool,
 }
 
 impl<'m, 'a> Member<'m, 'a> {
-    pub fn new(draft: &'m mut Draft<'a>, goal: Goal<'m>) -> Self {
+    pub fn new(index: usize, draft: &'m mut Draft<'a>, goal: Goal<'m>) -> Self {
         // While a node changes DaemonSets, the new one's pod waits for the old one's to go.
         let is_successor = |pod: &OperandPod| matches!(goal, Goal::Run(variant) if variant.name == pod.daemon_set);
         let pod = draft
@@ -40,13 +42,9 @@ impl<'m, 'a> Member<'m, 'a> {
             .copied()
             .filter(|pod| pod.driver.is_some() && !pod.terminating)
             .min_by_key(|pod| is_successor(pod));
-        let observed = State::parse(draft.label(STATE));
-        cordon::observe(draft, observed);
-        Self { draft, goal, pod, observed, waiting_for: String::new(), is_held: false }
-    }
-
-    pub fn state(&self) -> State {
-        State::parse(self.draft.label(STATE))
+        let observed = Nvidia.read(draft);
+        spelling::observe_cordon(draft, observed);
+        Self { draft, goal, pod, index, observed, is_held: false }
     }
 
     pub fn has_any_driver_pod(&self) -> bool {
@@ -63,29 +61,34 @@ impl<'m, 'a> Member<'m, 'a> {
         }
     }
 
-    /// Hands the node to the DaemonSet that it should have. Kubernetes then deletes any other's pod.
-    pub fn assign(&mut self) {
+    /// The labels that hand the node to the DaemonSet that it should have. Kubernetes then deletes any other's pod.
+    pub fn assignment(&self) -> Edit {
         let (id, owner) = match self.goal {
             Goal::Run(variant) => (Some(variant.id.as_str()), variant.owner),
-            Goal::Keep => return,
+            Goal::Keep => return Edit::default(),
             Goal::Remove => (None, None),
         };
-        self.draft.set_label(keys::DRIVER_VARIANT, id);
-        self.draft.set_label(keys::DRIVER_OWNER, owner);
+        Edit::default().label(keys::DRIVER_VARIANT, id).label(keys::DRIVER_OWNER, owner)
     }
 
     /// Whether the node can be assigned outside an upgrade, because that takes no working driver from it.
     ///
     /// That no pod is to be seen proves nothing where one is due: the cache may be behind.
-    pub fn can_be_assigned_at_once(&self, existing: &Existing, manual: bool) -> bool {
+    pub fn can_be_assigned_at_once(&self, pass: &mut PolicyPass, existing: &Existing, manual: bool) -> bool {
         let target = if let Goal::Run(variant) = self.goal { Some(variant) } else { None };
         match self.pod {
             Some(pod) if target.is_some_and(|target| target.name == pod.daemon_set) => true,
             Some(pod) => {
-                let rebooted = target
-                    .zip(existing.platform_served(self.draft))
-                    .is_some_and(|(target, old)| target.platform.differs_by_reboot(&old));
-                rebooted && !pod.ready && self.goal_is_live()
+                let Some((new, old)) = target.map(|target| &target.platform).zip(existing.platform_served(self.draft))
+                else {
+                    return false;
+                };
+                // A system is upgraded in place before its reboot, and a missed heartbeat makes every pod unready.
+                let has_other_system = (&new.os, &new.version) != (&old.os, &old.version);
+                !pod.ready
+                    && self.draft.node.ready
+                    && self.goal_is_live()
+                    && (new.differs_by_reboot(&old) || (has_other_system && self.is_idle(pass)))
             }
             None if self.is_assigned() => true,
             // Where upgrades are manual, deleting the pod is how one is asked for.
@@ -116,24 +119,32 @@ impl<'m, 'a> Member<'m, 'a> {
         !matches!(self.goal, Goal::Run(variant) if !variant.is_live)
     }
 
-    /// Whether the node's driver must be replaced. A new pod template alone is no cause, unless the pod is stuck.
-    pub fn is_outdated(&self) -> bool {
+    fn is_idle(&self, pass: &mut PolicyPass) -> bool {
+        role_change::gpu_users(pass, self.draft).is_none()
+    }
+
+    /// Whether the node's driver must be replaced. A new pod template alone is no cause, unless the pod is stuck and no
+    /// job would pay for the try: a sidecar can crash beside a driver that works.
+    pub fn is_outdated(&self, pass: &mut PolicyPass, existing: &Existing) -> bool {
+        let installed = self.pod.and_then(|pod| Some((pod, &pod.driver.as_ref()?.digest)));
         let (variant, built) = match self.goal {
             Goal::Run(variant @ Variant { built: Ok(built), .. }) => (variant, built),
-            Goal::Run(_) | Goal::Keep => return false,
             Goal::Remove => return !self.is_assigned() || self.pod.is_some(),
+            // What it should have is not known now, but a node that was on its way to something has not arrived.
+            Goal::Run(_) | Goal::Keep => {
+                let live = existing.serving(self.draft).filter(|_| self.observed != Phase::Idle);
+                return live
+                    .zip(installed)
+                    .is_some_and(|(live, (_, digest))| variants::digest_of(live) != digest || !self.is_assigned());
+            }
         };
-        let differs = |pod: &OperandPod| {
-            let is_stuck =
-                pod.trouble.as_ref().is_some_and(|trouble| !matches!(trouble.kind, TroubleKind::Initialising { .. }));
-            pod.daemon_set != variant.name
-                || pod.driver.as_ref().is_some_and(|installed| {
-                    installed.digest != built.digest
-                        || (is_stuck && installed.template != built.template)
-                        || self.draft.annotation(REPLACES) == Some(&pod.uid)
-                })
-        };
-        !self.is_assigned() || self.pod.is_some_and(differs)
+        let Some((pod, digest)) = installed else { return !self.is_assigned() };
+        let is_stuck = self.trouble().is_some_and(|kind| !matches!(kind, TroubleKind::Initialising { .. }));
+        !self.is_assigned()
+            || pod.daemon_set != variant.name
+            || *digest != built.digest
+            || self.draft.annotation(REPLACES) == Some(&pod.uid)
+            || (is_stuck && pod.template() != built.template && (self.observed != Phase::Idle || self.is_idle(pass)))
     }
 
     pub fn awaits_safe_load(&self) -> bool {
@@ -144,68 +155,20 @@ impl<'m, 'a> Member<'m, 'a> {
         self.draft.flag(REQUESTED) && matches!(self.goal, Goal::Run(Variant { built: Ok(_), .. }))
     }
 
-    pub fn needs_upgrade(&self) -> bool {
-        self.is_outdated() || self.is_requested() || self.awaits_safe_load()
+    /// A node that has lost its driver on purpose has nothing to show.
+    pub fn expects_validation(&self) -> bool {
+        !matches!(self.goal, Goal::Remove) || self.draft.flag(UNTOUCHED)
     }
 
-    /// Whether the node has a ready driver, or rightly has none.
-    pub fn driver_is_settled(&self) -> bool {
-        if self.expects_pod() { self.pod.is_some_and(|pod| pod.ready) } else { !self.has_any_driver_pod() }
-    }
-}
-
-impl Upgradable for Member<'_, '_> {
-    fn node(&self) -> &Node {
-        self.draft.node
-    }
-
-    fn observed(&self) -> State {
-        self.observed
-    }
-
-    fn progress(&self) -> Progress<'_> {
-        let (state, failure) = (self.state(), self.draft.annotation(FAILURE));
-        Progress {
-            state,
-            name: state.label(),
-            waiting_for: &self.waiting_for,
-            failure,
-            is_skipped: self.draft.is_true(SKIP),
-        }
-    }
-
-    fn is_fenced(&self) -> bool {
-        false
+    pub fn trouble(&self) -> Option<TroubleKind> {
+        Some(self.pod?.trouble.as_ref()?.kind)
     }
 
     /// Whether the driver pod has tried to start and failed.
-    fn driver_is_failing(&self) -> bool {
-        let kind = self.pod.and_then(|pod| pod.trouble.as_ref()).map(|trouble| trouble.kind);
-        matches!(kind, Some(TroubleKind::ImagePull | TroubleKind::CannotStart | TroubleKind::CrashLoop { .. }))
-    }
-
-    fn obstacle(&self) -> Option<String> {
-        let node = self.draft.node;
-        if self.draft.is_true(SKIP) {
-            return Some(format!("the label {SKIP} to be removed"));
-        }
-        if !node.ready {
-            return Some("the node to be ready".into());
-        }
-        let Goal::Run(variant) = self.goal else { return None };
-        if !variant.is_live {
-            return Some(format!("DaemonSet {} to be up to date", variant.name));
-        }
-        let daemon_set = variant.daemon_set()?;
-        let taint = taints::untolerated(&node.taints, &daemon_set.tolerations, daemon_set.host_network).next()?;
-        Some(format!("the taint {} to go or be tolerated, or the new driver could not start", taints::spell(taint)))
-    }
-
-    fn start(&mut self) {
-        steps::start(self);
-    }
-
-    fn wait_for(&mut self, what: String) {
-        self.waiting_for = what;
+    pub fn driver_is_failing(&self) -> bool {
+        matches!(
+            self.trouble(),
+            Some(TroubleKind::ImagePull | TroubleKind::CannotStart | TroubleKind::CrashLoop { .. })
+        )
     }
 }

@@ -1,11 +1,10 @@
 //! Plans the drivers: pools, their DaemonSets, and each node's way from the driver that it has to the one it should have.
 
-mod cordon;
 pub mod member;
 mod openshift;
 pub mod platforms;
 pub mod pools;
-mod steps;
+pub mod spelling;
 pub mod upgrade;
 pub mod variants;
 
@@ -14,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use self::member::{Goal, Member};
 use self::platforms::{Existing, Split};
 use self::pools::{Membership, POLICY_COMPONENT, Pool, Pools};
+use self::spelling::Nvidia;
 use self::upgrade::Group;
 use self::variants::Variant;
 use super::nodes::role::Role;
@@ -24,19 +24,46 @@ use crate::operands::nvidia::Stack;
 use crate::operands::nvidia::driver::{self, Platform, Unbuildable};
 use crate::operands::nvidia::openshift::OpenShift;
 use crate::plan::Pass;
+use crate::plan::disruption::{self, PoolId, Queue, Request, Rules};
 use crate::plan::draft::Draft;
 use crate::plan::objects::{self, readiness};
 use crate::plan::status::{Place, Reason, Report};
 
+const POLICY_FIELD: &str = "spec.driver.upgradePolicy";
 const PROBE_COMPONENT: &str = "driver-probe";
 
-/// Adds what concerns the policy to `report`, and returns each NVIDIADriver's own.
+/// The pools, between filing their requests and being reported on.
+pub struct Drivers<'a> {
+    /// Each with the name of its NVIDIADriver. The last is of the nodes that are in no pool.
+    queued: Vec<(PoolId, Option<&'a str>, Report)>,
+    broken: BTreeMap<&'a str, Report>,
+}
+
+impl<'a> Drivers<'a> {
+    /// Adds what concerns the policy to `report`, and returns each NVIDIADriver's own.
+    pub fn report(
+        self,
+        pass: &Pass,
+        queue: &Queue,
+        drafts: &[Draft],
+        report: &mut Report,
+    ) -> BTreeMap<&'a str, Report> {
+        let mut reports = self.broken;
+        for (id, name, mut own) in self.queued {
+            queue.summarise(pass, id, drafts, &mut own);
+            report.absorb(&own, name.is_some());
+            reports.extend(name.map(|name| (name, own)));
+        }
+        reports
+    }
+}
+
 pub fn plan<'a>(
     pass: &mut PolicyPass<'_, 'a>,
     stack: &Stack,
     drafts: &mut [Draft<'a>],
     report: &mut Report,
-) -> BTreeMap<&'a str, Report> {
+) -> Drivers<'a> {
     let mut pools = Pools::new(pass);
     let mut existing = Existing::new(pass.snapshot);
     let mut inherited = takeover::drivers::find(pass, &mut existing, drafts);
@@ -63,7 +90,7 @@ pub fn plan<'a>(
 
     // The last list is of the nodes that are in no pool.
     let mut members: Vec<Vec<Member>> = (0..=pools.usable.len()).map(|_| Vec::new()).collect();
-    for (draft, (membership, platform)) in drafts.iter_mut().zip(memberships) {
+    for (index, (draft, (membership, platform))) in drafts.iter_mut().zip(memberships).enumerate() {
         let variant = |pool: usize| variants[pool].iter().find(|variant| Some(&variant.platform) == platform.as_ref());
         let goal = match membership {
             _ if role_change::must_lose_driver(draft, Role::of(pass.policy, draft)) => Goal::Remove,
@@ -79,34 +106,71 @@ pub fn plan<'a>(
         {
             report_unsupported(&mut pools.usable[pool], draft, why);
         }
-        let mut member = Member::new(draft, goal);
+        let mut member = Member::new(index, draft, goal);
         inherited.iter_mut().for_each(|daemon_set| daemon_set.consider(&mut member));
         members[membership.pool().unwrap_or(pools.usable.len())].push(member);
     }
     inherited.iter().for_each(|daemon_set| daemon_set.plan(pass, variants.iter().flatten(), report));
     let mut leavers = Report::new(pass.purpose);
-    let rules = &pass.policy.driver.upgrade_policy.rules;
-    let group = Group { component: POLICY_COMPONENT, field: "spec.driver.upgradePolicy", auto_upgrade: None, rules };
-    upgrade::plan(pass, &group, members.pop().unwrap_or_default(), &existing, &mut leavers);
-    for (pool, members) in pools.usable.iter_mut().zip(members) {
-        let field = if pool.config.is_resource() { "spec.upgradePolicy" } else { group.field };
+    let group = Group { component: POLICY_COMPONENT, field: POLICY_FIELD, auto_upgrade: None };
+    let requests = requests_of(pass, &group, members.pop().unwrap_or_default(), &existing, &mut leavers);
+    let unpooled = (enqueue(pass, None, &[], requests), None, leavers);
+    let mut ids = Vec::new();
+    for ((pool, members), variants) in pools.usable.iter_mut().zip(members).zip(&variants) {
         let group = Group {
             component: &pool.ownership.component,
-            field,
+            field: field_of(pool),
             auto_upgrade: Some(pool.auto_upgrade),
-            rules: pool.rules,
         };
-        upgrade::plan(pass, &group, members, &existing, &mut pool.report);
+        pass.plan.figures.auto_upgrade |= pool.auto_upgrade;
+        let requests = requests_of(pass, &group, members, &existing, &mut pool.report);
+        ids.push(enqueue(pass, Some(pool), variants, requests));
     }
 
-    let mut reports = pools.broken;
-    for (mut pool, variants) in pools.usable.into_iter().zip(variants) {
+    let mut queued = Vec::new();
+    for ((mut pool, variants), id) in pools.usable.into_iter().zip(variants).zip(ids) {
         check_health(pass, &mut pool, &variants, drafts);
-        report.absorb(&pool.report, pool.name.is_some());
-        reports.extend(pool.name.map(|name| (name, pool.report)));
+        queued.push((id, pool.name, pool.report));
     }
-    report.absorb(&leavers, false);
-    reports
+    queued.push(unpooled);
+    Drivers { queued, broken: pools.broken }
+}
+
+fn requests_of<'a>(
+    pass: &mut PolicyPass<'_, 'a>,
+    group: &Group,
+    members: Vec<Member<'_, 'a>>,
+    existing: &Existing,
+    report: &mut Report,
+) -> Vec<Request<'a>> {
+    members.into_iter().map(|member| upgrade::request(pass, group, member, existing, report)).collect()
+}
+
+fn field_of(pool: &Pool) -> &'static str {
+    if pool.config.is_resource() { "spec.upgradePolicy" } else { POLICY_FIELD }
+}
+
+/// Nodes that are in no pool go by the policy's rules.
+fn enqueue<'a>(
+    pass: &mut PolicyPass<'_, 'a>,
+    pool: Option<&Pool<'a>>,
+    variants: &[Variant],
+    requests: Vec<Request<'a>>,
+) -> PoolId {
+    let (policy, resource) = (&pass.policy.driver.upgrade_policy, pool.filter(|pool| pool.name.is_some()));
+    let queued = disruption::Pool {
+        component: pool.map_or(POLICY_COMPONENT, |pool| &pool.ownership.component).into(),
+        spelling: &Nvidia,
+        rules: Rules::parse(pool.map_or(&policy.rules, |pool| pool.rules), pool.map_or(POLICY_FIELD, field_of)),
+        // A GPUCluster has no upgrade policy to turn it off in.
+        may_evict: resource.map_or(policy.auto_upgrade || pass.policy.dra.is_some(), |pool| pool.auto_upgrade),
+        resource: pool.map(|pool| {
+            pool.name.map_or(Key::new(pass.owner.kind, pass.owner.name), |name| Key::new(Kind::NvidiaDriver, name))
+        }),
+        version: pool.map(|pool| pool.config.options.workload.program.image.version.to_string()).unwrap_or_default(),
+        revisions: variants.iter().filter_map(Variant::revision).collect(),
+    };
+    pass.queue.add(queued, requests)
 }
 
 /// A node's pool, and the platform for which it needs that pool's DaemonSet.

@@ -95,6 +95,18 @@ impl<'a> Existing<'a> {
         })
     }
 
+    /// The variant of a pool's platform, which is `fresh` unless the pool has one. An NVIDIADriver that was deleted and
+    /// applied again would get another, since its UID goes into it.
+    pub fn id(&self, fresh: String, component: &str, platform: &Platform) -> String {
+        let stem = |id: &str| id.rsplit_once('-').map(|(stem, _)| stem.to_owned());
+        let earlier = self.0.iter().find(|(id, (daemon_set, served))| {
+            served.as_ref() == Some(platform)
+                && daemon_set.annotation(keys::COMPONENT) == Some(component)
+                && stem(id) == stem(&fresh)
+        });
+        earlier.filter(|_| !self.has(&fresh) && component.contains('/')).map_or(fresh, |(id, _)| id.clone())
+    }
+
     /// A platform keeps the name that it has, and a new one takes the best that is free.
     pub fn name(&self, id: &str, candidates: &[String], taken: &[Variant]) -> String {
         let is_free = |name: &&String| {

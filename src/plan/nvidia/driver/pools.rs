@@ -136,7 +136,12 @@ impl<'a> Pools<'a> {
 
     /// Reports the same thing on several pools. `message` is given their names.
     fn block_all(&mut self, rivals: &[usize], reason: Reason, node: &str, message: impl Fn(&str) -> String) {
-        let names = rivals.iter().filter_map(|index| self.usable[*index].name).collect::<Vec<_>>().join(" and ");
+        const NAMED: usize = 5;
+        let mut names =
+            rivals.iter().take(NAMED).filter_map(|index| self.usable[*index].name).collect::<Vec<_>>().join(" and ");
+        if rivals.len() > NAMED {
+            names += &format!(" and {} more", rivals.len() - NAMED);
+        }
         for index in rivals {
             let Pool { ownership, report, .. } = &mut self.usable[*index];
             report.block(reason, Place::node(&ownership.component, node), || message(&names));
@@ -194,6 +199,8 @@ fn validate(resource: &Resource<NvidiaDriverSpec>) -> Result<&NvidiaDriverSpec, 
         [keys::DRIVER_OWNER, keys::DRIVER_VARIANT].into_iter().find(|key| spec.node_selector.contains_key(*key))
     {
         Err(format!("spec.nodeSelector: the operator sets {key} from the selector; select on another label"))
+    } else if let Some(problem) = keys::selector_fault(&spec.node_selector) {
+        Err(format!("spec.nodeSelector: {problem}"))
     } else {
         Ok(spec)
     }

@@ -7,13 +7,15 @@ use super::platforms::Existing;
 use super::pools::Pool;
 use crate::api::ImageSpec;
 use crate::json::{items, text};
-use crate::model::{Kind, keys, taints};
+use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver::{self, Driver, Platform, Request, Unbuildable};
 use crate::operands::nvidia::{Runtime, Stack};
 use crate::operands::{DaemonSet, Need};
+use crate::plan::disruption::Revision;
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::takeover::drivers::is_inherited;
 use crate::plan::nvidia::{PolicyPass, edits};
+use crate::plan::objects::readiness;
 use crate::plan::objects::{self, adoption};
 use crate::plan::status::{Place, Reason};
 use crate::snapshot::{Object, Snapshot};
@@ -32,6 +34,10 @@ pub struct Variant<'a> {
 }
 
 impl Variant<'_> {
+    pub fn revision(&self) -> Option<Revision> {
+        Some(Revision { variant: self.id.clone(), digest: self.built.as_ref().ok()?.digest.clone() })
+    }
+
     pub fn daemon_set(&self) -> Option<&DaemonSet> {
         self.built.as_ref().ok()?.operand.daemon_set.as_ref()
     }
@@ -43,6 +49,11 @@ pub fn is_driver(daemon_set: &Object) -> bool {
 
 pub fn variant_of(daemon_set: &Object) -> Option<&str> {
     daemon_set.pod_spec()["nodeSelector"][keys::DRIVER_VARIANT].as_str()
+}
+
+/// A vGPU manager that NVIDIA's operator made has none.
+pub fn digest_of(daemon_set: &Object) -> &str {
+    daemon_set.env(driver::DIGEST_VARIABLE).or(daemon_set.template_annotation(keys::DIGEST)).unwrap_or_default()
 }
 
 /// Builds and applies a pool's variants. `platforms` counts its nodes.
@@ -59,10 +70,10 @@ pub fn plan<'a>(
     platforms.sort_by_key(|(_, nodes)| std::cmp::Reverse(*nodes));
     let mut variants = Vec::new();
     for (platform, _) in platforms {
-        let id = pool.config.variant(&platform);
+        let id = existing.id(pool.config.variant(&platform), &pool.ownership.component, &platform);
         let name = existing.name(&id, &pool.config.daemon_set_names(&platform), &variants);
         let runtime = runtime(pass.snapshot.object(Kind::DaemonSet, &name), stack, &platform, &id, drafts);
-        let mut built = build(pass.snapshot, stack, pool, &platform, &name, runtime);
+        let mut built = build(pass.snapshot, stack, pool, &platform, (&id, &name), runtime);
         if let Ok(driver) = &mut built
             && pass.snapshot.object(Kind::DaemonSet, &name).is_some_and(is_inherited)
         {
@@ -138,20 +149,27 @@ fn build(
     stack: &Stack,
     pool: &Pool,
     platform: &Platform,
-    name: &str,
+    (variant, name): (&str, &str),
     runtime: Runtime,
 ) -> Result<Driver, Unbuildable> {
     let live = snapshot.object(Kind::DaemonSet, name);
-    // A vGPU manager that NVIDIA's operator made has none.
-    let live_digest = live.map(|live| {
-        let recorded = live.body["spec"]["template"]["metadata"]["annotations"][keys::DIGEST].as_str();
-        live.env(driver::DIGEST_VARIABLE).or(recorded).unwrap_or_default()
-    });
+    let live_digest = live.map(digest_of);
     let entries = |name: &str| snapshot.object(Kind::ConfigMap, name).map(|config_map| config_map.entries.clone());
     let (config, toolkit) = (&pool.config, openshift::toolkit(stack.openshift, platform, live));
+    let shares_selector = live.map(|live| live.body["spec"]["selector"]["matchLabels"]["app"] != name);
     let with_manager = |manager_image| {
-        let request =
-            Request { config, platform, name, entries: &entries, runtime, toolkit, manager_image, digest: None };
+        let request = Request {
+            config,
+            platform,
+            name,
+            variant,
+            shares_selector,
+            entries: &entries,
+            runtime,
+            toolkit,
+            manager_image,
+            digest: None,
+        };
         if config.config_maps().next().is_none() && !config.is_vgpu_manager() {
             return driver::build(stack, &request);
         }
@@ -198,29 +216,15 @@ fn apply(pass: &mut PolicyPass, pool: &mut Pool, driver: &Driver, drafts: &[Draf
         !is_inherited(live)
             && live.body["spec"]["template"]["metadata"]["annotations"][keys::TEMPLATE] != driver.template
     };
-    if let Some((node, why)) = live.filter(differs).and_then(|live| would_lose_its_driver(live, daemon_set, drafts)) {
+    if let Some((draft, why)) =
+        live.filter(differs).and_then(|live| readiness::would_lose_their_pods(live, daemon_set, drafts).next())
+    {
         let message = || {
             format!("{} is not updated, because that would remove the node's driver: {why}", daemon_set.manifest.key)
         };
-        pool.report.block(Reason::UpdateWithheld, Place::node(&pool.ownership.component, node), message);
+        pool.report.block(Reason::UpdateWithheld, Place::node(&pool.ownership.component, &draft.node.name), message);
         return false;
     }
     objects::ensure_daemon_set(pass, &pool.ownership, daemon_set, &mut pool.report)
         && live.is_some_and(|live| live.observed && !live.terminating)
-}
-
-/// A node that has one of the DaemonSet's pods, and from which Kubernetes would take it if the DaemonSet were updated.
-fn would_lose_its_driver<'a>(live: &Object, wanted: &DaemonSet, drafts: &'a [Draft]) -> Option<(&'a str, String)> {
-    let selector = live.node_selector();
-    drafts.iter().filter(|draft| draft.pod_of(&live.name).is_some() && draft.matches(&selector)).find_map(|draft| {
-        let node = draft.node;
-        let label = wanted.node_selector.iter().find(|(key, value)| node.labels.get(key) != Some(value));
-        let taint = taints::untolerated(&node.taints, &wanted.tolerations, wanted.host_network)
-            .find(|taint| taint.effect == "NoExecute");
-        let why = label.map(|(key, value)| format!("it lacks the label {key}={value}"));
-        Some((
-            node.name.as_str(),
-            why.or(taint.map(|taint| format!("the taint {} would not be tolerated", taints::spell(taint))))?,
-        ))
-    })
 }

@@ -7,17 +7,12 @@ use crate::model::keys::deploy::*;
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::status::Report;
-use crate::snapshot::{Node, Vendor};
+use crate::snapshot::Vendor;
 
 /// How long NFD must report no GPU on a node before the operands that run there are removed.
 pub const GRACE_SECONDS: i64 = 300;
 
-/// Whether the node has a GPU, or is labelled as if it had.
-pub fn is_of_interest(node: &Node) -> bool {
-    node.has_nvidia_gpu || node.labels.is_true(keys::GPU_PRESENT)
-}
-
-pub fn label(pass: &mut PolicyPass, draft: &mut Draft, report: &mut Report) {
+pub fn label<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, report: &mut Report) {
     if draft.node.has_nvidia_gpu {
         draft.set_annotation(keys::GPU_MISSING_SINCE, None);
     } else if gpu_is_gone(pass, draft) {
@@ -31,7 +26,11 @@ pub fn label(pass: &mut PolicyPass, draft: &mut Draft, report: &mut Report) {
 
     let policy = pass.policy;
     let (role, opted_out) = (Role::of(policy, draft), draft.label(OPERANDS) == Some("false"));
-    if !opted_out && !role_change::is_ready_for(pass, draft, role, report) {
+    let may_change = match opted_out {
+        true => role_change::may_opt_out(pass, draft, report),
+        false => role_change::is_ready_for(pass, draft, role, report),
+    };
+    if !may_change {
         return;
     }
     let (wanted, runs_containers) = if opted_out { (&[][..], false) } else { (role.labels(), role == Role::Container) };
@@ -57,7 +56,7 @@ pub fn label(pass: &mut PolicyPass, draft: &mut Draft, report: &mut Report) {
             && draft.label(keys::MIG_CONFIG).is_none_or(str::is_empty)
             && let Some(profile) = mig::first_profile(pass, config, draft)
         {
-            draft.set_label(keys::MIG_CONFIG, Some(profile));
+            mig::give_first_profile(pass, draft, profile, report);
         }
     }
 }

@@ -13,7 +13,10 @@ use crate::operands::nvidia::Setup;
 const OUR_MANAGERS: [&str; 3] = ["gpu-operator", "driver-manager", "nvidia-mig-manager"];
 /// Nobody else has a reason to write these.
 const LABELS: [&str; 4] = [keys::amd::OWNER, keys::DRIVER_VARIANT, keys::DRIVER_OWNER, STATE];
-const ANNOTATIONS: [&str; 13] = [
+const ANNOTATIONS: [&str; 16] = [
+    keys::BLOCKED_SINCE,
+    SINCE,
+    UNTOUCHED,
     keys::PAUSED_SINCE,
     keys::CHANGING_ROLE,
     keys::MIG_APPLIED,

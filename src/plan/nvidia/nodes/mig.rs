@@ -8,10 +8,12 @@ use crate::model::keys::{self, deploy};
 use crate::model::{Key, Kind};
 use crate::operands::Need;
 use crate::operands::nvidia::mig_manager;
+use crate::plan::disruption::Cause;
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::objects;
 use crate::plan::status::{Place, Reason, Report};
+use crate::snapshot::Vendor;
 
 const COMPONENT: &str = "mig-manager";
 /// How long a change may take. The manager waits up to five minutes for each of several operands to stop.
@@ -34,7 +36,33 @@ pub fn first_profile<'a>(pass: &PolicyPass, config: &'a MigConfig, draft: &Draft
     }
 }
 
-pub fn plan(pass: &mut PolicyPass, drafts: &mut [Draft], report: &mut Report) {
+/// The manager acts on the label at once and evicts nothing, so the node gets it only while its GPUs are free.
+pub fn give_first_profile<'a>(
+    pass: &mut PolicyPass<'_, 'a>,
+    draft: &mut Draft<'a>,
+    profile: &str,
+    report: &mut Report,
+) {
+    let node = draft.node;
+    let is_partitioned = node.gpus.iter().any(|(resource, _)| resource.contains("/mig-"))
+        || draft.label(keys::GPU_PRODUCT).is_some_and(|product| product.contains("-MIG-"));
+    let is_harmless =
+        (profile == MIG_DISABLED && !is_partitioned) || (draft.pods.is_empty() && !node.offers(Vendor::Nvidia));
+    match if is_harmless { Ok(()) } else { pass.free(draft, Cause::MigLayout) } {
+        Ok(()) => {
+            draft.set_label(keys::MIG_CONFIG, Some(profile));
+            if draft.is_being_disrupted() {
+                // It would pass for the result.
+                draft.set_label(keys::MIG_STATE, None);
+            }
+        }
+        Err(what) => report.block(Reason::MigChanging, Place::node(COMPONENT, &node.name), || {
+            format!("the node is to get the profile {profile}, and waits for {what}")
+        }),
+    }
+}
+
+pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report: &mut Report) {
     let (snapshot, manager) = (pass.snapshot, &pass.policy.mig_manager);
     let is_enabled = manager.component.on_unless_disabled();
     let config = manager.config.as_ref().filter(|_| is_enabled);
@@ -51,6 +79,9 @@ pub fn plan(pass: &mut PolicyPass, drafts: &mut [Draft], report: &mut Report) {
         // That label is our default, and the GPUs work without it, so it takes the manager's word to block.
         if name == MIG_DISABLED && progress.is_none() {
             continue;
+        }
+        if draft.flag(keys::upgrade::UNTOUCHED) && draft.label(keys::MIG_STATE) != Some("success") {
+            pass.queue.expect(draft, Vendor::Nvidia, || format!("the MIG profile {name} to be applied"));
         }
         let published = snapshot.object(Kind::ConfigMap, &mig::node_config_map(&draft.node.name));
         let offered = match named {

@@ -1,12 +1,16 @@
 //! NVIDIA's managers take operands off a node by writing a mark into their deploy labels, and remove it when they are
 //! done. A manager that goes in between leaves the node without operands, so its pause is lifted here.
 
+use super::role_change;
+use crate::model::Edit;
 use crate::model::keys;
 use crate::model::keys::deploy::*;
 use crate::operands::nvidia::mig_manager;
 use crate::operands::nvidia::sandbox::{cc_manager, vfio_manager, vgpu_device_manager};
+use crate::plan::disruption::{Phase, Spelling};
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
+use crate::plan::nvidia::driver::spelling::Nvidia;
 use crate::plan::status::{Place, Reason, Report};
 
 /// Far longer than a new pod takes to show in the watch.
@@ -14,6 +18,8 @@ pub const GRACE_SECONDS: i64 = 60;
 /// Without these no job can start.
 const ESSENTIAL: [&str; 6] =
     [TOOLKIT, DEVICE_PLUGIN, SANDBOX_DEVICE_PLUGIN, KATA_DEVICE_PLUGIN, VGPU_DEVICE_MANAGER, DRA_DRIVER];
+
+const FOR_DRIVER: &str = "paused-for-driver-upgrade";
 
 struct Manager {
     name: &'static str,
@@ -25,10 +31,12 @@ struct Manager {
 const MANAGERS: [Manager; 4] = [
     Manager {
         name: "the driver manager",
-        mark: "paused-for-driver-upgrade",
-        // It is an init container of these pods.
+        mark: FOR_DRIVER,
+        // It is an init container of these pods. The operator does its part for a driver that is removed.
         is_at_work: |draft| {
-            draft.pods.iter().any(|pod| (pod.driver.is_some() || pod.daemon_set == vfio_manager::NAME) && !pod.ready)
+            let is_replaced = Nvidia.read(draft) == Phase::Work;
+            let mut pods = draft.pods.iter().filter(|pod| pod.driver.is_some() || pod.daemon_set == vfio_manager::NAME);
+            pods.any(|pod| !pod.ready || is_replaced)
         },
     },
     Manager {
@@ -62,6 +70,29 @@ fn without(value: &str, mark: &str) -> String {
 /// The value that a deploy label will have once no manager pauses it.
 pub fn resumed(value: &str) -> String {
     MANAGERS.iter().fold(value.into(), |value, manager| without(&value, manager.mark))
+}
+
+/// Pauses the node's operands as the driver manager would. Gives the edit and what it waits for, until they have gone.
+pub fn pause_for_driver(pass: &PolicyPass, draft: &Draft) -> Option<(Edit, String)> {
+    let pod = role_change::pod_selected(pass, draft, is_paused_for_upgrades)?;
+    let running = draft.node.labels.iter().filter(|(key, value)| {
+        is_paused_for_upgrades(key)
+            && draft.label(key).is_some()
+            && !["", "false"].contains(value)
+            && !value.contains(FOR_DRIVER)
+    });
+    let edit = running.fold(Edit::default(), |edit, (key, value)| {
+        edit.label(key, Some(&if value == "true" { FOR_DRIVER.into() } else { format!("{value}_{FOR_DRIVER}") }))
+    });
+    Some((edit, format!("the pod {} to stop", pod.name)))
+}
+
+pub fn resume_after_driver(draft: &mut Draft) {
+    for (key, _) in draft.node.labels.iter().filter(|(key, _)| is_paused_for_upgrades(key)) {
+        if let Some(value) = draft.label(key).filter(|value| value.contains(FOR_DRIVER)) {
+            draft.set_label(key, Some(&without(value, FOR_DRIVER)));
+        }
+    }
 }
 
 pub fn plan(pass: &mut PolicyPass, draft: &mut Draft, report: &mut Report) {

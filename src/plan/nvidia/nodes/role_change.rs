@@ -3,9 +3,11 @@
 
 use super::role::{Role, deploy_labels};
 use crate::model::keys::deploy::*;
-use crate::model::{Key, Kind, keys};
+use crate::model::{Kind, keys};
 use crate::operands::nvidia::dra::kubelet_plugin;
+use crate::operands::nvidia::mps;
 use crate::operands::nvidia::sandbox::vfio_manager;
+use crate::plan::disruption::Cause;
 use crate::plan::disruption::eviction::{self, LISTING, Workloads};
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
@@ -29,7 +31,7 @@ pub fn must_lose_driver(draft: &Draft, role: Role) -> bool {
 }
 
 /// One of the node's pods whose DaemonSet selects on a deploy label for which `test` holds.
-fn pod_selected<'a>(pass: &PolicyPass, draft: &Draft<'a>, test: impl Fn(&str) -> bool) -> Option<&'a OperandPod> {
+pub fn pod_selected<'a>(pass: &PolicyPass, draft: &Draft<'a>, test: impl Fn(&str) -> bool) -> Option<&'a OperandPod> {
     draft.pods.iter().copied().find(|pod| {
         let daemon_set = pass.snapshot.object(Kind::DaemonSet, &pod.daemon_set);
         daemon_set.is_some_and(|found| found.node_selector().keys().any(|key| key.starts_with(PREFIX) && test(key)))
@@ -37,7 +39,7 @@ fn pod_selected<'a>(pass: &PolicyPass, draft: &Draft<'a>, test: impl Fn(&str) ->
 }
 
 /// Says whether the node may have its role's labels. If not, it has been moved as far as it can be.
-pub fn is_ready_for(pass: &mut PolicyPass, draft: &mut Draft, role: Role, report: &mut Report) -> bool {
+pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, role: Role, report: &mut Report) -> bool {
     let awaited = if has_old_role(draft, role) && !draft.flag(keys::CHANGING_ROLE) {
         in_use(pass, draft, role).or_else(|| remove_old_operands(pass, draft, role))
     } else if draft.flag(keys::CHANGING_ROLE) {
@@ -46,6 +48,7 @@ pub fn is_ready_for(pass: &mut PolicyPass, draft: &mut Draft, role: Role, report
         None
     };
     if let Some(what) = &awaited {
+        pass.queue.expect(draft, Vendor::Nvidia, || what.clone());
         report.block(Reason::WorkloadChanging, Place::node("", &draft.node.name), || {
             format!("the node is to run another kind of workload, and waits for {what}")
         });
@@ -53,13 +56,13 @@ pub fn is_ready_for(pass: &mut PolicyPass, draft: &mut Draft, role: Role, report
     awaited.is_none()
 }
 
-fn in_use(pass: &mut PolicyPass, draft: &Draft, role: Role) -> Option<String> {
+fn in_use<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &Draft<'a>, role: Role) -> Option<String> {
     let has_driver = draft.label(keys::DRIVER_VARIANT).is_some() || draft.pods.iter().any(|pod| pod.driver.is_some());
     if has_driver && must_lose_driver(draft, role) {
         return Some("its driver to be removed".into());
     }
     pod_selected(pass, draft, |key| !role.allows(key))?;
-    gpu_users(pass, draft)
+    pass.free(draft, Cause::Workload).err()
 }
 
 /// What has to happen before the node's GPUs are known to be free.
@@ -93,22 +96,16 @@ pub fn plugin_must_stay(pass: &mut PolicyPass, draft: &Draft) -> bool {
         && Workloads::of(pass, &draft.node.name).is_none_or(|workloads| workloads.hold_claims(Vendor::Nvidia))
 }
 
-/// A VFIO manager that stops unbinds its node's GPUs, so one that is turned off stays until no machine uses any.
-pub fn keep_vfio_manager(pass: &mut PolicyPass, drafts: &[Draft], report: &mut Report) {
-    let key = Key::new(Kind::DaemonSet, vfio_manager::NAME);
-    if pass.kept.objects.contains(&key)
-        || pass.kept.components.contains(vfio_manager::COMPONENT)
-        || pass.snapshot.object(key.kind, &key.name).is_none()
-    {
-        return;
+/// Says whether a node that has opted out may lose its operands, which it may not while one of them has clients.
+pub fn may_opt_out<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &Draft<'a>, report: &mut Report) -> bool {
+    let has_clients = [(VFIO_MANAGER, vfio_manager::NAME), (DEVICE_PLUGIN, mps::NAME)];
+    let is_guarded =
+        has_clients.iter().any(|(label, name)| draft.label(label).is_some() && draft.pod_of(name).is_some());
+    let awaited = is_guarded.then(|| pass.free(draft, Cause::Workload).err()).flatten();
+    if let Some(what) = &awaited {
+        report.block(Reason::WorkloadChanging, Place::node("", &draft.node.name), || {
+            format!("the node is to lose its operands, and waits for {what}")
+        });
     }
-    for draft in drafts.iter().filter(|draft| draft.pod_of(&key.name).is_some()) {
-        if let Some(what) = gpu_users(pass, draft) {
-            pass.kept.objects.insert(key.clone());
-            pass.kept.components.insert(vfio_manager::COMPONENT.into());
-            report.block(Reason::WorkloadChanging, Place::node(vfio_manager::COMPONENT, &draft.node.name), || {
-                format!("removing the VFIO manager would unbind the node's GPUs, so it waits for {what}")
-            });
-        }
-    }
+    awaited.is_none()
 }

@@ -3,18 +3,58 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::role::Role;
+use super::role_change;
 use crate::api::ClusterPolicySpec;
 use crate::json::text;
 use crate::model::Kind;
+use crate::model::keys;
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
-use crate::snapshot::{OperandPod, TroubleKind};
+use crate::snapshot::{Object, OperandPod, TroubleKind};
 
 /// The DaemonSet of the validator that proves the node, unless the node has opted out of it.
 pub fn of(policy: &ClusterPolicySpec, draft: &Draft) -> Option<&'static str> {
     let (label, daemon_set) = Role::of(policy, draft).validator();
     let is_wanted = draft.label(label).is_some_and(|value| value != "false");
     (is_wanted && draft.has_affinity(&policy.validator.pod.affinity.0)).then_some(daemon_set)
+}
+
+/// What a node's validator has still to show, and the operands that must start again first.
+///
+/// A driver manager that finds no module loaded pauses nothing. Then the validator goes on showing an old result, and the
+/// other operands keep the old driver's files or have not made their devices again. So after a new driver, whatever is
+/// ready and older than it is restarted. One that is not ready is starting or failing, and says so by itself.
+pub fn verify<'a>(
+    pass: &mut PolicyPass<'_, 'a>,
+    draft: &Draft<'a>,
+    driver: Option<&OperandPod>,
+) -> (Option<String>, Vec<&'a OperandPod>) {
+    let (snapshot, validator) = (pass.snapshot, of(pass.policy, draft));
+    let driver = driver.filter(|driver| driver.ready && !draft.flag(keys::upgrade::UNTOUCHED));
+    let is_stale = |pod: &&OperandPod| {
+        let is_paused_by_manager = |live: &Object| {
+            live.annotation(keys::COMPONENT).is_some()
+                && live.node_selector().keys().any(|key| keys::deploy::is_paused_for_upgrades(key))
+        };
+        driver.is_some_and(|driver| pod.created < driver.created)
+            && pod.ready
+            && !pod.terminating
+            && snapshot.object(Kind::DaemonSet, &pod.daemon_set).is_some_and(is_paused_by_manager)
+    };
+    let mut stale: Vec<_> = draft.pods.iter().copied().filter(is_stale).collect();
+    // An admin may have opened a failed node to jobs. They do not notice the validator.
+    if !stale.is_empty() && role_change::gpu_users(pass, draft).is_some() {
+        stale.retain(|pod| Some(pod.daemon_set.as_str()) == validator);
+    }
+    let unverified = validator.and_then(|validator| match draft.pod_of(validator) {
+        Some(pod) if pod.ready && !pod.terminating => None,
+        Some(OperandPod { name, trouble: Some(trouble), .. }) => {
+            Some(format!("the validator pod {name} to pass: {}", trouble.message))
+        }
+        Some(pod) => Some(format!("the validator pod {} to pass", pod.name)),
+        None => Some("a validator pod to be created".into()),
+    });
+    (unverified, stale)
 }
 
 /// The check for the driver looks only once, at its start, for a driver's DaemonSet. Without one it passes as soon as

@@ -4,7 +4,7 @@ use serde_json::json;
 use super::{Edit, Fleet, Vendor};
 use crate::model::Kind;
 use crate::model::keys::amd::STATE;
-use crate::plan::disruption::State;
+use crate::plan::disruption::{Failure, Phase};
 use crate::plan::tests::controllers::CONFIG;
 use crate::plan::tests::world::{NEW, OLD, World, text};
 
@@ -36,12 +36,12 @@ impl Vendor for Amd {
         world.edit_config(CONFIG, spec);
     }
 
-    fn state(world: &World, node: &str) -> State {
+    fn state(world: &World, node: &str) -> Phase {
         match text(&world.get(Kind::Node, node)["metadata"]["annotations"][STATE]) {
-            "" | "Upgrade-Complete" => State::Done,
-            "Upgrade-Started" => State::Cordon,
-            "Upgrade-In-Progress" | "Reboot-In-Progress" => State::RestartDriver,
-            _ => State::Failed,
+            "" | "Upgrade-Complete" => Phase::Idle,
+            "Upgrade-Started" => Phase::Fence,
+            "Upgrade-In-Progress" | "Reboot-In-Progress" => Phase::Work,
+            _ => Phase::Failed(Failure::Other),
         }
     }
 

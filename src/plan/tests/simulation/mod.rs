@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::world::{BAD, NEW, OLD, Stream, World};
 use crate::model::{Action, Kind, keys};
-use crate::plan::disruption::State;
+use crate::plan::disruption::Phase;
 use crate::snapshot::Outcome;
 
 /// What differs between the vendors.
@@ -23,8 +23,8 @@ trait Vendor {
     fn node(index: usize) -> Node;
     fn world(nodes: &[Node], fleet: &Fleet) -> World;
     fn edit(world: &mut World, edit: Edit);
-    /// The first state of an upgrade counts as `Cordon`.
-    fn state(world: &World, node: &str) -> State;
+    /// The first state of an upgrade counts as `Fence`.
+    fn state(world: &World, node: &str) -> Phase;
     fn pool_of(world: &World, node: &str) -> &'static str;
     fn has_driver(world: &World, node: &str) -> bool;
     fn assert_converged(world: &World, node: &str);
@@ -140,7 +140,7 @@ impl<V: Vendor> Simulation<V> {
         self.world.names(Kind::Node).swap_remove(index % self.nodes.len())
     }
 
-    fn state(&self, node: &str) -> State {
+    fn state(&self, node: &str) -> Phase {
         V::state(&self.world, node)
     }
 
@@ -241,14 +241,14 @@ impl<V: Vendor> Simulation<V> {
         let node = &action.key.name;
         let (before, was_open) = (self.state(node), self.is_open(node));
         let outcome = self.world.write(action);
-        if self.state(node) == State::Done {
+        if self.state(node) == Phase::Idle {
             self.started.remove(node);
         }
-        if !before.is_in_progress() && self.state(node) == State::Cordon && self.membership_is_seen {
+        if !before.is_in_progress() && self.state(node) == Phase::Fence && self.membership_is_seen {
             let pool = V::pool_of(&self.world, node);
             self.started.insert(node.clone(), pool);
             let peers = || self.started.iter().filter(|(_, other)| **other == pool).map(|(node, _)| self.state(node));
-            let in_progress = peers().filter(|state| (State::Cordon..State::Uncordon).contains(state)).count();
+            let in_progress = peers().filter(|state| state.is_in_progress() && *state != Phase::Release).count();
             assert!(
                 self.fleet.parallel == 0 || in_progress <= self.fleet.parallel,
                 "{in_progress} nodes at once in {pool}"
@@ -276,7 +276,7 @@ impl<V: Vendor> Simulation<V> {
         // A node whose evictions timed out goes on when its jobs end. A heartbeat settles what was in doubt.
         for node in self.world.names(Kind::Node) {
             self.world.patch(Kind::Node, &node, json!({"status": {"heartbeat": self.world.now}}));
-            if self.state(&node) == State::Failed {
+            if self.state(&node).has_failed() {
                 self.world.remove(Kind::Pod, &format!("default/train-{node}"));
             }
         }

@@ -5,7 +5,7 @@ use super::{Edit, Fleet, Vendor};
 use crate::api;
 use crate::model::Kind;
 use crate::model::keys::{self, upgrade};
-use crate::plan::disruption::State;
+use crate::plan::disruption::{Failure, Phase};
 use crate::plan::tests::world::{NEW, OLD, World, text};
 
 pub struct Nvidia;
@@ -60,8 +60,15 @@ impl Vendor for Nvidia {
         }
     }
 
-    fn state(world: &World, node: &str) -> State {
-        State::parse(world.label(node, upgrade::STATE))
+    fn state(world: &World, node: &str) -> Phase {
+        match world.label(node, upgrade::STATE).unwrap_or("upgrade-done") {
+            "upgrade-done" => Phase::Idle,
+            "upgrade-required" => Phase::Pending,
+            "cordon-required" => Phase::Fence,
+            "uncordon-required" => Phase::Release,
+            "upgrade-failed" => Phase::Failed(Failure::Other),
+            _ => Phase::Work,
+        }
     }
 
     fn pool_of(world: &World, node: &str) -> &'static str {

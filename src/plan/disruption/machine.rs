@@ -1,0 +1,359 @@
+//! The state machine of one node, for either vendor and any cause. Each plan moves a node one step, in one write.
+
+use super::eviction::{self, LISTING, Workloads};
+use super::failures::Record;
+use super::request::Entry;
+use super::{Check, Failure, Phase, Rules, Spelling, tasks};
+use crate::model::keys::upgrade::WAITING_SINCE;
+use crate::plan::Pass;
+use crate::plan::draft::Draft;
+use crate::plan::status::shorten;
+
+const EVENT: &str = "GPUDriverUpgrade";
+const VERIFICATION_SECONDS: i64 = 600;
+/// How long a kubelet may go on retrying a pull or a start.
+const TROUBLE_SECONDS: i64 = 600;
+/// A driver that cannot be unloaded is replaced only by a reboot. AMD's operator waits as long for it.
+const SWAP_SECONDS: i64 = 3600;
+
+enum Step {
+    Stay,
+    /// Until the vendor's deadline.
+    Wait(String),
+    /// For as long as the policy says.
+    WaitAsAsked(String),
+    Enter(Phase),
+    Fail(Failure, String),
+    /// The node wants a slot in the budget.
+    Ask,
+}
+
+pub struct Machine<'m, 'a> {
+    pub pass: &'m mut Pass<'a>,
+    pub spelling: &'static dyn Spelling,
+    pub rules: &'m Rules,
+    pub entry: &'m mut Entry<'a>,
+    pub draft: &'m mut Draft<'a>,
+    pub record: &'m mut Record,
+}
+
+/// Takes an admitted node in.
+pub fn start(spelling: &dyn Spelling, entry: &mut Entry, draft: &mut Draft, now: i64) {
+    let keys = spelling.keys();
+    if !entry.observed.has_failed() && draft.annotation(keys.failure).is_none() {
+        draft.set_flag(keys.untouched, true);
+    }
+    draft.apply(&entry.request.on_start);
+    entry.phase = Phase::Fence;
+    spelling.write(draft, Phase::Fence, now);
+    let note = match entry.cause.filter(|_| entry.request.work.is_none()) {
+        Some(cause) => format!("The node is being emptied for {}", cause.describe()),
+        None => "The driver upgrade has started".into(),
+    };
+    draft.announce(false, EVENT, note);
+}
+
+impl<'a> Machine<'_, 'a> {
+    /// Says whether the node asks to be admitted.
+    pub fn advance(&mut self) -> bool {
+        if self.entry.observed == Phase::Idle {
+            self.rest();
+        }
+        loop {
+            let (phase, stored) = (self.entry.phase, self.spelling.read(self.draft));
+            let (what, is_asked) = match self.step(phase) {
+                Step::Stay => return false,
+                Step::Ask => return true,
+                Step::Wait(what) => (what, false),
+                Step::WaitAsAsked(what) => (what, true),
+                Step::Fail(failure, why) => {
+                    self.fail(failure, why);
+                    return false;
+                }
+                Step::Enter(next) => {
+                    self.enter(next);
+                    // A phase that the vendor has no name for would be forgotten, so it is gone through at once.
+                    if next == Phase::Idle || self.spelling.read(self.draft) != stored {
+                        return false;
+                    }
+                    continue;
+                }
+            };
+            self.wait(what, is_asked);
+            return false;
+        }
+    }
+
+    fn step(&mut self, phase: Phase) -> Step {
+        let (request, has_cause) = (&self.entry.request, self.entry.has_cause());
+        // A node that has failed is opened by nothing but passing, also when it is tried again.
+        let must_pass =
+            || self.spelling.has_own_fence(self.draft) || self.draft.annotation(self.spelling.keys().failure).is_some();
+        match (phase, &request.hold) {
+            (Phase::Idle, _) if has_cause => Step::Enter(Phase::Pending),
+            (Phase::Idle, _) => Step::Stay,
+            (Phase::Pending, _) if has_cause || must_pass() => Step::Ask,
+            (Phase::Pending, _) => request.driver.lacks().cloned().map_or(Step::Enter(Phase::Idle), Step::Wait),
+            // The change was taken back in time.
+            (Phase::Fence, _) if !has_cause && !must_pass() => Step::Enter(Phase::Idle),
+            (Phase::Fence | Phase::AwaitJobs | Phase::Evict | Phase::Drain, _) if !has_cause => {
+                Step::Enter(Phase::Work)
+            }
+            (Phase::Fence | Phase::AwaitJobs | Phase::Evict | Phase::Drain | Phase::Work, Some(hold)) => {
+                Step::Wait(hold.clone())
+            }
+            (Phase::Fence, None) => {
+                self.spelling.fence(self.draft);
+                Step::Enter(Phase::AwaitJobs)
+            }
+            (Phase::AwaitJobs, None) => self.with_workloads(Self::await_jobs),
+            (Phase::Evict, None) => self.with_workloads(Self::evict),
+            (Phase::Drain, None) => self.with_workloads(Self::drain),
+            (Phase::Work, None) if has_cause => self.with_workloads(Self::work),
+            (Phase::Work, None) => self.await_driver(),
+            (Phase::Reboot, _) if request.reboot.is_some() => self.with_workloads(Self::reboot),
+            (Phase::Reboot, _) if !self.draft.node.ready => Step::Wait("the node to be ready".into()),
+            (Phase::Reboot, _) => Step::Enter(Phase::Work),
+            // The node is still empty, so a change that came meanwhile costs least now.
+            (Phase::Verify, _) if has_cause => Step::Enter(Phase::Work),
+            (Phase::Verify, _) => self.verify(),
+            (Phase::Release, _) => Step::Enter(Phase::Idle),
+            (Phase::Failed(failure), _) => self.recover(failure),
+        }
+    }
+
+    /// Runs a step that looks at the node's pods, once the node is fenced and they have been listed.
+    fn with_workloads(&mut self, step: fn(&mut Self, &Rules, &Workloads<'a>) -> Step) -> Step {
+        if !self.spelling.is_fenced(self.draft) {
+            self.spelling.fence(self.draft);
+            return Step::Stay;
+        }
+        match Workloads::of(self.pass, &self.draft.node.name) {
+            Some(workloads) => step(self, &self.rules.for_node(&self.entry.request), &workloads),
+            None => Step::Wait(LISTING.into()),
+        }
+    }
+
+    fn await_jobs(&mut self, rules: &Rules, workloads: &Workloads) -> Step {
+        let (jobs, seconds) = (workloads.jobs(rules), rules.settings.wait_for_completion.timeout_seconds);
+        if jobs.is_empty() || self.pass.timed_out(self.draft, WAITING_SINCE, seconds) {
+            return Step::Enter(Phase::Evict);
+        }
+        Step::WaitAsAsked(format!("{} to finish", eviction::describe(self.pass, &jobs)))
+    }
+
+    /// Gives nothing once the pods have gone. The clock is left on a node whose time has run out.
+    fn clear(&mut self, rules: &Rules, workloads: &Workloads) -> Option<Step> {
+        let (clock, seconds) =
+            (self.spelling.keys().evicting_since, rules.settings.pod_deletion.eviction.timeout_seconds);
+        let pods = workloads.must_go(rules, self.started());
+        if pods.is_empty() {
+            return None;
+        }
+        let named = eviction::describe(self.pass, &pods);
+        Some(if let Some(why) = eviction::gpu_refusal(&pods, rules) {
+            self.draft.set_annotation(clock, None);
+            Step::Fail(Failure::Eviction, why)
+        } else if self.pass.timed_out(self.draft, clock, seconds) {
+            Step::Fail(Failure::Eviction, format!("{named} did not go within {seconds} s"))
+        } else {
+            eviction::evict(self.pass, rules, &pods);
+            Step::WaitAsAsked(format!("{named} to be evicted"))
+        })
+    }
+
+    fn started(&self) -> i64 {
+        self.draft.annotation(self.spelling.keys().since).and_then(|time| time.parse().ok()).unwrap_or(i64::MAX)
+    }
+
+    fn evict(&mut self, rules: &Rules, workloads: &Workloads) -> Step {
+        match self.clear(rules, workloads) {
+            None => Step::Enter(Phase::Work),
+            Some(Step::Fail(..)) if rules.settings.drain.enable => Step::Enter(Phase::Drain),
+            Some(step) => step,
+        }
+    }
+
+    fn drain(&mut self, rules: &Rules, workloads: &Workloads) -> Step {
+        let (clock, settings) = (self.spelling.keys().evicting_since, &rules.settings.drain);
+        let started = self.draft.annotation(clock).and_then(|time| time.parse().ok()).unwrap_or(i64::MAX);
+        let (mut pods, gpu_users) = (workloads.drained(rules, started), workloads.gpu_users(rules));
+        let (leaving, spared): (Vec<_>, Vec<_>) =
+            gpu_users.iter().filter(|pod| !pods.contains(pod)).partition(|pod| pod.terminating);
+        pods.extend(leaving);
+        if !settings.enable || (pods.is_empty() && spared.is_empty()) {
+            return Step::Enter(Phase::Work);
+        }
+        let (named, seconds) = (eviction::describe(self.pass, &pods), settings.eviction.timeout_seconds);
+        self.draft.since(clock, self.pass.now);
+        let failure = if !spared.is_empty() {
+            format!("{} uses a GPU, and a drain would leave it running", eviction::describe(self.pass, &spared))
+        } else if let Some(refusal) = eviction::drain_refusal(&pods, rules) {
+            refusal
+        } else if self.pass.timed_out(self.draft, clock, seconds) {
+            format!("the drain took over {seconds} s, waiting for {named}")
+        } else {
+            eviction::evict(self.pass, rules, &pods);
+            return Step::WaitAsAsked(format!("{named} to be drained"));
+        };
+        // The clock tells `recover` that the GPU pods have had their time, which they have unless one was refused.
+        if eviction::gpu_refusal(&gpu_users, rules).is_some() {
+            self.draft.set_annotation(clock, None);
+        }
+        Step::Fail(Failure::Eviction, failure)
+    }
+
+    /// The only place that takes a working driver from a node. Other causes act by themselves once it is empty.
+    fn work(&mut self, rules: &Rules, workloads: &Workloads) -> Step {
+        if !workloads.gpu_users(rules).is_empty() {
+            return Step::Enter(Phase::AwaitJobs);
+        }
+        let Some(work) = &self.entry.request.work else { return Step::Wait("the change to be made".into()) };
+        // The record comes first, or a crash in between would let the old validator pass the new driver.
+        let untouched = self.spelling.keys().untouched;
+        if self.draft.node.annotations.get(untouched).is_some() {
+            self.draft.set_flag(untouched, false);
+            return Step::Stay;
+        }
+        self.draft.apply(&work.edit);
+        for pod in work.delete.iter().filter(|pod| !pod.terminating) {
+            let key = self.pass.delete_pod(pod, "its node's driver is being replaced");
+            if self.pass.snapshot.rejections.contains_key(&key) {
+                self.entry.refused = Some(key);
+            }
+        }
+        work.awaits.clone().map_or(Step::Stay, Step::Wait)
+    }
+
+    fn await_driver(&mut self) -> Step {
+        let (request, since) = (&self.entry.request, self.spelling.keys().since);
+        match &request.driver {
+            _ if !self.draft.node.ready => Step::Wait("the node to be ready".into()),
+            Check::Passed if request.reboot.is_some() => Step::Enter(Phase::Reboot),
+            Check::Passed => Step::Enter(Phase::Verify),
+            Check::Failed(why) => Step::Fail(Failure::Other, why.clone()),
+            Check::Troubled(what, created) => match self.pass.has_come(created.saturating_add(TROUBLE_SECONDS)) {
+                true => Step::Fail(Failure::Other, format!("waited {TROUBLE_SECONDS} s for {what}")),
+                false => Step::Wait(what.clone()),
+            },
+            Check::Waiting(what) => {
+                match request.reboot.is_some() && self.pass.timed_out(self.draft, since, SWAP_SECONDS) {
+                    true => Step::Enter(Phase::Reboot),
+                    false => Step::Wait(what.clone()),
+                }
+            }
+        }
+    }
+
+    /// A node that failed may have been opened to jobs since it was emptied.
+    fn reboot(&mut self, rules: &Rules, workloads: &Workloads) -> Step {
+        if let Some(step) = self.clear(rules, workloads) {
+            return step;
+        }
+        match self.entry.request.reboot.take().map(|pod| tasks::run(self.pass, *pod)) {
+            Some(Err(why)) => Step::Fail(Failure::Reboot, why),
+            _ => Step::Wait("the node to reboot".into()),
+        }
+    }
+
+    /// What the node has still to show. Operands that are older than its driver are restarted on the way.
+    fn unverified(&mut self) -> Option<String> {
+        let request = &self.entry.request;
+        let not_ready = (!self.draft.node.ready).then(|| "the node to be ready".into());
+        not_ready.or_else(|| request.driver.lacks().cloned()).or_else(|| {
+            request.stale.iter().for_each(|pod| _ = self.pass.delete_pod(pod, "it is older than its node's driver"));
+            let restarted = request.stale.first().map(|pod| format!("the pod {} to be restarted", pod.name));
+            restarted.or_else(|| request.unverified.clone())
+        })
+    }
+
+    fn verify(&mut self) -> Step {
+        match self.unverified() {
+            None => Step::Enter(Phase::Release),
+            Some(what)
+                if self.pass.timed_out(self.draft, self.spelling.keys().verifying_since, VERIFICATION_SECONDS) =>
+            {
+                Step::Fail(Failure::Other, format!("waited {VERIFICATION_SECONDS} s for {what}"))
+            }
+            Some(what) => Step::WaitAsAsked(what),
+        }
+    }
+
+    /// A failed node goes on by itself once it passes, or once there is something new to try and nothing in its way.
+    fn recover(&mut self, failure: Failure) -> Step {
+        let (request, retry) = (&self.entry.request, self.spelling.retry());
+        if request.is_retried {
+            return Step::Ask;
+        }
+        let owes_reboot = request.reboot.is_some();
+        let can_reboot = owes_reboot && request.driver == Check::Passed && failure != Failure::Reboot;
+        if !self.entry.has_cause() && !can_reboot {
+            let missing = self.unverified().or_else(|| owes_reboot.then(|| format!("a reboot, or {retry}")));
+            return missing.map_or(Step::Enter(Phase::Release), Step::Wait);
+        }
+        let Some(workloads) = Workloads::of(self.pass, &self.draft.node.name) else {
+            return Step::Wait(LISTING.into());
+        };
+        let rules = self.rules.for_node(request);
+        let pods = workloads.must_go(&rules, self.started());
+        let was_tried = self.draft.annotation(self.spelling.keys().evicting_since).is_some();
+        if !pods.is_empty() && (was_tried || eviction::to_be_evicted(&rules, &workloads, &[]).is_err()) {
+            return Step::Wait(format!("{} to go, or {retry}", eviction::describe(self.pass, &pods)));
+        }
+        Step::Ask
+    }
+
+    fn wait(&mut self, what: String, is_asked: bool) {
+        let (phase, keys) = (self.entry.phase, self.spelling.keys());
+        match self.spelling.deadline(is_asked).filter(|_| phase.is_in_progress()) {
+            Some(seconds) if self.pass.timed_out(self.draft, keys.since, seconds) => {
+                if is_asked {
+                    self.draft.since(keys.evicting_since, self.pass.now);
+                }
+                let failure = if phase == Phase::Reboot { Failure::Reboot } else { Failure::Other };
+                self.fail(failure, format!("after {} minutes it still waits for {what}", seconds / 60));
+            }
+            _ => self.entry.waiting_for = what,
+        }
+    }
+
+    fn enter(&mut self, phase: Phase) {
+        let untouched = self.spelling.keys().untouched;
+        self.entry.phase = phase;
+        if phase == Phase::Idle {
+            let note = if self.draft.flag(untouched) { "The node is open again" } else { "The driver upgrade is done" };
+            if self.entry.observed.has_started() {
+                self.draft.announce(false, EVENT, note.into());
+            }
+            return self.rest();
+        }
+        if phase == Phase::Work && self.entry.request.work.is_some() {
+            self.draft.set_flag(untouched, false);
+        }
+        self.spelling.write(self.draft, phase, self.pass.now);
+    }
+
+    /// Leaves nothing of a disruption on the node. That also follows a person's word that it is done.
+    fn rest(&mut self) {
+        let (request, node) = (&self.entry.request, self.draft.node);
+        self.spelling.release(self.draft, request.shows_state);
+        match request.revision.as_ref().filter(|_| request.has_crashed) {
+            Some(revision) => _ = self.record.add(node, revision),
+            None => self.record.remove(node),
+        }
+    }
+
+    fn fail(&mut self, failure: Failure, why: String) {
+        let (keys, why) = (self.spelling.keys(), shorten(why));
+        let is_the_drivers = failure != Failure::Eviction && !self.draft.flag(keys.untouched);
+        let revision = self.entry.request.revision.as_ref().filter(|_| is_the_drivers);
+        // The record comes first, since the node may be deleted as soon as it says that it has failed.
+        if revision.is_some_and(|revision| !self.record.add(self.draft.node, revision)) {
+            return;
+        }
+        self.entry.phase = Phase::Failed(failure);
+        self.spelling.write(self.draft, self.entry.phase, self.pass.now);
+        self.draft.set_annotation(keys.failure, Some(&why));
+        self.draft.announce(true, EVENT, format!("The driver upgrade failed: {why}"));
+    }
+}

@@ -1,0 +1,122 @@
+//! The operands whose clients would notice a restart. Kubernetes does not roll them: each pod is deleted here, once its
+//! node's GPUs are free.
+
+use serde_json::{Value, json};
+
+use super::eviction::{self, LISTING, Workloads};
+use super::{Cause, Queue};
+use crate::hash::fingerprint;
+use crate::model::{Key, Kind, keys};
+use crate::operands::{Invalid, Operand};
+use crate::plan::draft::Draft;
+use crate::plan::objects::{self, Ownership, adoption, component, diff, readiness};
+use crate::plan::status::{Place, Reason, Report};
+use crate::plan::{Pass, Purpose};
+use crate::snapshot::{Object, Vendor};
+
+/// A VFIO manager that stops unbinds its GPUs, an MPS daemon ends its clients, and no pod with a claim can start or end
+/// without its DRA plugin.
+const GUARDED: [&str; 3] = ["vfio-manager", "mps", "dra-driver"];
+
+/// A fingerprint of what a running pod can notice, which leaves out where pods may run.
+fn fingerprint_of(template: &Value) -> String {
+    let mut template = template.clone();
+    crate::json::merge(&mut template["spec"], &json!({"nodeSelector": null, "affinity": null, "tolerations": null}));
+    fingerprint(&template.to_string())
+}
+
+/// Applies a component of either vendor. A DaemonSet that does not exist is left out unless `may_create`.
+#[expect(clippy::too_many_arguments)]
+pub fn plan<'a>(
+    pass: &mut Pass<'a>,
+    queue: &mut Queue<'a>,
+    vendor: Vendor,
+    ownership: &Ownership,
+    mut operand: Result<Operand, Invalid>,
+    may_create: bool,
+    drafts: &[Draft<'a>],
+    report: &mut Report,
+) {
+    let name = ownership.component.as_str();
+    let guarded =
+        operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut()).filter(|_| GUARDED.contains(&name));
+    // With the user's own OnDelete, deleting the pods is the user's business.
+    let Some(daemon_set) = guarded.filter(|daemon_set| !daemon_set.is_on_delete()) else {
+        return component::plan(pass, ownership, operand, may_create, drafts, report);
+    };
+    let key = daemon_set.manifest.key.clone();
+    let live = pass.snapshot.object(key.kind, &key.name);
+
+    // Pods of the first template have no mark, so that marking began without a restart.
+    let template = &daemon_set.manifest.body["spec"]["template"];
+    let current = fingerprint_of(template);
+    let is_current = |live: &Object| {
+        diff::is_contained(template, &live.body["spec"]["template"])
+            || adoption::judge(live, &daemon_set.manifest).is_some()
+    };
+    let first = match live {
+        Some(live) => {
+            live.annotation(keys::FIRST_TEMPLATE).unwrap_or(if is_current(live) { &current } else { "unknown" })
+        }
+        None => &current,
+    };
+    let mark = if first == current { "" } else { &current };
+    daemon_set.restart_by_hand(first, mark);
+
+    let losing = live.into_iter().flat_map(|live| readiness::would_lose_their_pods(live, daemon_set, drafts));
+    for (draft, why) in losing.collect::<Vec<_>>() {
+        if let Err(what) = queue.free(pass, draft, vendor, Cause::Operand) {
+            pass.kept.components.insert(name.into());
+            return report.block(Reason::UpdateWithheld, Place::node(name, &draft.node.name), || {
+                format!("{key} is not updated, because that would remove the node's pod: {why}; it waits for {what}")
+            });
+        }
+    }
+    let has_mark = |live: &Object| live.template_annotation(keys::TEMPLATE).unwrap_or_default() == mark;
+    let is_live = live.is_some_and(|live| live.observed && has_mark(live));
+    for draft in drafts.iter().filter(|draft| draft.matches(&daemon_set.node_selector)) {
+        let pod = draft.pod_of(&key.name);
+        if !pod.is_some_and(|pod| pod.ready && !pod.terminating) && draft.has_affinity(daemon_set.affinity()) {
+            queue.expect(draft, vendor, || format!("a pod of {key} to be ready"));
+        }
+        let Some(pod) = pod.filter(|pod| !pod.terminating && pod.template() != mark) else { continue };
+        queue.expect(draft, vendor, || format!("the pod {} to be replaced", pod.name));
+        let freed = if is_live {
+            queue.free(pass, draft, vendor, Cause::Operand)
+        } else {
+            Err(format!("{key} to be up to date"))
+        };
+        if pass.purpose == Purpose::Preview {
+            continue;
+        }
+        if freed.is_ok() {
+            pass.delete_pod(pod, "it is outdated, and has no clients");
+        }
+        report.block(Reason::RollingOut, Place { component: name, node: &draft.node.name, pod: &pod.name }, || {
+            format!("the pod is outdated, and its restart waits for {}", freed.err().as_deref().unwrap_or("it to stop"))
+        });
+    }
+    component::plan(pass, ownership, operand, may_create, drafts, report);
+}
+
+/// Keeps such an operand of the resource with this UID from being pruned, for as long as it has clients on any node.
+pub fn keep_in_use(pass: &mut Pass, vendor: Vendor, uid: &str, drafts: &[Draft], report: &mut Report) {
+    for (kind, live) in objects::owned_by(pass.snapshot, uid).filter(|(kind, _)| *kind == Kind::DaemonSet) {
+        let (key, name) = (Key::new(kind, &live.name), live.annotation(keys::COMPONENT).unwrap_or_default());
+        if !GUARDED.contains(&name) || pass.kept.objects.contains(&key) || pass.kept.components.contains(name) {
+            continue;
+        }
+        for draft in drafts.iter().filter(|draft| draft.pod_of(&live.name).is_some()) {
+            let what = match Workloads::of(pass, &draft.node.name).map(|pods| pods.using(vendor)) {
+                Some(clients) if clients.is_empty() => continue,
+                Some(clients) => format!("{} to end", eviction::describe(pass, &clients)),
+                None => LISTING.into(),
+            };
+            pass.kept.objects.insert(key.clone());
+            pass.kept.components.insert(name.into());
+            report.block(Reason::WorkloadChanging, Place::node(name, &draft.node.name), || {
+                format!("removing {key} would harm its clients, so it waits for {what}")
+            });
+        }
+    }
+}

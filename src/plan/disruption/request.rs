@@ -1,0 +1,118 @@
+//! What a vendor says of one node. It is data, made afresh in every plan.
+
+use super::{Phase, Revision};
+use crate::api::UpgradeRules;
+use crate::model::{Edit, Key};
+use crate::operands::{Invalid, Manifest};
+use crate::snapshot::OperandPod;
+
+/// Why a node's GPUs must be free, besides a change of its driver.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    MigLayout,
+    Workload,
+    Operand,
+}
+
+impl Cause {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::MigLayout => "a MIG layout",
+            Self::Workload => "another kind of workload",
+            Self::Operand => "the restart of an operand that has clients",
+        }
+    }
+}
+
+/// The next part of a change of driver. It is done only on a node that is fenced and empty.
+#[derive(Default)]
+pub struct Work<'a> {
+    pub edit: Edit,
+    pub delete: Vec<&'a OperandPod>,
+    pub awaits: Option<String>,
+    /// The new driver's image, if the node is to have one.
+    pub image: Option<String>,
+    /// The node's labels once all parts are done.
+    pub result: Edit,
+}
+
+/// Each but the first says what is missing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Check {
+    #[default]
+    Passed,
+    Waiting(String),
+    /// A fault that the kubelet may get over, such as a failed pull. With the time at which its pod was created.
+    Troubled(String, i64),
+    Failed(String),
+}
+
+impl Check {
+    pub fn lacks(&self) -> Option<&String> {
+        match self {
+            Self::Passed => None,
+            Self::Waiting(what) | Self::Troubled(what, _) | Self::Failed(what) => Some(what),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Request<'a> {
+    /// The index of its draft.
+    pub node: usize,
+    pub work: Option<Box<Work<'a>>>,
+    /// What the work waits for, in whatever phase.
+    pub hold: Option<String>,
+    /// Why starting the node could not end well, whatever the budget.
+    pub obstacle: Option<String>,
+    pub driver: Check,
+    /// Whether the driver has tried to start and failed, so that the node has little to lose.
+    pub driver_is_failing: bool,
+    /// Whether the node has the pool's newest driver, and that keeps crashing.
+    pub has_crashed: bool,
+    /// What must still be shown after the driver is ready.
+    pub unverified: Option<String>,
+    /// Operands that are older than the new driver, and so prove nothing.
+    pub stale: Vec<&'a OperandPod>,
+    /// Whether the work ends in a reboot, for which every pod must go.
+    pub reboots: bool,
+    /// The pod that reboots the node, while a reboot is owed.
+    pub reboot: Option<Box<Result<Manifest, Invalid>>>,
+    /// Whether a person has asked for another try.
+    pub is_retried: bool,
+    pub on_start: Edit,
+    /// What the node is to get, for the record of failures.
+    pub revision: Option<Revision>,
+    /// Whether it has or gets a driver of ours that is upgraded automatically. Only those fill a pool's own budget.
+    pub is_managed: bool,
+    /// Whether it says that it is done when it is idle.
+    pub shows_state: bool,
+    pub is_skipped: bool,
+    /// Whether no other driver follows, whose manager would pause the DaemonSets that select on a deploy label.
+    pub is_removal: bool,
+    /// The policy of the pool that the node is leaving, under which its jobs were started.
+    pub former_rules: Option<&'a UpgradeRules>,
+}
+
+/// A request in the queue.
+pub(super) struct Entry<'a> {
+    pub request: Request<'a>,
+    pub cause: Option<Cause>,
+    /// The phase that the node has in the cluster, and the one that this plan leaves it in.
+    pub observed: Phase,
+    pub phase: Phase,
+    pub waiting_for: String,
+    /// A pod of ours whose deletion was refused.
+    pub refused: Option<Key>,
+}
+
+impl Entry<'_> {
+    pub fn has_cause(&self) -> bool {
+        self.request.work.is_some() || self.cause.is_some()
+    }
+
+    /// Whether it counts in its pool's budget and status.
+    pub fn counts(&self) -> bool {
+        self.request.is_managed || self.observed != Phase::Idle || self.has_cause()
+    }
+}

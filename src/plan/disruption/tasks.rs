@@ -1,0 +1,52 @@
+//! Runs a pod that does one task on a node.
+
+use crate::model::{Action, Change};
+use crate::operands::{Invalid, Manifest};
+use crate::plan::{Pass, Purpose};
+use crate::snapshot::{Ending, TroubleKind};
+
+/// The least time between two runs of a pod.
+const RETRY_SECONDS: i64 = 20;
+/// How long a kubelet may go on retrying a pull.
+const PULL_SECONDS: i64 = 600;
+
+/// Says whether the pod has succeeded, or why it will not.
+pub fn run(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, String> {
+    let Manifest { key, body } = pod.map_err(|invalid| invalid.to_string())?;
+    pass.tasks.insert(key.name.clone());
+    let Some(live) = pass.snapshot.pods.get(&key.name) else {
+        let refusal = pass.snapshot.rejections.get(&key).filter(|rejection| rejection.lasting);
+        let result = refusal.map_or(Ok(false), |refusal| Err(format!("{key}: {}", refusal.message)));
+        if pass.purpose != Purpose::Preview {
+            pass.plan.actions.push(Action::new(key, Change::Apply(body), "its node needs it"));
+        }
+        return result;
+    };
+    let mut is_older = |seconds: i64| pass.has_come(live.created.as_second().saturating_add(seconds));
+    match (live.task.as_ref().and_then(|task| task.ending), &live.trouble) {
+        (Some(Ending::Succeeded), _) => Ok(true),
+        // A kubelet never starts such a pod again. The pause keeps one that refuses it from getting a stream of them.
+        (Some(Ending::Failed | Ending::Lost), _) => {
+            if !live.terminating && is_older(RETRY_SECONDS) {
+                pass.delete_pod(live, "it has failed, and is to run again");
+            }
+            Ok(false)
+        }
+        (None, Some(trouble)) => {
+            let is_hopeless = trouble.kind == TroubleKind::CrashLoop { hopeless: true }
+                || (trouble.kind == TroubleKind::ImagePull && is_older(PULL_SECONDS));
+            if is_hopeless { Err(format!("pod {}: {}", live.name, trouble.message)) } else { Ok(false) }
+        }
+        (None, None) => Ok(false),
+    }
+}
+
+/// Deletes the pods of a resource that this plan has not run.
+pub fn remove_the_rest(pass: &mut Pass, owner: &str) {
+    for pod in pass.snapshot.pods.values() {
+        let is_its = pod.task.as_ref().is_some_and(|task| !task.is_build && task.owner == owner);
+        if is_its && !pod.terminating && !pass.tasks.contains(&pod.name) && pass.purpose != Purpose::Preview {
+            pass.delete_pod(pod, "its work is over");
+        }
+    }
+}
