@@ -74,3 +74,7 @@
   why: *clients
 - fact: DaemonSet/*-dra-driver* updateStrategy
   why: *clients
+- fact: DaemonSet/* nodeSelector[gpu-operator/device-config]
+  why: &owner AMD's operands select on the operator's label in place of NFD's, which go missing whenever NFD restarts.
+- fact: DaemonSet/* nodeSelector[feature.node.kubernetes.io/amd-*]
+  why: *owner

@@ -34,14 +34,17 @@ fn a_mixed_cluster_gets_ready_and_each_vendors_upgrade_leaves_the_others_nodes_a
     scene.wait_for_status(CONFIG, &[r#""state":"ready""#, "7.0.2"])?;
     assert_eq!(*kmm.unloads.lock().unwrap(), ["amd-0", "amd-1"].map(|node| (node.to_owned(), 0)));
     let gone = scene.take_deleted();
-    assert!(gone.iter().all(|pod| pod.node != "gpu-0" && !pod.name.starts_with("web-")), "{gone:?}");
+    assert!(gone.iter().all(|pod| pod.node != "gpu-0"), "{gone:?}");
     assert_eq!(versions(&scene, "gpu")?, before);
 
     scene.wait_for_silence()?;
     let before = versions(&scene, "amd")?;
     scene.change(json!({"driver": {"version": "600.10.01"}}))?;
     scene.wait_for_drivers(&["600.10.01-ubuntu22.04"])?;
-    assert_eq!((scene.gone(), versions(&scene, "amd")?), (vec!["train-gpu-0".into(), "driver-gpu-0".into()], before));
+    assert_eq!(
+        (scene.gone_in_steps(), versions(&scene, "amd")?),
+        (["train-gpu-0", "driver-gpu-0", "operands-gpu-0"].map(String::from).into(), before)
+    );
 
     scene.kubectl("delete pods -n default --all")?;
     scene.start_jobs(&["amd-0"])?;

@@ -105,7 +105,18 @@ fn plan_predicts_what_then_happens() -> Result<()> {
         evicted.chain(texts(&json!([node]), "/node").map(|node| format!("driver-{node}")).collect::<Vec<_>>())
     });
     let predicted: BTreeSet<_> = texts(&plan["restarts"], "/pod").chain(by_upgrades).collect();
-    assert_eq!((predicted.len(), &predicted), (9, &scene.gone().into_iter().collect()));
+    // The other operands of a node go with its driver, which the plan does not list.
+    let (mut missed, mut went) = (Vec::new(), BTreeSet::new());
+    for pod in scene.take_deleted() {
+        let name = if pod.is_driver { format!("driver-{}", pod.node) } else { pod.name };
+        if predicted.contains(&name) {
+            went.insert(name);
+        } else {
+            missed.push((pod.node, name));
+        }
+    }
+    assert_eq!((predicted.len(), &predicted), (9, &went));
+    assert!(missed.iter().all(|(node, pod)| node != "gpu-2" && pod.starts_with("nvidia-")), "{missed:?}");
 
     let specs = |list: Vec<Value>| -> BTreeSet<_> {
         list.iter().map(|found| (found["metadata"]["name"].to_string(), found["spec"].to_string())).collect()

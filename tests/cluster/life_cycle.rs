@@ -53,6 +53,8 @@ fn cleanup_removes_what_the_operator_added_and_nothing_else() -> Result<()> {
         let of = |node: &Value| json!([node["metadata"]["labels"], node["metadata"]["annotations"]]);
         Ok::<_, lab::Error>(cluster.api.list("/api/v1/nodes")?.iter().map(of).collect::<Vec<_>>())
     };
+    // The MIG manager would leave a state of its own.
+    cluster.leave_programs_out();
     let at_first = marks(&cluster)?;
     let scene = Scene::on(cluster, json!({"driver": {"nvidiaDriverCRD": {"enabled": true}}}))?;
     scene.wait_for_drivers(&["595.91.07-ubuntu22.04"; 2])?;

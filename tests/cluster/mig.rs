@@ -23,10 +23,10 @@ struct MigNode {
 impl MigNode {
     fn start() -> Result<Self> {
         let config = json!({"name": CUSTOM, "mergeWithGenerated": true});
-        let scene = Scene::on(
-            lab::Cluster::start(&gpu_nodes(1))?,
-            json!({"migManager": {"config": config}, "mig": {"strategy": "mixed"}}),
-        )?;
+        let cluster = lab::Cluster::start(&gpu_nodes(1))?;
+        // The manager is run here.
+        cluster.leave_programs_out();
+        let scene = Scene::on(cluster, json!({"migManager": {"config": config}, "mig": {"strategy": "mixed"}}))?;
         scene.apply(sample("mig-profiles.yaml")?)?;
         scene.wait_until_ready()?;
         let directory = tempfile::tempdir()?;

@@ -145,6 +145,18 @@ impl Scene {
             .collect()
     }
 
+    /// The same, with each run of operands that went from one node as `operands-NODE`.
+    pub fn gone_in_steps(&self) -> Vec<String> {
+        let step = |pod: lab::Deleted| match pod.name.starts_with("nvidia-") || pod.name.starts_with("gpu-feature-") {
+            _ if pod.is_driver => format!("driver-{}", pod.node),
+            true => format!("operands-{}", pod.node),
+            false => pod.name,
+        };
+        let mut steps: Vec<_> = self.take_deleted().into_iter().map(step).collect();
+        steps.dedup_by(|a, b| a == b && a.starts_with("operands-"));
+        steps
+    }
+
     pub fn cordoned(&self) -> Result<Vec<Value>> {
         Ok(self
             .api

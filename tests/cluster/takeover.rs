@@ -98,9 +98,13 @@ fn take_over(pooled: bool) -> Result<()> {
     (values["devicePlugin"]["env"], values["driver"]["version"]) = (json!([]), json!("600.10.01"));
     scene.install(&values)?;
     scene.wait_for_drivers(&["600.10.01-ubuntu22.04"; 2])?;
-    let mut gone = scene.gone();
-    gone.retain(|pod| !pod.starts_with(PLUGIN));
-    assert_eq!(gone, ["train-gpu-0", "driver-gpu-0", "train-gpu-1", "driver-gpu-1"]);
+    // The plugin rolls meanwhile, so where the operands come varies.
+    let (mut operands, others): (Vec<_>, Vec<_>) =
+        scene.gone_in_steps().into_iter().partition(|step| step.starts_with("operands-"));
+    operands.sort();
+    operands.dedup();
+    assert_eq!(others, ["train-gpu-0", "driver-gpu-0", "train-gpu-1", "driver-gpu-1"]);
+    assert_eq!(operands, ["operands-gpu-0", "operands-gpu-1"]);
     let plugin = scene.daemon_set(PLUGIN)?;
     let template = plugin["spec"]["template"].to_string();
     for (word, is_there) in [("DROPPED", false), ("their-", false), ("helm.sh/chart", false), ("restartedAt", true)] {

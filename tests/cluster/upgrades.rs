@@ -21,7 +21,10 @@ fn an_upgrade_waits_silently_for_a_disruption_budget_and_then_goes_node_by_node(
 
     scene.kubectl("delete poddisruptionbudget keep-training -n default")?;
     scene.wait_for_drivers(&["600.10.01-ubuntu22.04"; 2])?;
-    assert_eq!(scene.gone(), ["train-gpu-0", "driver-gpu-0", "train-gpu-1", "driver-gpu-1"]);
+    assert_eq!(
+        scene.gone_in_steps(),
+        ["train-gpu-0", "driver-gpu-0", "operands-gpu-0", "train-gpu-1", "driver-gpu-1", "operands-gpu-1"]
+    );
     assert_eq!(scene.cordoned()?.len(), 0);
     assert!(scene.kubectl("get events -n default --field-selector=reason=GPUDriverUpgrade")?.contains("node/gpu-0"));
     scene.assert_rbac_sufficed()
@@ -71,22 +74,22 @@ fn where_listing_a_nodes_pods_is_slow_one_node_does_it_and_the_others_ask_the_ca
 }
 
 #[test]
-fn a_tag_that_cannot_be_pulled_stops_at_one_node_and_a_revert_heals_it() -> Result<()> {
+fn a_tag_that_cannot_be_pulled_holds_one_node_while_the_kubelet_retries_and_a_revert_heals_it() -> Result<()> {
     let scene = Scene::ready(&gpu_nodes(3), json!({"driver": {"upgradePolicy": {"maxUnavailable": "100%"}}}))?;
     let is_new = |pod: &Value| pod["spec"]["containers"][0]["image"].to_string().contains(NEW);
     scene.decide_pod_states(
         move |pod| if is_new(pod) { PodState::Waiting("ImagePullBackOff") } else { PodState::Ready },
     );
     scene.change(json!({"driver": {"version": NEW}}))?;
-    scene.wait_until_it_says(&[
-        "UpgradeFailed",
-        "cannot get the image",
-        r#""failed":1,"inProgress":0"#,
-        "maxFailures is 0",
-    ])?;
+    scene.wait_until_it_says(&["cannot get the image", r#""failed":0,"inProgress":1"#])?;
     scene.change(json!({"driver": {"version": "595.91.07"}}))?;
     scene.wait_for_drivers(&["595.91.07-ubuntu22.04"; 3])?;
-    assert_eq!((scene.gone(), scene.cordoned()?.len()), (vec!["driver-gpu-0".to_owned(); 2], 0));
+    let gone = scene.gone_in_steps();
+    assert_eq!(
+        (&gone[..3], scene.cordoned()?.len()),
+        (&["driver-gpu-0", "operands-gpu-0", "driver-gpu-0"].map(String::from)[..], 0)
+    );
+    assert!(gone[3..].iter().all(|step| step == "operands-gpu-0"), "{gone:?}");
     Ok(())
 }
 

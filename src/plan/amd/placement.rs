@@ -18,7 +18,9 @@ pub fn select_on_owner(pass: &Pass, name: &str, selector: &StringMap, daemon_set
         live.node_selector() == daemon_set.node_selector
             && is_contained(&daemon_set.manifest.body["spec"]["template"], &live.body["spec"]["template"])
     });
-    if is_unchanged || !daemon_set.node_selector.iter().any(|(key, value)| is_replaced(key, value)) {
+    // A component with a selector of its own may be meant for other nodes too.
+    let is_within = selector.iter().all(|(key, value)| daemon_set.node_selector.get(key) == Some(value));
+    if is_unchanged || !is_within || !daemon_set.node_selector.iter().any(|(key, value)| is_replaced(key, value)) {
         return;
     }
     daemon_set.node_selector.retain(|key, value| !is_replaced(key, value));

@@ -12,7 +12,7 @@ pub fn summarise(pass: &Pass, line: &Line, drafts: &[Draft], report: &mut Report
     let (component, spelling) = (line.pool.component.as_str(), line.pool.spelling);
     let entries = || line.entries.iter().filter(|entry| entry.counts());
     if let Err(invalid) = &line.pool.rules {
-        if entries().next().is_some() {
+        if entries().next().is_some() || (line.pool.resource.is_some() && !line.entries.is_empty()) {
             report.block(Reason::InvalidSetting, Place::component(component), || invalid.to_string());
         }
         return;

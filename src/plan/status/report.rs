@@ -114,9 +114,8 @@ impl Report {
         shares.take(self.limit).cloned().collect()
     }
 
-    /// Adds a driver pool's report to the policy's. An NVIDIADriver keeps its own failures and notices to itself.
+    /// Adds a driver pool's report, but for its components, to the policy's. An NVIDIADriver keeps its own failures and notices to itself.
     pub fn absorb(&mut self, pool: &Self, is_resource: bool) {
-        self.components.extend(pool.components.iter().cloned());
         self.missing.extend(pool.missing.iter().cloned());
         if !is_resource {
             self.notices.extend(pool.notices.iter().cloned());

@@ -155,7 +155,8 @@ fn an_upgrade_evicts_reloads_and_reboots_node_by_node() {
     let mut world = managed(2);
     world.assert_config_says(CONFIG, &[READY, "Install-Complete", "amdgpu_kmod:ubuntu-22.04-5.15.0-119-generic-6.4.1"]);
     world.configure(json!({"driver": {"version": "7.0", "upgradePolicy": {"rebootRequired": true}}}));
-    let steps = ["amd-0", "amd-1"].map(|node| ["train", "driver", "reboot"].map(|what| format!("{what}-{node}")));
+    let steps =
+        ["amd-0", "amd-1"].map(|node| ["train", "web", "driver", "reboot"].map(|what| format!("{what}-{node}")));
     assert_eq!(world.take_events(), steps.concat());
     world.assert_config_says(
         CONFIG,

@@ -27,9 +27,12 @@ fn timed_out() -> World {
     let mut world = managed(1);
     world.edit_config(CONFIG, json!({"driver": {"version": "7.0", "upgradePolicy": {"rebootRequired": true}}}));
     world.run_until(|world| world.module("amd-0").is_null());
+    let ready = |status: &str| json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
+    world.patch(Kind::Node, "amd-0", ready("Unknown"));
     world.now += 7200;
-    world.reconcile();
+    (0..2).for_each(|_| _ = world.reconcile());
     world.assert_config_says(CONFIG, &["Upgrade-Timed-Out"]);
+    world.patch(Kind::Node, "amd-0", ready("True"));
     world.take_events();
     world
 }
@@ -44,7 +47,7 @@ fn a_node_whose_build_took_too_long_reboots_by_itself() {
 fn jobs_that_came_to_a_failed_node_are_evicted_before_it_reboots() {
     let mut world = timed_out().with_workloads();
     world.relabel("amd-0", json!({RETRY: "upgrade-required"}));
-    assert_eq!(world.take_events(), ["train-amd-0", "reboot-amd-0"]);
+    assert_eq!(world.take_events(), ["train-amd-0", "web-amd-0", "reboot-amd-0"]);
 }
 
 #[test]
@@ -55,7 +58,7 @@ fn a_node_whose_reboot_a_pod_stood_in_the_way_of_goes_on_when_the_pod_has_gone()
     world.assert_config_says(CONFIG, &["Drain-Failed"]);
     world.remove(Kind::Pod, "default/train-amd-0");
     world.settle();
-    assert_eq!((world.take_events(), world.tainted().len()), (vec!["reboot-amd-0".into()], 0));
+    assert_eq!((world.take_events(), world.tainted().len()), (vec!["web-amd-0".into(), "reboot-amd-0".into()], 0));
 }
 
 #[test]

@@ -78,7 +78,7 @@ impl World {
         let harmed = self
             .pods_on(node)
             .find(|pod| pod["metadata"]["labels"]["app"] == "train" && pod["status"]["phase"] != "Failed");
-        assert_eq!(harmed, None, "{node} lost its driver under a GPU pod");
+        assert_eq!(harmed, None, "{node} was disturbed under a GPU pod");
     }
 
     /// What KMM has loaded on a node.
@@ -125,7 +125,10 @@ impl World {
         let pod = self.get(Kind::Pod, path);
         let node = text(&pod["spec"]["nodeName"]);
         if !is_terminating(pod) && !node.is_empty() && pod["spec"]["restartPolicy"].is_null() {
-            if is_driver(pod) {
+            let owner = text(&pod["metadata"]["ownerReferences"][0]["name"]);
+            if is_driver(pod)
+                || ["vfio-manager", "mps-control-daemon", "kubelet-plugin"].iter().any(|name| owner.ends_with(name))
+            {
                 self.assert_no_job(node);
             }
             self.gone.push(if is_driver(pod) {
@@ -186,7 +189,10 @@ impl World {
                 Effect::Delete(pod) => self.terminate(&paths[pod]),
                 Effect::Edit(patch) => self.patch(Kind::Node, node, patch),
                 Effect::Offer(gpus) => self.patch(Kind::Node, node, json!({"status": {"allocatable": gpus}})),
-                Effect::Partition => self.gone.push(format!("layout-{node}")),
+                Effect::Partition => {
+                    self.assert_no_job(node);
+                    self.gone.push(format!("layout-{node}"));
+                }
             }
         }
         self.hosts.insert(node.into(), host);

@@ -134,7 +134,7 @@ fn an_edit_that_the_driver_reads_is_pending_until_a_node_is_asked_to_take_it() {
 
         world.patch(Kind::Node, "gpu-0", json!({"metadata": {"annotations": {upgrade::REQUESTED: "true"}}}));
         world.settle();
-        assert_eq!(world.gone, ["train-gpu-0", "driver-gpu-0"]);
+        assert_eq!(world.gone, ["train-gpu-0", "driver-gpu-0", "nvidia-operator-validator-gpu-0"]);
         assert!(
             world.driver_pod("gpu-0").unwrap().to_string().contains(edit.as_object().unwrap().keys().next().unwrap())
         );

@@ -4,6 +4,7 @@ mod amd;
 mod amd_guards;
 mod bad_input;
 mod controllers;
+mod disruption;
 mod dra;
 mod every_field;
 mod examples;

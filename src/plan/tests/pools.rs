@@ -118,7 +118,14 @@ fn precompiled_on_and_off_and_migration_there_and_back_each_evict_first() {
         world.change(json!({"driver": driver}));
         assert_eq!(
             std::mem::take(&mut world.gone),
-            ["train-gpu-0", "driver-gpu-0", "train-gpu-1", "driver-gpu-1"],
+            [
+                "train-gpu-0",
+                "driver-gpu-0",
+                "nvidia-operator-validator-gpu-0",
+                "train-gpu-1",
+                "driver-gpu-1",
+                "nvidia-operator-validator-gpu-1"
+            ],
             "{driver}"
         );
         assert_eq!((world.drivers(), world.label("gpu-1", keys::DRIVER_OWNER)), (vec![tag, tag], owner));
@@ -271,7 +278,17 @@ fn the_vgpu_manager_is_upgraded_and_moved_like_any_driver() {
     {
         world = world.with_workloads();
         world.add_pool(pool, spec);
-        assert_eq!(std::mem::take(&mut world.gone), ["train-gpu-0", "driver-gpu-0", "train-gpu-1", "driver-gpu-1"]);
+        assert_eq!(
+            std::mem::take(&mut world.gone),
+            [
+                "train-gpu-0",
+                "driver-gpu-0",
+                "nvidia-sandbox-validator-gpu-0",
+                "train-gpu-1",
+                "driver-gpu-1",
+                "nvidia-sandbox-validator-gpu-1"
+            ]
+        );
         assert_eq!((world.drivers(), world.error_of(pool).0), (vec![JAMMY_NEW; 2], State::Ready));
     }
 }

@@ -77,7 +77,7 @@ fn a_driver_makes_way_for_another_workload_only_after_its_jobs() {
     assert_eq!((world.gone.len(), world.cordoned()), (0, vec!["n"]));
     world.protected = false;
     world.settle();
-    assert_eq!((&world.gone[..2], world.cordoned().len()), (&["train-n", "driver-n"].map(String::from)[..], 0));
+    assert_eq!((world.gone[0].as_str(), world.driver_pod("n"), world.cordoned().len()), ("train-n", None, 0));
 }
 
 #[test]
@@ -85,8 +85,9 @@ fn a_passthrough_node_keeps_its_operands_while_a_machine_runs() {
     for resource in ["nvidia.com/GH100_H100_SXM5_80GB", "nvidia.com/2330", "nvidia.com/pgpu"] {
         let mut world = world("vm-passthrough");
         start_machine(&mut world, resource);
+        world.protected = true;
         world.relabel("n", json!({keys::WORKLOAD: "container"}));
-        world.assert_says(&["waits for pod default/machine to end"]);
+        world.assert_says(&["waits for pod default/machine", "to end"]);
         assert_eq!(world.gone, [""; 0]);
         world.remove(Kind::Pod, "default/machine");
         start_machine(&mut world, "nvidia.com/hostdev");
@@ -114,7 +115,11 @@ fn the_policys_vgpu_manager_is_replaced_and_removed_after_its_machines_and_for_n
         world.change(json!({"vgpuManager": {"tolerations": [{"key": drivers}], "driverManager": {"version": "9"}}}));
         assert_eq!(world.gone, [""; 0]);
         world.change(json!({"vgpuManager": change}));
-        assert_eq!(std::mem::take(&mut world.gone), ["machine", "driver-n"]);
+        // No driver manager restarts these, and the devices would never be made again.
+        let operands =
+            ["nvidia-sandbox-device-plugin-daemonset-n", "nvidia-sandbox-validator-n", "nvidia-vgpu-device-manager-n"];
+        let order = if drivers.is_empty() { [&operands[..], &["driver-n"]] } else { [&["driver-n"][..], &operands] };
+        assert_eq!(std::mem::take(&mut world.gone), [&["machine"], order[0], order[1]].concat());
         assert_eq!((world.drivers(), world.cordoned().len()), (vec![drivers], 0));
     }
     assert!(world.get(Kind::DaemonSet, VGPU_MANAGER).is_null());
@@ -144,8 +149,9 @@ fn a_vfio_manager_that_is_turned_off_stays_while_a_machine_runs() {
     for block in ["vfioManager", "sandboxWorkloads"] {
         let mut world = world("vm-passthrough");
         start_machine(&mut world, "nvidia.com/pgpu");
+        world.protected = true;
         world.change(json!({block: {"enabled": false}}));
-        world.assert_says(&["waits for pod default/machine to end"]);
+        world.assert_says(&["waits for pod default/machine", "to end"]);
         assert!(world.operands_on("n").contains(&"nvidia-vfio-manager") && world.driver_pod("n").is_none());
         world.remove(Kind::Pod, "default/machine");
         world.settle();

@@ -237,10 +237,10 @@ fn leaving_an_adopted_daemon_set_goes_through_an_upgrade() {
             }
             leave(&mut world);
             world.take_over();
-            assert_eq!(
-                (world.drivers(), world.gone_from("gpu-0")),
-                (vec![tag], UPGRADE[..if tag.is_empty() { 2 } else { 9 }].into())
-            );
+            // Without a successor, the operands must go before the driver.
+            let order =
+                if tag.is_empty() { [&UPGRADE[..1], &UPGRADE[2..], &UPGRADE[1..2]].concat() } else { UPGRADE.into() };
+            assert_eq!((world.drivers(), world.gone_from("gpu-0")), (vec![tag], order));
             assert_eq!((world.get(Kind::DaemonSet, text(&old)), world.cordoned().len()), (&Value::Null, 0));
         }
     }

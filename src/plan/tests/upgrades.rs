@@ -45,7 +45,17 @@ fn a_node_goes_through_nvidias_states_and_the_policy_is_not_ready_once() {
         "upgrade cordon wait-for-jobs pod-deletion pod-restart validation uncordon upgrade-done"
     );
     assert_eq!(verdicts, [State::NotReady, State::Ready]);
-    assert_eq!(world.gone, ["train-gpu-0", "driver-gpu-0", "train-gpu-1", "driver-gpu-1"]);
+    assert_eq!(
+        world.gone,
+        [
+            "train-gpu-0",
+            "driver-gpu-0",
+            "nvidia-operator-validator-gpu-0",
+            "train-gpu-1",
+            "driver-gpu-1",
+            "nvidia-operator-validator-gpu-1"
+        ]
+    );
     assert_eq!(world.get(Kind::Node, "gpu-0")["metadata"]["annotations"], json!({upgrade::ENABLED: "true"}));
 }
 
@@ -138,7 +148,16 @@ fn jobs_are_waited_for_until_they_finish_or_time_is_up() {
     world.pass_time(899);
     assert_eq!((world.plan().wake_at, world.states()), (Some(world.now + 1), vec![DONE, "wait-for-jobs-required"]));
     world.pass_time(1);
-    assert_eq!(world.gone, ["driver-gpu-0", "train-gpu-1", "driver-gpu-1"]);
+    assert_eq!(
+        world.gone,
+        [
+            "driver-gpu-0",
+            "nvidia-operator-validator-gpu-0",
+            "train-gpu-1",
+            "driver-gpu-1",
+            "nvidia-operator-validator-gpu-1"
+        ]
+    );
 }
 
 #[test]
@@ -179,7 +198,7 @@ fn a_drain_follows_a_failed_eviction_and_spares_what_it_is_told_to() {
     world.patch(Kind::Pod, "default/pinned-gpu-0", json!({"metadata": {"labels": {upgrade::SKIP_DRAIN: "true"}}}));
     world.patch(Kind::Pod, "default/train-gpu-0", json!({"metadata": {"ownerReferences": null}}));
     world.ask_for(NEW);
-    assert_eq!(world.gone, ["train-gpu-0", "web-gpu-0", "driver-gpu-0"]);
+    assert_eq!(world.gone, ["train-gpu-0", "web-gpu-0", "driver-gpu-0", "nvidia-operator-validator-gpu-0"]);
 }
 
 #[test]
@@ -194,7 +213,7 @@ fn a_drain_that_would_leave_a_gpu_pod_evicts_nothing() {
 fn a_selector_names_gpu_users_that_request_none() {
     let mut world = busy(1, json!({"podDeletion": {"podSelector": "app in (web)"}}));
     world.ask_for(NEW);
-    assert_eq!(world.gone, ["train-gpu-0", "web-gpu-0", "driver-gpu-0"]);
+    assert_eq!(world.gone, ["train-gpu-0", "web-gpu-0", "driver-gpu-0", "nvidia-operator-validator-gpu-0"]);
 }
 
 #[test]
@@ -223,13 +242,16 @@ fn a_failed_validation_stays_failed_until_the_validator_passes() {
 }
 
 #[test]
-fn a_stuck_driver_is_replaced_when_its_template_is_mended() {
+fn a_stuck_driver_is_replaced_when_its_template_is_mended_and_no_job_would_pay_for_it() {
     let mut world = busy(1, json!({}));
     world.stuck.insert("nvidia-driver-daemonset".into());
     world.settle();
     assert_eq!(world.gone, [""; 0]);
     world.change(json!({"driver": {"imagePullSecrets": ["mirror"]}}));
-    assert_eq!(world.gone, ["train-gpu-0", "driver-gpu-0"]);
+    assert_eq!(world.gone, [""; 0]);
+    world.remove(Kind::Pod, "default/train-gpu-0");
+    world.settle();
+    assert_eq!(world.gone, ["driver-gpu-0"]);
 }
 
 #[test]
@@ -272,9 +294,10 @@ fn an_admins_cordon_outlasts_the_upgrade_even_if_placed_while_the_node_waits() {
 
 #[test]
 fn a_requested_upgrade_restarts_the_driver_once_and_a_safe_load_not_at_all() {
-    for (annotation, gone) in
-        [(upgrade::REQUESTED, &["train-gpu-0", "driver-gpu-0"][..]), (upgrade::SAFE_LOAD, &["train-gpu-0"])]
-    {
+    for (annotation, gone) in [
+        (upgrade::REQUESTED, &["train-gpu-0", "driver-gpu-0", "nvidia-operator-validator-gpu-0"][..]),
+        (upgrade::SAFE_LOAD, &["train-gpu-0"]),
+    ] {
         let mut world = busy(1, json!({}));
         world.patch(Kind::Node, "gpu-0", json!({"metadata": {"annotations": {annotation: "true"}}}));
         world.settle();
@@ -298,7 +321,10 @@ fn disabling_the_driver_empties_each_node_first() {
     for auto in [true, false] {
         let mut world = busy(2, json!({"autoUpgrade": auto}));
         world.change(json!({"driver": {"enabled": false}}));
-        assert_eq!(world.gone, ["train-gpu-0", "driver-gpu-0", "train-gpu-1", "driver-gpu-1"]);
+        // The operands go first, or the driver could not unload its module.
+        let order = ["gpu-0", "gpu-1"]
+            .map(|node| ["train", "nvidia-operator-validator", "driver"].map(|pod| format!("{pod}-{node}")));
+        assert_eq!(world.gone, order.concat());
         assert_eq!((world.states(), world.cordoned().len(), world.status().state), (vec!["", ""], 0, State::Ready));
         assert!(!world.objects.keys().any(|key| key.name.contains("nvidia-driver")));
     }

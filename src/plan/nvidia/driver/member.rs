@@ -155,9 +155,9 @@ impl<'m, 'a> Member<'m, 'a> {
         self.draft.flag(REQUESTED) && matches!(self.goal, Goal::Run(Variant { built: Ok(_), .. }))
     }
 
-    /// A node that has lost its driver on purpose has nothing to show.
-    pub fn expects_validation(&self) -> bool {
-        !matches!(self.goal, Goal::Remove) || self.draft.flag(UNTOUCHED)
+    /// Whether the node's driver has been removed on purpose. Then it has nothing to show.
+    pub fn has_lost_its_driver(&self) -> bool {
+        !self.expects_pod() && !self.has_any_driver_pod() && !self.draft.flag(UNTOUCHED)
     }
 
     pub fn trouble(&self) -> Option<TroubleKind> {

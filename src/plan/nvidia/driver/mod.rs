@@ -130,6 +130,7 @@ pub fn plan<'a>(
     let mut queued = Vec::new();
     for ((mut pool, variants), id) in pools.usable.into_iter().zip(variants).zip(ids) {
         check_health(pass, &mut pool, &variants, drafts);
+        report.components.extend(pool.report.components.iter().cloned());
         queued.push((id, pool.name, pool.report));
     }
     queued.push(unpooled);

@@ -9,7 +9,7 @@ use crate::model::{Edit, Kind, taints};
 use crate::plan::disruption::{Check, Phase, Request, Revision, Spelling, Work};
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
-use crate::plan::nvidia::nodes::{pauses, validators};
+use crate::plan::nvidia::nodes::{mig, pauses, validators};
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::TroubleKind;
 
@@ -61,7 +61,7 @@ pub fn request<'a>(
             format!("upgrades are manual; delete the pod, or set {}.autoUpgrade", group.field)
         });
     }
-    if is_removal && has_started && !member.has_any_driver_pod() {
+    if has_started && member.has_lost_its_driver() {
         pauses::resume_after_driver(member.draft);
     }
 
@@ -74,7 +74,7 @@ pub fn request<'a>(
     let replaces = member.pod.filter(|_| is_requested || (was_replaced && !is_outdated));
     let on_start = replaces.iter().fold(Edit::default(), |edit, pod| edit.annotation(REPLACES, Some(&pod.uid)));
     let has_driver = member.expects_pod() || member.has_any_driver_pod() || !member.is_assigned();
-    let (unverified, stale) = match has_started && member.expects_validation() {
+    let (unverified, stale) = match has_started && !member.has_lost_its_driver() {
         true => validators::verify(pass, member.draft, member.pod),
         false => (None, Vec::new()),
     };
@@ -83,7 +83,7 @@ pub fn request<'a>(
         node: member.index,
         work: has_work.then(|| Box::new(work(pass, &member, is_outdated))),
         hold: has_work.then(|| hold(&member)).flatten(),
-        obstacle: has_work.then(|| untolerated_taint(&member)).flatten(),
+        obstacle: has_work.then(|| obstacle(&member)).flatten(),
         driver: check(&member),
         driver_is_failing: is_failing,
         has_crashed: is_automatic && is_crashing && !has_work && member.observed == Phase::Idle,
@@ -122,7 +122,10 @@ fn hold(member: &Member) -> Option<String> {
     }
 }
 
-fn untolerated_taint(member: &Member) -> Option<String> {
+fn obstacle(member: &Member) -> Option<String> {
+    if mig::is_changing(member.draft) && member.pod.is_some_and(|pod| pod.ready) {
+        return Some("its MIG change to end".into());
+    }
     let Goal::Run(variant) = member.goal else { return None };
     let daemon_set = variant.daemon_set()?;
     let taint =

@@ -8,9 +8,10 @@ use crate::model::keys::{self, deploy};
 use crate::model::{Key, Kind};
 use crate::operands::Need;
 use crate::operands::nvidia::mig_manager;
-use crate::plan::disruption::Cause;
+use crate::plan::disruption::{Cause, Phase, Spelling};
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
+use crate::plan::nvidia::driver::spelling::Nvidia;
 use crate::plan::objects;
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::Vendor;
@@ -25,6 +26,10 @@ pub const SILENCE_SECONDS: i64 = 120;
 pub fn is_manager_silent(pass: &mut PolicyPass, draft: &Draft) -> bool {
     let manager = draft.pod_of(mig_manager::NAME).filter(|pod| pod.ready && draft.label(keys::MIG_STATE).is_none());
     manager.is_some_and(|pod| pass.has_come(pod.since.saturating_add(SILENCE_SECONDS)))
+}
+
+pub fn is_changing(draft: &Draft) -> bool {
+    draft.pod_of(mig_manager::NAME).is_some() && matches!(draft.label(keys::MIG_STATE), Some("pending" | "rebooting"))
 }
 
 /// The profile for a node that has none.
@@ -48,12 +53,25 @@ pub fn give_first_profile<'a>(
         || draft.label(keys::GPU_PRODUCT).is_some_and(|product| product.contains("-MIG-"));
     let is_harmless =
         (profile == MIG_DISABLED && !is_partitioned) || (draft.pods.is_empty() && !node.offers(Vendor::Nvidia));
-    match if is_harmless { Ok(()) } else { pass.free(draft, Cause::MigLayout) } {
+    let (is_disrupted, phase) = (draft.is_being_disrupted(), Nvidia.read(draft));
+    let mut freed = if is_harmless { Ok(()) } else { pass.free(draft, Cause::MigLayout) };
+    if !is_harmless && is_disrupted {
+        pass.queue.expect(draft, Vendor::Nvidia, || format!("the MIG profile {profile} to be set"));
+        // The two managers pause the same labels, and each would lift the other's pause.
+        freed = freed.and_then(|()| {
+            if phase == Phase::Verify || (phase.has_failed() && draft.flag(keys::upgrade::UNTOUCHED)) {
+                Ok(())
+            } else {
+                Err("its driver".into())
+            }
+        });
+    }
+    match freed {
         Ok(()) => {
             draft.set_label(keys::MIG_CONFIG, Some(profile));
-            if draft.is_being_disrupted() {
-                // It would pass for the result.
-                draft.set_label(keys::MIG_STATE, None);
+            if !is_harmless && is_disrupted {
+                // An older state would pass for the result.
+                draft.set_label(keys::MIG_STATE, Some("pending"));
             }
         }
         Err(what) => report.block(Reason::MigChanging, Place::node(COMPONENT, &node.name), || {
@@ -80,7 +98,9 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report:
         if name == MIG_DISABLED && progress.is_none() {
             continue;
         }
-        if draft.flag(keys::upgrade::UNTOUCHED) && draft.label(keys::MIG_STATE) != Some("success") {
+        if is_changing(draft)
+            || (draft.flag(keys::upgrade::UNTOUCHED) && draft.label(keys::MIG_STATE) == Some(keys::MIG_FAILED))
+        {
             pass.queue.expect(draft, Vendor::Nvidia, || format!("the MIG profile {name} to be applied"));
         }
         let published = snapshot.object(Kind::ConfigMap, &mig::node_config_map(&draft.node.name));

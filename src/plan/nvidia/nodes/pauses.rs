@@ -1,11 +1,10 @@
 //! NVIDIA's managers take operands off a node by writing a mark into their deploy labels, and remove it when they are
 //! done. A manager that goes in between leaves the node without operands, so its pause is lifted here.
 
-use super::role_change;
+use super::{mig, role_change};
 use crate::model::Edit;
 use crate::model::keys;
 use crate::model::keys::deploy::*;
-use crate::operands::nvidia::mig_manager;
 use crate::operands::nvidia::sandbox::{cc_manager, vfio_manager, vgpu_device_manager};
 use crate::plan::disruption::{Phase, Spelling};
 use crate::plan::draft::Draft;
@@ -39,14 +38,7 @@ const MANAGERS: [Manager; 4] = [
             pods.any(|pod| !pod.ready || is_replaced)
         },
     },
-    Manager {
-        name: "the MIG manager",
-        mark: "paused-for-mig-change",
-        is_at_work: |draft| {
-            draft.pod_of(mig_manager::NAME).is_some()
-                && matches!(draft.label(keys::MIG_STATE), Some("pending" | "rebooting"))
-        },
-    },
+    Manager { name: "the MIG manager", mark: "paused-for-mig-change", is_at_work: mig::is_changing },
     Manager {
         name: "the vGPU device manager",
         mark: "paused-for-vgpu-change",

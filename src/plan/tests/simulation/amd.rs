@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::{Edit, Fleet, Vendor};
 use crate::model::Kind;
-use crate::model::keys::amd::STATE;
+use crate::model::keys::amd::{RETRY, STATE};
 use crate::plan::disruption::{Failure, Phase};
 use crate::plan::tests::controllers::CONFIG;
 use crate::plan::tests::world::{NEW, OLD, World, text};
@@ -45,11 +45,15 @@ impl Vendor for Amd {
         }
     }
 
+    fn retry(world: &mut World, node: &str) {
+        world.patch(Kind::Node, node, json!({"metadata": {"labels": {RETRY: "upgrade-required"}}}));
+    }
+
     fn pool_of(_: &World, _: &str) -> &'static str {
         CONFIG
     }
 
-    fn has_driver(world: &World, node: &str) -> bool {
+    fn can_start_job(world: &World, node: &str) -> bool {
         world.module(node).is_object()
     }
 

@@ -1,15 +1,18 @@
 //! Random fleets, edits and faults, from a fixed seed. `PROPTEST_CASES=2000 cargo test --lib simulation` runs longer.
 //!
-//! The model itself checks that no driver goes before its GPU pods and that no node has two. This adds the budget, the
+//! The model itself checks that no driver, guarded operand or MIG layout changes under a GPU pod, and that no node has
+//! two drivers. This adds the budget, the
 //! admins' cordons, convergence, and silence afterwards.
 
 mod amd;
+mod every_cause;
 mod nvidia;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::marker::PhantomData;
 
 use lab::Node;
+use lab::host::Pace;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -25,8 +28,9 @@ trait Vendor {
     fn edit(world: &mut World, edit: Edit);
     /// The first state of an upgrade counts as `Fence`.
     fn state(world: &World, node: &str) -> Phase;
+    fn retry(world: &mut World, node: &str);
     fn pool_of(world: &World, node: &str) -> &'static str;
-    fn has_driver(world: &World, node: &str) -> bool;
+    fn can_start_job(world: &World, node: &str) -> bool;
     fn assert_converged(world: &World, node: &str);
 }
 
@@ -76,6 +80,13 @@ enum Step {
     Discovery(bool),
     Edit(Edit),
     Tier(usize, bool),
+    Reboot(usize),
+    /// The node is deleted with its pods, and comes back new.
+    Replace(usize),
+    /// An admin has the node tried again, if it has failed.
+    Retry(usize),
+    /// The steps that pods take to start and to stop.
+    Pace(u32, u32),
 }
 
 fn fleets() -> impl Strategy<Value = Fleet> {
@@ -96,6 +107,7 @@ fn steps() -> impl Strategy<Value = Step> {
         1 => (0..64_usize).prop_map(Step::Relist),
         6 => prop::sample::select(vec![Step::Kubelets, Step::DaemonSets, Step::StartJobs]),
         1 => Just(Step::PassTime),
+        2 => prop_oneof![(0..6_usize).prop_map(Step::Reboot), (0..6_usize).prop_map(Step::Replace), (0..6_usize).prop_map(Step::Retry), (0..3_u32, 0..3_u32).prop_map(|(start, stop)| Step::Pace(start, stop))],
         1 => prop::bool::weighted(0.3).prop_map(Step::Protect),
         1 => prop_oneof![(0..6_usize).prop_map(Step::Cordon), any::<bool>().prop_map(Step::Discovery), any::<u8>().prop_map(Edit::Harmless).prop_map(Step::Edit)],
         2 => prop::sample::select(vec![OLD, NEW, BAD]).prop_map(Edit::Version).prop_map(Step::Edit),
@@ -149,7 +161,7 @@ impl<V: Vendor> Simulation<V> {
     }
 
     fn take(&mut self, step: Step) {
-        if matches!(step, Step::Edit(Edit::Mode(_) | Edit::GoldPool(_)) | Step::Tier(..)) {
+        if matches!(step, Step::Edit(Edit::Mode(_) | Edit::GoldPool(_)) | Step::Tier(..) | Step::Replace(_)) {
             (self.started, self.membership_is_seen) = (BTreeMap::new(), false);
         }
         let streams: Vec<_> = self.world.unseen.keys().cloned().collect();
@@ -180,6 +192,15 @@ impl<V: Vendor> Simulation<V> {
                 let labels: BTreeMap<_, _> = of_nfd.map(|(key, value)| (key, present.then_some(value))).collect();
                 self.world.patch(Kind::Node, &self.node(index), json!({"metadata": {"labels": labels}}));
             }),
+            Step::Reboot(index) => self.world.reboot(&self.node(index)),
+            Step::Replace(index) => self.replace(index),
+            Step::Retry(index) => {
+                let node = self.node(index);
+                if self.state(&node).has_failed() {
+                    V::retry(&mut self.world, &node);
+                }
+            }
+            Step::Pace(start, stop) => self.world.pace = Pace { start, stop },
             Step::Edit(edit) => V::edit(&mut self.world, edit),
             Step::Tier(index, gold) => self.world.patch(
                 Kind::Node,
@@ -194,11 +215,23 @@ impl<V: Vendor> Simulation<V> {
         );
     }
 
+    fn replace(&mut self, index: usize) {
+        let node = self.node(index);
+        let is_there = |pod: &Value| pod["spec"]["nodeName"] == node || pod["metadata"]["annotations"]["node"] == node;
+        let pods: Vec<_> =
+            self.world.objects.iter().filter(|(_, pod)| is_there(pod)).map(|(key, _)| key.clone()).collect();
+        pods.into_iter().for_each(|pod| self.world.remove(pod.kind, &pod.name));
+        [Kind::Node, Kind::NodeModulesConfig].into_iter().for_each(|kind| self.world.remove(kind, &node));
+        self.world.hosts.remove(&node);
+        self.cordoned_by_admin.remove(&node);
+        self.world.put(Kind::Node, &node, self.nodes[index % self.nodes.len()].clone());
+    }
+
     /// Does what the scheduler would: a GPU pod for each node that is open and has a driver.
     fn start_jobs(&mut self) {
         for node in self.world.names(Kind::Node) {
             let is_free = self.world.get(Kind::Pod, &format!("default/train-{node}")).is_null();
-            if is_free && V::has_driver(&self.world, &node) && self.is_open(&node) {
+            if is_free && V::can_start_job(&self.world, &node) && self.is_open(&node) {
                 self.world.add_workload("train", &node, 1);
             }
         }
@@ -281,6 +314,8 @@ impl<V: Vendor> Simulation<V> {
             }
         }
         self.world.settle();
+        // A manager that was interrupted has left its pause behind.
+        self.world.pass_time(100);
     }
 
     fn run(fleet: Fleet, steps: Vec<Step>) {
@@ -302,6 +337,11 @@ proptest! {
     #[test]
     fn whatever_happens_no_job_is_surprised_and_the_fleet_converges(fleet in fleets(), steps in prop::collection::vec(steps(), 20..120)) {
         Simulation::<nvidia::Nvidia>::run(fleet, steps);
+    }
+
+    #[test]
+    fn nor_with_every_cause_at_once(fleet in fleets(), steps in prop::collection::vec(steps(), 20..80)) {
+        Simulation::<every_cause::EveryCause>::run(fleet, steps);
     }
 
     #[test]

@@ -71,6 +71,10 @@ impl Vendor for Nvidia {
         }
     }
 
+    fn retry(world: &mut World, node: &str) {
+        world.patch(Kind::Node, node, json!({"metadata": {"labels": {upgrade::STATE: "upgrade-required"}}}));
+    }
+
     fn pool_of(world: &World, node: &str) -> &'static str {
         let has_gold = !world.get(Kind::NvidiaDriver, "gold").is_null() && world.label(node, "tier") == Some("gold");
         match (world.get(Kind::ClusterPolicy, "policy")["spec"]["driver"]["useNvidiaDriverCRD"] == true, has_gold) {
@@ -80,7 +84,7 @@ impl Vendor for Nvidia {
         }
     }
 
-    fn has_driver(world: &World, node: &str) -> bool {
+    fn can_start_job(world: &World, node: &str) -> bool {
         world.has_ready_driver(node)
     }
 

@@ -81,6 +81,10 @@ impl DriverManager {
             return false;
         }
         if *has_module && scene.pods.iter().any(|pod| selects_on(pod, &ALWAYS) || selects_on(pod, &WHERE_SET)) {
+            // A MIG manager that starts meanwhile lifts pauses. The real one then gives up waiting, and starts again.
+            if found.labels.keys().any(|key| metadata["labels"][key] == "true") {
+                effects.push(write(paused));
+            }
             return false;
         }
         *has_module = false;
