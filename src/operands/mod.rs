@@ -2,6 +2,7 @@
 
 pub mod amd;
 mod container;
+mod daemon_set;
 mod extras;
 mod image;
 pub mod nvidia;
@@ -14,9 +15,10 @@ mod volume;
 
 use std::collections::BTreeMap;
 
+pub use daemon_set::DaemonSet;
 pub use extras::typed;
 pub use objects::Manifest;
-pub use pod::{DaemonSet, RELEASE_LABELS};
+pub use pod::RELEASE_LABELS;
 pub use volume::Need;
 
 /// What the process was started with.

@@ -5,11 +5,11 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+use super::DaemonSet;
 use super::container::Container;
 use super::volume::{Need, Volume};
 use super::{Invalid, Manifest, extras, or, unless_empty};
 use crate::api::{Daemonsets, PodOptions, StringMap, UpdateStrategy};
-use crate::model::keys;
 use crate::model::{Key, Kind};
 
 /// Labels that change with each release of a chart. In a pod template they would restart every pod.
@@ -33,19 +33,6 @@ pub struct Pod {
     default_toleration: Option<core::Toleration>,
 }
 
-/// A finished DaemonSet, with what the planner asks of it.
-#[derive(Clone, Debug)]
-pub struct DaemonSet {
-    pub manifest: Manifest,
-    pub node_selector: StringMap,
-    pub tolerations: Vec<core::Toleration>,
-    pub host_network: bool,
-    pub pull_secrets: Vec<String>,
-    pub needs: Vec<Need>,
-    /// The user's variables that have no effect, because another setting decides them.
-    pub overruled: Vec<String>,
-}
-
 /// An empty key or effect stands for any, and so does no value.
 pub fn toleration(key: &str, value: Option<&str>, effect: &str) -> core::Toleration {
     core::Toleration {
@@ -59,30 +46,6 @@ pub fn toleration(key: &str, value: Option<&str>, effect: &str) -> core::Tolerat
 
 pub fn gpu_toleration() -> core::Toleration {
     toleration("nvidia.com/gpu", None, "NoSchedule")
-}
-
-impl DaemonSet {
-    pub fn is_on_delete(&self) -> bool {
-        self.manifest.body["spec"]["updateStrategy"]["type"] == "OnDelete"
-    }
-
-    /// Leaves restarts to the planner. `first` and `mark` are the values of `FIRST_TEMPLATE` and, unless empty, `TEMPLATE`.
-    pub fn restart_by_hand(&mut self, first: &str, mark: &str) {
-        let body = &mut self.manifest.body;
-        body["spec"]["updateStrategy"] = serde_json::json!({"type": "OnDelete"});
-        body["metadata"]["annotations"][keys::FIRST_TEMPLATE] = first.into();
-        if !mark.is_empty() {
-            body["spec"]["template"]["metadata"]["annotations"][keys::TEMPLATE] = mark.into();
-        }
-    }
-
-    pub fn main_image(&self) -> Option<&str> {
-        self.manifest.body["spec"]["template"]["spec"]["containers"][0]["image"].as_str()
-    }
-
-    pub fn affinity(&self) -> &serde_json::Value {
-        &self.manifest.body["spec"]["template"]["spec"]["affinity"]
-    }
 }
 
 impl Pod {
@@ -235,13 +198,13 @@ impl Pod {
 
     /// The pod by itself, for a task that ends.
     pub fn once(self) -> Result<Manifest, Invalid> {
-        let Manifest { key, mut body } = self.build(&Daemonsets::default())?.manifest;
+        let Manifest { key, mut body } = self.build(&Daemonsets::default())?.manifest();
         Ok(Manifest::new(Kind::Pod, &key.name, body["spec"]["template"].take()))
     }
 
     /// One replica of the pod, anywhere.
     pub fn deployment(self, shared: &Daemonsets) -> Result<Manifest, Invalid> {
-        let Manifest { key, mut body } = self.build(shared)?.manifest;
+        let Manifest { key, mut body } = self.build(shared)?.manifest();
         crate::json::merge(&mut body["spec"], &serde_json::json!({"replicas": 1, "updateStrategy": null}));
         Ok(Manifest::new(Kind::Deployment, &key.name, body))
     }
@@ -291,22 +254,25 @@ impl Pod {
                 ..self.spec
             }),
         };
-        let object = apps::DaemonSet {
-            metadata: ObjectMeta {
-                labels: Some(labels),
-                annotations: unless_empty(shared.annotations.clone()),
-                ..Default::default()
-            },
-            spec: Some(apps::DaemonSetSpec {
-                selector: LabelSelector { match_labels: Some(self.selector), match_expressions: None },
-                update_strategy: Some(update_strategy(shared)?),
-                template,
-                ..Default::default()
-            }),
-            status: None,
+        let spec = apps::DaemonSetSpec {
+            selector: LabelSelector { match_labels: Some(self.selector), match_expressions: None },
+            update_strategy: Some(update_strategy(shared)?),
+            template,
+            ..Default::default()
         };
-        let manifest = Manifest::new(Kind::DaemonSet, &self.name, serde_json::json!(object));
-        Ok(DaemonSet { manifest, node_selector, tolerations, host_network, pull_secrets, needs, overruled })
+        let (key, annotations) = (Key::new(Kind::DaemonSet, &self.name), shared.annotations.clone());
+        Ok(DaemonSet {
+            key,
+            labels,
+            annotations,
+            spec,
+            node_selector,
+            tolerations,
+            host_network,
+            pull_secrets,
+            needs,
+            overruled,
+        })
     }
 }
 

@@ -115,16 +115,15 @@ impl Forecast {
         let restarts = pods.filter(|pod| before.object(Kind::DaemonSet, &pod.daemon_set).is_some()).filter_map(|pod| {
             let node = self.after.nodes.get(&pod.node)?;
             let daemon_set = self.after.object(Kind::DaemonSet, &pod.daemon_set).filter(|daemon_set| {
-                let (spec, tolerations) = (daemon_set.pod_spec(), daemon_set.tolerations());
-                let mut untolerated = taints::untolerated(&node.taints, &tolerations, spec["hostNetwork"] == true);
-                daemon_set.node_selector().iter().all(|(key, value)| node.labels.get(key) == Some(value))
-                    && affinity::admits(&spec["affinity"], &node.name, |key| node.labels.get(key))
+                let live = daemon_set.daemon_set();
+                let mut untolerated = taints::untolerated(&node.taints, &live.tolerations, live.host_network);
+                live.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+                    && affinity::admits(&live.affinity, &node.name, |key| node.labels.get(key))
                     && untolerated.all(|taint| taint.effect != "NoExecute")
             });
             let stays = daemon_set.is_some_and(|daemon_set| {
                 !retemplated.contains(&*daemon_set.name)
-                    || (daemon_set.body["spec"]["updateStrategy"]["type"] == "OnDelete"
-                        && daemon_set.annotation(keys::FIRST_TEMPLATE).is_none())
+                    || (daemon_set.daemon_set().is_on_delete && daemon_set.annotation(keys::FIRST_TEMPLATE).is_none())
             });
             (!stays).then(|| Restart {
                 daemon_set: pod.daemon_set.clone(),

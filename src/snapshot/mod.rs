@@ -1,6 +1,7 @@
 //! What the operator knows of the cluster: slim views that hold only what planning reads.
 
 mod claim;
+mod daemon_set;
 mod modules;
 mod node;
 mod object;

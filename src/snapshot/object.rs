@@ -1,14 +1,13 @@
 //! Views of the objects that we apply or refer to.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use k8s_openapi::api::core::v1::Toleration;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::WorkloadPod;
+use super::daemon_set::DaemonSetView;
 use super::{Row, View, profiles};
-use crate::api::StringMap;
 use crate::hash::fingerprint;
 use crate::json::Shallow;
 use crate::mig;
@@ -38,6 +37,7 @@ pub struct Object {
     pub profiles: Option<Arc<mig::File>>,
     /// The object without status and bookkeeping. Null for most that are not ours, which need only be known to exist.
     pub body: Value,
+    daemon_set: Option<Box<DaemonSetView>>,
     /// Whether a DaemonSet's controller has seen its latest spec.
     pub observed: bool,
     /// Whether all of a DaemonSet's pods have its latest template.
@@ -79,33 +79,20 @@ impl Object {
         fingerprint(&self.body.to_string())
     }
 
+    /// Empty for another kind of object.
+    pub fn daemon_set(&self) -> &DaemonSetView {
+        static NONE: LazyLock<DaemonSetView> = LazyLock::new(DaemonSetView::default);
+        self.daemon_set.as_deref().unwrap_or(&NONE)
+    }
+
     /// One of a DaemonSet's pod template.
     pub fn template_annotation(&self, key: &str) -> Option<&str> {
-        self.body["spec"]["template"]["metadata"]["annotations"][key].as_str()
+        self.daemon_set().pod_annotations.get(key).map(String::as_str)
     }
 
-    /// A DaemonSet's pod spec.
-    pub fn pod_spec(&self) -> &Value {
-        &self.body["spec"]["template"]["spec"]
-    }
-
-    pub fn tolerations(&self) -> Vec<Toleration> {
-        Vec::deserialize(&self.pod_spec()["tolerations"]).unwrap_or_default()
-    }
-
-    pub fn node_selector(&self) -> StringMap {
-        StringMap::deserialize(&self.pod_spec()["nodeSelector"]).unwrap_or_default()
-    }
-
-    /// A DaemonSet's containers, the init containers first.
-    pub fn containers(&self) -> impl Iterator<Item = &Value> {
-        ["initContainers", "containers"].into_iter().filter_map(|list| self.pod_spec()[list].as_array()).flatten()
-    }
-
-    /// The first value that one of a DaemonSet's containers gives a variable.
-    pub fn env(&self, name: &str) -> Option<&str> {
-        let mut variables = self.containers().filter_map(|container| container["env"].as_array()).flatten();
-        variables.find(|variable| variable["name"] == name)?["value"].as_str()
+    /// A DaemonSet's pod template as JSON, for comparing with ours.
+    pub fn template(&self) -> &Value {
+        &self.body["spec"]["template"]
     }
 }
 
@@ -134,6 +121,7 @@ impl View for Object {
                 .into_iter()
                 .flatten()
                 .any(|condition| condition["type"] == "Established" && condition["status"] == "True"),
+            daemon_set: DaemonSetView::of(&body).map(Box::new),
             body: Value::Null,
         };
         // Items of a list carry no `kind`, so DaemonSets, RuntimeClasses, Namespaces and Modules are known by their fields.

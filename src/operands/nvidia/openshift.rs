@@ -83,7 +83,7 @@ pub fn admit(stack: &Stack, operand: Operand) -> Operand {
     const USE: Rule = ("security.openshift.io", "securitycontextconstraints=privileged", &["use"]);
     const ADMINS: [&str; 3] = ["system:cluster-admins", "system:nodes", "system:masters"];
     let Some(daemon_set) = operand.daemon_set.as_ref().filter(|_| stack.openshift.is_some()) else { return operand };
-    let template = &daemon_set.manifest.body["spec"]["template"];
+    let template = &daemon_set.template();
     let name = &text(&template["spec"]["serviceAccountName"]).to_owned();
     let is_driver = super::driver::is_driver(|key| template["metadata"]["labels"][key].as_str());
     let (host, user) =

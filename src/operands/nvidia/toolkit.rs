@@ -82,7 +82,7 @@ pub fn build_for(stack: &Stack, setup: Setup) -> Result<Operand, Invalid> {
     let account = Account::new(ACCOUNT, stack.namespace()).in_namespace(&[("apps", "daemonsets", &["list"])]);
     let mut operand = stack.operand(pod, "spec.toolkit", &stack.policy.toolkit.component.pod)?;
     if let Some(daemon_set) = &mut operand.daemon_set {
-        daemon_set.manifest.body["metadata"]["annotations"][keys::SETUP] = setup.name().into();
+        daemon_set.annotate(keys::SETUP, setup.name());
     }
     Ok(operand.account(account).with([ENTRYPOINT.config_map()]))
 }

@@ -182,7 +182,7 @@ fn carry_out<'a>(
     let runs_without_kmm = || {
         let mut owned =
             objects::owned_by(pass.snapshot, &resource.uid).filter(|(kind, _)| *kind == Kind::DaemonSet).peekable();
-        owned.peek().is_some() && owned.all(|(_, live)| !live.node_selector().contains_key(&keys.loaded))
+        owned.peek().is_some() && owned.all(|(_, live)| !live.daemon_set().node_selector.contains_key(&keys.loaded))
     };
     if spec.driver.uses_kmm() && !is_loading && runs_without_kmm() {
         return;

@@ -37,7 +37,7 @@ fn work<'a>(pass: &Pass, uid: &str, boot: Option<&str>, member: &Member<'_, 'a>)
     let is_kept_off = |pod: &&OperandPod| {
         pass.snapshot.object(Kind::DaemonSet, &pod.daemon_set).is_some_and(|daemon_set| {
             daemon_set.owners.iter().any(|owner| owner.uid == uid)
-                && !taints::is_tolerated(&spelling::taint(), &daemon_set.tolerations())
+                && !taints::is_tolerated(&spelling::taint(), &daemon_set.daemon_set().tolerations)
         })
     };
     let image = if let Goal::Load(.., image) = &member.goal { Some(image.clone()) } else { None };

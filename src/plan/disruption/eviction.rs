@@ -61,10 +61,10 @@ impl<'a> Workloads<'a> {
     /// A pod that tolerates the fence and has come since `started` would only come again, so it stays.
     pub fn drained(&self, rules: &Rules, started: i64) -> Vec<&'a WorkloadPod> {
         self.select(|pod| {
-            !matches!(pod.controller, Controller::Node | Controller::Operand)
-                && !pod.labels.is_true(SKIP_DRAIN)
-                && !(pod.passes_fence_of(rules.vendor) && pod.created > started)
-                && rules.drained.as_ref().is_none_or(|selector| selector.matches(&pod.labels))
+            let stays = matches!(pod.controller, Controller::Node | Controller::Operand)
+                || pod.labels.is_true(SKIP_DRAIN)
+                || (pod.passes_fence_of(rules.vendor) && pod.created > started);
+            !stays && rules.drained.as_ref().is_none_or(|selector| selector.matches(&pod.labels))
         })
     }
 

@@ -44,15 +44,14 @@ pub fn plan<'a>(
     let Some(daemon_set) = guarded.filter(|daemon_set| !daemon_set.is_on_delete()) else {
         return component::plan(pass, ownership, operand, may_create, drafts, report);
     };
-    let key = daemon_set.manifest.key.clone();
+    let key = daemon_set.key.clone();
     let live = pass.snapshot.object(key.kind, &key.name);
 
     // Pods of the first template have no mark, so that marking began without a restart.
-    let template = &daemon_set.manifest.body["spec"]["template"];
+    let template = &daemon_set.template();
     let current = fingerprint_of(template);
     let is_current = |live: &Object| {
-        diff::is_contained(template, &live.body["spec"]["template"])
-            || adoption::judge(live, &daemon_set.manifest).is_some()
+        diff::is_contained(template, live.template()) || adoption::judge(live, &daemon_set.manifest()).is_some()
     };
     let first = match live {
         Some(live) => {
@@ -76,7 +75,7 @@ pub fn plan<'a>(
     let is_live = live.is_some_and(|live| live.observed && has_mark(live));
     for draft in drafts.iter().filter(|draft| draft.matches(&daemon_set.node_selector)) {
         let pod = draft.pod_of(&key.name);
-        if !pod.is_some_and(|pod| pod.ready && !pod.terminating) && draft.has_affinity(daemon_set.affinity()) {
+        if !pod.is_some_and(|pod| pod.ready && !pod.terminating) && draft.has_affinity(&daemon_set.affinity()) {
             queue.expect(draft, vendor, || format!("a pod of {key} to be ready"));
         }
         let Some(pod) = pod.filter(|pod| !pod.terminating && pod.template() != mark) else { continue };

@@ -15,10 +15,10 @@ use crate::snapshot::{Snapshot, Vendor};
 pub fn keep_agent_image<'a>(snapshot: &'a Snapshot, stack: Stack<'a>) -> Stack<'a> {
     let unchanged = || {
         let live = snapshot.object(Kind::DaemonSet, nvidia::mig_manager::NAME)?;
-        let installer = live.containers().find(|container| container["name"] == nvidia::MIG_AGENT_INSTALLER)?;
-        let as_it_is = Stack { agent_image: installer["image"].as_str(), ..stack };
-        let wanted = nvidia::mig_manager::build(&as_it_is).ok()?.daemon_set?.manifest.body;
-        is_contained(&wanted["spec"]["template"], &live.body["spec"]["template"]).then_some(as_it_is)
+        let installer = live.daemon_set().container(nvidia::MIG_AGENT_INSTALLER)?;
+        let as_it_is = Stack { agent_image: Some(&installer.image), ..stack };
+        let wanted = nvidia::mig_manager::build(&as_it_is).ok()?.daemon_set?.template();
+        is_contained(&wanted, live.template()).then_some(as_it_is)
     };
     unchanged().unwrap_or(stack)
 }

@@ -23,7 +23,7 @@ pub fn is_possible(pass: &Pass, report: &mut Report) -> bool {
 pub fn remove(pass: &mut Pass, resource: &Resource<DraPolicy>, report: &mut Report) {
     let snapshot = pass.snapshot;
     let owned = || objects::owned_by(snapshot, &resource.uid).map(|(_, object)| object);
-    let claiming: Vec<_> = owned().filter(|object| object.pod_spec()["resourceClaims"].is_array()).collect();
+    let claiming: Vec<_> = owned().filter(|object| object.daemon_set().has_claims).collect();
     let components = owned().filter_map(|object| object.annotation(keys::COMPONENT));
     let others =
         components.filter(|name| claiming.iter().all(|object| object.annotation(keys::COMPONENT) != Some(name)));

@@ -1,7 +1,5 @@
 //! Follows edits to users' ConfigMaps, which no operand notices by itself.
 
-use serde_json::json;
-
 use super::PolicyPass;
 use super::driver::pools::Pool;
 use crate::api::env_value;
@@ -33,7 +31,7 @@ pub fn roll_on_edit(pass: &PolicyPass, component: &str, daemon_set: &mut DaemonS
         _ => None,
     };
     if let Some(read) = read {
-        daemon_set.manifest.body["spec"]["template"]["metadata"]["annotations"][keys::CONFIG] = json!(read);
+        daemon_set.annotate_pods(keys::CONFIG, read);
     }
 }
 
@@ -47,7 +45,7 @@ pub fn note_pending(pass: &PolicyPass, pool: &mut Pool, daemon_set: &mut DaemonS
     if names.is_empty() {
         return;
     }
-    let (key, which, now) = (&daemon_set.manifest.key, fingerprint(&names.join("/")), fingerprint(&contents));
+    let (key, which, now) = (&daemon_set.key, fingerprint(&names.join("/")), fingerprint(&contents));
     let recorded = pass.snapshot.object(key.kind, &key.name).and_then(|live| live.annotation(keys::CONFIG));
     let edited_at = match recorded.unwrap_or_default().split('/').collect::<Vec<_>>()[..] {
         [named, held, time] if named == which && held == now => time.parse().unwrap_or_default(),
@@ -67,5 +65,5 @@ pub fn note_pending(pass: &PolicyPass, pool: &mut Pool, daemon_set: &mut DaemonS
             keys::upgrade::REQUESTED,
         ));
     }
-    daemon_set.manifest.body["metadata"]["annotations"][keys::CONFIG] = json!(format!("{which}/{now}/{edited_at}"));
+    daemon_set.annotate(keys::CONFIG, format!("{which}/{now}/{edited_at}"));
 }

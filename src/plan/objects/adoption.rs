@@ -24,7 +24,7 @@ pub struct Adoption {
 /// Whether a DaemonSet's template is NVIDIA's operator's, and can stay.
 pub fn judge(live: &Object, wanted: &Manifest) -> Option<Adoption> {
     let their_hash = live.annotation(keys::NVIDIA_HASH).filter(|_| wanted.key.kind == Kind::DaemonSet)?;
-    let (theirs, ours) = (&live.body["spec"]["template"], &wanted.body["spec"]["template"]);
+    let (theirs, ours) = (live.template(), &wanted.body["spec"]["template"]);
     let our_hash = fingerprint(&ours.to_string());
     let differences = differences::differences(theirs, ours);
     let config = ours["metadata"]["annotations"][keys::CONFIG].as_str().unwrap_or_default();

@@ -3,7 +3,7 @@
 use super::{Ownership, readiness};
 use crate::model::Kind;
 use crate::model::keys;
-use crate::operands::{Invalid, Manifest, Operand};
+use crate::operands::{Invalid, Operand};
 use crate::plan::Pass;
 use crate::plan::draft::Draft;
 use crate::plan::status::{Place, Reason, Report};
@@ -31,14 +31,14 @@ pub fn plan(
         readiness::check_deployment(pass, component, &deployment.key.name, report);
     }
     let Some(daemon_set) = &operand.daemon_set else { return };
-    let Manifest { key, body } = &daemon_set.manifest;
+    let key = &daemon_set.key;
     let live = pass.snapshot.object(key.kind, &key.name);
     if !may_create && live.is_none() {
         return;
     }
     super::ensure_daemon_set(pass, ownership, daemon_set, report);
     let all_ready = readiness::check(pass, component, daemon_set, drafts, report);
-    let is_rolled_by_us = body["metadata"]["annotations"][keys::FIRST_TEMPLATE].is_string();
+    let is_rolled_by_us = daemon_set.annotations.contains_key(keys::FIRST_TEMPLATE);
     if all_ready && !is_rolled_by_us && live.is_some_and(|live| !(live.observed && live.rolled_out)) {
         let manual = daemon_set.is_on_delete();
         let hint = if manual { "; with the strategy OnDelete, delete them to apply the change" } else { "" };

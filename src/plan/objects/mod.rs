@@ -84,7 +84,7 @@ pub fn ensure_daemon_set(pass: &mut Pass, ownership: &Ownership, daemon_set: &Da
         pass.kept.components.insert(ownership.component.clone());
         return false;
     }
-    ensure(pass, ownership, &daemon_set.manifest, report)
+    ensure(pass, ownership, &daemon_set.manifest(), report)
 }
 
 pub fn is_met(pass: &Pass, need: &Need, place: Place, report: &mut Report) -> bool {

@@ -12,17 +12,17 @@ use crate::snapshot::{Object, OperandPod, TroubleKind};
 
 /// Reports on a DaemonSet, and says whether all its pods are ready.
 pub fn check(pass: &mut Pass, component: &str, daemon_set: &DaemonSet, drafts: &[Draft], report: &mut Report) -> bool {
-    let name = &daemon_set.manifest.key.name;
+    let name = &daemon_set.key.name;
     let live = pass.snapshot.object(Kind::DaemonSet, name);
     let failures = pass.snapshot.create_failures.with_versions();
     let refusal = failures
         .filter(|(_, failure)| live.is_some_and(|live| live.uid == failure.daemon_set_uid))
         .max_by_key(|(version, _)| *version);
-    let runtime = daemon_set.manifest.body["metadata"]["annotations"][keys::SETUP].as_str().unwrap_or_default().into();
+    let runtime = daemon_set.annotations.get(keys::SETUP).cloned().unwrap_or_default();
     let mut counts =
         ComponentStatus { name: component.into(), daemon_set: name.clone(), runtime, ready: 0, desired: 0 };
 
-    let affinity = daemon_set.affinity();
+    let affinity = &daemon_set.affinity();
     for draft in drafts.iter().filter(|draft| draft.matches(&daemon_set.node_selector) && draft.has_affinity(affinity))
     {
         counts.desired += 1;
@@ -110,7 +110,7 @@ pub fn would_lose_their_pods<'d, 'a>(
     wanted: &DaemonSet,
     drafts: &'d [Draft<'a>],
 ) -> impl Iterator<Item = (&'d Draft<'a>, String)> {
-    let selector = live.node_selector();
+    let selector = live.daemon_set().node_selector.clone();
     let served = drafts.iter().filter(move |draft| draft.pod_of(&live.name).is_some() && draft.matches(&selector));
     served.filter_map(|draft| {
         let node = draft.node;
@@ -120,7 +120,7 @@ pub fn would_lose_their_pods<'d, 'a>(
         let why = label
             .map(|(key, value)| format!("it lacks the label {key}={value}"))
             .or(taint.map(|taint| format!("the taint {} would not be tolerated", taints::spell(taint))))
-            .or((!draft.has_affinity(wanted.affinity())).then(|| "the affinity would leave it out".into()));
+            .or((!draft.has_affinity(&wanted.affinity())).then(|| "the affinity would leave it out".into()));
         Some((draft, why?))
     })
 }

@@ -40,7 +40,10 @@ fn each_release_builds_with_its_own_toolkit_and_one_without_is_named() {
     );
     world.assert_says(&[r#""state":"ready""#, "its ImageStream has no tag 418.3"]);
     let live = world.snapshot.object(Kind::DaemonSet, DRIVER).unwrap();
-    assert_eq!(["OPENSHIFT_VERSION", "https_proxy"].map(|name| live.env(name).unwrap()), ["4.18", "http://p.example"]);
+    assert_eq!(
+        ["OPENSHIFT_VERSION", "https_proxy"].map(|name| live.daemon_set().env(name).unwrap()),
+        ["4.18", "http://p.example"]
+    );
 }
 
 #[test]

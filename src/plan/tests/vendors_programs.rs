@@ -31,7 +31,7 @@ fn on_k0s_the_only_file_that_k0s_reads_is_a_drop_in_of_its_own_version() {
     let toolkit = world.snapshot.object(Kind::DaemonSet, TOOLKIT).unwrap();
     assert_eq!(
         ["RUNTIME_CONFIG_SOURCE", "RUNTIME_DROP_IN_CONFIG_HOST_PATH", "RUNTIME_CONFIG"]
-            .map(|name| toolkit.env(name).unwrap()),
+            .map(|name| toolkit.daemon_set().env(name).unwrap()),
         [
             "file=/host/etc/k0s/containerd.toml",
             "/etc/k0s/containerd.d/99-nvidia.toml",

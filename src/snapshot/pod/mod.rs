@@ -71,7 +71,7 @@ impl View for OperandPod {
             daemon_set: pod.daemon_set().unwrap_or_default().into(),
             created: metadata.creation_timestamp.parse().unwrap_or_default(),
             ready,
-            since: readiness.map_or(0, |condition| seconds(&condition.last_transition_time)),
+            since: readiness.and_then(|condition| condition.last_transition_time.as_deref()).map_or(0, seconds),
             terminating: metadata.deletion_timestamp.is_some(),
             has_claims: !pod.spec.resource_claims.is_empty() && pod.is_operand(),
             trouble: if ready { None } else { trouble::diagnose(&pod).map(Box::new) },

@@ -173,7 +173,9 @@ mod tests {
     #[test]
     fn the_size_of_the_cluster_is_left_out_of_the_schedulers_verdict() {
         let message = "0/9 nodes are available: 1 Insufficient memory, 8 node(s) didn't satisfy plugin(s) [NodeAffinity]. preemption: 0/9";
-        let found = diagnosis(json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}));
+        let found = diagnosis(
+            json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": message, "lastTransitionTime": null}]}),
+        );
         assert_eq!(found.unwrap().message, "the pod cannot be scheduled: 1 Insufficient memory");
     }
 }

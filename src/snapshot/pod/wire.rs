@@ -109,7 +109,8 @@ pub struct Status {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
-    pub last_transition_time: String,
+    /// The API server writes a time that is not set as null.
+    pub last_transition_time: Option<String>,
     pub r#type: String,
     pub status: String,
     pub message: String,

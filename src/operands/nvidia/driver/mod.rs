@@ -13,7 +13,6 @@ mod vgpu_manager;
 
 use k8s_openapi::api::core::v1::{Affinity, PodAffinityTerm, PodAntiAffinity};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use serde_json::json;
 
 use self::containers::Containers;
 use self::files::Files;
@@ -132,10 +131,9 @@ pub fn build(stack: &Stack, request: &Request) -> Result<Driver, Unbuildable> {
     };
 
     let mut daemon_set = pod.build(&config.daemon_sets)?;
-    let body = &mut daemon_set.manifest.body;
-    let template = fingerprint(&body["spec"]["template"].to_string());
-    body["spec"]["template"]["metadata"]["annotations"][keys::TEMPLATE] = json!(template);
-    body["metadata"]["annotations"][keys::PLATFORM] = json!(platform.to_string());
+    let template = fingerprint(&daemon_set.template().to_string());
+    daemon_set.annotate_pods(keys::TEMPLATE, &template);
+    daemon_set.annotate(keys::PLATFORM, platform.to_string());
     let operand = Operand::new(daemon_set).account(Account::new(&account, stack.namespace()).in_cluster(rules));
     Ok(Driver { operand: openshift::admit(stack, operand), digest, template })
 }

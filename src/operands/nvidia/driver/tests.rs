@@ -103,7 +103,7 @@ fn a_pools_names_equal_nvidias() {
 #[test]
 fn liveness_and_readiness_repeat_the_startup_check_only_when_asked_for() {
     let container = |spec| {
-        from_resource(spec, "ubuntu/22.04").operand.daemon_set.unwrap().manifest.body["spec"]["template"]["spec"]["containers"][0].take()
+        from_resource(spec, "ubuntu/22.04").operand.daemon_set.unwrap().template()["spec"]["containers"][0].take()
     };
     let probed = container(json!({"livenessProbe": {"periodSeconds": 20}}));
     assert_eq!(
@@ -125,7 +125,7 @@ fn a_module_that_is_built_on_the_node_cannot_be_precompiled() {
 #[test]
 fn a_config_map_whose_name_no_volume_may_have_is_mounted_all_the_same() {
     let driver = from_resource(json!({"certConfig": {"name": "site.example"}}), "ubuntu/22.04");
-    let body = driver.operand.daemon_set.unwrap().manifest.body;
+    let body = driver.operand.daemon_set.unwrap().manifest().body;
     let volume = body["spec"]["template"]["spec"]["volumes"]
         .as_array()
         .unwrap()

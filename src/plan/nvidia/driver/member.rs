@@ -99,11 +99,10 @@ impl<'m, 'a> Member<'m, 'a> {
 
     /// Whether a DaemonSet would start a pod on the node.
     pub fn is_selected_by(&self, daemon_set: &Object) -> bool {
-        let spec = daemon_set.pod_spec();
-        let tolerations = daemon_set.tolerations();
+        let live = daemon_set.daemon_set();
         let is_kept_off =
-            taints::untolerated(&self.draft.node.taints, &tolerations, spec["hostNetwork"] == true).next().is_some();
-        self.draft.matches(&daemon_set.node_selector()) && !is_kept_off
+            taints::untolerated(&self.draft.node.taints, &live.tolerations, live.host_network).next().is_some();
+        self.draft.matches(&live.node_selector) && !is_kept_off
     }
 
     /// Whether a driver pod is due on the node once it is assigned.

@@ -15,10 +15,10 @@ pub fn toolkit<'a>(
     live: Option<&'a Object>,
 ) -> Option<Toolkit<'a>> {
     let (stream, release) = (cluster?.toolkit, platform.rhcos.as_deref()?);
-    let running = live.and_then(|live| live.containers().find(|container| container["name"] == CONTAINER));
-    let kept = running.filter(|_| live.is_some_and(|live| live.env(IMAGE_MISSING).is_none()));
+    let running = live.and_then(|live| live.daemon_set().container(CONTAINER));
+    let kept = running.filter(|_| live.is_some_and(|live| live.daemon_set().env(IMAGE_MISSING).is_none()));
     let image = stream.and_then(|stream| stream.by_release.get(release)).map(String::as_str);
-    let image = image.or(kept.and_then(|container| container["image"].as_str()));
+    let image = image.or(kept.map(|container| container.image.as_str()));
     (stream.is_some() || running.is_some()).then_some(Toolkit { release, image })
 }
 

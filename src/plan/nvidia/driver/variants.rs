@@ -6,7 +6,6 @@ use super::openshift;
 use super::platforms::Existing;
 use super::pools::Pool;
 use crate::api::ImageSpec;
-use crate::json::{items, text};
 use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver::{self, Driver, Platform, Request, Unbuildable};
 use crate::operands::nvidia::{Runtime, Stack};
@@ -44,16 +43,20 @@ impl Variant<'_> {
 }
 
 pub fn is_driver(daemon_set: &Object) -> bool {
-    driver::is_driver(|key| daemon_set.body["spec"]["template"]["metadata"]["labels"][key].as_str())
+    driver::is_driver(|key| daemon_set.daemon_set().pod_labels.get(key).map(String::as_str))
 }
 
 pub fn variant_of(daemon_set: &Object) -> Option<&str> {
-    daemon_set.pod_spec()["nodeSelector"][keys::DRIVER_VARIANT].as_str()
+    daemon_set.daemon_set().node_selector.get(keys::DRIVER_VARIANT).map(String::as_str)
 }
 
 /// A vGPU manager that NVIDIA's operator made has none.
 pub fn digest_of(daemon_set: &Object) -> &str {
-    daemon_set.env(driver::DIGEST_VARIABLE).or(daemon_set.template_annotation(keys::DIGEST)).unwrap_or_default()
+    daemon_set
+        .daemon_set()
+        .env(driver::DIGEST_VARIABLE)
+        .or(daemon_set.template_annotation(keys::DIGEST))
+        .unwrap_or_default()
 }
 
 /// Builds and applies a pool's variants. `platforms` counts its nodes.
@@ -134,8 +137,8 @@ fn runtime(live: Option<&Object>, stack: &Stack, platform: &Platform, id: &str, 
         drafts.iter().filter(is_served).filter_map(|draft| draft.node.runtime).chain([stack.setup.runtime]);
     let found = match live {
         Some(live) => {
-            let has_mounts = items(&live.pod_spec()["volumes"])
-                .any(|volume| text(&volume["name"]).starts_with(driver::SUBSCRIPTION_VOLUME));
+            let has_mounts =
+                live.daemon_set().volumes.iter().any(|volume| volume.starts_with(driver::SUBSCRIPTION_VOLUME));
             runtimes.find(|runtime| has_mounts != (*runtime == Runtime::Crio))
         }
         None => runtimes.next(),
@@ -156,7 +159,7 @@ fn build(
     let live_digest = live.map(digest_of);
     let entries = |name: &str| snapshot.object(Kind::ConfigMap, name).map(|config_map| config_map.entries.clone());
     let (config, toolkit) = (&pool.config, openshift::toolkit(stack.openshift, platform, live));
-    let shares_selector = live.map(|live| live.body["spec"]["selector"]["matchLabels"]["app"] != name);
+    let shares_selector = live.map(|live| live.daemon_set().selector.get("app").is_none_or(|app| app != name));
     let with_manager = |manager_image| {
         let request = Request {
             config,
@@ -177,13 +180,13 @@ fn build(
         let without_files = driver::build(stack, &Request { entries: &|_| Some(Vec::new()), ..request })?.digest;
         let as_it_is = driver::build(stack, &Request { digest: live_digest, ..request })?;
         let can_be_adopted = |(live, ours): (&Object, &DaemonSet)| {
-            config.is_vgpu_manager() && adoption::judge(live, &ours.manifest).is_some()
+            config.is_vgpu_manager() && adoption::judge(live, &ours.manifest()).is_some()
         };
         let is_unchanged = live.and_then(|live| live.annotation(keys::DIGEST_WITHOUT_FILES)) == Some(&without_files)
             || live.zip(as_it_is.operand.daemon_set.as_ref()).is_some_and(can_be_adopted);
         let mut driver = if is_unchanged { as_it_is } else { driver::build(stack, &request)? };
         if let Some(daemon_set) = &mut driver.operand.daemon_set {
-            daemon_set.manifest.body["metadata"]["annotations"][keys::DIGEST_WITHOUT_FILES] = without_files.into();
+            daemon_set.annotate(keys::DIGEST_WITHOUT_FILES, without_files);
         }
         Ok(driver)
     };
@@ -191,9 +194,8 @@ fn build(
     // Nor is a new default for the manager's image. It waits for a change that is.
     let ImageSpec { repository, image, version, .. } = &pool.config.options.manager.image;
     let is_default = [repository, image, version].iter().all(|part| part.is_empty());
-    let manager =
-        live.and_then(|live| live.containers().find(|container| container["name"] == driver::MANAGER_CONTAINER));
-    if let Some(image) = manager.and_then(|manager| manager["image"].as_str()).filter(|_| is_default) {
+    let manager = live.and_then(|live| live.daemon_set().container(driver::MANAGER_CONTAINER));
+    if let Some(image) = manager.map(|manager| manager.image.as_str()).filter(|_| is_default) {
         let as_it_is = with_manager(Some(image))?;
         if live_digest == Some(&as_it_is.digest) {
             return Ok(as_it_is);
@@ -206,22 +208,19 @@ fn build(
 fn apply(pass: &mut PolicyPass, pool: &mut Pool, driver: &Driver, drafts: &[Draft]) -> bool {
     objects::ensure_support(pass, &pool.ownership, &driver.operand, &mut pool.report);
     let Some(daemon_set) = &driver.operand.daemon_set else { return false };
-    let live = pass.snapshot.object(Kind::DaemonSet, &daemon_set.manifest.key.name);
+    let live = pass.snapshot.object(Kind::DaemonSet, &daemon_set.key.name);
     // It is pinned before it gets our template.
-    if live.is_some_and(|live| is_inherited(live) && adoption::judge(live, &daemon_set.manifest).is_none()) {
-        pass.kept.objects.insert(daemon_set.manifest.key.clone());
+    if live.is_some_and(|live| is_inherited(live) && adoption::judge(live, &daemon_set.manifest()).is_none()) {
+        pass.kept.objects.insert(daemon_set.key.clone());
         return false;
     }
-    let differs = |live: &&Object| {
-        !is_inherited(live)
-            && live.body["spec"]["template"]["metadata"]["annotations"][keys::TEMPLATE] != driver.template
-    };
+    let differs =
+        |live: &&Object| !is_inherited(live) && live.template_annotation(keys::TEMPLATE) != Some(&driver.template);
     if let Some((draft, why)) =
         live.filter(differs).and_then(|live| readiness::would_lose_their_pods(live, daemon_set, drafts).next())
     {
-        let message = || {
-            format!("{} is not updated, because that would remove the node's driver: {why}", daemon_set.manifest.key)
-        };
+        let message =
+            || format!("{} is not updated, because that would remove the node's driver: {why}", daemon_set.key);
         pool.report.block(Reason::UpdateWithheld, Place::node(&pool.ownership.component, &draft.node.name), message);
         return false;
     }

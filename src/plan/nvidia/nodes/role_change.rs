@@ -34,7 +34,9 @@ pub fn must_lose_driver(draft: &Draft, role: Role) -> bool {
 pub fn pod_selected<'a>(pass: &PolicyPass, draft: &Draft<'a>, test: impl Fn(&str) -> bool) -> Option<&'a OperandPod> {
     draft.pods.iter().copied().find(|pod| {
         let daemon_set = pass.snapshot.object(Kind::DaemonSet, &pod.daemon_set);
-        daemon_set.is_some_and(|found| found.node_selector().keys().any(|key| key.starts_with(PREFIX) && test(key)))
+        daemon_set.is_some_and(|found| {
+            found.daemon_set().node_selector.keys().any(|key| key.starts_with(PREFIX) && test(key))
+        })
     })
 }
 

@@ -36,7 +36,7 @@ fn main_setup(snapshot: &Snapshot, found: &BTreeSet<Setup>) -> Setup {
     let live = snapshot.object(Kind::DaemonSet, toolkit::DAEMON_SET);
     let recorded = live.and_then(|live| Setup::parse(live.annotation(keys::SETUP)?));
     // NVIDIA's operator records only the runtime.
-    let runtime = live.and_then(|live| Runtime::parse(live.env("RUNTIME")?));
+    let runtime = live.and_then(|live| Runtime::parse(live.daemon_set().env("RUNTIME")?));
     let lacks_its_own = |setup: &Setup| snapshot.object(Kind::DaemonSet, &toolkit::name_for(*setup)).is_none();
     let is_current = |setup: &Setup| recorded.map_or(Some(setup.runtime) == runtime, |recorded| recorded == *setup);
     let best = found.iter().copied().filter(lacks_its_own).min_by_key(|setup| !is_current(setup));

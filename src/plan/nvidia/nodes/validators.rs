@@ -34,7 +34,7 @@ pub fn verify<'a>(
     let is_stale = |pod: &&OperandPod| {
         let is_paused_by_manager = |live: &Object| {
             live.annotation(keys::COMPONENT).is_some()
-                && live.node_selector().keys().any(|key| keys::deploy::is_paused_for_upgrades(key))
+                && live.daemon_set().node_selector.keys().any(|key| keys::deploy::is_paused_for_upgrades(key))
         };
         driver.is_some_and(|driver| pod.created < driver.created)
             && pod.ready

@@ -52,7 +52,7 @@ fn is_vgpu_manager(selector: &StringMap) -> bool {
 pub fn find<'a>(pass: &PolicyPass<'_, 'a>, existing: &mut Existing<'a>, drafts: &mut [Draft]) -> Vec<Inherited<'a>> {
     let mut found = Vec::new();
     for daemon_set in pass.snapshot.all(Kind::DaemonSet).filter(|daemon_set| is_inherited(daemon_set)) {
-        let selector = daemon_set.node_selector();
+        let selector = daemon_set.daemon_set().node_selector.clone();
         let platform_of = |selector: &StringMap| {
             platform(daemon_set, existing, drafts.iter().filter(|draft| draft.matches(selector)))
         };
@@ -91,7 +91,7 @@ fn platform<'d>(
         return Platform::parse(recorded);
     }
     let split =
-        match [keys::NFD_KERNEL, keys::NFD_RHCOS].map(|key| daemon_set.pod_spec()["nodeSelector"][key].is_string()) {
+        match [keys::NFD_KERNEL, keys::NFD_RHCOS].map(|key| daemon_set.daemon_set().node_selector.contains_key(key)) {
             [true, _] => Split::Kernel,
             [_, true] => Split::Rhcos,
             _ => Split::Nothing,
@@ -100,7 +100,7 @@ fn platform<'d>(
     for platform in nodes.filter_map(|draft| existing.platform(draft, split).ok()) {
         *counts.entry(platform).or_default() += 1;
     }
-    let image = daemon_set.pod_spec()["containers"][0]["image"].as_str().unwrap_or_default();
+    let image = daemon_set.daemon_set().containers.first().map_or("", |main| &main.image);
     let best = counts.into_iter().max_by_key(|(platform, nodes)| (image.ends_with(&platform.os_tag()), *nodes));
     best.map(|(platform, _)| platform)
 }
@@ -134,7 +134,7 @@ impl Inherited<'_> {
         let variant = variants.find(|variant| variant.name == daemon_set.name);
         let must_pin = self.is_outgrown
             || match variant {
-                Some(variant) => variant.daemon_set().is_some_and(|ours| judge(daemon_set, &ours.manifest).is_none()),
+                Some(variant) => variant.daemon_set().is_some_and(|ours| judge(daemon_set, &ours.manifest()).is_none()),
                 // Pinned, it is pruned like any other that is not wanted.
                 None => !pass.snapshot.pods.values().any(|pod| pod.daemon_set == daemon_set.name),
             };

@@ -21,7 +21,7 @@ pub fn prune_disabled(pass: &mut Pass, uid: &str, stack: &Stack) {
         return;
     }
     for operand in nvidia::disabled_operands(stack) {
-        let manifests = operand.objects.into_iter().chain(operand.daemon_set.map(|daemon_set| daemon_set.manifest));
+        let manifests = operand.objects.into_iter().chain(operand.daemon_set.map(|daemon_set| daemon_set.manifest()));
         for Manifest { key, .. } in manifests.filter(|manifest| !pass.kept.objects.contains(&manifest.key)) {
             if let Some(live) = snapshot.object(key.kind, &key.name).filter(is_unclaimed) {
                 let change = Change::Delete { uid: live.uid.clone() };

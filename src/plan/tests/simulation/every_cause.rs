@@ -15,7 +15,7 @@ pub struct EveryCause;
 
 impl Vendor for EveryCause {
     fn node(index: usize) -> Node {
-        let role = if index % 2 == 0 { "container" } else { "vm-passthrough" };
+        let role = if index.is_multiple_of(2) { "container" } else { "vm-passthrough" };
         Nvidia::node(index).label(keys::WORKLOAD, role).label(keys::MIG_CAPABLE, "true")
     }
 

@@ -1,0 +1,76 @@
+//! A DaemonSet that has been built. It stays typed until it is compared or written.
+
+use k8s_openapi::api::apps::v1 as apps;
+use k8s_openapi::api::core::v1 as core;
+use serde_json::{Value, json};
+
+use super::{Manifest, Need};
+use crate::api::StringMap;
+use crate::model::{Key, keys};
+
+#[derive(Clone, Debug)]
+pub struct DaemonSet {
+    pub key: Key,
+    pub(super) labels: StringMap,
+    pub annotations: StringMap,
+    pub(super) spec: apps::DaemonSetSpec,
+    pub node_selector: StringMap,
+    pub tolerations: Vec<core::Toleration>,
+    pub host_network: bool,
+    pub pull_secrets: Vec<String>,
+    /// The ConfigMaps and Secrets without which its pods cannot start.
+    pub needs: Vec<Need>,
+    /// The user's variables that another setting decides.
+    pub overruled: Vec<String>,
+}
+
+impl DaemonSet {
+    pub fn manifest(&self) -> Manifest {
+        let mut body = json!({"metadata": {"labels": self.labels}, "spec": self.spec});
+        if !self.annotations.is_empty() {
+            body["metadata"]["annotations"] = json!(self.annotations);
+        }
+        Manifest::new(self.key.kind, &self.key.name, body)
+    }
+
+    /// As JSON, for fingerprints and comparisons.
+    pub fn template(&self) -> Value {
+        json!(self.spec.template)
+    }
+
+    pub fn annotate(&mut self, key: &str, value: impl Into<String>) {
+        self.annotations.insert(key.into(), value.into());
+    }
+
+    pub fn annotate_pods(&mut self, key: &str, value: &str) {
+        let metadata = self.spec.template.metadata.get_or_insert_default();
+        metadata.annotations.get_or_insert_default().insert(key.into(), value.into());
+    }
+
+    pub fn select_nodes(&mut self, selector: StringMap) {
+        self.spec.template.spec.get_or_insert_default().node_selector = Some(selector.clone());
+        self.node_selector = selector;
+    }
+
+    pub fn is_on_delete(&self) -> bool {
+        self.spec.update_strategy.as_ref().is_some_and(|strategy| strategy.type_.as_deref() == Some("OnDelete"))
+    }
+
+    /// Leaves restarts to the planner. `first` and `mark` are the values of `FIRST_TEMPLATE` and, unless empty, `TEMPLATE`.
+    pub fn restart_by_hand(&mut self, first: &str, mark: &str) {
+        self.spec.update_strategy =
+            Some(apps::DaemonSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None });
+        self.annotate(keys::FIRST_TEMPLATE, first);
+        if !mark.is_empty() {
+            self.annotate_pods(keys::TEMPLATE, mark);
+        }
+    }
+
+    pub fn main_image(&self) -> Option<&str> {
+        self.spec.template.spec.as_ref()?.containers.first()?.image.as_deref()
+    }
+
+    pub fn affinity(&self) -> Value {
+        json!(self.spec.template.spec.as_ref().map(|pod| &pod.affinity))
+    }
+}
