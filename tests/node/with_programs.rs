@@ -51,7 +51,14 @@ pub fn scenario(cluster: &Cluster, programs: &Programs) -> Result<()> {
     cluster.helm_upgrade(&shared, &[])?;
     expect_working(&machine, "32", DRIVERS[0])?;
     assert_eq!(machine.node()?["spec"]["unschedulable"], true, "the admin's cordon was lifted");
-    cluster.kubectl(&format!("uncordon {NAME}"))?;
+    say("Replacing the driver by hand, where the driver manager lifts any cordon");
+    shared["driver"]["upgradePolicy"]["autoUpgrade"] = json!(false);
+    cluster.helm_upgrade(&shared, &[])?;
+    let annotation = "nvidia.com/gpu-driver-upgrade-enabled";
+    wait_for("the annotation to go", || Ok(machine.node()?["metadata"]["annotations"][annotation].is_null()))?;
+    cluster.kubectl("delete pods -l app.kubernetes.io/component=nvidia-driver")?;
+    wait_for("the cordon to be lifted", || Ok(machine.node()?["spec"]["unschedulable"].is_null()))?;
+    wait_until_ready(cluster)?;
     say("Uninstalling");
     steps::uninstall(cluster)?;
     // The toolkit has taken its runtime out of containerd, which still works.

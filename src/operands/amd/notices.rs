@@ -10,6 +10,16 @@ pub fn notices(spec: &DeviceConfigSpec) -> Vec<String> {
     let (all_must_go, no_proxy) = ("every pod that uses a GPU must go", "rbacConfig.enable is off");
     let checks = [
         ("remediationWorkflow", spec.remediation_workflow.enable, "this operator does not repair nodes"),
+        (
+            "disruption.deletionWaitsForJobs",
+            spec.disruption.deletion_waits_for_jobs,
+            "a deletion always goes node by node",
+        ),
+        (
+            "draDriver.upgradePolicy.maxUnavailable",
+            spec.dra_driver.placement.upgrade_policy.max_unavailable.is_some_and(|most| most != 1),
+            "its pods restart as their nodes' GPUs become free",
+        ),
         ("testRunner", spec.test_runner.enable && !exporter.enable, "it needs metricsExporter"),
         (
             "driver.blacklist",

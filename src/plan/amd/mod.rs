@@ -214,10 +214,10 @@ fn plan_components<'a>(
         objects::seed(pass, profiles, &mut config.report);
     }
     for (component, mut operand) in operands::operands(stack) {
-        if let Some(daemon_set) = operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut()) {
-            placement::select_on_owner(pass, stack.name, &stack.spec.selector, daemon_set);
-        }
         let ownership = config.identity().owning(component);
+        if let Some(daemon_set) = operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut()) {
+            placement::select_on_owner(pass, &ownership, stack.name, &stack.spec.selector, daemon_set);
+        }
         guarded::plan(pass, queue, Vendor::Amd, &ownership, operand, true, drafts, &mut config.report);
     }
     let spec = stack.spec;

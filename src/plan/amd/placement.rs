@@ -6,15 +6,23 @@ use crate::model::keys::{NFD_PREFIX, amd};
 use crate::operands::DaemonSet;
 use crate::plan::Pass;
 use crate::plan::objects::diff::is_contained;
+use crate::plan::objects::{Ownership, was_applied};
 
 /// `name` and `selector` are the DeviceConfig's. A DaemonSet that runs with NFD's labels keeps them until something
 /// else restarts it.
-pub fn select_on_owner(pass: &Pass, name: &str, selector: &StringMap, daemon_set: &mut DaemonSet) {
+pub fn select_on_owner(
+    pass: &Pass,
+    ownership: &Ownership,
+    name: &str,
+    selector: &StringMap,
+    daemon_set: &mut DaemonSet,
+) {
     let is_replaced = |key: &String, value: &String| key.starts_with(NFD_PREFIX) && selector.get(key) == Some(value);
     let key = &daemon_set.key;
     let is_unchanged = pass.snapshot.object(key.kind, &key.name).is_some_and(|live| {
         live.daemon_set().node_selector == daemon_set.node_selector
-            && is_contained(&daemon_set.template(), live.template())
+            && (is_contained(&daemon_set.template(), live.template())
+                || was_applied(live, &daemon_set.manifest(), ownership))
     });
     // A component with a selector of its own may be meant for other nodes too.
     let is_within = selector.iter().all(|(key, value)| daemon_set.node_selector.get(key) == Some(value));

@@ -51,7 +51,10 @@ pub fn plan<'a>(
     let template = &daemon_set.template();
     let current = fingerprint_of(template);
     let is_current = |live: &Object| {
-        diff::is_contained(template, live.template()) || adoption::judge(live, &daemon_set.manifest()).is_some()
+        let manifest = daemon_set.manifest();
+        objects::was_applied(live, &manifest, ownership)
+            || diff::is_contained(template, live.template())
+            || adoption::judge(live, &manifest).is_some()
     };
     let first = match live {
         Some(live) => {

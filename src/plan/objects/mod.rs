@@ -203,6 +203,11 @@ fn control(manifest: &Manifest, live: &Object) -> Control {
     }
 }
 
+/// Whether this is what we last applied, whatever an admission webhook has made of it.
+pub fn was_applied(live: &Object, manifest: &Manifest, ownership: &Ownership) -> bool {
+    live.annotation(keys::APPLIED) == stamped(manifest, ownership)["metadata"]["annotations"][keys::APPLIED].as_str()
+}
+
 /// The body to apply. Its fingerprint shows when a field has been dropped, which comparing our fields alone would not.
 fn stamped(manifest: &Manifest, ownership: &Ownership) -> Value {
     let mut body = manifest.body.clone();

@@ -55,9 +55,15 @@ impl World {
         assert!(words.iter().all(|word| status.contains(word)), "{words:?} are not all in {status}");
     }
 
-    /// What has happened to jobs, drivers and nodes since the last call.
+    /// What has gone or run, with each run of one node's operands as `operands-NODE`.
     pub fn take_events(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.gone).into_iter().filter(|name| !name.starts_with(CONFIG)).collect()
+        let event = |name: String| match name.rfind("-amd-").filter(|_| name.starts_with(CONFIG)) {
+            Some(node) => format!("operands{}", &name[node..]),
+            None => name,
+        };
+        let mut events: Vec<_> = std::mem::take(&mut self.gone).into_iter().map(event).collect();
+        events.dedup_by(|a, b| a == b && a.starts_with("operands-"));
+        events
     }
 
     pub fn tainted(&self) -> Vec<&str> {
@@ -155,8 +161,8 @@ fn an_upgrade_evicts_reloads_and_reboots_node_by_node() {
     let mut world = managed(2);
     world.assert_config_says(CONFIG, &[READY, "Install-Complete", "amdgpu_kmod:ubuntu-22.04-5.15.0-119-generic-6.4.1"]);
     world.configure(json!({"driver": {"version": "7.0", "upgradePolicy": {"rebootRequired": true}}}));
-    let steps =
-        ["amd-0", "amd-1"].map(|node| ["train", "web", "driver", "reboot"].map(|what| format!("{what}-{node}")));
+    let steps = ["amd-0", "amd-1"]
+        .map(|node| ["train", "web", "operands", "driver", "reboot"].map(|what| format!("{what}-{node}")));
     assert_eq!(world.take_events(), steps.concat());
     world.assert_config_says(
         CONFIG,
@@ -172,7 +178,7 @@ fn new_parameters_go_through_an_upgrade_and_a_revert_spares_the_nodes_that_were_
     world.edit_config(CONFIG, json!({"driver": {"kernelModuleConfig": {"parameters": ["noretry=1"]}}}));
     world.run_until(|world| world.module("amd-0")["config"].to_string().contains("noretry"));
     world.configure(json!({"driver": {"kernelModuleConfig": null}}));
-    assert_eq!(world.take_events(), ["train-amd-0", "driver-amd-0", "driver-amd-0"]);
+    assert_eq!(world.take_events(), ["train-amd-0", "operands-amd-0", "driver-amd-0", "driver-amd-0"]);
     world.assert_config_says(CONFIG, &[READY]);
 }
 
@@ -185,7 +191,10 @@ fn a_version_that_does_not_build_stops_at_one_node_and_a_revert_heals_it() {
     world.settle();
     world.assert_config_says(CONFIG, &["UpgradeFailed", "Upgrade-Timed-Out", "maxFailures is 0"]);
     world.configure(json!({"driver": {"version": "6.4.1"}}));
-    assert_eq!((world.take_events(), world.tainted().len()), (vec!["train-amd-0".into(), "driver-amd-0".into()], 0));
+    assert_eq!(
+        (world.take_events(), world.tainted().len()),
+        (vec!["train-amd-0".into(), "operands-amd-0".into(), "driver-amd-0".into()], 0)
+    );
 }
 
 #[test]
@@ -212,7 +221,7 @@ fn every_kind_of_gpu_pod_is_evicted_and_a_failed_drain_can_be_tried_again() {
     world.settle();
     world.assert_config_says(CONFIG, &["Drain-Failed", "did not go within 300 s"]);
     world.relabel("amd-0", json!({RETRY: "upgrade-required"}));
-    assert_eq!(world.take_events(), ["gpu.amd.com", "mounts", "nps2", "train-amd-0", "driver-amd-0"]);
+    assert_eq!(world.take_events(), ["gpu.amd.com", "mounts", "nps2", "train-amd-0", "operands-amd-0", "driver-amd-0"]);
     assert_eq!(world.label("amd-0", RETRY), None);
 }
 
@@ -250,7 +259,14 @@ fn a_driver_that_is_no_longer_wanted_leaves_after_the_jobs() {
     for change in [json!({"driver": {"enable": false}}), json!({"selector": {"pool": "other"}})] {
         let mut world = managed(2);
         world.configure(change);
-        assert_eq!(world.take_events(), ["train-amd-0", "driver-amd-0", "train-amd-1", "driver-amd-1"]);
+        // Either change rolls the operands too, so they may go more than once.
+        let events = world.take_events();
+        let order = ["amd-0", "amd-1"].map(|node| {
+            ["train", "operands", "driver"]
+                .map(|what| events.iter().position(|event| *event == format!("{what}-{node}")).unwrap())
+        });
+        assert!(order.iter().all(|[job, operands, driver]| job < driver && operands < driver), "{events:?}");
+        assert!(order[0][2] < order[1][0], "{events:?}");
         assert_eq!(
             (world.names(Kind::Module).len(), world.names(Kind::ConfigMap).len(), world.tainted().len()),
             (0, 0, 0)
@@ -275,7 +291,7 @@ fn a_deleted_config_empties_its_nodes_and_then_removes_its_parts_in_order() {
         );
         world.run_controllers();
     }
-    assert_eq!(world.take_events(), ["train-amd-0", "driver-amd-0"]);
+    assert_eq!(world.take_events(), ["train-amd-0", "operands-amd-0", "driver-amd-0", "operands-amd-0"]);
     let suffixes =
         ["-device-config-manager", "-test-runner", "-metrics-exporter", "-device-plugin", "-node-labeller", ""];
     assert_eq!(order, suffixes.map(|suffix| format!("{CONFIG}{suffix}")));
@@ -291,14 +307,14 @@ fn a_deleted_config_empties_its_nodes_and_then_removes_its_parts_in_order() {
 fn gpus_are_bound_after_their_jobs_have_gone_again_after_a_reboot_and_unbound_at_the_end() {
     let mut world = World::amd(&nodes(1), json!({})).with_workloads();
     world.configure(json!({"driver": {"driverType": "pf-passthrough", "upgradePolicy": {}}}));
-    assert_eq!(world.take_events(), ["train-amd-0", "loadVFIO-amd-0"]);
+    assert_eq!(world.take_events(), ["operands-amd-0", "train-amd-0", "loadVFIO-amd-0"]);
     world.assert_config_says(CONFIG, &[READY]);
     world.patch(Kind::Node, "amd-0", json!({"status": {"nodeInfo": {"bootID": "next"}}}));
     world.settle();
     assert_eq!((world.take_events(), world.label("amd-0", &keys().bound)), (vec!["loadVFIO-amd-0".into()], Some("")));
 
     world.configure(json!({"driver": {"driverType": "vf-passthrough", "upgradePolicy": {"rebootRequired": false}}}));
-    assert_eq!(world.take_events(), ["unloadVFIO-amd-0", "loadVFIO-amd-0"]);
+    assert_eq!(world.take_events(), ["operands-amd-0", "unloadVFIO-amd-0", "loadVFIO-amd-0"]);
     world.assert_config_says(CONFIG, &[READY, "generic-vf-passthrough-"]);
     world.configure(json!({"selector": {"pool": "other"}}));
     assert_eq!((world.label("amd-0", &keys().bound), world.label("amd-0", OWNER)), (None, None));

@@ -17,9 +17,12 @@ fn gpus_that_are_used_and_not_offered_are_bound_after_their_jobs_and_idle_ones_a
         .for_each(|node| world.patch(Kind::Node, node, json!({"status": {"allocatable": null}})));
     world.add_workload("train", "amd-1", 1);
     world.configure(json!({"driver": {"driverType": "pf-passthrough"}}));
-    assert_eq!(world.take_events(), ["loadVFIO-amd-0"]);
+    assert_eq!(
+        world.take_events(),
+        ["operands-amd-0", "operands-amd-1", "operands-amd-0", "operands-amd-1", "loadVFIO-amd-0"]
+    );
     world.configure(json!({"driver": {"upgradePolicy": {}}}));
-    assert_eq!(world.take_events(), ["train-amd-1", "loadVFIO-amd-1"]);
+    assert_eq!(world.take_events(), ["train-amd-1", "operands-amd-1", "loadVFIO-amd-1"]);
 }
 
 /// A node whose new driver was loaded only after its upgrade had timed out.
@@ -93,7 +96,7 @@ fn a_selector_that_is_narrowed_by_a_label_of_nfds_releases_the_other_nodes() {
     world.relabel("amd-0", json!({MODEL: null}));
     assert_eq!(
         (world.take_events(), world.label("amd-1", OWNER)),
-        (vec!["train-amd-1".into(), "driver-amd-1".into()], None)
+        (vec!["train-amd-1".into(), "operands-amd-1".into(), "driver-amd-1".into(), "operands-amd-1".into()], None)
     );
 }
 

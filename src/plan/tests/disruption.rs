@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use super::controllers::CONFIG;
 use super::sandbox;
 use super::world::{BAD, NEW, OLD, World, fleet, merge};
-use crate::model::Kind;
 use crate::model::keys::{self, upgrade};
+use crate::model::{Key, Kind};
+use crate::snapshot::View;
 
 const STALLED: &str = r#""status":"True","type":"Stalled""#;
 const READY: &str = r#""state":"ready""#;
@@ -252,4 +253,38 @@ fn an_amd_node_whose_driver_does_not_swap_reboots_after_an_hour() {
     assert!(!world.gone.contains(&"reboot-amd-0".into()));
     world.pass_time(3600);
     assert!(world.gone.contains(&"reboot-amd-0".into()), "{:?}", world.gone);
+}
+
+#[test]
+fn an_operand_that_the_first_release_rolled_keeps_its_pods() {
+    let mut world = passthrough(json!({}));
+    let as_it_was = json!({
+        "metadata": {"annotations": {keys::FIRST_TEMPLATE: null, keys::APPLIED: "earlier"}},
+        "spec": {"updateStrategy": {"type": "RollingUpdate"}},
+    });
+    world.patch(Kind::DaemonSet, "nvidia-vfio-manager", as_it_was);
+    world.restart();
+    world.settle();
+    assert_eq!(world.get(Kind::DaemonSet, "nvidia-vfio-manager")["spec"]["updateStrategy"]["type"], "OnDelete");
+    assert_eq!((world.gone.len(), world.ever_cordoned.len()), (0, 0));
+}
+
+#[test]
+fn a_pod_that_its_budget_may_hold_is_evicted_first() {
+    let mut world = busy(1);
+    world.add_workload("kept", "gpu-0", 1);
+    world.patch(Kind::Pod, "default/kept-gpu-0", json!({"metadata": {"labels": {"keep": "true"}}}));
+    let budget = json!({"metadata": {"namespace": "default"}, "spec": {"selector": {"matchLabels": {"keep": "true"}}}});
+    world.snapshot.budgets.put(View::row(serde_json::from_value(budget).unwrap()));
+    world.refused.insert(Key::new(Kind::Pod, "default/kept-gpu-0"));
+    world.change(version(NEW));
+    assert_eq!(world.gone, NOTHING);
+    world.assert_says(&["default/kept-gpu-0"]);
+}
+
+#[test]
+fn amds_operands_stay_while_nfd_restarts() {
+    let mut world = World::amd(&[Node::amd("amd-0")], json!({}));
+    world.relabel("amd-0", json!({keys::amd::GPU: null, keys::NFD_OS: null}));
+    assert_eq!((world.gone.len(), world.operands_on("amd-0").is_empty()), (0, false));
 }

@@ -14,6 +14,8 @@ use crate::plan::Reason;
 
 /// A kind, a field or a block of its spec, and why it has no effect. Setting one gives a notice.
 const WITHOUT_EFFECT: &[(Kind, &str, &str)] = &[
+    (Kind::DeviceConfig, "disruption.deletionWaitsForJobs", "a deletion always goes node by node"),
+    (Kind::DeviceConfig, "draDriver.upgradePolicy.maxUnavailable", "the queue restarts its pods"),
     (ClusterPolicy, "cdi.default", "cdi.enabled decides"),
     (ClusterPolicy, "dcgm.hostPort", "the engine is reached through its Service"),
     (ClusterPolicy, "driver.useOpenKernelModules", "kernelModuleType decides"),
@@ -101,7 +103,11 @@ impl Scene {
         let (mut world, mut trace) = (self.storing(spec), String::new());
         for _ in 0..self.rounds {
             world.catch_up();
-            let plan = world.plan();
+            // The first plan may only ask for a node's pods.
+            let mut plan = world.plan();
+            if self.rounds == 1 && !plan.watch_workloads.is_empty() {
+                plan = world.plan();
+            }
             if plan.figures.blockers.iter().any(|(_, reason, _)| *reason == Reason::InvalidSetting) {
                 return None;
             }
@@ -142,7 +148,9 @@ impl Scene {
 fn walk(scenes: &[Scene]) {
     let (first, mut idle) = (&scenes[0], fields(scenes[0].kind));
     idle.retain(|field| {
-        let is_about_upgrades = field.path.join(".").trim_start_matches("driver.").starts_with("upgradePolicy");
+        let path = field.path.join(".");
+        let is_about_upgrades = path.trim_start_matches("driver.").starts_with("upgradePolicy")
+            || ["disruption.paused", "disruption.maxUnavailable"].contains(&path.as_str());
         let mut fitting = scenes.iter().filter(|scene| (scene.rounds == UPGRADE_ROUNDS) == is_about_upgrades);
         !fitting.any(|scene| scene.is_affected_by(field))
     });
@@ -230,7 +238,12 @@ fn of_an_nvidia_driver() {
 fn of_a_gpu_cluster() {
     let on = json!({"enabled": true});
     let spec = json!({"draDriver": {}, "dcgm": on, "dcgmExporter": {"serviceMonitor": on, "hpcJobMapping": on}});
-    walk(&[Scene::new(Kind::GpuCluster, &[Node::gpu("n")], spec)]);
+    let mut start = Scene::new(Kind::GpuCluster, &super::world::fleet(4), json!({"draDriver": {}}));
+    let policy = json!({"maxParallelUpgrades": 0, "maxUnavailable": 4});
+    start.world.put(Kind::NvidiaDriver, "pool", json!({"spec": {"version": OLD, "upgradePolicy": policy}}));
+    let mut upgrade = start.upgrading(json!({}));
+    upgrade.world.patch(Kind::NvidiaDriver, "pool", json!({"spec": {"version": NEW}}));
+    walk(&[Scene::new(Kind::GpuCluster, &[Node::gpu("n")], spec), upgrade]);
 }
 
 #[test]

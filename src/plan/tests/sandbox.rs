@@ -91,6 +91,7 @@ fn a_passthrough_node_keeps_its_operands_while_a_machine_runs() {
         assert_eq!(world.gone, [""; 0]);
         world.remove(Kind::Pod, "default/machine");
         start_machine(&mut world, "nvidia.com/hostdev");
+        world.patch(Kind::Pod, "default/machine", json!({"metadata": {"labels": {"app": "router"}}}));
         world.settle();
         assert!(world.has_ready_driver("n"));
     }
