@@ -15,11 +15,11 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.name }} waits for someone to act. Run `kubectl gpu status`."
       - alert: GPUOperatorWatchFailing
-        expr: max by (kind) (gpu_operator_watch_failing) == 1
+        expr: max(gpu_operator_watches_failing) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The operator cannot watch the kind {{ $labels.kind }}, so whatever depends on it stands still."
+          summary: The operator cannot watch a kind, so whatever depends on it stands still. Run `kubectl gpu status`.
       - alert: GPUComponentDegraded
         # Building a driver takes up to 20 minutes, and a rollout always has some node without its pods.
         expr: |

@@ -16,7 +16,8 @@ fn count(number: usize) -> i64 {
     i64::try_from(number).unwrap_or(i64::MAX)
 }
 
-const GAUGES: [(&str, &str, Reading); 14] = [
+const GAUGES: [(&str, &str, Reading); 15] = [
+    ("watches_failing", "Kinds whose watches are refused or overdue", |figures| count(figures.failing_watches)),
     ("gpu_nodes_total", "Nodes with an NVIDIA GPU", |figures| count(figures.gpu_nodes)),
     ("reconciliation_status", "1 if the policy is ready, 0 if not, -1 if there is none", |figures| {
         figures.state.map_or(-1, |state| (state == State::Ready).into())
@@ -58,10 +59,7 @@ const GAUGES: [(&str, &str, Reading); 14] = [
 type Labels = Vec<(&'static str, String)>;
 type Series = fn(&Plan) -> Vec<(Labels, i32)>;
 
-const FAMILIES: [(&str, &str, Series); 7] = [
-    ("watch_failing", "1 for each kind whose watch is refused or overdue", |plan| {
-        plan.figures.unseen.iter().map(|kind| (vec![("kind", kind.name().into())], 1)).collect()
-    }),
+const FAMILIES: [(&str, &str, Series); 6] = [
     ("component_pods_ready", "Nodes with a ready pod of the DaemonSet", |plan| components(plan, true)),
     ("component_pods_desired", "Nodes that should have one", |plan| components(plan, false)),
     ("resource_ready", "1 if the resource is ready", |plan| resources(plan, |status| status.state == State::Ready)),

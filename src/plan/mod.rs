@@ -72,8 +72,8 @@ pub struct Figures {
     /// The state of the policy, if there is one that can be read.
     pub state: Option<State>,
     pub gpu_nodes: usize,
-    /// The kinds whose watches are refused or overdue.
-    pub unseen: Vec<Kind>,
+    /// How many kinds' watches are refused or overdue.
+    pub failing_watches: usize,
     pub has_nfd_labels: bool,
     pub auto_upgrade: bool,
     pub upgrades: UpgradeStatus,
@@ -109,7 +109,7 @@ pub fn plan_for(purpose: Purpose, snapshot: &Snapshot, settings: &Settings, now:
     nvidia.conclude(&mut pass, &queue, &drafts);
     amd.into_iter().for_each(|amd| amd.conclude(&mut pass, &queue, &drafts));
     pass.plan.actions.extend(drafts.into_iter().filter_map(Draft::into_action));
-    pass.plan.figures.unseen = snapshot.unseen.keys().copied().collect();
+    pass.plan.figures.failing_watches = snapshot.unseen.len();
     pass.plan.actions.sort_by_key(Action::stage);
     pass.plan
 }

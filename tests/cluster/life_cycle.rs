@@ -59,6 +59,7 @@ fn cleanup_removes_what_the_operator_added_and_nothing_else() -> Result<()> {
     let scene = Scene::on(cluster, json!({"driver": {"nvidiaDriverCRD": {"enabled": true}}}))?;
     scene.wait_for_drivers(&["595.91.07-ubuntu22.04"; 2])?;
     scene.kubectl("label node plain --overwrite --field-manager=driver-manager nvidia.com/gpu.deploy.dcgm=paused-for-driver-upgrade")?;
+    wait_for("the pause to be noted", || Ok(json!(marks(&scene)?).to_string().contains("paused-since")))?;
     let installed = marks(&scene)?;
 
     let (code, said) = gpu_operator(&scene, "cleanup", "")?;

@@ -63,6 +63,6 @@ fn on_openshifts_apis_containers_and_machines_get_ready_with_the_toolkit_constra
     scene.start_jobs(&["container"])?;
     scene.api.patch("/api/v1/nodes/container", &change)?;
     scene.wait_until_it_says(&[r#""state":"ready""#, r#""desired":2,"name":"vgpu-manager","ready":2"#])?;
-    assert_eq!(scene.gone()[..2], ["train-container", "driver-container"]);
+    assert_eq!(scene.gone_in_steps()[..3], ["train-container", "operands-container", "driver-container"]);
     scene.assert_rbac_sufficed()
 }
