@@ -126,7 +126,7 @@ impl<'a> Machine<'_, 'a> {
     fn with_workloads(&mut self, step: fn(&mut Self, &Rules, &Workloads<'a>) -> Step) -> Step {
         if !self.spelling.is_fenced(self.draft) {
             self.spelling.fence(self.draft);
-            return Step::Stay;
+            return Step::Wait("its cordon or taint to be set".into());
         }
         match Workloads::of(self.pass, &self.draft.node.name) {
             Some(workloads) => step(self, &self.rules.for_node(&self.entry.request), &workloads),
@@ -222,7 +222,7 @@ impl<'a> Machine<'_, 'a> {
                 self.entry.refused = Some(key);
             }
         }
-        work.awaits.clone().map_or(Step::Stay, Step::Wait)
+        Step::Wait(work.awaits.clone().unwrap_or_else(|| "its labels to be changed".into()))
     }
 
     fn await_driver(&mut self) -> Step {
@@ -305,7 +305,14 @@ impl<'a> Machine<'_, 'a> {
 
     fn wait(&mut self, what: String, is_asked: bool) {
         let (phase, keys) = (self.entry.phase, self.spelling.keys());
-        match self.spelling.deadline(is_asked).filter(|_| phase.is_in_progress()) {
+        // No job ends on a node that is dead, however long the policy would wait.
+        let is_alive = self.draft.node.ready;
+        let what = if is_asked && !is_alive { format!("the node to be ready, and {what}") } else { what };
+        match self.spelling.deadline(is_asked && is_alive).filter(|_| phase.is_in_progress()) {
+            None if phase.is_in_progress() => {
+                self.draft.set_annotation(keys.since, None);
+                self.entry.waiting_for = what;
+            }
             Some(seconds) if self.pass.timed_out(self.draft, keys.since, seconds) => {
                 if is_asked {
                     self.draft.since(keys.evicting_since, self.pass.now);

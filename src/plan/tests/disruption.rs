@@ -174,6 +174,20 @@ fn a_dead_node_that_fills_the_budget_stalls_the_rollout_and_is_named() {
 }
 
 #[test]
+fn jobs_are_waited_for_without_a_limit_but_not_on_a_dead_node() {
+    let mut world = busy(1);
+    world.change(
+        json!({"driver": {"version": NEW, "upgradePolicy": {"waitForCompletion": {"podSelector": "app=train"}}}}),
+    );
+    world.pass_time(86_400);
+    assert_eq!(world.states(), ["wait-for-jobs-required"]);
+    world.patch(Kind::Node, "gpu-0", json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
+    world.settle();
+    world.pass_time(3600);
+    world.assert_says(&[STALLED, "the node to be ready"]);
+}
+
+#[test]
 fn a_stored_time_in_the_future_starts_afresh() {
     let mut world = busy(1);
     (world.protected, world.now) = (true, world.now + 86_400);
