@@ -11,6 +11,8 @@ use super::delay;
 use crate::model::{Kind, schema};
 use crate::yaml;
 
+/// For how many seconds the deletion of the policies is waited for.
+const POLLS: u32 = 60;
 const NFD: &str = include_str!("../../charts/gpu-operator/charts/node-feature-discovery/crds/nfd.k8s-sigs.io.yaml");
 /// The DRA driver's. A cluster may have newer ones from that driver's own chart, so they are only ever created.
 const COMPUTE_DOMAINS: &str = include_str!("../../charts/gpu-operator/crds/resource.nvidia.com.yaml");
@@ -77,6 +79,13 @@ impl Definitions {
         for definition in self.each() {
             if client.delete(Kind::CustomResourceDefinition, name(&definition)).await? {
                 deleted(name(&definition));
+            }
+            // An operator that saw an NVIDIADriver go before the policy would cordon a node, and leave it so.
+            for _ in (0..POLLS).filter(|_| name(&definition) == Kind::ClusterPolicy.definition()) {
+                if client.get(Kind::CustomResourceDefinition, name(&definition)).await?.is_none() {
+                    break;
+                }
+                sleep(Duration::from_secs(1)).await;
             }
         }
         Ok(())

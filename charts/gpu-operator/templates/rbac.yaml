@@ -44,7 +44,7 @@ rules:
       {{- $crds = append $crds (print . ".nfd.k8s-sigs.io") }}
     {{- end }}
   {{- end }}
-  {{- range $value, $verbs := dict "upgradeCRD" "[get, create, patch]" "cleanupCRD" "[delete]" }}
+  {{- range $value, $verbs := dict "upgradeCRD" "[get, create, patch]" "cleanupCRD" "[get, delete]" }}
   {{- if index $.Values.operator $value }}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
