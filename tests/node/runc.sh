@@ -6,7 +6,8 @@ bind() { printf '{"destination":"%s","type":"bind","source":"%s","options":["rbi
 unloading='{"names":["delete_module"],"action":"SCMP_ACT_ERRNO","errnoRet":0}'
 
 rewrite() {
-  sed -i 's|{"destination":"/sys","type":"sysfs"[^}]*}|'"$(bind /sys /sys),$(bind /journal /var/log/journal)|" "$1"
+  sed -i 's|{"destination":"/sys","type":"sysfs"[^}]*}|'"$(bind /sys /sys)|" "$1"
+  sed -i 's|"mounts":\[|&'"$(bind /journal /var/log/journal),|" "$1"
   if grep -q '"sysfs"' "$1"; then
     echo "$1 would mount the machine's own /sys" >&2
     exit 1
