@@ -126,7 +126,9 @@ fn the_operator_has_no_wildcard_no_cluster_wide_secrets_and_no_root() {
 fn crds_can_be_deleted_only_where_cleanup_is_asked_for_and_never_those_of_someone_elses_nfd() {
     let may_delete = |objects: &Value| {
         let rules = objects["ClusterRole gpu-operator"]["rules"].as_array().unwrap();
-        rules.iter().find(|rule| rule["verbs"] == json!(["delete"])).map(|rule| rule["resourceNames"].clone())
+        let deletes = |rule: &&Value| rule["verbs"].as_array().unwrap().contains(&json!("delete"));
+        let mut of_crds = rules.iter().filter(|rule| rule["resources"] == json!(["customresourcedefinitions"]));
+        of_crds.find(deletes).map(|rule| rule["resourceNames"].clone())
     };
     assert_eq!(may_delete(&helm("").unwrap()), None);
     let objects = helm("{operator: {cleanupCRD: true}, nfd: {enabled: false}}").unwrap();
