@@ -649,10 +649,36 @@ spec:
               upgradePolicy:
                 description: How running drivers are replaced.
                 properties:
+                  autoRollback:
+                    description: Takes the nodes that have a failed driver back to the last proven one. The spec stays as it is.
+                    type: boolean
                   autoUpgrade:
                     default: true
                     description: Replaces outdated drivers, node by node. When off, a driver is replaced only when you delete its pod.
                     type: boolean
+                  canary:
+                    description: The nodes on which a new driver must prove itself before any other gets it.
+                    properties:
+                      approval:
+                        description: With `Manual`, the others also wait for `kubectl gpu rollout approve`.
+                        enum:
+                        - Automatic
+                        - Manual
+                        type: string
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        description: The labels of the nodes that go first.
+                        type: object
+                      nodes:
+                        description: How many nodes go first. Unset, all that `nodeSelector` matches do, or one if there is no selector.
+                        format: int64
+                        minimum: 1
+                        type: integer
+                      soak:
+                        description: How long they must all work before any other starts, such as `30m`.
+                        type: string
+                    type: object
                   drain:
                     description: The eviction of all pods, tried when that of the GPU pods fails.
                     properties:
@@ -694,7 +720,7 @@ spec:
                     description: 'How many nodes may be cordoned or not ready, for any reason: a number, or a share that is rounded up.'
                     x-kubernetes-int-or-string: true
                   paused:
-                    description: Starts no further node. Those under way finish.
+                    description: Starts no further node, and opens those whose work has not begun.
                     type: boolean
                   podDeletion:
                     description: The eviction of pods that use GPUs.
@@ -849,6 +875,49 @@ spec:
                 description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
+              pending:
+                description: Work that waits because it was asked to, which leaves the resource ready; at most 20.
+                items:
+                  properties:
+                    component:
+                      description: The component that is to change.
+                      type: string
+                    message:
+                      description: What they wait for.
+                      type: string
+                    node:
+                      description: The first node that waits for this.
+                      type: string
+                    nodes:
+                      description: How many do.
+                      format: int32
+                      type: integer
+                    reason:
+                      description: '`Paused`, `Window`, `Soak`, `Approval`, `Skipped`, `ProtectedJob`, `Canary` or `Group`.'
+                      type: string
+                    until:
+                      description: When the wait ends, if that is known, in RFC 3339.
+                      type: string
+                  type: object
+                type: array
+              rollouts:
+                description: Each pool's new driver that has not reached all its nodes yet.
+                items:
+                  properties:
+                    candidate:
+                      description: The version that the spec asks for.
+                      type: string
+                    component:
+                      description: The pool's component.
+                      type: string
+                    proven:
+                      description: The last version that is known to work.
+                      type: string
+                    stage:
+                      description: '`Canary`, `Soak`, `Approval`, `Rolling`, `Paused`, `Halted` or `RolledBack`.'
+                      type: string
+                  type: object
+                type: array
               state:
                 description: '`ready` when all that was asked for runs; `ignored` for a second ClusterPolicy; `disabled` for an NVIDIADriver that the policy does not use.'
                 enum:

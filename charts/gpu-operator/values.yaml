@@ -57,13 +57,25 @@ registry:
 
 # Limits on taking GPUs out of service, over all pools and causes and for both vendors.
 disruption:
-  # Starts no node. Those under way finish.
+  # Starts no node, and opens those whose work has not begun.
   paused: null
   # How many GPU nodes may be cordoned or not ready at once, such as 3 or "10%". Unset, each pool has only its own budget.
   maxUnavailable: null
   # Makes the deletion of the ClusterPolicy or the GPUCluster wait until no pod uses a GPU. `helm uninstall` then leaves
   # it in place, with its operands.
   deletionWaitsForJobs: null
+  # Planned work starts only inside one, such as {schedule: "0 22 * * 1-5", duration: 6h, timeZone: Europe/Berlin}.
+  windows: []
+  # A node label, such as nvidia.com/gpu.clique. The nodes with one value are finished before those with another start.
+  groupBy: null
+  # For nodes with a pod that is annotated gpu-operator/do-not-disrupt or karpenter.sh/do-not-disrupt.
+  protectedJobs:
+    # Cordons such a node within the budget, so that it empties by itself. Unset, it is passed over.
+    fence: null
+    # How long it waits before those pods are evicted like any other, such as 72h. Unset, it has no limit.
+    timeout: null
+  # Has a node pull its new driver's images while its jobs still run. On unless false.
+  pullFirst: null
 
 readinessGate:
   # A taint that new GPU nodes start with. Operands and NFD tolerate it, and it is lifted once the node's GPUs work.
@@ -173,6 +185,8 @@ driver:
     maxUnavailable: 25%
     # maxFailures: 0
     # paused: false
+    # canary: {nodeSelector: {canary: "true"}, nodes: 1, soak: 30m, approval: Manual}
+    # autoRollback: false
     waitForCompletion:
       timeoutSeconds: 0
       podSelector: ""

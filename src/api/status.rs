@@ -34,6 +34,12 @@ pub struct Status {
     /// The progress of driver upgrades.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<UpgradeStatus>,
+    /// Each pool's new driver that has not reached all its nodes yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rollouts: Vec<RolloutStatus>,
+    /// Work that waits because it was asked to, which leaves the resource ready; at most 20.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<Pending>,
     #[serde(flatten)]
     #[schemars(skip)]
     pub amd: AmdStatus,
@@ -108,4 +114,37 @@ pub struct NodeUpgrade {
     pub state: String,
     /// What has to happen before it can go on.
     pub waiting_for: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct RolloutStatus {
+    /// The pool's component.
+    pub component: String,
+    /// `Canary`, `Soak`, `Approval`, `Rolling`, `Paused`, `Halted` or `RolledBack`.
+    pub stage: String,
+    /// The version that the spec asks for.
+    pub candidate: String,
+    /// The last version that is known to work.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub proven: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct Pending {
+    /// `Paused`, `Window`, `Soak`, `Approval`, `Skipped`, `ProtectedJob`, `Canary` or `Group`.
+    pub reason: String,
+    /// The component that is to change.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub component: String,
+    /// The first node that waits for this.
+    pub node: String,
+    /// How many do.
+    pub nodes: i32,
+    /// What they wait for.
+    pub message: String,
+    /// When the wait ends, if that is known, in RFC 3339.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub until: String,
 }

@@ -4,6 +4,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::StringMap;
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PolicyUpgrades {
@@ -43,8 +45,10 @@ pub struct UpgradeRules {
     /// How many nodes may have failed while further nodes are still started; 0 when unset.
     #[schemars(range(min = 0))]
     pub max_failures: i64,
-    /// Starts no further node. Those under way finish.
+    /// Starts no further node, and opens those whose work has not begun.
     pub paused: bool,
+    #[serde(flatten)]
+    pub staging: Staging,
     /// Jobs that may finish before anything is evicted.
     pub wait_for_completion: WaitForCompletion,
     /// The eviction of pods that use GPUs.
@@ -60,11 +64,42 @@ impl Default for UpgradeRules {
             max_unavailable: IntOrString::String("25%".into()),
             max_failures: 0,
             paused: false,
+            staging: Staging::default(),
             wait_for_completion: WaitForCompletion::default(),
             pod_deletion: PodDeletion::default(),
             drain: Drain::default(),
         }
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Staging {
+    /// The nodes on which a new driver must prove itself before any other gets it.
+    pub canary: Option<Canary>,
+    /// Takes the nodes that have a failed driver back to the last proven one. The spec stays as it is.
+    pub auto_rollback: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Canary {
+    /// The labels of the nodes that go first.
+    pub node_selector: StringMap,
+    /// How many nodes go first. Unset, all that `nodeSelector` matches do, or one if there is no selector.
+    #[schemars(range(min = 1))]
+    pub nodes: Option<i64>,
+    /// How long they must all work before any other starts, such as `30m`.
+    pub soak: String,
+    /// With `Manual`, the others also wait for `kubectl gpu rollout approve`.
+    pub approval: Approval,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+pub enum Approval {
+    #[default]
+    Automatic,
+    Manual,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -121,11 +156,39 @@ pub struct Drain {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Disruption {
-    /// Starts no node in any pool, for any cause. Those under way finish.
+    /// Starts no node in any pool, for any cause, and opens those whose work has not begun.
     pub paused: bool,
     /// How many GPU nodes may be cordoned or not ready over all pools and causes: a number, or a share that is rounded up.
     pub max_unavailable: Option<IntOrString>,
     /// Makes the deletion of a ClusterPolicy or a GPUCluster wait until no pod uses its GPUs. A DeviceConfig's deletion
     /// always goes node by node.
     pub deletion_waits_for_jobs: bool,
+    /// Planned work starts only inside one of these, and what has started finishes. Without any, it starts at any time.
+    pub windows: Vec<Window>,
+    /// A node label. The nodes with one value of it are finished before those with another start.
+    pub group_by: String,
+    /// What becomes of a node with a pod that is annotated `gpu-operator/do-not-disrupt` or `karpenter.sh/do-not-disrupt`.
+    pub protected_jobs: ProtectedJobs,
+    /// Has a node pull its new driver's images while its jobs still run. On unless disabled.
+    pub pull_first: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Window {
+    /// When it opens, in cron's five fields, such as `0 22 * * 1-5`.
+    pub schedule: String,
+    /// How long it stays open, such as `6h`.
+    pub duration: String,
+    /// The schedule's time zone, such as `Europe/Berlin`; UTC when unset.
+    pub time_zone: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ProtectedJobs {
+    /// Cordons such a node within the budget, so that it empties by itself. Otherwise it is passed over.
+    pub fence: bool,
+    /// How long a node waits for them before they are evicted like any other, such as `72h`. Unset, it has no limit.
+    pub timeout: String,
 }

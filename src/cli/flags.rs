@@ -10,6 +10,7 @@ use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use super::cleanup::Cleanup;
 use super::logging::Logging;
 use super::mig::Mig;
+use super::rollout::Rollout;
 use super::{
     images::Images, plan::Plan, render::Render, report::Report, status::Status, validate::Validate, values::Values,
 };
@@ -70,6 +71,9 @@ pub enum Command {
     Status(Status),
     /// Show what would change on the cluster, and write nothing. Exits with 3 if anything would
     Plan(Plan),
+    /// Show, pause, resume, approve or retry the rollouts of one pool or of the fleet
+    #[command(subcommand)]
+    Rollout(Rollout),
     /// Print the objects that the operator would make, without a cluster
     Render(Render),
     /// Check resources without a cluster. Exits with 1 if there is an error

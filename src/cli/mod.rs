@@ -15,6 +15,7 @@ mod pod_settings;
 mod render;
 mod report;
 mod resources;
+mod rollout;
 mod status;
 mod validate;
 mod values;
@@ -100,6 +101,7 @@ fn run_command(command: &Command, flags: &Flags) -> Result<Exit, Failure> {
         match command {
             Command::Status(status) => status.run(target).await,
             Command::Plan(plan) => plan.run(target).await,
+            Command::Rollout(rollout) => rollout.run(target).await,
             Command::Render(render) => render.run(target),
             Command::Validate(validate) => validate.run(target),
             Command::Images(images) => images.run(target).await,

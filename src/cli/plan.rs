@@ -19,7 +19,7 @@ use crate::model::{Key, Kind};
 use crate::plan::{Reason, Replacement};
 use crate::preview::fields::{self, FieldChange};
 use crate::preview::{Effect, Forecast, Restart, forecast};
-use crate::snapshot::{Claim, Snapshot, View, WorkloadPod};
+use crate::snapshot::{Claim, Job, Snapshot, View, WorkloadPod};
 
 const VALUE_WIDTH: usize = 100;
 const NODES_SHOWN: usize = 5;
@@ -48,7 +48,10 @@ struct Preview {
     objects: Vec<ObjectChange>,
     node_labels: BTreeMap<String, BTreeMap<String, Option<String>>>,
     restarts: Vec<Restart>,
+    /// In the order in which the nodes would start.
     driver_replacements: Vec<Replacement>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_window: Option<String>,
     /// What would stall a resource, or leave a driver outdated.
     blockers: Vec<Blocker>,
     notices: Vec<String>,
@@ -99,9 +102,10 @@ impl Plan {
         let mut blockers: Vec<_> = statuses().flat_map(|status| &status.blockers).filter(lasts).cloned().collect();
         blockers.dedup();
         let notices = statuses().flat_map(|status| status.notices.clone()).collect();
-        let driver_replacements = forecast.replacements.into_values().collect();
-        let preview =
-            Preview { objects, node_labels: forecast.labels, restarts, driver_replacements, blockers, notices };
+        let mut driver_replacements: Vec<_> = forecast.replacements.into_values().collect();
+        driver_replacements.sort_by_key(|planned| (planned.batch.is_none(), planned.batch, planned.obstacle.is_some()));
+        let (node_labels, first_window) = (forecast.labels, forecast.first_window);
+        let preview = Preview { objects, node_labels, restarts, driver_replacements, first_window, blockers, notices };
         self.output.print(&preview, || preview.to_string())?;
         Ok(if preview.is_empty() { Exit::Success } else { Exit::Pending })
     }
@@ -158,7 +162,10 @@ async fn foresee(live: &Live, snapshot: &mut Snapshot) -> Result<Forecast, Failu
         return Ok(first);
     }
     snapshot.workloads = snapshot.nodes.values().map(|node| (node.name.clone(), Default::default())).collect();
+    let jobs = snapshot.jobs.insert(Default::default());
     let add = |pod: &Value| {
+        let job = serde::Deserialize::deserialize(pod).ok().map(Job::row);
+        job.into_iter().filter(|row| row.view.is_kept()).for_each(|row| jobs.put(row));
         let on_node = snapshot.workloads.get_mut(pod["spec"]["nodeName"].as_str().unwrap_or_default());
         if let Some((pods, wire)) = on_node.zip(serde::Deserialize::deserialize(pod).ok()) {
             pods.observe(WorkloadPod::row(wire));
@@ -213,9 +220,23 @@ impl Preview {
         }
         Ok(text)
     }
+
+    fn rollout(&self) -> String {
+        let window =
+            self.first_window.iter().map(|time| format!("  Nothing starts before the window opens at {time}.\n"));
+        let batches = self.driver_replacements.chunk_by(|a, b| a.batch == b.batch).map(|nodes| {
+            let heading = match (nodes[0].batch, nodes.iter().any(|planned| planned.is_canary)) {
+                (Some(batch), true) => format!(" Batch {batch}, the canary:\n"),
+                (Some(batch), false) => format!(" Batch {batch}:\n"),
+                (None, _) => " Later, or not as things are:\n".into(),
+            };
+            heading + &nodes.iter().map(describe).collect::<String>()
+        });
+        window.chain(batches).collect()
+    }
 }
 
-fn describe(Replacement { node, image, waits_for, evicts, obstacle, cause }: &Replacement) -> String {
+fn describe(Replacement { node, image, waits_for, evicts, obstacle, cause, .. }: &Replacement) -> String {
     let listed = |verb: &str, pods: &[String]| {
         if pods.is_empty() { String::new() } else { format!(", {verb} {}", pods.join(" ")) }
     };
@@ -249,10 +270,7 @@ impl std::fmt::Display for Preview {
             ("Objects", self.objects()?),
             ("Node labels", grouped(labels)),
             ("Pods", grouped(restarts)),
-            (
-                "Drivers, node by node; each node's operands restart with it",
-                self.driver_replacements.iter().map(describe).collect(),
-            ),
+            ("Drivers, node by node; each node's operands restart with it", self.rollout()),
             ("Blocked", self.blockers.iter().map(blocker).collect()),
             ("Notices", self.notices.iter().map(|notice| format!("  {}\n", plain(notice))).collect()),
         ] {

@@ -98,16 +98,7 @@ impl Status {
         if key.kind != Kind::NvidiaDriver && !rows.is_empty() {
             text += &format!("\n{}", table(&["COMPONENT", "DAEMONSET", "READY", ""], rows));
         }
-        if let Some(api::UpgradeStatus { done, in_progress, waiting, failed, nodes }) = &status.upgrade {
-            let progress = bar(*done, done + in_progress + waiting + failed);
-            text += &format!(
-                "\nDrivers {progress} {done} done, {in_progress} in progress, {waiting} waiting, {failed} failed\n"
-            );
-            let waits = nodes.iter().filter(|node| !node.waiting_for.is_empty()).take(most);
-            text.extend(
-                waits.map(|node| format!("  {} ({}) waits for {}\n", node.name, node.state, plain(&node.waiting_for))),
-            );
-        }
+        text += &describe_rollouts(status, most);
         // A node's other blockers follow from its most urgent one, and the rollout is shown above.
         let mut nodes = std::collections::BTreeSet::new();
         let causes = status.blockers.iter().filter(|blocker| {
@@ -119,6 +110,37 @@ impl Status {
         );
         text
     }
+}
+
+/// `most` limits each list.
+pub fn describe_rollouts(status: &api::Status, most: usize) -> String {
+    let mut text = String::new();
+    if let Some(api::UpgradeStatus { done, in_progress, waiting, failed, nodes }) = &status.upgrade {
+        let progress = bar(*done, done + in_progress + waiting + failed);
+        text += &format!(
+            "\nDrivers {progress} {done} done, {in_progress} in progress, {waiting} waiting, {failed} failed\n"
+        );
+        let waits = nodes
+            .iter()
+            .filter(|node| {
+                !node.waiting_for.is_empty() && status.pending.iter().all(|pending| pending.message != node.waiting_for)
+            })
+            .take(most);
+        text.extend(
+            waits.map(|node| format!("  {} ({}) waits for {}\n", node.name, node.state, plain(&node.waiting_for))),
+        );
+    }
+    for api::Pending { reason, node, nodes, message, until, .. } in status.pending.iter().take(most) {
+        let who = if *nodes == 1 { format!("{node} waits") } else { format!("{node} and {} more wait", nodes - 1) };
+        let until = if message.contains(until) { String::new() } else { format!(", until {until}") };
+        text += &format!("  {}: {who} for {}{until}\n", paint(Colour::Yellow, reason), plain(message));
+    }
+    for api::RolloutStatus { component, stage, candidate, proven } in &status.rollouts {
+        let from = if proven.is_empty() { String::new() } else { format!(" from {proven}") };
+        text += &plain(&format!("Rollout of {component}{from} to {candidate}: {stage}"));
+        text.push('\n');
+    }
+    text
 }
 
 pub fn next_step(blocker: &Blocker) -> &'static str {

@@ -11,12 +11,14 @@ use crate::snapshot::Snapshot;
 
 /// How long the pods of the nodes under upgrade get to be listed.
 const LISTING: Duration = Duration::from_secs(3);
+/// The same for the jobs of all nodes.
+const CENSUS: Duration = Duration::from_secs(60);
 
 pub type Verdicts = Vec<(Key, api::Status)>;
 
 /// Each resource's status, with no limit on its lists.
 pub async fn examine(live: &mut Live) -> Result<(Snapshot, Verdicts), Failure> {
-    let deadline = tokio::time::Instant::now() + LISTING;
+    let started = tokio::time::Instant::now();
     loop {
         let snapshot = live.snapshot().await?;
         if snapshot.resources().next().is_none() {
@@ -26,7 +28,10 @@ pub async fn examine(live: &mut Live) -> Result<(Snapshot, Verdicts), Failure> {
         }
         let plan = plan_for(Purpose::Explain, &snapshot, &live.settings, now());
         live.cache.follow_workloads(&plan.watch_workloads);
-        let is_listed = plan.watch_workloads.iter().all(|node| snapshot.workloads.contains_key(node));
+        live.cache.follow_jobs(plan.watch_jobs);
+        let lacks_jobs = plan.watch_jobs && snapshot.jobs.is_none();
+        let deadline = started + if lacks_jobs { CENSUS } else { LISTING };
+        let is_listed = !lacks_jobs && plan.watch_workloads.iter().all(|node| snapshot.workloads.contains_key(node));
         if is_listed || tokio::time::timeout_at(deadline, live.cache.changed()).await.is_err() {
             let mut verdicts = plan.verdicts;
             verdicts.iter_mut().for_each(|(key, status)| add_answers(&snapshot, key, status));

@@ -145,6 +145,7 @@ pub struct Cache {
     watches: BTreeMap<Feed, Running>,
     workloads: Workloads,
     watched_nodes: BTreeMap<String, Running>,
+    jobs: Option<Running>,
 }
 
 /// Applies an update that carries rows.
@@ -181,6 +182,7 @@ impl Cache {
             shared: Arc::default(),
             watches: BTreeMap::new(),
             watched_nodes: BTreeMap::new(),
+            jobs: None,
         };
         feeds::always().for_each(|kind| cache.watch(kind));
         feeds::once_defined(serves_amd).for_each(|kind| cache.watch_definition(kind));
@@ -327,6 +329,26 @@ impl Cache {
                 self.watch(kind);
             }
         }
+    }
+
+    /// Starts or ends the watch of all nodes' jobs. No plan waits for its list, which is long.
+    pub fn follow_jobs(&mut self, is_wanted: bool) {
+        if !is_wanted {
+            (self.jobs, self.shared.lock().snapshot.jobs) = (None, None);
+            return;
+        }
+        self.jobs.get_or_insert_with(|| {
+            let shared = Arc::clone(&self.shared);
+            let deliver = move |update| {
+                shared.update(|Store { snapshot, .. }| match update {
+                    Update::Interrupted | Update::Refused { .. } => Urgency::major_if(snapshot.jobs.take().is_some()),
+                    update => absorb(snapshot.jobs.get_or_insert_default(), update),
+                });
+            };
+            let running =
+                Source::all(Kind::Pod).everywhere().with_fields("status.phase!=Succeeded,status.phase!=Failed");
+            Running(tokio::spawn(follow::<_, false>(self.client.clone(), running, None, deliver)).abort_handle())
+        });
     }
 
     /// Watches all pods of these nodes, and of no others.

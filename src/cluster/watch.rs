@@ -215,11 +215,13 @@ async fn follow_until_error<V: View, const METADATA: bool>(
         match next {
             Some(Ok(Event::Init)) => listing = Some(Table::default()),
             Some(Ok(Event::InitApply(item))) => {
-                listing.get_or_insert_default().observe(item.row);
+                if item.row.view.is_kept() {
+                    listing.get_or_insert_default().observe(item.row);
+                }
             }
             Some(Ok(Event::InitDone)) => deliver(Update::Listed(listing.take().unwrap_or_default())),
-            Some(Ok(Event::Apply(item))) => deliver(Update::Changed(item.row)),
-            Some(Ok(Event::Delete(item))) => deliver(Update::Deleted(item.row)),
+            Some(Ok(Event::Apply(item))) if item.row.view.is_kept() => deliver(Update::Changed(item.row)),
+            Some(Ok(Event::Apply(item) | Event::Delete(item))) => deliver(Update::Deleted(item.row)),
             Some(Err(
                 watcher::Error::InitialListFailed(kube::Error::Api(status))
                 | watcher::Error::WatchStartFailed(kube::Error::Api(status)),

@@ -1,9 +1,12 @@
 //! A DaemonSet that has been built. It stays typed until it is compared or written.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::{Value, json};
 
+use super::pull::Pull;
 use super::{Manifest, Need};
 use crate::api::StringMap;
 use crate::model::{Key, keys};
@@ -68,6 +71,17 @@ impl DaemonSet {
 
     pub fn main_image(&self) -> Option<&str> {
         self.spec.template.spec.as_ref()?.containers.first()?.image.as_deref()
+    }
+
+    /// What has a node pull the images of its pods.
+    pub fn pull(&self, owners: Vec<Value>) -> Option<Pull> {
+        let pod = self.spec.template.spec.as_ref()?;
+        let containers = pod.init_containers.iter().flatten().chain(&pod.containers);
+        let images: BTreeMap<_, _> = containers
+            .filter_map(|container| container.image.clone().zip(container.image_pull_policy.clone()))
+            .collect();
+        let account = pod.service_account_name.clone()?;
+        Some(Pull { images: images.into_iter().collect(), secrets: self.pull_secrets.clone(), account, owners })
     }
 
     pub fn affinity(&self) -> Value {

@@ -25,6 +25,11 @@ pub fn is_reference(text: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c)) && !text.contains("//")
 }
 
+/// The tag or the digest at the end of a reference.
+pub fn tag(reference: &str) -> &str {
+    reference.rsplit([':', '/']).next().unwrap_or(reference)
+}
+
 impl Published {
     /// `field` is the path of `spec`, for errors.
     pub fn resolve(&self, spec: &ImageSpec, field: &str, settings: &Settings) -> Result<Image, Invalid> {

@@ -4,10 +4,11 @@ pub mod amd;
 mod container;
 mod daemon_set;
 mod extras;
-mod image;
+pub mod image;
 pub mod nvidia;
 mod objects;
 mod pod;
+pub mod pull;
 mod script;
 #[cfg(test)]
 mod script_tree;
@@ -54,7 +55,7 @@ impl Invalid {
 }
 
 /// An empty setting means the default.
-fn or<'a>(setting: &'a str, default: &'a str) -> &'a str {
+pub fn or<'a>(setting: &'a str, default: &'a str) -> &'a str {
     if setting.is_empty() { default } else { setting }
 }
 

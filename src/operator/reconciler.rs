@@ -138,6 +138,7 @@ impl<'a> Reconciler<'a> {
         let planned: BTreeSet<_> = plan.actions.iter().chain(statuses).map(|action| &action.key).collect();
         self.retries.forget_unless_planned(&planned, Instant::now());
         self.cache.follow_workloads(&plan.watch_workloads);
+        self.cache.follow_jobs(plan.watch_jobs);
         self.served.metrics.observe(&plan, now.as_second());
         if let Some(due) = plan.wake_at {
             // A deadline comes from an annotation, which anyone can set to any number.

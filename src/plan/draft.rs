@@ -12,6 +12,7 @@ use serde_json::Value;
 /// How far, in seconds, another replica's clock may be ahead without a time limit starting afresh.
 const CLOCK_SKEW: i64 = 10;
 
+#[derive(Clone)]
 pub struct Draft<'a> {
     pub node: &'a Node,
     /// The operand pods that are on the node, or meant for it.

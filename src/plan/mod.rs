@@ -12,14 +12,13 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use self::disruption::Queue;
+use self::disruption::{Queue, RETRY, Spelling};
 use self::draft::Draft;
 use self::pass::Pass;
 use crate::api::{State, Status, UpgradeStatus};
-use crate::model::Key;
-use crate::model::{Action, Kind};
+use crate::model::{Action, Edit, Key, Kind};
 use crate::operands::{Need, Settings};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Node, Snapshot};
 pub use disruption::Replacement;
 pub use nvidia::nodes::leftovers::leftovers;
 pub use nvidia::takeover::drivers::SETTLE_SECONDS;
@@ -40,6 +39,8 @@ pub struct Plan {
     pub statuses: Vec<StatusUpdate>,
     /// The nodes whose pods the next plan needs to see.
     pub watch_workloads: BTreeSet<String>,
+    /// Whether it needs to see the jobs of all nodes.
+    pub watch_jobs: bool,
     /// When a time-out falls due, in Unix seconds.
     pub wake_at: Option<i64>,
     pub figures: Figures,
@@ -48,6 +49,8 @@ pub struct Plan {
     pub missing: Vec<Need>,
     /// Only in a preview.
     pub replacements: Vec<Replacement>,
+    /// Only in a preview: when the window opens that the first of those wait for, in RFC 3339.
+    pub first_window: Option<String>,
     /// Only in a preview: images that are needed, but are in no pod template.
     pub further_images: BTreeSet<String>,
 }
@@ -92,6 +95,14 @@ pub struct ToolkitFigures {
     pub lacks_stream: bool,
     pub lacks_tag: bool,
     pub is_stream_broken: bool,
+}
+
+/// The edit that has a node tried again, if it has failed.
+pub fn retry_of(node: &Node) -> Option<Edit> {
+    let draft = Draft::new(node, 0, Vec::new());
+    let spellings: [&dyn Spelling; 2] = [&nvidia::Nvidia, &amd::Amd];
+    let failed = spellings.into_iter().find(|spelling| spelling.read(&draft).has_failed())?;
+    Some(Edit::default().label(failed.keys().retry, Some(RETRY)))
 }
 
 pub fn plan(snapshot: &Snapshot, settings: &Settings, now: i64) -> Plan {

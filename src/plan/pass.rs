@@ -22,6 +22,8 @@ pub struct Pass<'a> {
     pub reported_nodes: BTreeSet<String>,
     /// The names of the task pods that are wanted.
     pub tasks: BTreeSet<String>,
+    /// Only in a preview: the UIDs of the workloads that would have gone by now.
+    pub departed: BTreeSet<String>,
 }
 
 impl<'a> Pass<'a> {
@@ -35,6 +37,7 @@ impl<'a> Pass<'a> {
             kept: Kept::default(),
             reported_nodes: BTreeSet::new(),
             tasks: BTreeSet::new(),
+            departed: BTreeSet::new(),
         }
     }
 

@@ -31,6 +31,8 @@ pub struct Forecast {
     /// The labels that change, by node.
     pub labels: BTreeMap<String, BTreeMap<String, Option<String>>>,
     pub replacements: BTreeMap<String, Replacement>,
+    /// When the first window opens, if the replacements wait for one.
+    pub first_window: Option<String>,
     /// The last plan, which says what is still wrong at the end.
     pub last: Plan,
     after: Snapshot,
@@ -52,6 +54,7 @@ pub fn forecast(snapshot: &Snapshot, settings: &Settings, mut now: i64) -> Forec
         objects: BTreeMap::new(),
         labels: BTreeMap::new(),
         replacements: BTreeMap::new(),
+        first_window: None,
         last: Plan::default(),
         after: snapshot.clone(),
     };
@@ -60,8 +63,13 @@ pub fn forecast(snapshot: &Snapshot, settings: &Settings, mut now: i64) -> Forec
         plan.actions.iter().for_each(|action| forecast.carry_out(action));
         let mut is_settled = plan.actions.is_empty() && plan.wake_at.is_none_or(|due| due > now + SETTLE_SECONDS);
         for replacement in &plan.replacements {
-            is_settled &= forecast.replacements.insert(replacement.node.clone(), replacement.clone()).is_some();
+            // A later round counts its batches without the nodes that are done.
+            let earlier = forecast.replacements.get(&replacement.node).map(|earlier| earlier.batch);
+            let batch = earlier.flatten().or(replacement.batch);
+            forecast.replacements.insert(replacement.node.clone(), Replacement { batch, ..replacement.clone() });
+            is_settled &= earlier.is_some();
         }
+        forecast.first_window = forecast.first_window.or(plan.first_window.clone());
         let is_replaced = |node: &str| {
             forecast.replacements.get(node).is_some_and(|planned| planned.obstacle.is_none() && planned.cause.is_none())
         };

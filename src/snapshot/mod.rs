@@ -11,6 +11,7 @@ mod pod;
 mod pretend;
 mod profiles;
 mod resource;
+mod rollout;
 mod table;
 mod vendor;
 
@@ -25,8 +26,9 @@ pub use modules::{Loaded, NodeModules};
 pub use node::Node;
 pub use object::{Content, CreateFailure, DisruptionBudget, Object};
 pub use outcome::Outcome;
-pub use pod::{Controller, Ending, OperandPod, Task, TroubleKind, WorkloadPod};
+pub use pod::{Controller, Ending, Job, OperandPod, Pulling, Task, TroubleKind, WorkloadPod};
 pub use resource::Resource;
+pub use rollout::{Candidate, Described, Rollback, Rollout, Rollouts};
 pub use table::{Row, Table, View};
 pub use vendor::Vendor;
 
@@ -49,7 +51,9 @@ pub struct Snapshot {
     pub budgets: Table<DisruptionBudget>,
     /// All pods of each node that the last plan asked about, once they have been listed.
     pub workloads: BTreeMap<String, Table<WorkloadPod>>,
-    /// Only while one of those pods has a claim, or a GPUCluster is being deleted.
+    /// The pods of all nodes that use GPUs or are protected, if the last plan asked for them and they have been listed.
+    pub jobs: Option<Table<Job>>,
+    /// Only while one of `workloads` has a claim, or a GPUCluster is being deleted.
     pub claims: Table<Claim>,
     /// The kinds whose watches are refused or overdue, with the API server's answer.
     pub unseen: BTreeMap<Kind, String>,
@@ -116,14 +120,13 @@ impl Snapshot {
         self.resources().find_map(|(found, version, _)| (found == *key).then_some(version))
     }
 
-    /// A resource's annotation `keys::FAILURES`.
-    pub fn recorded_failures(&self, Key { kind, name }: &Key) -> Option<&str> {
-        match kind {
-            Kind::ClusterPolicy => self.policies.get(name)?.failures.as_deref(),
-            Kind::NvidiaDriver => self.drivers.get(name)?.failures.as_deref(),
-            Kind::GpuCluster => self.gpu_clusters.get(name)?.failures.as_deref(),
-            _ => self.device_configs.get(name)?.failures.as_deref(),
-        }
+    pub fn rollouts(&self, Key { kind, name }: &Key) -> Option<&Rollouts> {
+        Some(match kind {
+            Kind::ClusterPolicy => &self.policies.get(name)?.rollouts,
+            Kind::NvidiaDriver => &self.drivers.get(name)?.rollouts,
+            Kind::GpuCluster => &self.gpu_clusters.get(name)?.rollouts,
+            _ => &self.device_configs.get(name)?.rollouts,
+        })
     }
 
     /// Drops a kind that the cluster does not serve, or that is no longer needed.

@@ -13,7 +13,7 @@ pub struct Node {
     pub name: String,
     pub uid: String,
     pub labels: Labels,
-    /// Only those that are ours or about driver upgrades.
+    /// Only those that are ours, about driver upgrades, or for autoscalers.
     pub annotations: Labels,
     /// According to NFD.
     pub has_nvidia_gpu: bool,
@@ -101,9 +101,11 @@ impl View for Node {
     type Wire = Wire;
 
     fn row(Wire { mut metadata, spec, status }: Wire) -> Row<Self> {
-        metadata
-            .annotations
-            .retain(|key, _| key.starts_with("gpu-operator/") || key.starts_with("nvidia.com/gpu-driver-upgrade"));
+        metadata.annotations.retain(|key, _| {
+            key.starts_with("gpu-operator/")
+                || key.starts_with("nvidia.com/gpu-driver-upgrade")
+                || keys::AUTOSCALER_MARKS.contains(&key.as_str())
+        });
         let has_nvidia_gpu = metadata.labels.iter().any(|(key, value)| keys::is_nfd_gpu(key) && value == "true");
         let node = Self {
             name: metadata.name.clone(),

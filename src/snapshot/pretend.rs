@@ -17,6 +17,7 @@ where
     let (uid, created) = table.get(&row.key).map_or((row.key.as_str(), CREATED), |live| (&live.uid, &live.created));
     body["metadata"] =
         json!({"name": row.view.name, "namespace": row.view.namespace, "uid": uid, "creationTimestamp": created});
+    body["metadata"]["annotations"] = table.get(&row.key).map(|live| live.rollouts.annotations()).into();
     table.put(Resource::row(Shallow(body)));
 }
 

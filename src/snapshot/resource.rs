@@ -1,15 +1,17 @@
 //! One of our custom resources.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::rollout::{HasPools, Rollouts};
 use super::{Row, View};
 use crate::api::Status;
 use crate::json::{DEEPEST, Shallow, is_too_deep};
-use crate::model::{Key, Kind, keys};
+use crate::model::{Key, Kind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource<S> {
@@ -23,7 +25,9 @@ pub struct Resource<S> {
     pub terminating: bool,
     pub finalizers: Vec<String>,
     pub is_from_helm: bool,
-    pub failures: Option<String>,
+    pub rollouts: Rollouts,
+    /// By pool, the spec with its proven driver, while it asks for another.
+    pub proven: BTreeMap<&'static str, S>,
     /// A spec that cannot be read is kept as the reason, so that it is reported and does not look deleted.
     pub spec: Result<S, String>,
     pub status: Option<Status>,
@@ -46,12 +50,16 @@ fn read_spec<S: DeserializeOwned>(spec: &Value) -> Result<S, String> {
     serde_path_to_error::deserialize(spec).map_err(|error| format!("spec cannot be read: {error}"))
 }
 
-impl<S: DeserializeOwned + Clone + PartialEq + Debug + Send + 'static> View for Resource<S> {
+impl<S: HasPools + DeserializeOwned + Clone + PartialEq + Debug + Send + 'static> View for Resource<S> {
     type Wire = Shallow;
 
     fn row(Shallow(body): Shallow) -> Row<Self> {
         let metadata = &body["metadata"];
         let text = |field: &str| metadata[field].as_str().unwrap_or_default().to_owned();
+        let unset = json!({});
+        let spec = body.get("spec").unwrap_or(&unset);
+        let rollouts = Rollouts::read::<S>(&metadata["annotations"], spec);
+        let earlier = rollouts.earlier_specs::<S>(spec);
         let resource = Self {
             name: text("name"),
             namespace: text("namespace"),
@@ -61,8 +69,9 @@ impl<S: DeserializeOwned + Clone + PartialEq + Debug + Send + 'static> View for 
             terminating: !metadata["deletionTimestamp"].is_null(),
             finalizers: Vec::deserialize(&metadata["finalizers"]).unwrap_or_default(),
             is_from_helm: metadata["labels"]["app.kubernetes.io/managed-by"] == "Helm",
-            failures: metadata["annotations"][keys::FAILURES].as_str().map(String::from),
-            spec: read_spec(body.get("spec").unwrap_or(&json!({}))),
+            proven: earlier.filter_map(|(pool, spec)| Some((pool, read_spec(&spec).ok()?))).collect(),
+            rollouts,
+            spec: read_spec(spec),
             status: Status::deserialize(&body["status"]).ok(),
         };
         Row::new(resource.path(), &text("resourceVersion"), resource)
@@ -77,19 +86,20 @@ impl<S: DeserializeOwned + Clone + PartialEq + Debug + Send + 'static> View for 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::NvidiaDriverSpec;
 
     #[test]
     fn only_a_change_to_the_status_can_wait() {
-        let view = |spec: u8, state: &str| {
-            Resource::<u8>::row(Shallow(
-                json!({"metadata": {"name": "policy"}, "spec": spec, "status": {"state": state}}),
+        let view = |version: &str, state: &str| {
+            Resource::<NvidiaDriverSpec>::row(Shallow(
+                json!({"metadata": {"name": "policy"}, "spec": {"version": version}, "status": {"state": state}}),
             ))
             .view
         };
-        let before = view(1, "notReady");
-        assert_ne!(view(1, "ready"), before);
-        assert!(view(1, "ready").is_minor_change(Some(&before)));
-        assert!(!view(2, "ready").is_minor_change(Some(&before)));
+        let before = view("1", "notReady");
+        assert_ne!(view("1", "ready"), before);
+        assert!(view("1", "ready").is_minor_change(Some(&before)));
+        assert!(!view("2", "ready").is_minor_change(Some(&before)));
         assert!(!Resource { terminating: true, ..before.clone() }.is_minor_change(Some(&before)));
         assert!(!before.is_minor_change(None));
     }

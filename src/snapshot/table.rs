@@ -11,6 +11,11 @@ pub trait View: Clone + PartialEq + std::fmt::Debug + Send + 'static {
 
     fn row(wire: Self::Wire) -> Row<Self>;
 
+    /// Whether the object is worth a row. If not, it counts as deleted.
+    fn is_kept(&self) -> bool {
+        true
+    }
+
     /// Whether the change to this view can wait for others to be planned with. An object that has just come or gone has
     /// no `_before`.
     fn is_minor_change(&self, _before: Option<&Self>) -> bool {
@@ -56,6 +61,10 @@ impl<V: PartialEq> Table<V> {
 
     pub fn values(&self) -> impl Iterator<Item = &V> {
         self.rows.values().map(|(_, view)| view)
+    }
+
+    pub fn with_keys(&self) -> impl Iterator<Item = (&str, &V)> {
+        self.rows.iter().map(|(key, (_, view))| (key.as_str(), view))
     }
 
     pub fn with_versions(&self) -> impl Iterator<Item = (u64, &V)> {

@@ -11,6 +11,7 @@ mod mig;
 mod openshift;
 mod process;
 mod recipes;
+mod rollouts;
 mod scene;
 mod status;
 mod takeover;

@@ -74,8 +74,11 @@ fn where_listing_a_nodes_pods_is_slow_one_node_does_it_and_the_others_ask_the_ca
 }
 
 #[test]
-fn a_tag_that_cannot_be_pulled_holds_one_node_while_the_kubelet_retries_and_a_revert_heals_it() -> Result<()> {
-    let scene = Scene::ready(&gpu_nodes(3), json!({"driver": {"upgradePolicy": {"maxUnavailable": "100%"}}}))?;
+fn without_pulling_first_a_bad_tag_holds_one_node_while_the_kubelet_retries_and_a_revert_heals_it() -> Result<()> {
+    let scene = Scene::ready(
+        &gpu_nodes(3),
+        json!({"driver": {"upgradePolicy": {"maxUnavailable": "100%"}}, "disruption": {"pullFirst": false}}),
+    )?;
     let is_new = |pod: &Value| pod["spec"]["containers"][0]["image"].to_string().contains(NEW);
     scene.decide_pod_states(
         move |pod| if is_new(pod) { PodState::Waiting("ImagePullBackOff") } else { PodState::Ready },

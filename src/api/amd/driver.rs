@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Reference;
+use crate::api::Staging;
 
 pub const DEFAULT_BASE_REGISTRY: &str = "docker.io";
 
@@ -144,8 +145,10 @@ pub struct UpgradePolicy {
     /// How many nodes may have failed while further nodes are still started; 0 when unset.
     #[schemars(range(min = 0))]
     pub max_failures: i64,
-    /// Starts no further node. Those under way finish.
+    /// Starts no further node, and opens those whose work has not begun.
     pub paused: bool,
+    #[serde(flatten)]
+    pub staging: Staging,
     /// Reboots a node once it has its new driver.
     #[schemars(extend("x-stored" = true, "default" = true))]
     pub reboot_required: bool,

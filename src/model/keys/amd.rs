@@ -29,10 +29,23 @@ pub const BOOT: &str = "gpu-operator/amd-upgrade-boot";
 pub const FAILURE: &str = "gpu-operator/amd-upgrade-failure";
 /// Nothing has been done to the driver yet.
 pub const UNTOUCHED: &str = "gpu-operator/amd-upgrade-untouched";
+/// Since when a node that had passed a rollout has been without its driver, in Unix seconds.
+pub const UNLOADED_SINCE: &str = "gpu-operator/amd-unloaded-since";
 /// A fingerprint of the selector that the node last matched in full.
 pub const SELECTOR: &str = "gpu-operator/amd-selector";
-pub const ANNOTATIONS: [&str; 10] =
-    [VERIFYING_SINCE, UNTOUCHED, SELECTOR, SETTINGS, BOUND, STATE, STARTED, EVICTING_SINCE, BOOT, FAILURE];
+pub const ANNOTATIONS: [&str; 11] = [
+    UNLOADED_SINCE,
+    VERIFYING_SINCE,
+    UNTOUCHED,
+    SELECTOR,
+    SETTINGS,
+    BOUND,
+    STATE,
+    STARTED,
+    EVICTING_SINCE,
+    BOOT,
+    FAILURE,
+];
 
 /// The node labels that are named after a DeviceConfig.
 pub struct NodeKeys {

@@ -61,6 +61,25 @@ pub const DIGEST: &str = "gpu-operator/digest";
 pub const FIRST_TEMPLATE: &str = "gpu-operator/first-template";
 /// On a resource: the nodes on which its pools' newest drivers have failed, as JSON lists by component.
 pub const FAILURES: &str = "gpu-operator/failed-nodes";
+/// On a resource: each of its pools' proven driver and candidate, as JSON by component.
+pub const ROLLOUTS: &str = "gpu-operator/rollouts";
+/// On a resource, with the value `true`: the same as its pools' `upgradePolicy.paused`, or as `disruption.paused`.
+pub const PAUSED: &str = "gpu-operator/paused";
+pub const FLEET_PAUSED: &str = "gpu-operator/fleet-paused";
+/// On a resource: the IDs of the candidates that may go on from their canaries, with commas between them.
+pub const APPROVED: &str = "gpu-operator/approved";
+/// On a resource: any text. A new one has a driver that was rolled back tried again.
+pub const RETRIED: &str = "gpu-operator/retried";
+/// On a pod, with the value `true`: it is not to be evicted.
+pub const DO_NOT_DISRUPT: [&str; 2] = ["gpu-operator/do-not-disrupt", "karpenter.sh/do-not-disrupt"];
+/// On a node, with the value `true`: Karpenter and Cluster Autoscaler are to leave it.
+pub const AUTOSCALER_MARKS: [&str; 2] = [DO_NOT_DISRUPT[1], "cluster-autoscaler.kubernetes.io/scale-down-disabled"];
+/// On a node: which of those we have set, with commas between them.
+pub const OWN_MARKS: &str = "gpu-operator/autoscaler-marks";
+/// On a node: since when it has waited for protected pods, in Unix seconds.
+pub const PROTECTED_SINCE: &str = "gpu-operator/protected-since";
+/// On the nodes of the group that has been begun: its name, since a label may go while a node has no driver.
+pub const GROUP: &str = "gpu-operator/group";
 /// On the first node that waits in a pool where none can start: since when, in Unix seconds.
 pub const BLOCKED_SINCE: &str = "gpu-operator/upgrade-blocked-since";
 /// On a pod that does a task on a node: which.

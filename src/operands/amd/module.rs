@@ -12,6 +12,7 @@ use crate::model::keys::{self, amd};
 use crate::model::{Key, Kind};
 use crate::operands::image::is_reference;
 use crate::operands::pod::toleration;
+use crate::operands::pull::Pull;
 use crate::operands::{Invalid, Manifest, Need, or};
 
 /// For the driver in a virtual machine that has a virtual function.
@@ -150,6 +151,12 @@ impl Module<'_> {
         let secrets =
             [&spec.driver.image_registry_secret].into_iter().chain(&spec.common_config.image_registry_secrets);
         secrets.map(|secret| secret.name.as_str()).find(|name| !name.is_empty())
+    }
+
+    pub fn pull(&self, image: &str, owners: Vec<Value>) -> Pull {
+        let (images, secrets) =
+            (vec![(image.into(), "IfNotPresent".into())], Vec::from_iter(self.pull_secret().map(String::from)));
+        Pull { images, secrets, account: account("kmm-module-loader"), owners }
     }
 
     pub fn needs(&self) -> impl Iterator<Item = Need> {

@@ -9,7 +9,7 @@ use crate::snapshot::{Ending, Task};
 pub fn plan(pass: &mut Pass, module: &str, report: &mut Report) {
     let snapshot = pass.snapshot;
     for pod in snapshot.pods.values() {
-        let Some(Task { is_build: true, owner, ending }) = pod.task.as_deref() else { continue };
+        let Some(Task { is_build: true, owner, ending, .. }) = pod.task.as_deref() else { continue };
         let is_node_ready = snapshot.nodes.get(&pod.node).is_none_or(|node| node.ready);
         let problem = match ending {
             _ if owner != module => continue,
@@ -27,4 +27,9 @@ pub fn plan(pass: &mut Pass, module: &str, report: &mut Report) {
         let place = Place { component: COMPONENT, node: &pod.node, pod: &pod.name };
         report.block(Reason::DriverBuildFailed, place, || problem.into());
     }
+}
+
+pub fn is_running(pass: &Pass, module: &str) -> bool {
+    let mut tasks = pass.snapshot.pods.values().filter_map(|pod| pod.task.as_deref());
+    tasks.any(|task| task.is_build && task.owner == module && task.ending.is_none())
 }

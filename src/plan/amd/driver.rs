@@ -7,14 +7,14 @@ use super::policy::translate;
 use super::release::Release;
 use super::spelling::Amd;
 use super::workers::Workers;
-use super::{Config, upgrade};
+use super::{Config, builds, proven, upgrade};
 use crate::api::amd::{DriverType, UpgradePolicy};
 use crate::model::Kind;
 use crate::model::keys::amd;
 use crate::operands::Invalid;
 use crate::operands::amd::{Stack, workers};
 use crate::plan::disruption::eviction::{LISTING, Workloads};
-use crate::plan::disruption::{Pool, Queue, Request, Rules, Spelling};
+use crate::plan::disruption::{Course, Pool, Queue, Request, Rules, Spelling};
 use crate::plan::draft::Draft;
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, Purpose};
@@ -37,6 +37,8 @@ pub fn plan<'a>(
         let may_have_gpu = !stack.spec.selector.is_empty() || draft.is_true(amd::GPU) || has_driver(stack.keys, draft);
         driver.enable && config.selects(draft) && may_have_gpu
     };
+    let (resource, policy) = (config.resource, driver.upgrade_policy.as_ref());
+    let is_automatic = policy.is_some_and(|policy| policy.enable != Some(false));
     let mut nodes: Vec<_> = drafts
         .iter_mut()
         .enumerate()
@@ -51,21 +53,42 @@ pub fn plan<'a>(
         .map(|(.., draft)| &**draft)
         .collect();
     let has_module = driver.uses_kmm() && !config.resource.terminating && !served.is_empty();
-    let release = has_module.then(|| Release::plan(pass, stack, &ownership, &served, report)).flatten();
-    if !release.as_ref().is_some_and(|release| release.is_live)
-        && served.iter().any(|draft| has_driver(stack.keys, draft))
-    {
+    let proven_spec = proven::spec(resource, COMPONENT);
+    let proven_stack = proven_spec.as_ref().map(|spec| Stack { spec, ..*stack });
+    let has_drivers = || served.iter().any(|draft| has_driver(stack.keys, draft));
+    let course =
+        proven_stack.as_ref().map(|_| queue.course(&resource.rollouts, COMPONENT, &translate(policy).0, has_drivers));
+    let (wanted, for_new_nodes) = match (course, &proven_stack) {
+        (Some(Course::Rollback(_)), Some(proven)) => (proven, None),
+        (Some(Course::Rollout { is_trusted: false }), proven) if is_automatic => (stack, proven.as_ref()),
+        _ => (stack, None),
+    };
+    let mut describe = |stack| has_module.then(|| Release::new(pass, stack, &served, report)).flatten();
+    let (mut release, mut proven) = (describe(wanted), for_new_nodes.and_then(describe));
+    let loaded_now =
+        proven.as_mut().filter(|proven| proven::has_turn(pass, stack, proven, &served)).or(release.as_mut());
+    let is_loading = loaded_now.is_some_and(|release| {
+        release.apply(pass, &ownership, &served, report);
+        release.is_live
+    });
+    if !is_loading && served.iter().any(|draft| has_driver(stack.keys, draft)) {
         pass.kept.components.insert(COMPONENT.into());
     }
 
-    let policy = driver.upgrade_policy.as_ref();
-    let is_automatic = policy.is_some_and(|policy| policy.enable != Some(false));
     let (mut members, mut driverless) = (Vec::new(), Vec::new());
     for (wanted, index, draft) in &mut nodes {
         let place = Place::node(COMPONENT, &draft.node.name);
-        let goal = match &release {
+        let first = proven.as_ref().filter(|proven| proven::is_new(pass, stack, proven, draft));
+        let has_failed_driver =
+            |marks: &[String]| marks.iter().any(|mark| draft.annotation(amd::SETTINGS) == Some(mark));
+        // Only the nodes that got a driver which is being rolled back have a cause to change.
+        let is_spared = matches!(course, Some(Course::Rollback(marks)) if !has_failed_driver(marks))
+            && has_driver(stack.keys, draft)
+            && !Amd.read(draft).has_started();
+        let goal = match first.or(release.as_ref()) {
             _ if !*wanted => Goal::Remove,
             _ if !driver.uses_kmm() => Goal::PassThrough,
+            _ if is_spared => Goal::Keep,
             Some(release) => release.image_for(draft).map_or_else(
                 |why| {
                     report.block(Reason::NodeUnsupported, place, || why);
@@ -100,23 +123,34 @@ pub fn plan<'a>(
     listing::count(&members, report);
     let (uid, reboots) = (&config.resource.uid, policy.is_some_and(|policy| policy.reboot_required));
     let listed = members.iter().map(Listed::of).chain(driverless.iter().map(|_| Listed::driverless())).collect();
-    let requests = members.iter().map(|member| upgrade::request(pass, uid, reboots, &workers, member));
+    let is_building = builds::is_running(pass, stack.name);
+    let group = upgrade::Group {
+        uid,
+        reboots,
+        workers,
+        newest: release.as_ref(),
+        is_building,
+        is_on_trial: resource.rollouts.candidate(COMPONENT).is_some(),
+    };
+    let requests: Vec<_> =
+        members.iter_mut().map(|member| upgrade::request(pass, &group, member)).chain(driverless).collect();
     let pool = Pool {
         component: COMPONENT.into(),
         spelling: &Amd,
         rules: rules(policy),
         may_evict: is_automatic,
         resource: Some(config.resource.key(Kind::DeviceConfig)),
-        version: driver.version.clone(),
+        version: release.as_ref().map_or(&*driver.version, Release::version).into(),
+        marks: release.iter().map(|release| release.settings.clone()).collect(),
         revisions: release.iter().map(Release::revision).collect(),
     };
-    config.queued = Some((queue.add(pool, requests.chain(driverless).collect()), listed));
+    config.queued = Some((queue.add(pass, pool, requests), listed));
     let has_workers = driver.driver_type != DriverType::Container
         || policy.is_some_and(|policy| is_automatic && policy.reboot_required);
     if pass.purpose == Purpose::Preview && driver.enable && has_workers {
         pass.plan.further_images.extend(workers::image(stack).map(|image| image.reference));
     }
-    release.is_some_and(|release| release.is_live)
+    is_loading
 }
 
 /// Whether the node's GPUs must be freed before they are bound, once that is known. Under DRA a node offers none.
@@ -160,7 +194,9 @@ fn place(pass: &mut Pass, workers: &Workers, member: &mut Member, report: &mut R
 
 fn rules(policy: Option<&UpgradePolicy>) -> Result<Rules, Invalid> {
     let (settings, eviction_block, grace_seconds) = translate(policy);
-    let rules = Rules::parse(&settings, POLICY)
-        .map_err(|invalid| Invalid::new(format!("{POLICY}.maxUnavailableNodes"), invalid.problem))?;
+    let rename = |invalid: Invalid| {
+        Invalid::new(invalid.field.replace("maxUnavailable", "maxUnavailableNodes"), invalid.problem)
+    };
+    let rules = Rules::parse(&settings, POLICY).map_err(rename)?;
     Ok(Rules { vendor: Vendor::Amd, eviction_block, grace_seconds, ..rules })
 }

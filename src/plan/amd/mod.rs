@@ -7,6 +7,7 @@ mod member;
 mod membership;
 mod placement;
 mod policy;
+mod proven;
 mod release;
 mod removal;
 mod spelling;
@@ -17,6 +18,7 @@ use serde_json::json;
 
 use self::listing::Listed;
 use self::membership::remove_unselected;
+pub use self::spelling::Amd;
 use super::Pass;
 use super::disruption::{PoolId, Queue, check_limits, operands as guarded, tasks};
 use super::draft::Draft;
@@ -164,7 +166,7 @@ fn carry_out<'a>(
             .block(Reason::NoMatchingNodes, Place::default(), || "no node has the labels in spec.selector".into());
     }
 
-    check_limits(&spec.disruption, &mut config.report);
+    check_limits(pass, &spec.disruption, &mut config.report);
     let is_loading = driver::plan(pass, queue, config, &stack, drafts);
     builds::plan(pass, &resource.name, &mut config.report);
     if resource.terminating {

@@ -18,6 +18,7 @@ pub fn translate(policy: Option<&UpgradePolicy>) -> (UpgradeRules, &'static str,
     if let Some(policy) = policy {
         (rules.max_parallel_upgrades, rules.max_failures, rules.paused) =
             (policy.max_parallel_upgrades, policy.max_failures, policy.paused);
+        rules.staging = policy.staging.clone();
         rules.max_unavailable = policy.max_unavailable_nodes.clone().unwrap_or(rules.max_unavailable);
     }
     let block = if drain.is_none() && deletion.is_some() { "podDeletionPolicy" } else { "nodeDrainPolicy" };

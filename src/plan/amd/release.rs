@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::driver::COMPONENT;
 use crate::json::{items, text};
 use crate::model::Kind;
 use crate::model::keys::{self, amd};
 use crate::operands::amd::module::{self, GUEST_PARAMETER, Module, Target};
 use crate::operands::amd::{Stack, System};
+use crate::operands::pull::Pull;
 use crate::plan::disruption::Revision;
 use crate::plan::draft::Draft;
 use crate::plan::objects::{self, Ownership};
@@ -37,14 +39,8 @@ pub type Image = Result<String, String>;
 
 impl<'a> Release<'a> {
     /// Gives nothing if no Module can be made. `nodes` are those that should have the driver, or still have it.
-    pub fn plan(
-        pass: &mut Pass,
-        stack: &'a Stack,
-        ownership: &Ownership,
-        nodes: &[&Draft<'a>],
-        report: &mut Report,
-    ) -> Option<Self> {
-        let place = Place::component(&ownership.component);
+    pub fn new(pass: &Pass, stack: &'a Stack, nodes: &[&Draft<'a>], report: &mut Report) -> Option<Self> {
+        let place = Place::component(COMPONENT);
         module::check(stack)
             .map_err(|invalid| report.block(Reason::InvalidSetting, place, || invalid.to_string()))
             .ok()?;
@@ -53,11 +49,17 @@ impl<'a> Release<'a> {
             report.block(Reason::PrerequisiteNotMet, place, || message.into());
             return None;
         }
-        let live = pass.snapshot.object(Kind::Module, stack.name).map_or(&Value::Null, |live| &live.body);
-        let module = describe(stack, live, nodes);
+        let module = describe(stack, live(pass, stack), nodes);
         let (label, fingerprint) = (label_for(&module, nodes), module.fingerprint());
-        let mut manifest = module.manifest(&label);
-        keep_mappings(&mut manifest.body, live, &module, nodes);
+        let options = Loaded::options(&module.modprobe(), module.is_insecure());
+        Some(Self { module, settings: format!("{label}/{fingerprint}"), label, options, is_live: false })
+    }
+
+    /// Makes this the release that KMM builds and loads.
+    pub fn apply(&mut self, pass: &mut Pass, ownership: &Ownership, nodes: &[&Draft], report: &mut Report) {
+        let (module, stack, place) = (&self.module, self.module.stack, Place::component(COMPONENT));
+        let mut manifest = module.manifest(&self.label);
+        keep_mappings(&mut manifest.body, live(pass, stack), module, nodes);
 
         let unmet = module.needs().filter(|need| !objects::is_met(pass, need, place, report)).count();
         // The Module must not select on our label before a node that has a driver has that label.
@@ -77,8 +79,17 @@ impl<'a> Release<'a> {
             };
             pass.plan.further_images.extend(module.targets.iter().flat_map(sources).flatten());
         }
-        let options = Loaded::options(&module.modprobe(), module.is_insecure());
-        Some(Self { module, settings: format!("{label}/{fingerprint}"), label, options, is_live })
+        self.is_live = is_live;
+    }
+
+    pub fn version(&self) -> &str {
+        &self.module.version
+    }
+
+    /// KMM builds for every node that the Module selects, whatever its version label, and its workers have the kubelet
+    /// pull the result. An image with a variable that we do not know cannot be named.
+    pub fn pull(&self, image: &str, ownership: &Ownership) -> Option<Pull> {
+        (!image.contains('$')).then(|| self.module.pull(image, ownership.owners.clone()))
     }
 
     pub fn revision(&self) -> Revision {
@@ -108,6 +119,10 @@ impl<'a> Release<'a> {
         let is_same_tag = image.contains('$') && image.rsplit(':').next() == loaded.image.rsplit(':').next();
         (loaded.image == image || is_same_tag) && loaded.options == self.options
     }
+}
+
+fn live<'s>(pass: &Pass<'s>, stack: &Stack) -> &'s Value {
+    pass.snapshot.object(Kind::Module, stack.name).map_or(&Value::Null, |live| &live.body)
 }
 
 fn container(module: &Value) -> &Value {

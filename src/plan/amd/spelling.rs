@@ -42,6 +42,7 @@ impl Spelling for Amd {
             evicting_since: EVICTING_SINCE,
             verifying_since: VERIFYING_SINCE,
             untouched: UNTOUCHED,
+            retry: RETRY,
         }
     }
 
@@ -102,7 +103,7 @@ impl Spelling for Amd {
         }
     }
 
-    fn retry(&self) -> &'static str {
-        "the label operator.amd.com/gpu-driver-upgrade-state=upgrade-required"
+    fn withdraw(&self, draft: &mut Draft, _now: i64) {
+        self.release(draft, false);
     }
 }

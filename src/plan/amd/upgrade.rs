@@ -1,16 +1,53 @@
 //! What an AMD node asks of the queue: its operands go, its version label moves, and it reboots if the policy says so.
 
+use std::rc::Rc;
+
 use super::member::{Goal, Member};
-use super::spelling;
+use super::release::Release;
+use super::spelling::{self, Amd};
 use super::workers::Workers;
-use crate::model::keys::amd::{BOOT, RETRY};
+use crate::model::keys::amd::{BOOT, RETRY, STATE, UNLOADED_SINCE};
 use crate::model::{Kind, taints};
+use crate::operands::image;
 use crate::plan::Pass;
-use crate::plan::disruption::{Check, Request, Work};
+use crate::plan::disruption::{Check, Phase, Request, Spelling, Standing, Work};
 use crate::snapshot::OperandPod;
 
-/// `uid` is that of the DeviceConfig.
-pub fn request<'a>(pass: &Pass, uid: &str, reboots: bool, workers: &Workers, member: &Member<'_, 'a>) -> Request<'a> {
+/// How long a node that has passed may be without its driver, as after a reboot, before that counts as a failure.
+const RELOAD_SECONDS: i64 = 600;
+
+/// What a DeviceConfig's nodes have in common.
+pub struct Group<'g> {
+    pub uid: &'g str,
+    pub reboots: bool,
+    pub workers: Workers<'g>,
+    pub newest: Option<&'g Release<'g>>,
+    pub is_building: bool,
+    /// Whether a driver is being rolled out.
+    pub is_on_trial: bool,
+}
+
+fn standing(group: &Group, member: &Member) -> Standing {
+    match (&member.goal, group.newest, member.draft.label(&member.keys.version)) {
+        (Goal::Load(..), Some(newest), Some(label)) if label == newest.label => Standing::Current,
+        (Goal::Load(..), Some(_), Some(_)) => Standing::Behind,
+        _ => Standing::Neither,
+    }
+}
+
+/// Whether a node that has passed with the new driver has lost it for good.
+fn has_crashed(pass: &mut Pass, group: &Group, member: &mut Member) -> bool {
+    let has_passed =
+        standing(group, member) == Standing::Current && member.draft.annotation(STATE) == Some(Amd.name(Phase::Idle));
+    if group.is_on_trial && has_passed && member.draft.node.ready && !member.kmm_is_done() {
+        return pass.timed_out(member.draft, UNLOADED_SINCE, RELOAD_SECONDS);
+    }
+    member.draft.set_annotation(UNLOADED_SINCE, None);
+    false
+}
+
+pub fn request<'a>(pass: &mut Pass, group: &Group, member: &mut Member<'_, 'a>) -> Request<'a> {
+    let (has_crashed, reboots) = (has_crashed(pass, group, member), group.reboots);
     let (draft, boot) = (&member.draft, member.draft.node.boot_id.as_str());
     let has_work = member.is_automatic && member.is_outdated();
     let will_reboot = has_work && reboots && matches!(member.goal, Goal::Load(..)) && !boot.is_empty();
@@ -18,12 +55,23 @@ pub fn request<'a>(pass: &Pass, uid: &str, reboots: bool, workers: &Workers, mem
     let unsettled = member.unsettled();
     Request {
         node: member.index,
-        work: has_work.then(|| Box::new(work(pass, uid, will_reboot.then_some(boot), member))),
+        work: has_work.then(|| Box::new(work(pass, group, will_reboot.then_some(boot), member))),
         hold: (has_work && !member.goal_is_live()).then(|| "the Module to be up to date".into()),
-        driver: unsettled.map_or(Check::Passed, Check::Waiting),
+        obstacle: (has_work && group.is_building).then(|| "KMM to build the new image".into()),
+        installed: draft
+            .node
+            .labels
+            .get(&member.keys.version)
+            .map(|label| member.loaded.map_or(label, |loaded| image::tag(&loaded.image))),
+        standing: standing(group, member),
+        driver: match unsettled {
+            Some(what) if has_crashed => Check::Failed(format!("the driver has gone, and the node waits for {what}")),
+            unsettled => unsettled.map_or(Check::Passed, Check::Waiting),
+        },
+        has_crashed,
         driver_is_failing: !member.kmm_is_done(),
         reboots: will_reboot || owes_reboot,
-        reboot: owes_reboot.then(|| Box::new(workers.reboot(draft.node))),
+        reboot: owes_reboot.then(|| Box::new(group.workers.reboot(draft.node))),
         is_retried: draft.label(RETRY) == Some("upgrade-required"),
         revision: if let Goal::Load(_, release, _) = member.goal { Some(release.revision()) } else { None },
         is_managed: member.is_automatic,
@@ -33,15 +81,20 @@ pub fn request<'a>(pass: &Pass, uid: &str, reboots: bool, workers: &Workers, mem
 }
 
 /// `boot` is the one that the upgrade is to end.
-fn work<'a>(pass: &Pass, uid: &str, boot: Option<&str>, member: &Member<'_, 'a>) -> Work<'a> {
+fn work<'a>(pass: &Pass, group: &Group, boot: Option<&str>, member: &Member<'_, 'a>) -> Work<'a> {
     let is_kept_off = |pod: &&OperandPod| {
         pass.snapshot.object(Kind::DaemonSet, &pod.daemon_set).is_some_and(|daemon_set| {
-            daemon_set.owners.iter().any(|owner| owner.uid == uid)
+            daemon_set.owners.iter().any(|owner| owner.uid == group.uid)
                 && !taints::is_tolerated(&spelling::taint(), &daemon_set.daemon_set().tolerations)
         })
     };
-    let image = if let Goal::Load(.., image) = &member.goal { Some(image.clone()) } else { None };
-    let work = Work { image, result: member.assignment(), ..Work::default() };
+    let (image, pull) = match &member.goal {
+        Goal::Load(_, release, image) => {
+            (Some(image.clone()), release.pull(image, group.workers.ownership).map(Rc::new))
+        }
+        _ => (None, None),
+    };
+    let work = Work { image, pull, result: member.assignment(), ..Work::default() };
     if !member.observed.has_started() {
         return work;
     }

@@ -1,205 +1,288 @@
-//! Decides which nodes may start. Every budget is counted afresh from the nodes in every plan.
+//! The one place where a node is let in.
+//!
+//! `screen` passes over the nodes that could not start even if they were the only ones. The rest are put in order, least
+//! harm first, and `turn` gives them the slots.
 
 use std::collections::BTreeSet;
 
+use super::budget::{self, Budget};
+use super::groups::Groups;
+use super::jobs::{self, Jobs, Load};
 use super::limits::Limits;
+use super::pulls::{Lack, Pulls};
 use super::queue::Line;
 use super::request::Entry;
-use super::{Phase, Rules, Spelling, machine};
+use super::rollout::Stage;
+use super::{Rules, machine};
 use crate::model::{Key, Kind, keys};
-use crate::plan::Pass;
 use crate::plan::draft::Draft;
+use crate::plan::status::{Asked, Wait};
+use crate::plan::{Pass, Purpose};
 
 /// How long a pool may be unable to start any node, though nobody has asked it to wait.
 const BLOCKED_SECONDS: i64 = 3600;
 
-/// Whether workloads cannot count on the node, for whatever reason.
-fn is_unavailable(spelling: &dyn Spelling, entry: &Entry, draft: &Draft) -> bool {
-    let node = draft.node;
-    node.unschedulable || !node.ready || entry.observed.is_in_progress() || spelling.is_fenced(draft)
-}
+/// The index of a line, and of an entry in it.
+pub type Ticket = (usize, usize);
 
-fn limit(setting: i64) -> usize {
-    usize::try_from(setting).unwrap_or_default()
-}
-
-/// Nodes are known by the index of their draft.
-#[derive(Default)]
-struct Budget {
-    most_unavailable: usize,
-    unavailable: BTreeSet<usize>,
-    in_progress: BTreeSet<usize>,
-    failed: usize,
-    /// How many nodes were refused.
-    waiting: usize,
-}
-
-impl Budget {
-    fn take(&mut self, node: usize) {
-        self.unavailable.insert(node);
-        self.in_progress.insert(node);
-    }
-
-    fn unavailable_slots(&self) -> usize {
-        self.most_unavailable.saturating_sub(self.unavailable.len())
-    }
-
-    fn parallel_slots(&self, rules: &Rules) -> usize {
-        match limit(rules.settings.max_parallel_upgrades) {
-            0 => usize::MAX,
-            most => most.saturating_sub(self.in_progress.len()),
-        }
-    }
-
-    fn halt(&self, rules: &Rules) -> Option<String> {
-        let (failed, most) = (self.failed, rules.settings.max_failures);
-        (failed > limit(most)).then(|| format!("failed nodes to recover: {failed} failed, and maxFailures is {most}"))
-    }
-
-    fn exhausted(&self, node: usize, setting: &str) -> Option<String> {
-        (self.unavailable_slots() == 0 && !self.unavailable.contains(&node)).then(|| {
-            let (count, most) = (self.unavailable.len(), self.most_unavailable);
-            format!("the budget: {count} nodes are cordoned or not ready, and {setting} allows {most}")
-        })
-    }
+struct Candidate<'a> {
+    ticket: Ticket,
+    load: Load<'a>,
+    /// Whether it serves no job as it is. Mending it is not planned work, so it has no window, canary or group.
+    is_down: bool,
+    /// What it waits for even with a slot. It may pull meanwhile.
+    later: Option<Wait>,
 }
 
 enum Refusal {
-    /// Someone has asked for the wait, or it is reported as a failure.
-    Asked(String),
-    Blocked(String),
+    /// It is reported otherwise, or ends by itself.
+    Plain(Wait),
+    /// It has a deadline, unless it was asked for.
+    Blocked(Wait),
 }
 
-/// What keeps a node from starting, whatever the budgets.
-pub fn obstacle(limits: &Limits, rules: &Rules, entry: &Entry, draft: &Draft) -> Option<String> {
-    refusal(limits, rules, entry, draft, None).map(|(Refusal::Asked(what) | Refusal::Blocked(what))| what)
+/// How a pool's nodes have fared in this plan so far.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    refused: usize,
+    /// The nodes that have been next in line to pull, and those whose pulls are unfinished.
+    next: usize,
+    pulling: usize,
+    is_moving: bool,
 }
 
-/// The one place where a node is let in. `budgets` are those of its pool and of the fleet.
-fn refusal(
-    limits: &Limits,
-    rules: &Rules,
-    entry: &Entry,
-    draft: &Draft,
-    budgets: Option<[&Budget; 2]>,
-) -> Option<Refusal> {
-    let request = &entry.request;
-    if request.is_skipped {
-        return Some(Refusal::Asked(format!("the label {} to be removed", keys::upgrade::SKIP)));
+fn has_failed(entry: &Entry, draft: &Draft) -> bool {
+    entry.observed.has_failed() || draft.has_failed() || entry.request.has_crashed
+}
+
+/// The skip label or the pause that holds a node.
+pub fn suspension(limits: &Limits, rules: &Rules, entry: &Entry, draft: &Draft) -> Option<Wait> {
+    if entry.request.is_skipped {
+        return Some(Wait::asked(Asked::Skipped, format!("the label {} to be removed", keys::upgrade::SKIP)));
     }
-    let has_failed = entry.observed.has_failed() || draft.has_failed() || request.has_crashed;
     // While a failed node's driver works it may have jobs, which a pause protects.
-    let pause = limits.pause.clone().or_else(|| rules.pause()).filter(|_| !(has_failed && request.driver_is_failing));
-    if let Some(pause) = pause {
-        return Some(Refusal::Asked(pause));
-    }
-    let not_ready = (!draft.node.ready).then(|| "the node to be ready".into());
-    if let Some(what) = not_ready.or_else(|| request.hold.clone()).or_else(|| request.obstacle.clone()) {
-        return Some(Refusal::Blocked(what));
-    }
-    let [pool, fleet] = budgets?;
-    // Healing a failed node is what ends a halt.
-    if let Some(halt) = pool.halt(rules).filter(|_| !has_failed) {
-        return Some(Refusal::Asked(halt));
-    }
-    if pool.parallel_slots(rules) == 0 && !pool.in_progress.contains(&request.node) {
-        return Some(Refusal::Asked(format!(
-            "its turn: maxParallelUpgrades is {}",
-            rules.settings.max_parallel_upgrades
-        )));
-    }
-    let full = pool.exhausted(request.node, "maxUnavailable");
-    let is_closed = pool.most_unavailable == 0 || fleet.most_unavailable == 0;
-    let full = full.or_else(|| fleet.exhausted(request.node, "disruption.maxUnavailable"));
-    full.map(if is_closed { Refusal::Asked } else { Refusal::Blocked })
+    let is_exempt = has_failed(entry, draft) && entry.request.driver_is_failing;
+    limits.pause.as_ref().or(rules.pause.as_ref()).filter(|_| !is_exempt).map(|what| Wait::asked(Asked::Paused, what))
 }
 
-/// Counts each pool's budget and the fleet's.
-fn count(pass: &Pass, limits: &Limits, lines: &[Line], drafts: &[Draft]) -> (Vec<Budget>, Budget) {
-    let (mut fleet, mut is_in_fleet) = (Budget::default(), vec![false; drafts.len()]);
-    let count_pool = |Line { pool, entries, lost, .. }: &Line| {
-        let (mut budget, mut size) = (Budget { failed: lost.len(), ..Budget::default() }, 0);
-        for entry in entries {
-            let (node, draft) = (entry.request.node, &drafts[entry.request.node]);
-            is_in_fleet[node] = true;
-            size += usize::from(entry.counts());
-            // A write that got no answer may have started its node, which therefore holds a slot until we know.
-            let may_have_started = entry.phase != Phase::Idle && pass.snapshot.is_in_doubt(&draft.node.name);
-            for budget in [Some(&mut fleet), entry.counts().then_some(&mut budget)].into_iter().flatten() {
-                if entry.observed.is_in_progress() || may_have_started {
-                    budget.take(node);
-                } else if is_unavailable(pool.spelling, entry, draft) {
-                    budget.unavailable.insert(node);
+struct Admission<'m, 'a> {
+    pass: &'m mut Pass<'a>,
+    limits: &'m Limits,
+    jobs: &'m mut Jobs<'a>,
+    pools: Vec<(Budget, Tally)>,
+    fleet: Budget,
+    groups: Groups<'m>,
+    pulls: Option<&'m Pulls<'a>>,
+}
+
+impl<'a> Admission<'_, 'a> {
+    fn screen(
+        &mut self,
+        ticket: Ticket,
+        line: &Line,
+        rules: &Rules,
+        draft: &mut Draft,
+    ) -> Result<Candidate<'a>, Refusal> {
+        let (entry, spelling, node) = (&line.entries[ticket.1], line.pool.spelling, draft.node);
+        let (request, (budget, tally)) = (&entry.request, &self.pools[ticket.0]);
+        let not_ready = (!node.ready).then(|| "the node to be ready".into());
+        let obstacle = || not_ready.or_else(|| request.hold.clone()).or_else(|| request.obstacle.clone());
+        if let Some(wait) = suspension(self.limits, rules, entry, draft).or_else(|| obstacle().map(Wait::from)) {
+            return Err(Refusal::Blocked(wait));
+        }
+        // Healing a failed node is what ends a halt.
+        if let Some(halt) = budget.halt.as_ref().filter(|_| !has_failed(entry, draft)) {
+            return Err(Refusal::Plain(halt.into()));
+        }
+        let mut candidate = Candidate { ticket, load: Load::default(), is_down: true, later: None };
+        let is_emptied =
+            has_failed(entry, draft) && spelling.is_fenced(draft) && !draft.flag(spelling.keys().untouched);
+        let mut is_idle =
+            || self.jobs.on(self.pass, &node.name).is_some_and(|load| load.gpus == 0 && load.protected.is_none());
+        if request.awaits_load || is_emptied {
+            return Ok(candidate);
+        }
+        // A sidecar can crash beside a driver that works.
+        candidate.is_down = request.driver_is_failing && is_idle();
+        if let Some(wait) = line.stage.wait(rules, entry, draft, tally.is_moving).filter(|_| !has_failed(entry, draft))
+        {
+            return Err(Refusal::Blocked(wait));
+        }
+        candidate.later = self.limits.window(self.pass, spelling.vendor(), draft).filter(|_| !candidate.is_down);
+        if candidate.later.is_some() {
+            return Ok(candidate);
+        }
+        candidate.load = self.jobs.on(self.pass, &node.name).ok_or(Refusal::Blocked(jobs::LISTING.into()))?;
+        match candidate.load.protected {
+            None => draft.set_annotation(keys::PROTECTED_SINCE, None),
+            Some(pod) => {
+                let wait = self.limits.protection(self.pass, draft, pod);
+                if let Some(wait) = wait.filter(|_| !self.limits.fences_protected_nodes) {
+                    self.groups.note_protected(draft);
+                    return Err(Refusal::Plain(wait));
                 }
             }
-            let is_retried =
-                entry.observed != Phase::Idle && draft.node.annotations.get(pool.spelling.keys().failure).is_some();
-            let has_failed = entry.observed.has_failed() || entry.phase.has_failed() || is_retried;
-            budget.failed += usize::from(has_failed || entry.request.has_crashed);
         }
-        budget.most_unavailable = pool.rules.as_ref().map_or(0, |rules| rules.max_unavailable.of(size));
-        budget
-    };
-    let pools = lines.iter().map(count_pool).collect();
-    fleet.most_unavailable = limits.max_unavailable(is_in_fleet.into_iter().filter(|is_in| *is_in).count());
-    (pools, fleet)
-}
+        Ok(candidate)
+    }
 
-/// Starts as many candidates as the budgets allow. Each is the index of a line, and of an entry in it.
-pub fn admit(
-    pass: &mut Pass,
-    limits: &Limits,
-    lines: &mut [Line],
-    mut candidates: Vec<(usize, usize)>,
-    drafts: &mut [Draft],
-) {
-    let (snapshot, (mut pools, mut fleet)) = (pass.snapshot, count(pass, limits, lines, drafts));
-    // Nodes that are out of service cost least. One whose write is refused goes to the back of the queue.
-    candidates.sort_by_cached_key(|(line, place)| {
-        let entry = &lines[*line].entries[*place];
-        let name = &drafts[entry.request.node].node.name;
+    /// As many nodes pull ahead as could be in progress at once, so a bad image reaches no more than that.
+    fn pull(&mut self, candidate: &Candidate, entry: &mut Entry, draft: &Draft) -> Option<Lack> {
+        let pull =
+            entry.request.work.as_ref()?.pull.as_ref().filter(|_| !candidate.is_down && !self.limits.skips_pulls)?;
+        let (pulls, (budget, tally)) = (self.pulls?, &mut self.pools[candidate.ticket.0]);
+        let width = budget.most_in_progress.min(budget.most_unavailable).min(self.fleet.most_unavailable);
+        let (may_begin, had_begun) =
+            (tally.next < width && tally.pulling < width, pulls.is_unfinished(&draft.node.name));
+        tally.next += 1;
+        let lack = pulls.run(self.pass, draft.node, pull, may_begin).err()?;
+        tally.pulling += usize::from(may_begin && !had_begun);
+        match &lack {
+            Lack::Refused(key) => entry.refused = Some(key.clone()),
+            Lack::Fault(why, has_lasted) => entry.pull_fault = Some((why.clone(), *has_lasted)),
+            Lack::Turn | Lack::UnderWay => {}
+        }
+        Some(lack)
+    }
+
+    fn slot(&self, pool: usize, node: usize) -> Result<(), Refusal> {
+        let ((budget, _), fleet) = (&self.pools[pool], &self.fleet);
+        if budget.parallel_slots() == 0 && !budget.in_progress.contains(&node) {
+            return Err(Refusal::Plain(format!("its turn: maxParallelUpgrades is {}", budget.most_in_progress).into()));
+        }
+        let full =
+            budget.exhausted(node, "maxUnavailable").or_else(|| fleet.exhausted(node, "disruption.maxUnavailable"));
+        let is_closed = budget.most_unavailable == 0 || fleet.most_unavailable == 0;
+        full.map_or(Ok(()), |what| {
+            Err(Refusal::Blocked(Wait { what, asked: is_closed.then_some(Asked::Paused), until: None }))
+        })
+    }
+
+    fn turn(&mut self, candidate: Candidate, line: &mut Line, draft: &mut Draft) -> Result<(), Refusal> {
+        let (Line { pool, entries, stage, .. }, (index, place)) = (line, candidate.ticket);
+        let entry = &mut entries[place];
+        // The nodes before it may have taken the canaries' places.
+        let canary = pool.rules.as_ref().ok().and_then(|rules| stage.wait(rules, entry, draft, true));
+        if let Some(wait) = canary.filter(|_| !has_failed(entry, draft) && !entry.request.awaits_load) {
+            return Err(Refusal::Plain(wait));
+        }
+        let lack = self.pull(&candidate, entry, draft);
+        let later = candidate.later.or_else(|| (!candidate.is_down).then(|| self.groups.wait(draft)).flatten());
+        later.map_or(Ok(()), |wait| Err(Refusal::Plain(wait)))?;
+        self.slot(index, entry.request.node)?;
+        let awaited = match lack {
+            Some(Lack::Turn) => return Err(Refusal::Plain("its turn to pull the new images".into())),
+            Some(Lack::Fault(why, _)) => return Err(Refusal::Plain(format!("its new images: {why}").into())),
+            // It keeps its slot meanwhile, or a node that costs more would take that.
+            lack => lack.map(|_| Refusal::Plain("its new images to be pulled".into())),
+        };
+        [&mut self.pools[index].0, &mut self.fleet].into_iter().for_each(|budget| budget.take(entry.request.node));
+        stage.note_start(entry);
+        awaited.map_or(Ok(()), Err)
+    }
+
+    fn refuse(&mut self, (index, place): Ticket, line: &mut Line, refusal: Refusal) {
+        let entry = &mut line.entries[place];
+        self.pools[index].1.refused += 1;
+        if let (Refusal::Blocked(Wait { what, asked: None, .. }), None) = (&refusal, &line.blocked) {
+            line.blocked = Some((entry.request.node, what.clone()));
+        }
+        let (Refusal::Plain(wait) | Refusal::Blocked(wait)) = refusal;
+        entry.waiting_for = wait;
+    }
+
+    /// Nodes that are out of service cost least. One whose write is refused goes to the back of the queue.
+    fn order(&self, Candidate { load, is_down, .. }: &Candidate, entry: &Entry, draft: &Draft) -> impl Ord + use<> {
+        let (snapshot, name) = (self.pass.snapshot, &draft.node.name);
         (
             !snapshot.is_in_doubt(name),
             snapshot.rejections.get(&Key::new(Kind::Node, name)).map(|rejection| rejection.serial),
-            !entry.observed.has_failed(),
-            !fleet.unavailable.contains(&entry.request.node),
-            !entry.request.driver_is_failing,
+            (!entry.observed.has_failed(), !is_down, !self.groups.has_turn(draft), load.protected.is_some(), load.gpus),
+            (!self.fleet.unavailable.contains(&entry.request.node), !entry.request.driver_is_failing),
         )
-    });
-    for (index, place) in candidates {
-        let (Line { pool, entries, blocked, .. }, budget) = (&mut lines[index], &mut pools[index]);
-        let (Ok(rules), entry) = (&pool.rules, &mut entries[place]) else { continue };
-        let (node, draft) = (entry.request.node, &mut drafts[entry.request.node]);
-        let Some(refusal) = refusal(limits, rules, entry, draft, Some([budget, &fleet])) else {
-            [budget, &mut fleet].into_iter().for_each(|budget| budget.take(node));
-            machine::start(pool.spelling, entry, draft, pass.now);
-            continue;
-        };
-        budget.waiting += 1;
-        if let (Refusal::Blocked(what), None) = (&refusal, &blocked) {
-            *blocked = Some((node, what.clone()));
-        }
-        let (Refusal::Asked(what) | Refusal::Blocked(what)) = refusal;
-        entry.waiting_for = what;
     }
 
-    let mut slots = 0;
-    for (Line { pool, blocked, .. }, budget) in lines.iter_mut().zip(&pools) {
-        // Only one node has the clock, so that a blocked fleet costs one write.
-        blocked.take_if(|_| !fleet.in_progress.is_empty());
-        let Ok(rules) = &pool.rules else { continue };
-        if limits.pause.is_none() && !rules.settings.paused && budget.halt(rules).is_none() {
-            let parallel =
-                if rules.settings.max_parallel_upgrades == 0 { budget.waiting } else { budget.parallel_slots(rules) };
-            slots += parallel.min(budget.unavailable_slots());
-        }
+    /// How many more nodes could start now.
+    fn slots(&self, lines: &[Line]) -> usize {
+        let is_open = |line: &Line| {
+            self.limits.pause.is_none() && line.pool.rules.as_ref().is_ok_and(|rules| rules.pause.is_none())
+        };
+        let open = lines.iter().zip(&self.pools).filter(|(line, (budget, _))| is_open(line) && budget.halt.is_none());
+        let slots = open.map(|(_, (budget, tally))| {
+            let parallel = if budget.most_in_progress == usize::MAX { tally.refused } else { budget.parallel_slots() };
+            parallel.min(budget.unavailable_slots())
+        });
+        slots.sum::<usize>().min(self.fleet.unavailable_slots())
     }
-    pass.plan.figures.upgrade_slots = slots.min(fleet.unavailable_slots());
-    time_the_blocked(pass, lines, drafts);
 }
 
-/// Leaves `Line::blocked` only where it has lasted.
-fn time_the_blocked(pass: &mut Pass, lines: &mut [Line], drafts: &mut [Draft]) {
+/// Starts as many of the nodes that ask as may start, and returns those.
+pub fn admit<'a>(
+    pass: &mut Pass<'a>,
+    limits: &Limits,
+    jobs: &mut Jobs<'a>,
+    lines: &mut [Line<'a>],
+    asking: &[Ticket],
+    drafts: &mut [Draft<'a>],
+) -> Vec<Ticket> {
+    let (budgets, fleet) = budget::count(pass, limits, lines, drafts);
+    let pools = budgets.into_iter().map(|budget| (budget, Tally::default())).collect();
+    let pulls = (pass.purpose != Purpose::Preview).then(|| Pulls::new(pass));
+    let groups = Groups::new(&limits.group_by);
+    let mut admission = Admission { pass, limits, jobs, pools, fleet, groups, pulls: pulls.as_ref() };
+    for (budget, tally) in &mut admission.pools {
+        tally.is_moving = !budget.in_progress.is_empty();
+    }
+    let in_progress = admission.fleet.in_progress.iter().map(|node| &drafts[*node]);
+    let (in_doubt, certain): (Vec<_>, Vec<_>) = in_progress
+        .partition(|draft| admission.pass.snapshot.is_in_doubt(&draft.node.name) && !draft.is_being_disrupted());
+    certain.into_iter().for_each(|draft| admission.groups.note_in_progress(draft));
+    in_doubt.into_iter().for_each(|draft| admission.groups.note_in_doubt(draft));
+
+    let mut candidates = Vec::new();
+    for ticket in asking.iter().copied() {
+        let line = &mut lines[ticket.0];
+        let (Ok(rules), draft) = (&line.pool.rules, &mut drafts[line.entries[ticket.1].request.node]) else { continue };
+        match admission.screen(ticket, line, rules, draft) {
+            Ok(candidate) => {
+                if candidate.later.is_none() && !candidate.is_down {
+                    admission.groups.note_waiting(draft, candidate.load);
+                }
+                let is_pulling = pulls.as_ref().is_some_and(|pulls| pulls.is_unfinished(&draft.node.name));
+                admission.pools[ticket.0].1.pulling += usize::from(is_pulling);
+                candidates.push(candidate);
+            }
+            Err(refusal) => admission.refuse(ticket, line, refusal),
+        }
+    }
+    admission.groups.choose();
+    candidates.sort_by_cached_key(|candidate| {
+        let entry = &lines[candidate.ticket.0].entries[candidate.ticket.1];
+        admission.order(candidate, entry, &drafts[entry.request.node])
+    });
+
+    let mut started = Vec::new();
+    for candidate in candidates {
+        let (ticket, line) = (candidate.ticket, &mut lines[candidate.ticket.0]);
+        let draft = &mut drafts[line.entries[ticket.1].request.node];
+        if let Err(refusal) = admission.turn(candidate, line, draft) {
+            admission.refuse(ticket, line, refusal);
+            continue;
+        }
+        let is_rollback = matches!(line.stage, Stage::RolledBack(_));
+        machine::start(line.pool.spelling, &mut line.entries[ticket.1], draft, is_rollback, admission.pass.now);
+        started.push(ticket);
+    }
+    let (slots, is_moving) = (admission.slots(lines), !admission.fleet.in_progress.is_empty());
+    pass.plan.figures.upgrade_slots = slots;
+    pulls.into_iter().for_each(|pulls| pulls.remove_the_rest(pass));
+    time_the_blocked(pass, lines, drafts, is_moving);
+    started
+}
+
+/// Leaves `Line::blocked` only where it has lasted. Only one node has the clock, so that a blocked fleet costs one write.
+fn time_the_blocked(pass: &mut Pass, lines: &mut [Line], drafts: &mut [Draft], is_moving: bool) {
+    lines.iter_mut().for_each(|line| _ = line.blocked.take_if(|_| is_moving));
     let blocked: BTreeSet<_> = lines.iter().filter_map(|line| Some(line.blocked.as_ref()?.0)).collect();
     for line in lines {
         for entry in line.entries.iter().filter(|entry| !blocked.contains(&entry.request.node)) {

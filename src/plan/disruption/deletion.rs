@@ -1,6 +1,6 @@
 //! The finalizer with which a deleted ClusterPolicy or GPUCluster waits for the jobs on its GPUs.
 
-use super::eviction::{self, LISTING, Workloads};
+use super::eviction::{self, LISTING};
 use crate::api::Disruption;
 use crate::model::{Kind, keys};
 use crate::plan::status::{Place, Reason, Report};
@@ -38,10 +38,10 @@ fn first_job<'a>(pass: &mut Pass<'a>) -> Option<(&'a str, String)> {
     }
     let mut unknown = Vec::new();
     for node in pass.snapshot.nodes.values().filter(|node| node.labels.is_true(keys::GPU_PRESENT)) {
-        match Workloads::of(pass, &node.name).map(|pods| pods.using(Vendor::Nvidia)) {
-            Some(jobs) if jobs.is_empty() => {}
-            Some(jobs) => return Some((&node.name, format!("{} to end", eviction::describe(pass, &jobs)))),
-            None => unknown.push(node.name.as_str()),
+        match eviction::gpu_users(pass, &node.name, Vendor::Nvidia) {
+            Some(what) if what == LISTING => unknown.push(node.name.as_str()),
+            Some(what) => return Some((&node.name, what)),
+            None => {}
         }
         if unknown.len() == BATCH {
             break;

@@ -3,7 +3,7 @@
 use super::rules::Rules;
 use crate::api::EvictionRules;
 use crate::model::keys::upgrade::SKIP_DRAIN;
-use crate::model::{Action, Change, Key, Kind};
+use crate::model::{Action, Change, Event, Key, Kind};
 use crate::plan::Pass;
 use crate::snapshot::{Claim, Controller, Table, Vendor, WorkloadPod};
 
@@ -19,13 +19,14 @@ impl<'a> Workloads<'a> {
     /// Asks for the node's pods, which are there from one of the next plans on.
     pub fn of(pass: &mut Pass<'a>, node: &str) -> Option<Self> {
         pass.plan.watch_workloads.insert(node.into());
-        let pods: Vec<_> = pass.snapshot.workloads.get(node)?.values().filter(|pod| !pod.finished).collect();
+        let is_there = |pod: &&WorkloadPod| !pod.finished && !pass.departed.contains(&pod.uid);
+        let pods: Vec<_> = pass.snapshot.workloads.get(node)?.values().filter(is_there).collect();
         let lacks_claims =
             pass.snapshot.unseen.contains_key(&Kind::ResourceClaim) && pods.iter().any(|pod| pod.has_claims);
         (!lacks_claims).then_some(Self { pods, claims: &pass.snapshot.claims })
     }
 
-    fn select(&self, wanted: impl Fn(&WorkloadPod) -> bool) -> Vec<&'a WorkloadPod> {
+    pub fn select(&self, wanted: impl Fn(&WorkloadPod) -> bool) -> Vec<&'a WorkloadPod> {
         self.pods.iter().copied().filter(|pod| wanted(pod)).collect()
     }
 
@@ -79,6 +80,13 @@ impl<'a> Workloads<'a> {
     }
 }
 
+/// What has to happen before a node's GPUs are known to be free.
+pub fn gpu_users(pass: &mut Pass, node: &str, vendor: Vendor) -> Option<String> {
+    let Some(workloads) = Workloads::of(pass, node) else { return Some(LISTING.into()) };
+    let users = workloads.using(vendor);
+    (!users.is_empty()).then(|| format!("{} to end", describe(pass, &users)))
+}
+
 /// Why one of the pods may not be evicted. Then none is, since the rest would lose their work for nothing.
 fn refusal(pods: &[&WorkloadPod], vendor: Vendor, rules: &EvictionRules, field: &str) -> Option<String> {
     pods.iter().filter(|pod| !pod.terminating).find_map(|pod| {
@@ -115,30 +123,12 @@ pub fn drain_refusal(pods: &[&WorkloadPod], rules: &Rules) -> Option<String> {
     refusal(pods, rules.vendor, &rules.settings.drain.eviction, &format!("{}.drain", rules.field))
 }
 
-/// The pods that an upgrade would evict after waiting for `jobs`, or why it would fail.
-pub fn to_be_evicted<'a>(
-    rules: &Rules,
-    workloads: &Workloads<'a>,
-    jobs: &[&WorkloadPod],
-) -> Result<Vec<&'a WorkloadPod>, String> {
-    // Jobs that are waited for without a limit have gone by then.
-    let left = |mut pods: Vec<&'a WorkloadPod>| {
-        pods.retain(|pod| {
-            !pod.terminating && (rules.settings.wait_for_completion.timeout_seconds > 0 || !jobs.contains(pod))
-        });
-        pods
-    };
-    let (gpu_users, drain) = (left(workloads.must_go(rules, i64::MAX)), &rules.settings.drain);
-    match gpu_refusal(&gpu_users, rules) {
-        None => Ok(gpu_users),
-        Some(why) => {
-            let drained = left(workloads.drained(rules, i64::MAX));
-            if !drain.enable || gpu_users.iter().any(|pod| !drained.contains(pod)) {
-                return Err(why);
-            }
-            drain_refusal(&drained, rules).map_or(Ok(drained), Err)
-        }
-    }
+/// Whether the node's pods could all be evicted as they are, by a drain if need be.
+pub fn can_be_emptied(rules: &Rules, workloads: &Workloads) -> bool {
+    let (gpu_users, drained) = (workloads.must_go(rules, i64::MAX), workloads.drained(rules, i64::MAX));
+    let is_drained = gpu_users.iter().all(|pod| pod.terminating || drained.contains(pod));
+    gpu_refusal(&gpu_users, rules).is_none()
+        || (rules.settings.drain.enable && is_drained && drain_refusal(&drained, rules).is_none())
 }
 
 /// Whether the pod's eviction was refused, or its budget would not let all of `pods` go.
@@ -149,7 +139,7 @@ fn may_be_refused(pass: &Pass, pod: &WorkloadPod, pods: &[&WorkloadPod]) -> bool
 }
 
 /// Pods that may be refused go first. While one stays, the rest would lose their work for nothing.
-pub fn evict(pass: &mut Pass, rules: &Rules, pods: &[&WorkloadPod]) {
+pub fn evict(pass: &mut Pass, rules: &Rules, pods: &[&WorkloadPod], why: &str) {
     let (guarded, free): (Vec<&WorkloadPod>, _) =
         pods.iter().filter(|pod| !pod.terminating).partition(|pod| may_be_refused(pass, pod, pods));
     for pod in if guarded.is_empty() { free } else { guarded } {
@@ -157,7 +147,10 @@ pub fn evict(pass: &mut Pass, rules: &Rules, pods: &[&WorkloadPod]) {
             pass.snapshot.budgets.values().filter(|budget| budget.namespace == pod.namespace).collect();
         let change =
             Change::Evict { uid: pod.uid.clone(), budgets: format!("{budgets:?}"), grace_seconds: rules.grace_seconds };
-        pass.plan.actions.push(Action::new(Key::new(Kind::Pod, pod.path()), change, "its node is being emptied"));
+        let (key, note) = (Key::new(Kind::Pod, pod.path()), format!("Evicted, because {why}"));
+        let event =
+            Event { about: key.clone(), uid: pod.uid.clone(), warning: false, reason: "GPUEviction".into(), note };
+        pass.plan.actions.push(Action { key, change, reason: why.into(), event: Some(event) });
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Pool;
 use crate::model::{Action, Change, Key, keys};
 use crate::plan::Pass;
-use crate::snapshot::{Node, Snapshot};
+use crate::snapshot::{Node, Rollout, Snapshot};
 
 /// Far more than anyone sets `maxFailures` to. It bounds the annotation.
 const MOST_FAILURES: usize = 200;
@@ -34,10 +34,11 @@ struct Failed {
 type Stored = BTreeMap<String, Vec<Failed>>;
 
 fn stored(snapshot: &Snapshot, resource: &Key) -> Stored {
-    snapshot.recorded_failures(resource).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    snapshot.rollouts(resource).and_then(|rollouts| serde_json::from_str(&rollouts.failures).ok()).unwrap_or_default()
 }
 
 /// One pool's part.
+#[derive(Default)]
 pub struct Record {
     version: String,
     failed: Vec<Failed>,
@@ -69,11 +70,15 @@ impl Record {
     /// Says whether the node's failure may be written now, which is once the record has it or cannot get it.
     pub fn add(&mut self, node: &Node, revision: &Revision) -> bool {
         let is_full = self.failed.len() >= MOST_FAILURES;
-        if !is_full && self.failed.iter().all(|failed| failed.uid != node.uid) {
+        if !is_full && !self.has(node) {
             let (version, revision) = (self.version.clone(), revision.clone());
             self.failed.push(Failed { node: node.name.clone(), uid: node.uid.clone(), version, revision });
         }
         is_full || !self.is_writable || self.stored.contains(&node.uid)
+    }
+
+    pub fn has(&self, node: &Node) -> bool {
+        self.failed.iter().any(|failed| failed.uid == node.uid)
     }
 
     pub fn remove(&mut self, node: &Node) {
@@ -87,27 +92,37 @@ impl Record {
     }
 }
 
-/// What each resource's annotation is to hold.
+/// What each resource's annotations are to hold.
 #[derive(Default)]
-pub struct Failures(BTreeMap<Key, Stored>);
+pub struct Records(BTreeMap<Key, (Stored, BTreeMap<String, Rollout>)>);
 
-impl Failures {
-    pub fn keep(&mut self, pool: &Pool, record: Record) {
+impl Records {
+    pub fn keep_failures(&mut self, pool: &Pool, record: Record) {
         let Some(resource) = &pool.resource else { return };
-        let pools = self.0.entry(resource.clone()).or_default();
-        pools.extend((!record.failed.is_empty()).then(|| (pool.component.clone(), record.failed)));
+        let (failures, _) = self.0.entry(resource.clone()).or_default();
+        failures.extend((!record.failed.is_empty()).then(|| (pool.component.clone(), record.failed)));
+    }
+
+    pub fn keep_rollout(&mut self, resource: Key, pool: String, rollout: Rollout) {
+        self.0.entry(resource).or_default().1.insert(pool, rollout);
     }
 
     pub fn write(self, pass: &mut Pass) {
-        for (key, wanted) in self.0.into_iter().filter(|(key, wanted)| *wanted != stored(pass.snapshot, key)) {
-            let text = (!wanted.is_empty()).then(|| json!(wanted).to_string());
-            let patch = json!({"metadata": {"annotations": {keys::FAILURES: text}}});
-            let is_free = pass.plan.actions.iter().all(|action| action.key != key);
-            if let Some(version) = pass.snapshot.resource_version(&key).filter(|_| is_free) {
+        let snapshot = pass.snapshot;
+        for (key, (failures, rollouts)) in self.0 {
+            let is_stored = failures == stored(snapshot, &key)
+                && snapshot.rollouts(&key).is_some_and(|found| found.recorded == rollouts);
+            // A second patch of the same version would only be overtaken.
+            let is_due = !is_stored && pass.plan.actions.iter().all(|action| action.key != key);
+            if let Some(version) = snapshot.resource_version(&key).filter(|_| is_due) {
+                let patch = json!({"metadata": {"annotations": {
+                    keys::FAILURES: (!failures.is_empty()).then(|| json!(failures).to_string()),
+                    keys::ROLLOUTS: (!rollouts.is_empty()).then(|| json!(rollouts).to_string()),
+                }}});
                 pass.plan.actions.push(Action::new(
                     key,
                     Change::Amend { version, patch },
-                    "its failed nodes have changed",
+                    "its rollouts have moved on",
                 ));
             }
         }

@@ -2,11 +2,16 @@
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+use super::jobs;
+use super::rules::seconds;
+use super::windows::{self, Opening};
 use crate::api::{Disruption, DraPolicy};
-use crate::model::Kind;
+use crate::model::{Key, Kind, keys};
 use crate::operands::Invalid;
-use crate::plan::status::{Place, Reason, Report};
-use crate::snapshot::Snapshot;
+use crate::plan::Pass;
+use crate::plan::draft::Draft;
+use crate::plan::status::{Asked, Place, Reason, Report, Wait, rfc3339};
+use crate::snapshot::{Snapshot, Vendor};
 
 #[derive(Clone, Copy)]
 pub enum Limit {
@@ -34,14 +39,43 @@ impl Limit {
     }
 }
 
-fn limit(settings: &Disruption) -> Option<Result<Limit, Invalid>> {
-    settings.max_unavailable.as_ref().map(|setting| Limit::parse(setting, "spec.disruption.maxUnavailable"))
+/// One resource's `disruption`, with its text fields parsed.
+struct Parsed {
+    max_unavailable: Option<Limit>,
+    protection_seconds: i64,
 }
 
-pub fn check_limits(settings: &Disruption, report: &mut Report) {
-    if let Some(Err(invalid)) = limit(settings) {
+fn parse(settings: &Disruption) -> Result<Parsed, Invalid> {
+    let key = (!settings.group_by.is_empty()).then(|| (settings.group_by.clone(), String::new()));
+    if let Some(problem) = keys::selector_fault(&key.into_iter().collect()) {
+        return Err(Invalid::new("spec.disruption.groupBy", problem));
+    }
+    let limit = settings.max_unavailable.as_ref();
+    Ok(Parsed {
+        max_unavailable: limit.map(|setting| Limit::parse(setting, "spec.disruption.maxUnavailable")).transpose()?,
+        protection_seconds: seconds(&settings.protected_jobs.timeout, "spec.disruption.protectedJobs.timeout")?,
+    })
+}
+
+pub fn check_limits(pass: &Pass, settings: &Disruption, report: &mut Report) {
+    let bad_windows = windows::openings(&settings.windows, pass.now).into_iter().filter_map(Result::err);
+    for invalid in parse(settings).err().into_iter().chain(bad_windows) {
         report.block(Reason::InvalidSetting, Place::default(), || invalid.to_string());
     }
+}
+
+/// What nodes wait for while none of these windows is open.
+fn closure(key: &Key, settings: &Disruption, now: i64) -> Option<Wait> {
+    let mut next = None;
+    for opening in windows::openings(&settings.windows, now).into_iter().flatten() {
+        let Opening::At(time) = opening else { return None };
+        next = Some(time.min(next.unwrap_or(time)));
+    }
+    let what = match next {
+        Some(time) => format!("the next window, which opens at {}", rfc3339(time)),
+        None => format!("a window: spec.disruption.windows of the {key} must be corrected"),
+    };
+    Some(Wait::asked(Asked::Window, what).until(next))
 }
 
 #[derive(Default)]
@@ -49,10 +83,18 @@ pub struct Limits {
     /// What all nodes wait for, if none may start.
     pub pause: Option<String>,
     max_unavailable: Vec<Limit>,
+    /// The resources that have windows, each with the wait for the next if none is open.
+    pub windows: Vec<(Key, Option<Wait>)>,
+    /// Node labels.
+    pub group_by: Vec<String>,
+    pub fences_protected_nodes: bool,
+    /// How long a node waits for protected pods, or 0 for no limit.
+    pub protection_seconds: i64,
+    pub skips_pulls: bool,
 }
 
 impl Limits {
-    pub fn of(snapshot: &Snapshot) -> Self {
+    pub fn of(snapshot: &Snapshot, now: i64) -> Self {
         let policies = snapshot.policies.values().filter(|policy| !policy.terminating);
         let policy = policies.min_by_key(|policy| (&policy.created, &policy.name));
         let of_policy =
@@ -67,13 +109,24 @@ impl Limits {
 
         let mut limits = Self::default();
         for (key, settings) in of_policy.into_iter().chain(of_clusters).chain(of_configs) {
-            match limit(settings) {
-                Some(Ok(limit)) => limits.max_unavailable.push(limit),
-                Some(Err(invalid)) => limits.pause = Some(format!("{} of the {key} to be corrected", invalid.field)),
-                None => {}
+            match parse(settings) {
+                Ok(Parsed { max_unavailable, protection_seconds }) => {
+                    limits.max_unavailable.extend(max_unavailable);
+                    limits.protection_seconds = limits.protection_seconds.max(protection_seconds);
+                }
+                Err(invalid) => limits.pause = Some(format!("{} of the {key} to be corrected", invalid.field)),
             }
             if settings.paused {
                 limits.pause = Some(format!("spec.disruption.paused of the {key} to be turned off"));
+            } else if snapshot.rollouts(&key).is_some_and(|rollouts| rollouts.pauses_fleet) {
+                limits.pause = Some("the paused fleet to be resumed with `kubectl gpu rollout resume`".into());
+            }
+            limits.group_by.extend((!settings.group_by.is_empty()).then(|| settings.group_by.clone()));
+            limits.fences_protected_nodes |= settings.protected_jobs.fence;
+            limits.skips_pulls |= settings.pull_first == Some(false);
+            if !settings.windows.is_empty() {
+                let closure = closure(&key, settings, now);
+                limits.windows.push((key, closure));
             }
         }
         limits
@@ -81,5 +134,26 @@ impl Limits {
 
     pub fn max_unavailable(&self, nodes: usize) -> usize {
         self.max_unavailable.iter().map(|limit| limit.of(nodes)).min().unwrap_or(usize::MAX)
+    }
+
+    /// The wait for the node's next window, if none is open. Windows of two resources might never meet, so a node goes
+    /// by those of its own resource, and by another's only if that has none.
+    pub fn window(&self, pass: &mut Pass, vendor: Vendor, draft: &Draft) -> Option<Wait> {
+        let is_its_own = |(key, _): &&(Key, _)| match vendor {
+            Vendor::Nvidia => key.kind != Kind::DeviceConfig,
+            Vendor::Amd => {
+                key.kind == Kind::DeviceConfig && key.name.rsplit('/').next() == draft.label(keys::amd::OWNER)
+            }
+        };
+        let wait = self.windows.iter().find(is_its_own).or(self.windows.first())?.1.clone()?;
+        wait.until.iter().for_each(|time| _ = pass.has_come(*time));
+        Some(wait)
+    }
+
+    /// The wait for a node's protected pods, unless its time is up.
+    pub fn protection(&self, pass: &mut Pass, draft: &mut Draft, pods: &str) -> Option<Wait> {
+        let seconds = self.protection_seconds;
+        let until = (seconds > 0).then(|| draft.since(keys::PROTECTED_SINCE, pass.now).saturating_add(seconds));
+        (!until.is_some_and(|until| pass.has_come(until))).then(|| jobs::protected(pods).until(until))
     }
 }

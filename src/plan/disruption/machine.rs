@@ -2,12 +2,15 @@
 
 use super::eviction::{self, LISTING, Workloads};
 use super::failures::Record;
+use super::limits::Limits;
 use super::request::Entry;
-use super::{Check, Failure, Phase, Rules, Spelling, tasks};
+use super::{Check, Failure, Phase, RETRY, Rules, Spelling, admission, tasks};
 use crate::model::keys::upgrade::WAITING_SINCE;
+use crate::model::keys::{GROUP, PROTECTED_SINCE};
 use crate::plan::Pass;
 use crate::plan::draft::Draft;
-use crate::plan::status::shorten;
+use crate::plan::status::{Wait, shorten};
+use crate::snapshot::WorkloadPod;
 
 const EVENT: &str = "GPUDriverUpgrade";
 const VERIFICATION_SECONDS: i64 = 600;
@@ -16,12 +19,19 @@ const TROUBLE_SECONDS: i64 = 600;
 /// A driver that cannot be unloaded is replaced only by a reboot. AMD's operator waits as long for it.
 const SWAP_SECONDS: i64 = 3600;
 
+/// In place of a start time, while a node waits for protected pods. Its deadline then counts from when they have gone.
+const STOPPED_CLOCK: &str = "stopped";
+
 enum Step {
     Stay,
     /// Until the vendor's deadline.
     Wait(String),
     /// For as long as the policy says.
     WaitAsAsked(String),
+    /// For as long as a protected pod runs.
+    Spare(Wait),
+    /// The node is opened again before its work has begun.
+    Withdraw(Wait),
     Enter(Phase),
     Fail(Failure, String),
     /// The node wants a slot in the budget.
@@ -31,14 +41,16 @@ enum Step {
 pub struct Machine<'m, 'a> {
     pub pass: &'m mut Pass<'a>,
     pub spelling: &'static dyn Spelling,
+    pub limits: &'m Limits,
     pub rules: &'m Rules,
+    pub is_rollback: bool,
     pub entry: &'m mut Entry<'a>,
     pub draft: &'m mut Draft<'a>,
     pub record: &'m mut Record,
 }
 
 /// Takes an admitted node in.
-pub fn start(spelling: &dyn Spelling, entry: &mut Entry, draft: &mut Draft, now: i64) {
+pub fn start(spelling: &dyn Spelling, entry: &mut Entry, draft: &mut Draft, is_rollback: bool, now: i64) {
     let keys = spelling.keys();
     if !entry.observed.has_failed() && draft.annotation(keys.failure).is_none() {
         draft.set_flag(keys.untouched, true);
@@ -46,11 +58,8 @@ pub fn start(spelling: &dyn Spelling, entry: &mut Entry, draft: &mut Draft, now:
     draft.apply(&entry.request.on_start);
     entry.phase = Phase::Fence;
     spelling.write(draft, Phase::Fence, now);
-    let note = match entry.cause.filter(|_| entry.request.work.is_none()) {
-        Some(cause) => format!("The node is being emptied for {}", cause.describe()),
-        None => "The driver upgrade has started".into(),
-    };
-    draft.announce(false, EVENT, note);
+    let lead = if entry.request.work.is_some() { "The driver upgrade has started: the" } else { "The" };
+    draft.announce(false, EVENT, format!("{lead} node is being emptied for {}", entry.purpose(is_rollback)));
 }
 
 impl<'a> Machine<'_, 'a> {
@@ -66,6 +75,15 @@ impl<'a> Machine<'_, 'a> {
                 Step::Ask => return true,
                 Step::Wait(what) => (what, false),
                 Step::WaitAsAsked(what) => (what, true),
+                Step::Spare(wait) if self.draft.node.ready => {
+                    self.spare(wait);
+                    return false;
+                }
+                Step::Spare(wait) => (wait.what, true),
+                Step::Withdraw(wait) => {
+                    self.withdraw(wait);
+                    return false;
+                }
                 Step::Fail(failure, why) => {
                     self.fail(failure, why);
                     return false;
@@ -89,6 +107,12 @@ impl<'a> Machine<'_, 'a> {
         // A node that has failed is opened by nothing but passing, also when it is tried again.
         let must_pass =
             || self.spelling.has_own_fence(self.draft) || self.draft.annotation(self.spelling.keys().failure).is_some();
+        if matches!(phase, Phase::Fence | Phase::AwaitJobs)
+            && has_cause
+            && let Some(wait) = self.suspension()
+        {
+            return Step::Withdraw(wait);
+        }
         match (phase, &request.hold) {
             (Phase::Idle, _) if has_cause => Step::Enter(Phase::Pending),
             (Phase::Idle, _) => Step::Stay,
@@ -129,9 +153,62 @@ impl<'a> Machine<'_, 'a> {
             return Step::Wait("its cordon or taint to be set".into());
         }
         match Workloads::of(self.pass, &self.draft.node.name) {
-            Some(workloads) => step(self, &self.rules.for_node(&self.entry.request), &workloads),
+            Some(workloads) => {
+                let rules = self.rules.for_node(&self.entry.request);
+                self.hold_back(&rules, &workloads).unwrap_or_else(|| step(self, &rules, &workloads))
+            }
             None => Step::Wait(LISTING.into()),
         }
+    }
+
+    /// Whether nothing has been done that only verification could undo.
+    fn can_withdraw(&self) -> bool {
+        let keys = self.spelling.keys();
+        self.draft.flag(keys.untouched) && self.draft.annotation(keys.failure).is_none()
+    }
+
+    /// The pause or the skip label that opens the node again.
+    fn suspension(&self) -> Option<Wait> {
+        admission::suspension(self.limits, self.rules, self.entry, self.draft).filter(|_| self.can_withdraw())
+    }
+
+    /// Keeps pods from being evicted whose node has been paused or skipped, or has a protected pod.
+    fn hold_back(&mut self, rules: &Rules, workloads: &Workloads) -> Option<Step> {
+        let phase = self.entry.phase;
+        let would_evict =
+            phase == Phase::Drain || workloads.must_go(rules, self.started()).iter().any(|pod| !pod.terminating);
+        if phase == Phase::Work || !would_evict {
+            return None;
+        }
+        if let Some(wait) = self.suspension() {
+            return Some(Step::Withdraw(wait));
+        }
+        let protected = workloads.select(|pod| pod.is_protected && !self.entry.request.awaits_load);
+        let wait = self.limits.protection(self.pass, self.draft, &protected.first()?.path())?;
+        Some(if self.can_withdraw() && !self.limits.fences_protected_nodes {
+            Step::Withdraw(wait)
+        } else {
+            Step::Spare(wait)
+        })
+    }
+
+    fn spare(&mut self, wait: Wait) {
+        let keys = self.spelling.keys();
+        self.draft.set_annotation(keys.since, Some(STOPPED_CLOCK));
+        self.draft.set_annotation(keys.evicting_since, None);
+        self.entry.waiting_for = wait;
+    }
+
+    fn withdraw(&mut self, wait: Wait) {
+        self.spelling.withdraw(self.draft, self.pass.now);
+        self.draft.announce(false, EVENT, format!("The node is open again, and waits for {}", wait.what));
+        (self.entry.phase, self.entry.waiting_for) = (Phase::Pending, wait);
+    }
+
+    fn evict_pods(&mut self, rules: &Rules, pods: &[&WorkloadPod]) {
+        let why =
+            format!("the node {} is being emptied for {}", self.draft.node.name, self.entry.purpose(self.is_rollback));
+        eviction::evict(self.pass, rules, pods, &why);
     }
 
     fn await_jobs(&mut self, rules: &Rules, workloads: &Workloads) -> Step {
@@ -157,7 +234,7 @@ impl<'a> Machine<'_, 'a> {
         } else if self.pass.timed_out(self.draft, clock, seconds) {
             Step::Fail(Failure::Eviction, format!("{named} did not go within {seconds} s"))
         } else {
-            eviction::evict(self.pass, rules, &pods);
+            self.evict_pods(rules, &pods);
             Step::WaitAsAsked(format!("{named} to be evicted"))
         })
     }
@@ -193,7 +270,7 @@ impl<'a> Machine<'_, 'a> {
         } else if self.pass.timed_out(self.draft, clock, seconds) {
             format!("the drain took over {seconds} s, waiting for {named}")
         } else {
-            eviction::evict(self.pass, rules, &pods);
+            self.evict_pods(rules, &pods);
             return Step::WaitAsAsked(format!("{named} to be drained"));
         };
         // The clock tells `recover` that the GPU pods have had their time, which they have unless one was refused.
@@ -281,7 +358,7 @@ impl<'a> Machine<'_, 'a> {
 
     /// A failed node goes on by itself once it passes, or once there is something new to try and nothing in its way.
     fn recover(&mut self, failure: Failure) -> Step {
-        let (request, retry) = (&self.entry.request, self.spelling.retry());
+        let (request, retry) = (&self.entry.request, format!("the label {}={RETRY}", self.spelling.keys().retry));
         if request.is_retried {
             return Step::Ask;
         }
@@ -297,7 +374,7 @@ impl<'a> Machine<'_, 'a> {
         let rules = self.rules.for_node(request);
         let pods = workloads.must_go(&rules, self.started());
         let was_tried = self.draft.annotation(self.spelling.keys().evicting_since).is_some();
-        if !pods.is_empty() && (was_tried || eviction::to_be_evicted(&rules, &workloads, &[]).is_err()) {
+        if !pods.is_empty() && (was_tried || !eviction::can_be_emptied(&rules, &workloads)) {
             return Step::Wait(format!("{} to go, or {retry}", eviction::describe(self.pass, &pods)));
         }
         Step::Ask
@@ -311,7 +388,7 @@ impl<'a> Machine<'_, 'a> {
         match self.spelling.deadline(is_asked && is_alive).filter(|_| phase.is_in_progress()) {
             None if phase.is_in_progress() => {
                 self.draft.set_annotation(keys.since, None);
-                self.entry.waiting_for = what;
+                self.entry.waiting_for = what.into();
             }
             Some(seconds) if self.pass.timed_out(self.draft, keys.since, seconds) => {
                 if is_asked {
@@ -320,7 +397,7 @@ impl<'a> Machine<'_, 'a> {
                 let failure = if phase == Phase::Reboot { Failure::Reboot } else { Failure::Other };
                 self.fail(failure, format!("after {} minutes it still waits for {what}", seconds / 60));
             }
-            _ => self.entry.waiting_for = what,
+            _ => self.entry.waiting_for = what.into(),
         }
     }
 
@@ -328,9 +405,13 @@ impl<'a> Machine<'_, 'a> {
         let untouched = self.spelling.keys().untouched;
         self.entry.phase = phase;
         if phase == Phase::Idle {
-            let note = if self.draft.flag(untouched) { "The node is open again" } else { "The driver upgrade is done" };
+            let note = match self.entry.request.installed {
+                _ if self.draft.flag(untouched) => "The node is open again".into(),
+                Some(version) => format!("The driver upgrade is done: the node runs {version}"),
+                None => "The driver upgrade is done".into(),
+            };
             if self.entry.observed.has_started() {
-                self.draft.announce(false, EVENT, note.into());
+                self.draft.announce(false, EVENT, note);
             }
             return self.rest();
         }
@@ -344,6 +425,9 @@ impl<'a> Machine<'_, 'a> {
     fn rest(&mut self) {
         let (request, node) = (&self.entry.request, self.draft.node);
         self.spelling.release(self.draft, request.shows_state);
+        if !self.entry.has_cause() {
+            [GROUP, PROTECTED_SINCE].into_iter().for_each(|key| self.draft.set_annotation(key, None));
+        }
         match request.revision.as_ref().filter(|_| request.has_crashed) {
             Some(revision) => _ = self.record.add(node, revision),
             None => self.record.remove(node),

@@ -3,24 +3,32 @@
 //! Vendors describe each node in a `Request`. `admission` decides which may start, and `machine` moves each a step.
 
 mod admission;
+mod autoscalers;
+mod budget;
 pub mod deletion;
 pub mod eviction;
 mod failures;
+mod groups;
+mod jobs;
 mod limits;
 mod machine;
 pub mod operands;
 mod phase;
 mod preview;
+mod pulls;
 mod queue;
 mod request;
+mod rollout;
 mod rules;
 mod summary;
 pub mod tasks;
+mod windows;
 
 pub use failures::Revision;
 pub use limits::check_limits;
-pub use phase::{Failure, Keys, Phase, Spelling};
+pub use phase::{Failure, Keys, Phase, RETRY, Spelling};
 pub use preview::Replacement;
 pub use queue::{Pool, PoolId, Queue};
-pub use request::{Cause, Check, Request, Work};
+pub use request::{Cause, Check, Request, Standing, Work};
+pub use rollout::Course;
 pub use rules::Rules;

@@ -3,14 +3,13 @@
 
 use serde_json::{Value, json};
 
-use super::eviction::{self, LISTING, Workloads};
-use super::{Cause, Queue};
+use super::{Cause, Queue, eviction};
 use crate::hash::fingerprint;
-use crate::model::{Key, Kind, keys};
+use crate::model::{Key, Kind, keys, taints};
 use crate::operands::{Invalid, Operand};
 use crate::plan::draft::Draft;
 use crate::plan::objects::{self, Ownership, adoption, component, diff, readiness};
-use crate::plan::status::{Place, Reason, Report};
+use crate::plan::status::{Place, Reason, Report, Wait};
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::{Object, Vendor};
 
@@ -58,7 +57,7 @@ pub fn plan<'a>(
     };
     let first = match live {
         Some(live) => {
-            live.annotation(keys::FIRST_TEMPLATE).unwrap_or(if is_current(live) { &current } else { "unknown" })
+            live.annotation(keys::FIRST_TEMPLATE).unwrap_or_else(|| if is_current(live) { &current } else { "unknown" })
         }
         None => &current,
     };
@@ -67,7 +66,7 @@ pub fn plan<'a>(
 
     let losing = live.into_iter().flat_map(|live| readiness::would_lose_their_pods(live, daemon_set, drafts));
     for (draft, why) in losing.collect::<Vec<_>>() {
-        if let Err(what) = queue.free(pass, draft, vendor, Cause::Operand) {
+        if let Err(Wait { what, .. }) = queue.free(pass, draft, vendor, Cause::Operand) {
             pass.kept.components.insert(name.into());
             return report.block(Reason::UpdateWithheld, Place::node(name, &draft.node.name), || {
                 format!("{key} is not updated, because that would remove the node's pod: {why}; it waits for {what}")
@@ -76,9 +75,15 @@ pub fn plan<'a>(
     }
     let has_mark = |live: &Object| live.template_annotation(keys::TEMPLATE).unwrap_or_default() == mark;
     let is_live = live.is_some_and(|live| live.observed && has_mark(live));
+    let affinity = daemon_set.affinity();
     for draft in drafts.iter().filter(|draft| draft.matches(&daemon_set.node_selector)) {
         let pod = draft.pod_of(&key.name);
-        if !pod.is_some_and(|pod| pod.ready && !pod.terminating) && draft.has_affinity(&daemon_set.affinity()) {
+        // AMD's fence keeps the pod off until the node is open again.
+        let can_run = || {
+            let mut untolerated = taints::untolerated(draft.taints(), &daemon_set.tolerations, daemon_set.host_network);
+            untolerated.next().is_none() && draft.has_affinity(&affinity)
+        };
+        if !pod.is_some_and(|pod| pod.ready && !pod.terminating) && can_run() {
             queue.expect(draft, vendor, || format!("a pod of {key} to be ready"));
         }
         let Some(pod) = pod.filter(|pod| !pod.terminating && pod.template() != mark) else { continue };
@@ -86,7 +91,7 @@ pub fn plan<'a>(
         let freed = if is_live {
             queue.free(pass, draft, vendor, Cause::Operand)
         } else {
-            Err(format!("{key} to be up to date"))
+            Err(format!("{key} to be up to date").into())
         };
         if pass.purpose == Purpose::Preview {
             continue;
@@ -94,8 +99,9 @@ pub fn plan<'a>(
         if freed.is_ok() {
             pass.delete_pod(pod, "it is outdated, and has no clients");
         }
-        report.block(Reason::RollingOut, Place { component: name, node: &draft.node.name, pod: &pod.name }, || {
-            format!("the pod is outdated, and its restart waits for {}", freed.err().as_deref().unwrap_or("it to stop"))
+        let place = Place { component: name, node: &draft.node.name, pod: &pod.name };
+        report.wait(Reason::RollingOut, place, &freed.err().unwrap_or("it to stop".into()), |what| {
+            format!("the pod is outdated, and its restart waits for {what}")
         });
     }
     component::plan(pass, ownership, operand, may_create, drafts, report);
@@ -109,11 +115,7 @@ pub fn keep_in_use(pass: &mut Pass, vendor: Vendor, uid: &str, drafts: &[Draft],
             continue;
         }
         for draft in drafts.iter().filter(|draft| draft.pod_of(&live.name).is_some()) {
-            let what = match Workloads::of(pass, &draft.node.name).map(|pods| pods.using(vendor)) {
-                Some(clients) if clients.is_empty() => continue,
-                Some(clients) => format!("{} to end", eviction::describe(pass, &clients)),
-                None => LISTING.into(),
-            };
+            let Some(what) = eviction::gpu_users(pass, &draft.node.name, vendor) else { continue };
             pass.kept.objects.insert(key.clone());
             pass.kept.components.insert(name.into());
             report.block(Reason::WorkloadChanging, Place::node(name, &draft.node.name), || {

@@ -46,6 +46,8 @@ impl Phase {
     }
 }
 
+pub const RETRY: &str = "upgrade-required";
+
 /// The annotations in which the machine keeps a node's record.
 pub struct Keys {
     /// Why the node failed. It stays through a retry, until the node is released.
@@ -56,6 +58,8 @@ pub struct Keys {
     pub verifying_since: &'static str,
     /// Set from the start until the driver is first touched.
     pub untouched: &'static str,
+    /// A label, which a person sets to `RETRY` to have a failed node tried again.
+    pub retry: &'static str,
 }
 
 /// A vendor's names for the phases, and its fence.
@@ -74,6 +78,6 @@ pub trait Spelling {
     fn fence(&self, draft: &mut Draft);
     /// Lifts our fence and removes the record. With `is_shown`, the node goes on saying that it is done.
     fn release(&self, draft: &mut Draft, is_shown: bool);
-    /// What a person sets to have a failed node tried again.
-    fn retry(&self) -> &'static str;
+    /// Opens a node whose work has not begun, and has it wait for another turn.
+    fn withdraw(&self, draft: &mut Draft, now: i64);
 }

@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 
 use super::eviction::{self, LISTING, Workloads};
-use super::failures::{Failures, Record, Revision};
+use super::failures::{Record, Records, Revision};
+use super::jobs::{self, Jobs};
 use super::limits::Limits;
 use super::machine::Machine;
 use super::request::Entry;
-use super::{Cause, Phase, Request, Rules, Spelling, admission, preview, summary};
+use super::rollout::{self, Stage};
+use super::{Cause, Course, Phase, Request, Rules, Spelling, admission, autoscalers, preview, summary};
+use crate::api::{RolloutStatus, UpgradeRules};
 use crate::model::Key;
 use crate::operands::Invalid;
 use crate::plan::draft::Draft;
-use crate::plan::status::Report;
+use crate::plan::status::{Asked, Report, Wait};
 use crate::plan::{Pass, Purpose};
-use crate::snapshot::Vendor;
+use crate::snapshot::{Rollouts, Vendor};
 
 /// How many nodes' pods are watched at a time just to learn whether the nodes are idle.
 const MOST_WATCHES: usize = 200;
@@ -25,10 +28,12 @@ pub struct Pool {
     pub rules: Result<Rules, Invalid>,
     /// Whether jobs may be evicted for a `Cause`. If not, the change waits for them to end.
     pub may_evict: bool,
-    /// The resource that holds the record of its failures, and what it installs now.
+    /// The resource that holds its record, and what it installs now.
     pub resource: Option<Key>,
     pub version: String,
     pub revisions: Vec<Revision>,
+    /// What tells the nodes that have that, for `Course::Rollback`.
+    pub marks: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +46,23 @@ pub(super) struct Line<'a> {
     pub lost: Vec<String>,
     /// A node that has waited too long to be admitted, and for what.
     pub blocked: Option<(usize, String)>,
+    pub stage: Stage,
+    pub status: Option<RolloutStatus>,
+    /// Whether its driver's settings are more than a record can hold.
+    pub is_too_large: bool,
+}
+
+impl Line<'_> {
+    /// How many of its nodes have failed and not passed since.
+    pub fn failed(&self, drafts: &[Draft]) -> usize {
+        let has_failed = |entry: &&Entry| {
+            let annotations = &drafts[entry.request.node].node.annotations;
+            let is_retried =
+                entry.observed != Phase::Idle && annotations.get(self.pool.spelling.keys().failure).is_some();
+            entry.observed.has_failed() || entry.phase.has_failed() || is_retried || entry.request.has_crashed
+        };
+        self.lost.len() + self.entries.iter().filter(has_failed).count()
+    }
 }
 
 /// What a cause other than the driver has said of a node.
@@ -56,46 +78,94 @@ pub struct Queue<'a> {
     limits: Limits,
     lines: Vec<Line<'a>>,
     needs: BTreeMap<(&'a str, Vendor), Need>,
+    jobs: Jobs<'a>,
 }
 
 impl<'a> Queue<'a> {
     pub fn new(pass: &Pass) -> Self {
-        Self { limits: Limits::of(pass.snapshot), lines: Vec::new(), needs: BTreeMap::new() }
+        Self {
+            limits: Limits::of(pass.snapshot, pass.now),
+            lines: Vec::new(),
+            needs: BTreeMap::new(),
+            jobs: Jobs::default(),
+        }
+    }
+
+    /// See `Course::of`.
+    pub fn course(
+        &self,
+        rollouts: &'a Rollouts,
+        component: &str,
+        rules: &UpgradeRules,
+        has_drivers: impl FnOnce() -> bool,
+    ) -> Course<'a> {
+        Course::of(&self.limits, rollouts, component, rules, has_drivers)
     }
 
     /// Takes a request for each of a pool's nodes, whether or not anything is to be done there.
-    pub fn add(&mut self, pool: Pool, requests: Vec<Request<'a>>) -> PoolId {
+    pub fn add(&mut self, pass: &Pass, mut pool: Pool, requests: Vec<Request<'a>>) -> PoolId {
+        let is_paused =
+            pool.resource.as_ref().and_then(|key| pass.snapshot.rollouts(key)).is_some_and(|found| found.is_paused);
+        for rules in pool.rules.iter_mut().filter(|_| is_paused) {
+            rules.pause.get_or_insert("the paused pool to be resumed with `kubectl gpu rollout resume`".into());
+        }
         let entry = |request| Entry {
             request,
             cause: None,
             observed: Phase::Idle,
             phase: Phase::Idle,
-            waiting_for: String::new(),
+            waiting_for: Wait::default(),
             refused: None,
+            pull_fault: None,
         };
         let entries = requests.into_iter().map(entry).collect();
-        self.lines.push(Line { pool, entries, lost: Vec::new(), blocked: None });
+        self.lines.push(Line {
+            pool,
+            entries,
+            lost: Vec::new(),
+            blocked: None,
+            stage: Stage::Steady,
+            status: None,
+            is_too_large: false,
+        });
         PoolId(self.lines.len() - 1)
     }
 
     /// Succeeds if the node's GPUs are free, so that the change can be made now. Otherwise it asks for the node to be
     /// emptied, and says what the change waits for.
-    pub fn free(&mut self, pass: &mut Pass<'a>, draft: &Draft<'a>, vendor: Vendor, cause: Cause) -> Result<(), String> {
+    pub fn free(&mut self, pass: &mut Pass<'a>, draft: &Draft<'a>, vendor: Vendor, cause: Cause) -> Result<(), Wait> {
         let (node, is_fenced) = (draft.node.name.as_str(), draft.is_being_disrupted());
-        let watched = &pass.plan.watch_workloads;
-        let has_turn =
-            is_fenced || watched.len() < MOST_WATCHES || watched.contains(node) || pass.purpose != Purpose::Act;
-        let users = has_turn.then(|| Workloads::of(pass, node)).flatten().map(|pods| pods.using(vendor));
-        let is_busy = users.as_ref().is_some_and(|users| !users.is_empty());
-        let awaited = match (&self.limits.pause, users) {
-            (_, Some(users)) if is_busy => format!("{} to end", eviction::describe(pass, &users)),
-            (Some(pause), _) if !is_fenced => pause.clone(),
-            (_, None) => LISTING.into(),
-            (_, Some(_)) => return Ok(()),
+        if !is_fenced && pass.purpose != Purpose::Preview {
+            let pause = self.limits.pause.as_ref().map(|what| Wait::asked(Asked::Paused, what));
+            pause.or_else(|| self.limits.window(pass, vendor, draft)).map_or(Ok(()), Err)?;
+        }
+        // Among many nodes, the busy ones would take all the watches and keep the idle ones from being looked at.
+        let load = (self.needs.len() >= MOST_WATCHES / 2 && !is_fenced).then(|| self.jobs.on(pass, node)).flatten();
+        let (is_busy, awaited) = match load.and_then(|load| Some((load.job?, load.protected))) {
+            Some((_, Some(protected))) => (true, jobs::protected(protected)),
+            Some((job, None)) => (true, format!("pod {job} to end").into()),
+            None => match Self::users(pass, node, vendor, is_fenced) {
+                Some(Some(wait)) => (true, wait),
+                Some(None) => return Ok(()),
+                None => (false, LISTING.into()),
+            },
         };
         let need = self.needs.entry((node, vendor)).or_default();
         (need.cause, need.is_busy) = (Some(cause), is_busy);
         Err(awaited)
+    }
+
+    /// The wait for the pods that use a node's GPUs, if there are any, once its pods are known.
+    fn users(pass: &mut Pass<'a>, node: &str, vendor: Vendor, is_fenced: bool) -> Option<Option<Wait>> {
+        let watched = &pass.plan.watch_workloads;
+        let has_turn =
+            is_fenced || watched.len() < MOST_WATCHES || watched.contains(node) || pass.purpose != Purpose::Act;
+        let workloads = has_turn.then(|| Workloads::of(pass, node))??;
+        let users = workloads.using(vendor);
+        Some((!users.is_empty()).then(|| match workloads.select(|pod| pod.is_protected).first() {
+            Some(pod) => jobs::protected(&pod.path()),
+            None => format!("{} to end", eviction::describe(pass, &users)).into(),
+        }))
     }
 
     /// Keeps a node that was emptied from being released before `what` has happened.
@@ -120,30 +190,38 @@ impl<'a> Queue<'a> {
             }
         }
         if pass.purpose == Purpose::Preview {
-            return self.lines.iter().for_each(|line| preview::foresee(pass, &self.limits, line, drafts));
+            return preview::foresee(pass, &mut self.limits, &mut self.jobs, &mut self.lines, drafts);
         }
 
-        let (mut failures, mut candidates) = (Failures::default(), Vec::new());
-        for (index, Line { pool, entries, lost, .. }) in self.lines.iter_mut().enumerate() {
-            let mut record = Record::of(pass, pool);
-            let Ok(rules) = &pool.rules else {
-                failures.keep(pool, record);
-                continue;
-            };
-            let is_rolling_out = entries.iter().any(|entry| entry.request.work.is_some());
-            for (place, entry) in entries.iter_mut().enumerate() {
-                let draft = &mut drafts[entry.request.node];
-                entry.request.has_crashed &= is_rolling_out;
-                let mut machine = Machine { pass, spelling: pool.spelling, rules, entry, draft, record: &mut record };
-                if machine.advance() {
-                    candidates.push((index, place));
-                }
+        let (mut records, mut asking) = (Records::default(), Vec::new());
+        for (index, line) in self.lines.iter_mut().enumerate() {
+            let mut record = Record::of(pass, &line.pool);
+            asking.extend(step(pass, &self.limits, line, drafts, &mut record).into_iter().map(|place| (index, place)));
+            if let Some((resource, pool, rollout)) = rollout::advance(pass, &self.limits, line, drafts, &record) {
+                records.keep_rollout(resource, pool, rollout);
             }
-            *lost = record.lost(pass.snapshot);
-            failures.keep(pool, record);
+            records.keep_failures(&line.pool, record);
         }
-        failures.write(pass);
-        admission::admit(pass, &self.limits, &mut self.lines, candidates, drafts);
+        records.write(pass);
+        admission::admit(pass, &self.limits, &mut self.jobs, &mut self.lines, &asking, drafts);
+        self.tell_autoscalers(drafts);
+    }
+
+    fn tell_autoscalers(&self, drafts: &mut [Draft]) {
+        // A node whose pool cannot be planned stays as it is.
+        let mut marked: Vec<_> = drafts.iter().map(|_| None).collect();
+        for Line { pool, entries, stage, .. } in &self.lines {
+            for entry in entries {
+                let node = entry.request.node;
+                let soaks = pool.rules.as_ref().is_ok_and(|rules| stage.soaks(rules, entry, &drafts[node]));
+                *marked[node].get_or_insert(false) |= entry.phase.is_in_progress() || soaks;
+            }
+        }
+        for (draft, is_wanted) in drafts.iter_mut().zip(marked) {
+            if let Some(is_wanted) = is_wanted.or_else(|| (!draft.is_being_disrupted()).then_some(false)) {
+                autoscalers::mark(draft, is_wanted);
+            }
+        }
     }
 
     /// Says in a report where a pool's nodes stand.
@@ -155,4 +233,27 @@ impl<'a> Queue<'a> {
     pub fn phases(&self, PoolId(pool): PoolId) -> impl Iterator<Item = (usize, Phase)> {
         self.lines[pool].entries.iter().map(|entry| (entry.request.node, entry.phase))
     }
+}
+
+/// Moves each of a pool's nodes one step, and returns the places of those that ask to be admitted.
+fn step<'a>(
+    pass: &mut Pass<'a>,
+    limits: &Limits,
+    line: &mut Line<'a>,
+    drafts: &mut [Draft<'a>],
+    record: &mut Record,
+) -> Vec<usize> {
+    let (Line { pool, entries, lost, .. }, mut asking) = (line, Vec::new());
+    let Ok(rules) = &pool.rules else { return asking };
+    let is_rollback = rollout::is_rolled_back(pass, pool);
+    let is_rolling_out = rollout::is_under_way(pass, pool) || entries.iter().any(|entry| entry.request.work.is_some());
+    for (place, entry) in entries.iter_mut().enumerate() {
+        let draft = &mut drafts[entry.request.node];
+        entry.request.has_crashed &= is_rolling_out;
+        if (Machine { pass, spelling: pool.spelling, limits, rules, is_rollback, entry, draft, record }).advance() {
+            asking.push(place);
+        }
+    }
+    *lost = record.lost(pass.snapshot);
+    asking
 }

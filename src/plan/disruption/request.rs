@@ -1,9 +1,13 @@
 //! What a vendor says of one node. It is data, made afresh in every plan.
 
+use std::rc::Rc;
+
 use super::{Phase, Revision};
 use crate::api::UpgradeRules;
 use crate::model::{Edit, Key};
-use crate::operands::{Invalid, Manifest};
+use crate::operands::pull::Pull;
+use crate::operands::{Invalid, Manifest, image};
+use crate::plan::status::Wait;
 use crate::snapshot::OperandPod;
 
 /// Why a node's GPUs must be free, besides a change of its driver.
@@ -32,6 +36,8 @@ pub struct Work<'a> {
     pub awaits: Option<String>,
     /// The new driver's image, if the node is to have one.
     pub image: Option<String>,
+    /// What the node can fetch beforehand.
+    pub pull: Option<Rc<Pull>>,
     /// The node's labels once all parts are done.
     pub result: Edit,
 }
@@ -56,11 +62,26 @@ impl Check {
     }
 }
 
+/// How a node's driver compares with the one that its pool is to run.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Standing {
+    /// It has none, is to have none, or what it should have is not known.
+    #[default]
+    Neither,
+    Behind,
+    Current,
+}
+
 #[derive(Default)]
 pub struct Request<'a> {
     /// The index of its draft.
     pub node: usize,
     pub work: Option<Box<Work<'a>>>,
+    /// The tag of the driver that it has.
+    pub installed: Option<&'a str>,
+    pub standing: Standing,
+    /// Whether its driver waits to be loaded, so that no job can be running.
+    pub awaits_load: bool,
     /// What the work waits for, in whatever phase.
     pub hold: Option<String>,
     /// Why starting the node could not end well, whatever the budget.
@@ -101,14 +122,31 @@ pub(super) struct Entry<'a> {
     /// The phase that the node has in the cluster, and the one that this plan leaves it in.
     pub observed: Phase,
     pub phase: Phase,
-    pub waiting_for: String,
-    /// A pod of ours whose deletion was refused.
+    pub waiting_for: Wait,
+    /// A pod of ours whose creation or deletion was refused.
     pub refused: Option<Key>,
+    /// Why its pull fails, and whether that has lasted.
+    pub pull_fault: Option<(String, bool)>,
 }
 
 impl Entry<'_> {
     pub fn has_cause(&self) -> bool {
         self.request.work.is_some() || self.cause.is_some()
+    }
+
+    /// Why the node is emptied, for Events.
+    pub fn purpose(&self, is_rollback: bool) -> String {
+        let Some(work) = &self.request.work else { return self.cause.map_or("another try", Cause::describe).into() };
+        let change = match (self.request.installed, work.image.as_deref().map(image::tag)) {
+            (Some(old), Some(new)) if old == new => format!("the restart of the driver {new}"),
+            (Some(old), Some(new)) => {
+                format!("the driver's {} from {old} to {new}", if is_rollback { "rollback" } else { "upgrade" })
+            }
+            (None, Some(new)) => format!("the driver {new}"),
+            (Some(old), None) => format!("the removal of the driver {old}"),
+            (None, None) => "a change of its driver".into(),
+        };
+        self.cause.iter().fold(change, |change, cause| format!("{change} and {}", cause.describe()))
     }
 
     /// Whether it counts in its pool's budget and status.

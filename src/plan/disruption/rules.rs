@@ -1,10 +1,25 @@
 //! An upgrade policy with its text fields parsed.
 
+use std::time::Duration;
+
 use super::limits::Limit;
 use crate::api::UpgradeRules;
+use crate::model::keys;
 use crate::model::selector::Selector;
-use crate::operands::Invalid;
+use crate::operands::{Invalid, or};
 use crate::snapshot::Vendor;
+
+/// Ten years. It keeps sums of times from overflowing.
+const LONGEST: u64 = 87_600 * 3600;
+
+/// A duration as Go writes it. An empty one is 0.
+pub fn seconds(text: &str, field: &str) -> Result<i64, Invalid> {
+    let parsed = or(text, "0s").parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative());
+    let seconds = parsed.map(|duration| Duration::from(duration).as_secs()).filter(|seconds| *seconds <= LONGEST);
+    let problem =
+        || format!("{text:?} is no duration of up to ten years; give hours, minutes or seconds, such as \"1h30m\"");
+    seconds.map(u64::cast_signed).ok_or_else(|| Invalid::new(field, problem()))
+}
 
 #[derive(Clone)]
 pub struct Rules {
@@ -12,6 +27,10 @@ pub struct Rules {
     /// The path of the policy, for messages.
     pub field: &'static str,
     pub max_unavailable: Limit,
+    /// The canary's, in seconds.
+    pub soak: i64,
+    /// What nodes wait for while the pool is paused.
+    pub pause: Option<String>,
     /// Each list names the pods that any of its selectors does.
     pub jobs: Vec<Selector>,
     pub gpu_users: Vec<Selector>,
@@ -31,7 +50,13 @@ impl Rules {
         let selector = |block: &str, text: &str| {
             Selector::parse(text).map_err(|problem| Invalid::new(format!("{field}.{block}.podSelector"), problem))
         };
+        let canary = settings.staging.canary.as_ref();
+        if let Some(problem) = canary.and_then(|canary| keys::selector_fault(&canary.node_selector)) {
+            return Err(Invalid::new(format!("{field}.canary.nodeSelector"), problem));
+        }
         Ok(Self {
+            soak: canary.map_or(Ok(0), |canary| seconds(&canary.soak, &format!("{field}.canary.soak")))?,
+            pause: settings.paused.then(|| format!("{field}.paused to be turned off")),
             settings: settings.clone(),
             field,
             max_unavailable: Limit::parse(&settings.max_unavailable, &format!("{field}.maxUnavailable"))?,
@@ -54,10 +79,5 @@ impl Rules {
             rules.gpu_users.extend(Selector::parse(&former.pod_deletion.pod_selector).unwrap_or_default());
         }
         rules
-    }
-
-    /// What nodes wait for while the pool is paused.
-    pub fn pause(&self) -> Option<String> {
-        self.settings.paused.then(|| format!("{}.paused to be turned off", self.field))
     }
 }

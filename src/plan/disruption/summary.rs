@@ -2,11 +2,37 @@
 
 use super::Phase;
 use super::queue::Line;
-use crate::api::{NodeUpgrade, UpgradeStatus};
+use super::rollout::Stage;
+use crate::api::{NodeUpgrade, RolloutStatus, Staging, UpgradeStatus};
 use crate::model::keys;
 use crate::plan::draft::Draft;
 use crate::plan::status::{Place, Reason, Report, shorten};
 use crate::plan::{Pass, Purpose, objects};
+
+fn report_rollout(pass: &Pass, Line { pool, stage, status, is_too_large, .. }: &Line, report: &mut Report) {
+    let (Ok(rules), place) = (&pool.rules, Place::component(&pool.component)) else { return };
+    report.rollouts.extend(status.clone());
+    match (stage, status) {
+        (Stage::RolledBack(evidence), Some(RolloutStatus { candidate, proven, .. })) => {
+            report.block(Reason::RolledBack, place, || {
+                format!("{candidate} has failed, so its nodes go back to {proven}: {evidence}")
+            });
+        }
+        (Stage::Canary { size: 0, .. }, _) => report.block(Reason::UpgradeBlocked, place, || {
+            format!("{}.canary.nodeSelector matches none of the pool's nodes; label one, or correct it", rules.field)
+        }),
+        _ => {}
+    }
+    // Without its record, a soak would never end and no driver could be rolled back.
+    if rules.settings.staging != Staging::default() {
+        pool.resource.iter().for_each(|resource| _ = objects::report_rejection(pass, resource, place, report));
+        if *is_too_large {
+            report.block(Reason::InvalidSetting, place, || {
+                format!("{}: a canary or a rollback needs the driver's settings to take at most 32 KiB", rules.field)
+            });
+        }
+    }
+}
 
 pub fn summarise(pass: &Pass, line: &Line, drafts: &[Draft], report: &mut Report) {
     let (component, spelling) = (line.pool.component.as_str(), line.pool.spelling);
@@ -20,8 +46,9 @@ pub fn summarise(pass: &Pass, line: &Line, drafts: &[Draft], report: &mut Report
     if pass.purpose == Purpose::Preview {
         return;
     }
+    report_rollout(pass, line, report);
     let (mut status, mut unfinished) = (UpgradeStatus::default(), Vec::new());
-    let (mut skipped, mut is_finishing) = (0, false);
+    let (mut asked, mut is_finishing) = (0, false);
     for entry in entries() {
         let draft = &drafts[entry.request.node];
         let place = Place::node(component, &draft.node.name);
@@ -39,7 +66,12 @@ pub fn summarise(pass: &Pass, line: &Line, drafts: &[Draft], report: &mut Report
             report.block(Reason::UpgradeFailed, place, || "the new driver keeps crashing; see its log".into());
         }
         entry.refused.iter().for_each(|pod| _ = objects::report_rejection(pass, pod, place, report));
-        skipped += i32::from(entry.phase == Phase::Pending && entry.request.is_skipped);
+        if let Some((why, has_lasted)) = &entry.pull_fault {
+            report
+                .block(if *has_lasted { Reason::PullFailed } else { Reason::ImagePullBackOff }, place, || why.clone());
+        }
+        report.pend(place, &entry.waiting_for);
+        asked += i32::from(entry.phase == Phase::Pending && entry.waiting_for.asked.is_some());
         // A node stays in progress until its last write is seen, so that `ready` is never reported over a cordon.
         is_finishing |= entry.observed.is_in_progress();
         if entry.phase != Phase::Idle {
@@ -63,15 +95,15 @@ pub fn summarise(pass: &Pass, line: &Line, drafts: &[Draft], report: &mut Report
     if status == UpgradeStatus::default() {
         return;
     }
-    unfinished.sort_by_key(|(_, entry)| entry.phase.urgency());
+    unfinished.sort_by_key(|(_, entry)| (entry.phase.urgency(), entry.waiting_for.asked.is_some()));
     let listed = unfinished.into_iter().take(report.limit).map(|(node, entry)| NodeUpgrade {
         name: node.clone(),
         state: spelling.name(entry.phase).into(),
-        waiting_for: shorten(entry.waiting_for.clone()),
+        waiting_for: shorten(entry.waiting_for.what.clone()),
     });
     status.nodes = listed.collect();
 
-    if is_finishing || status.in_progress + status.waiting > skipped {
+    if is_finishing || status.in_progress + status.waiting > asked {
         let UpgradeStatus { done, in_progress, waiting, failed, .. } = status;
         let first = status.nodes.iter().find(|node| !node.waiting_for.is_empty());
         let detail = first.map(|node| format!("; {} waits for {}", node.name, node.waiting_for)).unwrap_or_default();

@@ -10,16 +10,21 @@ const RETRY_SECONDS: i64 = 20;
 /// How long a kubelet may go on retrying a pull.
 const PULL_SECONDS: i64 = 600;
 
+pub fn create(pass: &mut Pass, Manifest { key, body }: Manifest) {
+    if pass.purpose != Purpose::Preview {
+        pass.plan.actions.push(Action::new(key, Change::Apply(body), "its node needs it"));
+    }
+}
+
 /// Says whether the pod has succeeded, or why it will not.
 pub fn run(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, String> {
-    let Manifest { key, body } = pod.map_err(|invalid| invalid.to_string())?;
+    let pod = pod.map_err(|invalid| invalid.to_string())?;
+    let key = &pod.key;
     pass.tasks.insert(key.name.clone());
     let Some(live) = pass.snapshot.pods.get(&key.name) else {
-        let refusal = pass.snapshot.rejections.get(&key).filter(|rejection| rejection.lasting);
+        let refusal = pass.snapshot.rejections.get(key).filter(|rejection| rejection.lasting);
         let result = refusal.map_or(Ok(false), |refusal| Err(format!("{key}: {}", refusal.message)));
-        if pass.purpose != Purpose::Preview {
-            pass.plan.actions.push(Action::new(key, Change::Apply(body), "its node needs it"));
-        }
+        create(pass, pod);
         return result;
     };
     let mut is_older = |seconds: i64| pass.has_come(live.created.as_second().saturating_add(seconds));
@@ -44,7 +49,7 @@ pub fn run(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, Stri
 /// Deletes the pods of a resource that this plan has not run.
 pub fn remove_the_rest(pass: &mut Pass, owner: &str) {
     for pod in pass.snapshot.pods.values() {
-        let is_its = pod.task.as_ref().is_some_and(|task| !task.is_build && task.owner == owner);
+        let is_its = pod.task.as_ref().is_some_and(|task| !task.is_build && task.pull.is_none() && task.owner == owner);
         if is_its && !pod.terminating && !pass.tasks.contains(&pod.name) && pass.purpose != Purpose::Preview {
             pass.delete_pod(pod, "its work is over");
         }

@@ -11,12 +11,13 @@ pub mod takeover;
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
+pub use self::driver::spelling::Nvidia;
 use self::driver::{Drivers, upgrade};
 use self::nodes::{gate, labels, mig, pauses, runtimes, validators};
-use super::disruption::{Cause, Queue, check_limits, deletion, operands};
+use super::disruption::{Cause, Pool, PoolId, Queue, Request, check_limits, deletion, operands};
 use super::draft::Draft;
 use super::objects::{self, Identity, Ownership};
-use super::status::{self, Place, Reason, Report, Verdict};
+use super::status::{self, Place, Reason, Report, Verdict, Wait};
 use super::{Figures, Pass};
 use crate::api::{ClusterPolicySpec, DraPolicy, State};
 use crate::model::{Key, Kind, keys};
@@ -47,8 +48,12 @@ impl<'a> DerefMut for PolicyPass<'_, 'a> {
 
 impl<'a> PolicyPass<'_, 'a> {
     /// See `Queue::free`.
-    pub fn free(&mut self, draft: &Draft<'a>, cause: Cause) -> Result<(), String> {
+    pub fn free(&mut self, draft: &Draft<'a>, cause: Cause) -> Result<(), Wait> {
         self.queue.free(self.pass, draft, Vendor::Nvidia, cause)
+    }
+
+    pub fn enqueue(&mut self, pool: Pool, requests: Vec<Request<'a>>) -> PoolId {
+        self.queue.add(self.pass, pool, requests)
     }
 
     pub fn owned_by_policy(&self, component: &str) -> Ownership {
@@ -182,7 +187,7 @@ fn conclude<S>(pass: &mut Pass, kind: Kind, resource: &Resource<S>, report: &Rep
 fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report: &mut Report) -> Drivers<'a> {
     let (snapshot, policy, uid) = (pass.snapshot, pass.policy, pass.owner.uid);
     report.notices = policy_notices(policy);
-    check_limits(&policy.disruption, report);
+    check_limits(pass, &policy.disruption, report);
     for draft in drafts.iter_mut().filter(|draft| is_of_interest(draft.node)) {
         labels::label(pass, draft, report);
         if draft.is_true(keys::GPU_PRESENT) {

@@ -19,6 +19,7 @@ use crate::operands::{DaemonSet, Manifest, Need, Operand};
 use crate::snapshot::{Object, Resource, Snapshot};
 
 /// The component that an object belongs to, and the resources that own it.
+#[derive(Clone)]
 pub struct Ownership {
     pub component: String,
     pub owners: Vec<Value>,

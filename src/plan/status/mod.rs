@@ -2,16 +2,18 @@
 
 mod reason;
 pub mod report;
+mod wait;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
-use crate::api::{Blocker, State, Status};
+use crate::api::{Blocker, Pending, State, Status};
 use crate::model::{Action, Change, Event, Kind};
 use crate::snapshot::Resource;
 
 pub use reason::Reason;
 pub use report::{Place, Report, shorten};
+pub use wait::{Asked, Wait, rfc3339};
 
 pub const NFD_LABELS_MISSING: &str = "NFDLabelsMissing";
 const AMD_INVALID: &str = "ValidationError";
@@ -113,7 +115,13 @@ pub fn compose<S>(
     namespace: &str,
     now: i64,
 ) -> Status {
+    let pending = report.pending();
+    let still_to_come = pending.first().map(|Pending { reason, node, nodes, message, .. }| {
+        let who = if *nodes == 1 { format!("{node} waits") } else { format!("{node} and {} more wait", nodes - 1) };
+        format!("; {who} for {message} ({reason} in status.pending)")
+    });
     let conditions = verdict.conditions(kind).into_iter().map(|(name, holds, reason, message)| {
+        let addition = still_to_come.as_deref().filter(|_| name == "Ready" && holds).unwrap_or_default();
         let status = if holds { "True" } else { "False" };
         let since = old_condition(resource, name)
             .filter(|old| old.status == status)
@@ -122,7 +130,7 @@ pub fn compose<S>(
             type_: name.into(),
             status: status.into(),
             reason: reason.into(),
-            message: message.into(),
+            message: format!("{message}{addition}"),
             observed_generation: Some(resource.generation),
             last_transition_time: since.unwrap_or_else(|| Time(Timestamp::from_second(now).unwrap_or_default())),
         }
@@ -137,6 +145,8 @@ pub fn compose<S>(
         blocker_count: report.blocker_count(),
         notices: report.notices.iter().take(report.limit).cloned().map(shorten).collect(),
         upgrade: report.upgrade.clone(),
+        rollouts: report.rollouts.iter().take(report.limit).cloned().collect(),
+        pending,
         amd: report.amd.clone(),
     }
 }

@@ -28,6 +28,8 @@ reasons! {
     MigProfileUnknown: "set nvidia.com/mig.config to one of the profiles, or define it",
     MigStrategyMismatch: "choose a profile of one size, or the strategy `mixed`",
     MigChangeFailed: "read the MIG manager's log, stop what uses the GPUs, and set the label again",
+    RolledBack: "set another version, or try this one again with `kubectl gpu rollout retry`",
+    PullFailed: "correct the image or its pull Secret; no job has been evicted for it",
     UpgradeBlocked: "mend or delete the node that is named, or raise the budget",
     UpgradeFailed: "revert the version or remove the pod that is named; the node then heals by itself",
     WriteFailed: "nothing unless it lasts; then check the API server and its webhooks",

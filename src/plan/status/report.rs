@@ -1,10 +1,11 @@
 //! Collects what a resource's status will say, within bounds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use super::reason::Reason;
+use super::wait::{Asked, Wait, rfc3339};
 use crate::api::amd::AmdStatus;
-use crate::api::{Blocker, ComponentStatus, UpgradeStatus};
+use crate::api::{Blocker, ComponentStatus, Pending, RolloutStatus, UpgradeStatus};
 use crate::operands::Need;
 use crate::plan::Purpose;
 
@@ -39,7 +40,9 @@ pub struct Report {
     pub components: Vec<ComponentStatus>,
     pub notices: Vec<String>,
     pub upgrade: Option<UpgradeStatus>,
+    pub rollouts: Vec<RolloutStatus>,
     pub amd: AmdStatus,
+    pending: BTreeMap<Asked, Vec<Pending>>,
     /// For each reason, how many there are and the first of them.
     blockers: BTreeMap<Reason, (i32, Vec<Blocker>)>,
 }
@@ -61,7 +64,9 @@ impl Report {
             components: Vec::new(),
             notices: Vec::new(),
             upgrade: None,
+            rollouts: Vec::new(),
             amd: AmdStatus::default(),
+            pending: BTreeMap::new(),
             blockers: BTreeMap::new(),
         }
     }
@@ -89,6 +94,40 @@ impl Report {
             listed.push(blocker);
         }
         *count += 1;
+    }
+
+    /// Reports a wait: as pending work if it was asked for, and otherwise as a blocker. `message` is given what is awaited.
+    pub fn wait(&mut self, reason: Reason, place: Place, wait: &Wait, message: impl FnOnce(&str) -> String) {
+        match wait.asked {
+            Some(_) => self.pend(place, wait),
+            None => self.block(reason, place, || message(&wait.what)),
+        }
+    }
+
+    /// Lists a wait if it was asked for. Nodes that wait for the same thing share an entry.
+    pub fn pend(&mut self, place: Place, wait: &Wait) {
+        let Some(asked) = wait.asked else { return };
+        let (limit, listed) = (self.limit, self.pending.entry(asked).or_default());
+        let is_same = |other: &&mut Pending| other.component == place.component && other.message == wait.what;
+        if let Some(same) = listed.iter_mut().rev().take(LIMIT).find(is_same) {
+            same.nodes += 1;
+        } else if listed.len() < limit {
+            listed.push(Pending {
+                reason: format!("{asked:?}"),
+                component: place.component.into(),
+                node: place.node.into(),
+                nodes: 1,
+                message: wait.what.clone(),
+                until: wait.until.map(rfc3339).unwrap_or_default(),
+            });
+        }
+    }
+
+    pub fn pending(&self) -> Vec<Pending> {
+        // A node that waits for several changes is listed once.
+        let mut seen = BTreeSet::new();
+        let all = self.pending.values().flatten().filter(|pending| seen.insert((&pending.node, &pending.message)));
+        all.take(self.limit).cloned().collect()
     }
 
     pub fn has(&self, reason: Reason) -> bool {
@@ -126,6 +165,10 @@ impl Report {
             let ours = self.blockers.entry(*reason).or_default();
             ours.0 += count;
             ours.1.extend(listed.iter().cloned());
+        }
+        self.rollouts.extend(pool.rollouts.iter().cloned());
+        for (asked, listed) in &pool.pending {
+            self.pending.entry(*asked).or_default().extend(listed.iter().cloned());
         }
         if let Some(theirs) = &pool.upgrade {
             let ours = self.upgrade.get_or_insert_default();

@@ -1,11 +1,15 @@
 //! What Kubernetes does in the model. It also checks, in every test, that no driver goes from under a GPU pod and that
 //! no node has two.
 
+use std::collections::BTreeSet;
+
+use k8s_openapi::jiff::Timestamp;
 use lab::host::{Effect, Scene, is_driver, is_terminating};
 use lab::{PodState, kmm};
 use serde_json::{Value, json};
 
-use super::world::{BAD, NAMESPACE, World, text};
+use super::world::{BAD, MISSING, NAMESPACE, World, text};
+use crate::model::keys::TASK;
 use crate::model::keys::upgrade::STATE;
 use crate::model::{Key, Kind};
 
@@ -120,6 +124,24 @@ impl World {
         }
     }
 
+    pub fn age(&self, object: &Value) -> i64 {
+        self.now - text(&object["metadata"]["creationTimestamp"]).parse::<Timestamp>().unwrap().as_second()
+    }
+
+    fn run_pull(&mut self, path: &str, pod: &Value) {
+        let state = |image: &str| match image {
+            _ if image.contains(MISSING) => {
+                json!({"waiting": {"reason": "ErrImagePull", "message": "manifest unknown"}})
+            }
+            _ if self.age(pod) < self.pull_seconds => json!({"waiting": {"reason": "ContainerCreating"}}),
+            _ => json!({"terminated": {"exitCode": 128, "reason": "StartError"}}),
+        };
+        let statuses = crate::json::items(&pod["spec"]["containers"])
+            .map(|container| json!({"name": container["name"], "state": state(text(&container["image"]))}));
+        let status = json!({"containerStatuses": statuses.collect::<Value>()});
+        self.patch(Kind::Pod, path, json!({"status": status}));
+    }
+
     /// Deletes a pod gracefully.
     pub fn terminate(&mut self, path: &str) {
         let pod = self.get(Kind::Pod, path);
@@ -162,6 +184,8 @@ impl World {
                 }
             } else if pod["spec"]["restartPolicy"] == "OnFailure" {
                 self.run_worker(&path, &pod);
+            } else if pod["metadata"]["labels"][TASK] == "pull" {
+                self.run_pull(&path, &pod);
             }
         }
         self.names(Kind::Node).iter().for_each(|node| self.run_host(node));
@@ -175,7 +199,9 @@ impl World {
         let (paths, pods): (Vec<_>, Vec<_>) = on_node.map(|(key, pod)| (key.name.clone(), pod)).unzip();
         let outcome = |pod: &Value| {
             let (metadata, image) = (&pod["metadata"], text(&pod["spec"]["containers"][0]["image"]));
-            let crashes = image.contains(BAD) || self.stuck.contains(text(&metadata["ownerReferences"][0]["name"]));
+            let crashes = image.contains(BAD)
+                || image.contains(MISSING)
+                || self.stuck.contains(text(&metadata["ownerReferences"][0]["name"]));
             let forced = self.forced.get(text(&metadata["uid"])).copied();
             forced.unwrap_or(if crashes { PodState::Waiting("CrashLoopBackOff") } else { PodState::Ready })
         };
@@ -204,9 +230,8 @@ impl World {
     }
 
     pub fn collect_garbage(&mut self) {
-        let exists = |owner: &Value| {
-            owner["kind"] == "Trainer" || self.objects.values().any(|object| object["metadata"]["uid"] == owner["uid"])
-        };
+        let uids: BTreeSet<_> = self.objects.values().map(|object| text(&object["metadata"]["uid"])).collect();
+        let exists = |owner: &Value| owner["kind"] == "Trainer" || uids.contains(text(&owner["uid"]));
         let is_orphan = |object: &Value| {
             object["metadata"]["ownerReferences"].as_array().is_some_and(|owners| !owners.iter().any(exists))
         };

@@ -152,7 +152,7 @@ fn a_pull_may_fail_for_ten_minutes_and_a_driver_may_take_an_hour_to_start() {
     for (state, seconds) in [(PodState::Waiting("ImagePullBackOff"), 600), (PodState::Initialising, 3600)] {
         let mut world = busy(1);
         world.patch(Kind::ClusterPolicy, "policy", json!({"spec": version(NEW)}));
-        let is_new = |pod: &&Value| pod.to_string().contains(NEW);
+        let is_new = |pod: &&Value| lab::host::is_driver(pod) && pod.to_string().contains(NEW);
         world.run_until(|world| world.all(Kind::Pod).any(|pod| is_new(&pod)));
         let uid = world.all(Kind::Pod).find(is_new).unwrap()["metadata"]["uid"].as_str().unwrap().to_owned();
         world.forced.insert(uid, state);
@@ -301,4 +301,15 @@ fn amds_operands_stay_while_nfd_restarts() {
     let mut world = World::amd(&[Node::amd("amd-0")], json!({}));
     world.relabel("amd-0", json!({keys::amd::GPU: null, keys::NFD_OS: null}));
     assert_eq!((world.gone.len(), world.operands_on("amd-0").is_empty()), (0, false));
+}
+
+#[test]
+fn an_amd_node_is_not_kept_tainted_for_a_dra_plugin_that_the_taint_keeps_off() {
+    let spec = json!({
+        "driver": {"version": OLD, "upgradePolicy": {"rebootRequired": false}},
+        "devicePlugin": {"enableDevicePlugin": false}, "draDriver": {"enable": true},
+    });
+    let mut world = World::amd(&[Node::amd("amd-0")], spec);
+    world.configure(version(NEW));
+    world.assert_config_says(CONFIG, &[READY]);
 }

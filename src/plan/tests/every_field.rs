@@ -42,7 +42,7 @@ const WITHOUT_EFFECT: &[(Kind, &str, &str)] = &[
 ];
 
 /// Enough to see a node through an upgrade.
-const UPGRADE_ROUNDS: usize = 16;
+const UPGRADE_ROUNDS: usize = 22;
 
 /// A resource in a cluster in which some of its fields matter.
 #[derive(Clone)]
@@ -50,8 +50,9 @@ struct Scene {
     world: World,
     kind: Kind,
     spec: Value,
-    /// How many plans to follow it for.
+    /// How many plans to follow it for, and the time between two.
     rounds: usize,
+    seconds: i64,
 }
 
 impl Scene {
@@ -62,7 +63,7 @@ impl Scene {
         }
         world.put(Kind::Namespace, NAMESPACE, json!({"status": {"phase": "Active"}}));
         ["x0", "x1"].into_iter().for_each(|name| world.put(Kind::Secret, name, json!({})));
-        Self { world, kind, spec, rounds: 1 }
+        Self { world, kind, spec, rounds: 1, seconds: 100 }
     }
 
     fn with(&self, change: Value) -> Self {
@@ -98,6 +99,23 @@ impl Scene {
         Self { world, rounds: UPGRADE_ROUNDS, ..self.with(change) }
     }
 
+    /// The same with every job protected.
+    fn protected(&self) -> Self {
+        let mut scene = self.clone();
+        self.world.names(Kind::Node).iter().for_each(|node| scene.world.protect(&format!("train-{node}")));
+        scene
+    }
+
+    /// The same with no jobs, so that nothing keeps a node from passing.
+    fn idle(&self) -> Self {
+        let mut scene = self.clone();
+        self.world
+            .names(Kind::Node)
+            .iter()
+            .for_each(|node| scene.world.remove(Kind::Pod, &format!("default/train-{node}")));
+        scene
+    }
+
     /// The writes and deadlines that a spec leads to, or nothing if it is invalid.
     fn outcome(&self, spec: &Value) -> Option<String> {
         let (mut world, mut trace) = (self.storing(spec), String::new());
@@ -115,7 +133,7 @@ impl Scene {
             if self.rounds > 1 {
                 plan.actions.iter().for_each(|action| _ = world.write(action));
                 world.run_controllers();
-                world.now += 100;
+                world.now += self.seconds;
             }
         }
         Some(trace)
@@ -150,7 +168,7 @@ fn walk(scenes: &[Scene]) {
     idle.retain(|field| {
         let path = field.path.join(".");
         let is_about_upgrades = path.trim_start_matches("driver.").starts_with("upgradePolicy")
-            || ["disruption.paused", "disruption.maxUnavailable"].contains(&path.as_str());
+            || (path.starts_with("disruption") && !path.ends_with("deletionWaitsForJobs"));
         let mut fitting = scenes.iter().filter(|scene| (scene.rounds == UPGRADE_ROUNDS) == is_about_upgrades);
         !fitting.any(|scene| scene.is_affected_by(field))
     });
@@ -176,7 +194,7 @@ fn walk(scenes: &[Scene]) {
     assert_eq!(idle.iter().map(|field| field.path.join(".")).collect::<Vec<_>>(), [""; 0]);
 }
 
-fn nvidia_upgrades(scene: &Scene, wrap: fn(Value) -> Value) -> [Scene; 3] {
+fn nvidia_upgrades(scene: &Scene, wrap: fn(Value) -> Value) -> [Scene; 5] {
     let policy = |policy: Value| wrap(json!({"upgradePolicy": policy}));
     let nodes = super::world::fleet(4);
     let lean = json!({"enabled": false});
@@ -192,7 +210,13 @@ fn nvidia_upgrades(scene: &Scene, wrap: fn(Value) -> Value) -> [Scene; 3] {
         upgrade.with(policy(json!({"maxParallelUpgrades": 0, "maxUnavailable": 4, "drain": {"enable": true}})));
     all_at_once.world.protected = true;
     let failing = upgrade.with(wrap(json!({"version": BAD}))).with(policy(json!({"maxUnavailable": 4})));
-    [all_at_once.with(policy(json!({"waitForCompletion": {"podSelector": "app=web"}}))), all_at_once, failing]
+    [
+        upgrade.protected(),
+        upgrade.idle(),
+        all_at_once.with(policy(json!({"waitForCompletion": {"podSelector": "app=web"}}))),
+        all_at_once,
+        failing,
+    ]
 }
 
 /// Every option of a driver that another depends on.
@@ -243,7 +267,7 @@ fn of_a_gpu_cluster() {
     start.world.put(Kind::NvidiaDriver, "pool", json!({"spec": {"version": OLD, "upgradePolicy": policy}}));
     let mut upgrade = start.upgrading(json!({}));
     upgrade.world.patch(Kind::NvidiaDriver, "pool", json!({"spec": {"version": NEW}}));
-    walk(&[Scene::new(Kind::GpuCluster, &[Node::gpu("n")], spec), upgrade]);
+    walk(&[Scene::new(Kind::GpuCluster, &[Node::gpu("n")], spec), upgrade.protected(), upgrade]);
 }
 
 #[test]
@@ -271,5 +295,8 @@ fn of_a_device_config() {
     let impatient = json!({"maxParallelUpgrades": 1, "nodeDrainPolicy": {"timeoutSeconds": 50}});
     let mut failing = upgrade.with(json!({"driver": {"upgradePolicy": impatient}}));
     failing.world.protected = true;
-    walk(&[&[all], &others[..], &[upgrade, failing]].concat());
+    let mut broken =
+        upgrade.idle().with(json!({"driver": {"version": BAD, "upgradePolicy": {"rebootRequired": false}}}));
+    broken.seconds = 1000;
+    walk(&[&[all], &others[..], &[upgrade.protected(), upgrade, failing, broken]].concat());
 }

@@ -13,7 +13,8 @@ pub struct Field {
     pub frame: Value,
 }
 
-/// Kubernetes' and Prometheus' own types count as one field, since they are passed on whole.
+/// Kubernetes' and Prometheus' own types count as one field, since they are passed on whole. So do windows, whose fields
+/// make sense only together, and have tests of their own.
 fn whole(name: &str) -> Option<Value> {
     Some(match name {
         "podSecurityContext" => json!({"fsGroup": 7}),
@@ -22,6 +23,7 @@ fn whole(name: &str) -> Option<Value> {
         "extraVolumes" => json!([{"name": "extra", "hostPath": {"path": "/x1"}}]),
         "extraVolumeMounts" => json!([{"name": "extra", "mountPath": "/x1"}]),
         "relabelings" | "metricRelabelings" => json!([{"targetLabel": "x1"}]),
+        "windows" => json!([{"schedule": "0 0 1 1 *", "duration": "1h"}]),
         "nodeRemediationTaints" => json!([{"key": "x1", "effect": "NoSchedule"}]),
         _ if name.to_lowercase().ends_with("tolerations") => json!([{"key": "x1"}]),
         _ => return None,
@@ -91,6 +93,7 @@ impl Field {
             (_, "array") => json!(["x1"]),
             ("imagePullPolicy", _) => json!("Never"),
             ("maxUnavailable", _) => json!("2"),
+            ("soak" | "timeout", _) => json!("5m"),
             ("podSelector", _) => json!("app=web"),
             ("version", _) => json!("7.0.3"),
             _ if name.ends_with("URL") => json!("https://x1.example"),

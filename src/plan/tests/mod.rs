@@ -14,6 +14,8 @@ mod node_labels;
 mod objects;
 mod openshift;
 mod pools;
+mod rollout_costs;
+mod rollouts;
 mod sandbox;
 mod simulation;
 mod status;

@@ -84,10 +84,13 @@ fn the_budget_is_the_lesser_of_both_limits_and_counts_every_cordon() {
 fn a_write_without_an_answer_holds_its_slot() {
     let mut world = busy(3, json!({"maxUnavailable": "100%", "paused": true}));
     world.ask_for(NEW);
-    world.patch(Kind::ClusterPolicy, "policy", json!({"spec": {"driver": {"upgradePolicy": {"paused": false}}}}));
+    let resumed = json!({"driver": {"upgradePolicy": {"paused": false}}, "disruption": {"pullFirst": false}});
+    world.patch(Kind::ClusterPolicy, "policy", json!({"spec": resumed}));
     world.catch_up();
+    world.plan();
     world.snapshot.in_doubt.insert("gpu-2".into(), world.snapshot.nodes.version("gpu-2").unwrap());
-    assert_eq!(world.plan().actions.iter().map(|action| &action.key.name).collect::<Vec<_>>(), ["gpu-2"]);
+    let started = world.plan().actions.into_iter().filter(|action| action.key.kind == Kind::Node);
+    assert_eq!(started.map(|action| action.key.name).collect::<Vec<_>>(), ["gpu-2"]);
 }
 
 #[test]
@@ -257,9 +260,8 @@ fn a_stuck_driver_is_replaced_when_its_template_is_mended_and_no_job_would_pay_f
 #[test]
 fn pausing_lets_the_node_under_way_finish_and_starts_no_other() {
     let mut world = busy(2, json!({}));
-    world.protected = true;
-    world.ask_for(NEW);
-    world.protected = false;
+    world.patch(Kind::ClusterPolicy, "policy", json!({"spec": {"driver": {"version": NEW}}}));
+    world.run_until(|world| !world.gone.is_empty());
     world.set_policy(json!({"paused": true}));
     assert_eq!(world.states(), [DONE, WAITING]);
     world.assert_says(&["spec.driver.upgradePolicy.paused"]);

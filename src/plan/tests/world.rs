@@ -19,12 +19,16 @@ pub const OLD: &str = "595.91.07";
 pub const NEW: &str = "600.10.01";
 /// Driver pods of this version crash.
 pub const BAD: &str = lab::kmm::BAD_VERSION;
+/// No registry has this version.
+pub const MISSING: &str = "404.0";
+pub const PROTECTED: &str = "gpu-operator/do-not-disrupt";
 
-/// A watch: of a kind, or of one node's pods.
+/// A watch: of a kind, of one node's pods, or of all nodes' jobs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stream {
     Kind(Kind),
     Workloads(String),
+    Jobs,
 }
 
 #[derive(Clone, Default)]
@@ -39,6 +43,10 @@ pub struct World {
     pub protected: bool,
     /// Objects whose writes are refused.
     pub refused: BTreeSet<Key>,
+    /// How long a pull takes.
+    pub pull_seconds: i64,
+    /// Whether the operator is told that no node has a job when it orders them.
+    pub hides_jobs: bool,
     /// By node.
     pub hosts: BTreeMap<String, Host>,
     pub pace: Pace,
@@ -49,12 +57,13 @@ pub struct World {
     /// The pods that were told to go, oldest first; a driver pod as `driver-NODE`.
     pub gone: Vec<String>,
     pub ever_cordoned: BTreeSet<String>,
-    version: u64,
+    /// Grows with every change.
+    pub version: u64,
 }
 
 fn feed<V: View>(table: &mut Table<V>, object: &Value, is_gone: bool) {
     let row = V::row(serde_json::from_value(object.clone()).unwrap());
-    _ = if is_gone { table.forget(&row) } else { table.observe(row) };
+    _ = if is_gone || !row.view.is_kept() { table.forget(&row) } else { table.observe(row) };
 }
 
 pub fn fleet(count: usize) -> Vec<Node> {
@@ -144,7 +153,10 @@ impl World {
         if object["spec"]["unschedulable"] == true {
             self.ever_cordoned.insert(text(&object["metadata"]["name"]).into());
         }
-        for stream in [Stream::Kind(kind), Stream::Workloads(text(&object["spec"]["nodeName"]).into())] {
+        for stream in [Stream::Kind(kind), Stream::Workloads(text(&object["spec"]["nodeName"]).into())]
+            .into_iter()
+            .chain((kind == Kind::Pod).then_some(Stream::Jobs))
+        {
             self.unseen.entry(stream).and_modify(|events| events.push_back((object.clone(), is_gone)));
         }
     }
@@ -168,6 +180,7 @@ impl World {
                 Stream::Kind(Kind::Pod) if object["metadata"]["namespace"] != NAMESPACE => {}
                 Stream::Kind(Kind::Pod) => feed(&mut snapshot.pods, &object, is_gone),
                 Stream::Kind(kind) => feed(snapshot.objects.entry(*kind).or_default(), &object, is_gone),
+                Stream::Jobs => feed(snapshot.jobs.get_or_insert_default(), &object, is_gone),
                 Stream::Workloads(node) => feed(snapshot.workloads.entry(node.clone()).or_default(), &object, is_gone),
             }
         }
@@ -198,10 +211,12 @@ impl World {
                 | Kind::ImageStream),
             ) => snapshot.forget(*kind),
             Stream::Kind(kind) => drop(snapshot.objects.insert(*kind, Table::default())),
+            Stream::Jobs => snapshot.jobs = Some(Table::default()),
             Stream::Workloads(node) => drop(snapshot.workloads.insert(node.clone(), Table::default())),
         }
         let listed = self.objects.iter().filter(|(key, object)| match &stream {
             Stream::Kind(kind) => key.kind == *kind,
+            Stream::Jobs => key.kind == Kind::Pod,
             Stream::Workloads(node) => object["spec"]["nodeName"] == *node,
         });
         self.unseen.insert(stream.clone(), listed.map(|(_, object)| (object.clone(), false)).collect());
@@ -235,6 +250,12 @@ impl World {
                 self.relist(Stream::Workloads(node.clone()));
             }
         }
+        match (plan.watch_jobs, &self.snapshot.jobs) {
+            (true, None) if self.hides_jobs => self.snapshot.jobs = Some(Table::default()),
+            (true, None) => self.relist(Stream::Jobs),
+            (true, Some(_)) => {}
+            (false, _) => (self.snapshot.jobs, _) = (None, self.unseen.remove(&Stream::Jobs)),
+        }
         plan
     }
 
@@ -267,7 +288,14 @@ impl World {
             Change::Evict { .. } if self.protected => {
                 return Outcome::OverBudget("the budget keep-training allows none".into());
             }
-            Change::Delete { .. } | Change::Evict { .. } if *kind == Kind::Pod => self.terminate(name),
+            Change::Delete { .. } | Change::Evict { .. } if *kind == Kind::Pod => {
+                let has_limit = self
+                    .objects
+                    .values()
+                    .any(|found| found["spec"]["disruption"]["protectedJobs"]["timeout"].is_string());
+                assert!(has_limit || live["metadata"]["annotations"][PROTECTED] != "true", "{name} is protected");
+                self.terminate(name);
+            }
             Change::Delete { .. } | Change::Evict { .. } => self.remove(*kind, name),
             Change::Status { status, .. } => {
                 self.put(*kind, name, json!({"metadata": live["metadata"], "spec": live["spec"], "status": status}))
@@ -339,6 +367,10 @@ impl World {
 
     pub fn add_workload(&mut self, role: &str, node: &str, gpus: u8) {
         self.put(Kind::Pod, &format!("default/{role}-{node}"), lab::workload("", node, gpus));
+    }
+
+    pub fn protect(&mut self, pod: &str) {
+        self.patch(Kind::Pod, &format!("default/{pod}"), json!({"metadata": {"annotations": {PROTECTED: "true"}}}));
     }
 
     /// Patches the policy's spec, and settles.

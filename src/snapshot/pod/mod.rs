@@ -1,15 +1,18 @@
-//! Two views of a pod: as an operand, and as something that an upgrade may have to evict.
+//! The views of a pod: as an operand, and as something that an upgrade may have to evict.
 
+mod job;
 mod task;
 mod trouble;
 mod wire;
 
+pub use job::Job;
 use k8s_openapi::jiff::Timestamp;
-pub use task::{Ending, Task};
+pub use task::{Ending, Pulling, Task};
 pub use trouble::{Trouble, TroubleKind};
 
 use super::{Row, Vendor, View};
 use crate::model::{Labels, keys};
+use crate::operands::image;
 use crate::operands::nvidia::driver;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,6 +41,8 @@ pub struct OperandPod {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Installed {
     pub digest: String,
+    /// Of its image.
+    pub tag: Box<str>,
 }
 
 impl OperandPod {
@@ -63,6 +68,7 @@ impl View for OperandPod {
                 .or(metadata.annotations.get(keys::DIGEST))
                 .cloned()
                 .unwrap_or_default(),
+            tag: pod.spec.containers.first().map_or("", |main| image::tag(&main.image)).into(),
         };
         let view = Self {
             name: metadata.name.clone(),
@@ -111,6 +117,7 @@ pub struct WorkloadPod {
     pub gpus: Vec<Vendor>,
     pub has_claims: bool,
     pub has_empty_dir: bool,
+    pub is_protected: bool,
     pub controller: Controller,
     /// In Unix seconds.
     pub created: i64,
@@ -148,12 +155,17 @@ impl View for WorkloadPod {
         let controller = match pod.controller().map(|owner| owner.kind.as_str()) {
             Some("DaemonSet") if pod.is_operand() => Controller::Operand,
             Some("DaemonSet") if stays_off => Controller::Other,
-            // The last two own the pods that do a task on the node, for us and for KMM.
-            Some("DaemonSet" | "Node" | "DeviceConfig" | "NodeModulesConfig") => Controller::Node,
+            // The last owns the pods that load a module for KMM.
+            Some("DaemonSet" | "Node" | "NodeModulesConfig") => Controller::Node,
+            Some(_) if Task::of(&pod).is_some_and(|task| !task.is_build) => Controller::Node,
             Some(_) => Controller::Other,
             None => Controller::None,
         };
+        let is_marked = |key: &&str| pod.metadata.annotations.get(*key).is_some_and(|value| value == "true");
+        // A node's own pod that uses no GPU is never evicted and never ends, so it would hold its node for nothing.
+        let is_job = matches!(controller, Controller::None | Controller::Other) || !gpus.is_empty();
         let view = Self {
+            is_protected: is_job && keys::DO_NOT_DISRUPT.iter().any(is_marked),
             created: pod.metadata.creation_timestamp.parse().map(Timestamp::as_second).unwrap_or_default(),
             tolerates_cordon: pod.tolerates("node.kubernetes.io/unschedulable"),
             tolerates_amd_taint,

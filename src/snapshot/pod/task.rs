@@ -1,7 +1,8 @@
 //! A pod that runs to an end.
 
-use super::wire::Pod;
-use crate::model::Kind;
+use super::wire::{ContainerStatus, Pod};
+use crate::model::{Kind, keys};
+use crate::operands::pull;
 
 const MODULE_LABEL: &str = "kmm.node.kubernetes.io/module.name";
 /// The labels that mark a pod of KMM's that builds or signs, upstream and in AMD's fork.
@@ -12,11 +13,21 @@ const BUILD_LABELS: [(&str, [&str; 2]); 2] = [
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
-    /// The name of the DeviceConfig that it works for.
+    /// The name of the resource that it works for.
     pub owner: String,
     /// Whether it is KMM's, and not ours.
     pub is_build: bool,
     pub ending: Option<Ending>,
+    /// Only where its task is to pull.
+    pub pull: Option<Pulling>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pulling {
+    UnderWay,
+    /// With the image and the registry's answer.
+    Failing(String),
+    Done,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,16 +44,52 @@ impl Task {
         let labels = &pod.metadata.labels;
         let is_build =
             BUILD_LABELS.iter().any(|(key, values)| labels.get(key).is_some_and(|found| values.contains(&found)));
+        let is_pull = labels.get(keys::TASK) == Some(pull::TASK);
+        let is_ours = |kind: &str| {
+            kind == Kind::DeviceConfig.name() || (is_pull && Kind::OURS.iter().any(|ours| ours.name() == kind))
+        };
         let owner = match is_build {
             true => labels.get(MODULE_LABEL)?,
-            false => &pod.controller().filter(|owner| owner.kind == Kind::DeviceConfig.name())?.name,
+            false => &pod.controller().filter(|owner| is_ours(&owner.kind))?.name,
         };
-        Some(Self { owner: owner.into(), is_build, ending: ending(pod, is_build) })
+        Some(Self { owner: owner.into(), is_build, ending: ending(pod, is_build), pull: is_pull.then(|| pulling(pod)) })
     }
 }
 
+const UNKNOWN: &str = "ContainerStatusUnknown";
+const PULL_ERRORS: [&str; 7] = [
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "ImageInspectError",
+    "RegistryUnavailable",
+    "SignatureValidationFailed",
+];
+
+/// A kubelet gets a container's image before it does anything else for it, so any other fault shows that it has.
+fn pulling(pod: &Pod) -> Pulling {
+    let statuses = &pod.status.container_statuses;
+    let failing = statuses.iter().find_map(|container| {
+        let waiting = container.state.waiting.as_ref().filter(|waiting| PULL_ERRORS.contains(&&*waiting.reason))?;
+        let image = &pod.spec.containers.iter().find(|spec| spec.name == container.name)?.image;
+        // While it backs off, a kubelet repeats the last answer behind these words.
+        let answer = waiting.message.trim_start_matches(&format!("Back-off pulling image {image:?}"));
+        let answer =
+            PULL_ERRORS.iter().fold(answer, |answer, error| answer.trim_start_matches(": ").trim_start_matches(error));
+        let answer = answer.trim_start_matches(": ");
+        Some(format!("the image {image} cannot be pulled{}{answer}", if answer.is_empty() { "" } else { ": " }))
+    });
+    let has_image = |container: &ContainerStatus| match (&container.state.waiting, &container.state.terminated) {
+        (Some(waiting), _) => !["", "ContainerCreating", "PodInitializing", UNKNOWN].contains(&&*waiting.reason),
+        (_, Some(end)) => end.reason != UNKNOWN,
+        _ => container.state.running.is_some(),
+    };
+    let is_done = statuses.len() == pod.spec.containers.len() && statuses.iter().all(has_image);
+    failing.map_or(if is_done { Pulling::Done } else { Pulling::UnderWay }, Pulling::Failing)
+}
+
 fn ending(pod: &Pod, is_build: bool) -> Option<Ending> {
-    const UNKNOWN: &str = "ContainerStatusUnknown";
     let status = &pod.status;
     let has_lost_a_container = status.container_statuses.iter().any(|container| {
         container.state.waiting.as_ref().is_some_and(|waiting| waiting.reason == UNKNOWN)

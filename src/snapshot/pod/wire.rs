@@ -1,4 +1,4 @@
-//! The parts of a pod's JSON that either view reads.
+//! The parts of a pod's JSON that any view reads.
 
 use std::collections::BTreeMap;
 
@@ -130,6 +130,7 @@ pub struct ContainerStatus {
 #[serde(default)]
 pub struct State {
     pub waiting: Option<Waiting>,
+    pub running: Option<IgnoredAny>,
     pub terminated: Option<Terminated>,
 }
 

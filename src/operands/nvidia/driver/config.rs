@@ -16,7 +16,7 @@ pub enum Origin<'a> {
     Resource { name: &'a str, uid: &'a str },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct DriverConfig<'a> {
     pub origin: Origin<'a>,
     pub driver_type: DriverType,

@@ -28,6 +28,7 @@ use crate::operands::pod::Pod;
 use crate::operands::{Invalid, Manifest, Operand, extras, script};
 pub use config::{DriverConfig, Origin};
 pub use files::SUBSCRIPTION_VOLUME;
+pub use names::{PROVEN, proven_name};
 pub use platform::Platform;
 pub(super) use vgpu_manager::unloader;
 

@@ -34,6 +34,17 @@ fn mended(name: &str) -> String {
     name.char_indices().map(mend).collect::<String>().trim_end_matches('-').into()
 }
 
+/// Ends the name and the variant of the DaemonSet that gives new nodes the proven driver during a rollout.
+pub const PROVEN: &str = "-proven";
+
+/// That name or variant, from the one that the newest driver has.
+pub fn proven_name(name: &str) -> String {
+    match name.len() + PROVEN.len() {
+        ..=LABEL_LIMIT => format!("{name}{PROVEN}"),
+        _ => with_suffix(name, &format!("{}{PROVEN}", suffix(name))),
+    }
+}
+
 impl DriverConfig<'_> {
     /// The names that the platform's DaemonSet may take, best first. The last one is its alone.
     pub fn daemon_set_names(&self, platform: &Platform) -> Vec<String> {

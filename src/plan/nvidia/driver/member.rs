@@ -5,7 +5,7 @@ use super::spelling::{self, Nvidia};
 use super::variants::{self, Variant};
 use crate::model::keys::{self, upgrade::*};
 use crate::model::{Edit, taints};
-use crate::plan::disruption::{Phase, Spelling};
+use crate::plan::disruption::{Course, Phase, Spelling, Standing};
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::nodes::role_change;
@@ -30,6 +30,9 @@ pub struct Member<'m, 'a> {
     pub observed: Phase,
     /// Whether the node must stay as it is, because a DaemonSet that it should leave cannot let go of it yet.
     pub is_held: bool,
+    pub standing: Standing,
+    /// Whether it never got the driver that is being rolled back, and so has no cause to change.
+    is_spared: bool,
 }
 
 impl<'m, 'a> Member<'m, 'a> {
@@ -44,7 +47,26 @@ impl<'m, 'a> Member<'m, 'a> {
             .min_by_key(|pod| is_successor(pod));
         let observed = Nvidia.read(draft);
         spelling::observe_cordon(draft, observed);
-        Self { draft, goal, pod, index, observed, is_held: false }
+        Self { draft, goal, pod, index, observed, is_held: false, standing: Standing::Neither, is_spared: false }
+    }
+
+    /// Sets the node's driver against its pool's newest.
+    pub fn compare(&mut self, newest: Option<&Variant>, course: Course) {
+        let (Goal::Run(goal), Some(newest)) = (self.goal, newest.and_then(Variant::digest)) else { return };
+        let installed = self.pod.and_then(|pod| pod.driver.as_ref()).map(|driver| &driver.digest);
+        self.standing = match installed {
+            Some(digest) if digest == newest => Standing::Current,
+            Some(_) => Standing::Behind,
+            None => Standing::Neither,
+        };
+        // It has the proven driver for good, from a template that differs in a default.
+        if course == Course::Steady && installed.map(String::as_str) == goal.digest() && self.is_assigned() {
+            self.standing = Standing::Current;
+        }
+        if let (Course::Rollback(marks), Some(digest)) = (course, installed) {
+            let is_its_own = self.draft.label(keys::DRIVER_OWNER) == goal.owner;
+            self.is_spared = is_its_own && !marks.contains(digest) && !self.observed.has_started();
+        }
     }
 
     pub fn has_any_driver_pod(&self) -> bool {
@@ -139,9 +161,8 @@ impl<'m, 'a> Member<'m, 'a> {
         };
         let Some((pod, digest)) = installed else { return !self.is_assigned() };
         let is_stuck = self.trouble().is_some_and(|kind| !matches!(kind, TroubleKind::Initialising { .. }));
-        !self.is_assigned()
-            || pod.daemon_set != variant.name
-            || *digest != built.digest
+        let differs = !self.is_assigned() || pod.daemon_set != variant.name || *digest != built.digest;
+        (differs && !self.is_spared)
             || self.draft.annotation(REPLACES) == Some(&pod.uid)
             || (is_stuck && pod.template() != built.template && (self.observed != Phase::Idle || self.is_idle(pass)))
     }

@@ -4,6 +4,7 @@ pub mod member;
 mod openshift;
 pub mod platforms;
 pub mod pools;
+mod proven;
 pub mod spelling;
 pub mod upgrade;
 pub mod variants;
@@ -24,7 +25,7 @@ use crate::operands::nvidia::Stack;
 use crate::operands::nvidia::driver::{self, Platform, Unbuildable};
 use crate::operands::nvidia::openshift::OpenShift;
 use crate::plan::Pass;
-use crate::plan::disruption::{self, PoolId, Queue, Request, Rules};
+use crate::plan::disruption::{self, Course, PoolId, Queue, Request, Rules};
 use crate::plan::draft::Draft;
 use crate::plan::objects::{self, readiness};
 use crate::plan::status::{Place, Reason, Report};
@@ -82,16 +83,37 @@ pub fn plan<'a>(
         objects::seed(pass, certificates, report);
     }
 
-    let mut variants = Vec::new();
-    for (pool, counts) in pools.usable.iter_mut().zip(counts) {
-        variants.push(variants::plan(pass, stack, pool, counts, &existing, drafts));
+    // The same for the nodes that have or get a proven driver beside their pool's newest.
+    let mut counts_beside = vec![BTreeMap::new(); pools.usable.len()];
+    let mut platforms_beside = BTreeMap::new();
+    for (index, (draft, (membership, _))) in drafts.iter().zip(&memberships).enumerate() {
+        if let Membership::Member(pool) = *membership
+            && let Some(platform) = proven::platform(pass, &pools.usable[pool], &existing, draft)
+        {
+            *counts_beside[pool].entry(platform.clone()).or_default() += 1;
+            platforms_beside.insert(index, platform);
+        }
+    }
+    let (mut variants, mut beside) = (Vec::new(), Vec::new());
+    for ((pool, counts), counts_beside) in pools.usable.iter_mut().zip(counts).zip(counts_beside) {
+        variants.push(variants::plan(pass, stack, pool, (counts, false), &existing, drafts));
+        beside.push(proven::plan(pass, stack, pool, counts_beside, &existing, drafts));
     }
     keep(pass, in_use);
 
     // The last list is of the nodes that are in no pool.
     let mut members: Vec<Vec<Member>> = (0..=pools.usable.len()).map(|_| Vec::new()).collect();
     for (index, (draft, (membership, platform))) in drafts.iter_mut().zip(memberships).enumerate() {
-        let variant = |pool: usize| variants[pool].iter().find(|variant| Some(&variant.platform) == platform.as_ref());
+        let newest = |pool: usize| variants[pool].iter().find(|variant| Some(&variant.platform) == platform.as_ref());
+        let variant = |pool: usize| {
+            let (newest, found) = (
+                newest(pool)?,
+                beside[pool].iter().find(|variant| Some(&variant.platform) == platforms_beside.get(&index)),
+            );
+            found
+                .filter(|found| proven::is_wanted(&pools.usable[pool], &existing, draft, found, newest))
+                .or(Some(newest))
+        };
         let goal = match membership {
             _ if role_change::must_lose_driver(draft, Role::of(pass.policy, draft)) => Goal::Remove,
             Membership::Member(pool) if variant(pool).is_some_and(|variant| has_no_successor(draft, variant)) => {
@@ -107,12 +129,15 @@ pub fn plan<'a>(
             report_unsupported(&mut pools.usable[pool], draft, why);
         }
         let mut member = Member::new(index, draft, goal);
+        if let Membership::Member(pool) = membership {
+            member.compare(newest(pool), pools.usable[pool].course);
+        }
         inherited.iter_mut().for_each(|daemon_set| daemon_set.consider(&mut member));
         members[membership.pool().unwrap_or(pools.usable.len())].push(member);
     }
     inherited.iter().for_each(|daemon_set| daemon_set.plan(pass, variants.iter().flatten(), report));
     let mut leavers = Report::new(pass.purpose);
-    let group = Group { component: POLICY_COMPONENT, field: POLICY_FIELD, auto_upgrade: None };
+    let group = Group { component: POLICY_COMPONENT, field: POLICY_FIELD, auto_upgrade: None, is_on_trial: false };
     let requests = requests_of(pass, &group, members.pop().unwrap_or_default(), &existing, &mut leavers);
     let unpooled = (enqueue(pass, None, &[], requests), None, leavers);
     let mut ids = Vec::new();
@@ -121,6 +146,7 @@ pub fn plan<'a>(
             component: &pool.ownership.component,
             field: field_of(pool),
             auto_upgrade: Some(pool.auto_upgrade),
+            is_on_trial: matches!(pool.course, Course::Rollout { .. }) || pool.rules.staging.canary.is_some(),
         };
         pass.plan.figures.auto_upgrade |= pool.auto_upgrade;
         let requests = requests_of(pass, &group, members, &existing, &mut pool.report);
@@ -128,8 +154,8 @@ pub fn plan<'a>(
     }
 
     let mut queued = Vec::new();
-    for ((mut pool, variants), id) in pools.usable.into_iter().zip(variants).zip(ids) {
-        check_health(pass, &mut pool, &variants, drafts);
+    for (((mut pool, variants), beside), id) in pools.usable.into_iter().zip(variants).zip(beside).zip(ids) {
+        [variants, beside].iter().for_each(|variants| check_health(pass, &mut pool, variants, drafts));
         report.components.extend(pool.report.components.iter().cloned());
         queued.push((id, pool.name, pool.report));
     }
@@ -170,8 +196,9 @@ fn enqueue<'a>(
         }),
         version: pool.map(|pool| pool.config.options.workload.program.image.version.to_string()).unwrap_or_default(),
         revisions: variants.iter().filter_map(Variant::revision).collect(),
+        marks: variants.iter().filter_map(Variant::digest).map(String::from).collect(),
     };
-    pass.queue.add(queued, requests)
+    pass.enqueue(queued, requests)
 }
 
 /// A node's pool, and the platform for which it needs that pool's DaemonSet.

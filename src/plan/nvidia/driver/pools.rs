@@ -2,30 +2,56 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::{NvidiaDriverSpec, StringMap, UpgradeRules};
+use crate::api::{ClusterPolicySpec, NvidiaDriverSpec, StringMap, UpgradeRules};
 use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver::DriverConfig;
 use crate::operands::nvidia::driver_notices;
+use crate::plan::disruption::Course;
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::objects::{Identity, Ownership};
 use crate::plan::status::{Place, Reason, Report};
-use crate::snapshot::Resource;
+use crate::snapshot::{Resource, Rollouts};
 
 pub const POLICY_COMPONENT: &str = "driver";
 pub const VGPU_COMPONENT: &str = "vgpu-manager";
 
 /// The ClusterPolicy's driver, its vGPU manager, or one NVIDIADriver.
+#[derive(Clone)]
 pub struct Pool<'a> {
     /// The NVIDIADriver's name, which is the value of its nodes' owner label.
     pub name: Option<&'a str>,
+    /// What its nodes are to run, which in a rollback is the proven driver.
     pub config: DriverConfig<'a>,
+    pub course: Course<'a>,
+    /// The proven driver, while the spec asks for another.
+    pub proven: Option<DriverConfig<'a>>,
     pub ownership: Ownership,
     pub auto_upgrade: bool,
     pub rules: &'a UpgradeRules,
     /// None for the pool that takes the nodes which no other selects.
     selector: Option<&'a StringMap>,
     pub report: Report,
+}
+
+impl<'a> Pool<'a> {
+    /// Where upgrades are manual, replacing nodes is one way to roll a driver out, so new nodes get the newest.
+    fn on_course(mut self, pass: &PolicyPass<'_, 'a>, rollouts: Option<&'a Rollouts>) -> Self {
+        let (snapshot, component) = (pass.snapshot, self.ownership.component.as_str());
+        let has_drivers = || {
+            let drivers = snapshot.pods.values().filter(|pod| pod.driver.is_some());
+            let mut daemon_sets = drivers.filter_map(|pod| snapshot.object(Kind::DaemonSet, &pod.daemon_set));
+            daemon_sets.any(|daemon_set| daemon_set.annotation(keys::COMPONENT) == Some(component))
+        };
+        if let Some((rollouts, proven)) = rollouts.zip(self.proven.as_ref()) {
+            match pass.queue.course(rollouts, component, self.rules, has_drivers) {
+                course @ Course::Rollback(_) => (self.course, self.config) = (course, proven.clone()),
+                course if self.auto_upgrade => self.course = course,
+                _ => {}
+            }
+        }
+        self
+    }
 }
 
 pub struct Pools<'a> {
@@ -74,11 +100,10 @@ impl<'a> Pools<'a> {
             pools.report_duplicate_defaults();
         } else if driver.enabled != Some(false) {
             let auto_upgrade = driver.upgrade_policy.auto_upgrade && !pass.policy.sandbox_workloads.enabled;
-            pools.add_policys(pass, DriverConfig::of_policy(pass.policy), POLICY_COMPONENT, auto_upgrade);
+            pools.add_policys(pass, DriverConfig::of_policy, POLICY_COMPONENT, auto_upgrade);
         }
         if pass.policy.sandbox_workloads.enabled && pass.policy.vgpu_manager.enabled {
-            let config = DriverConfig::of_vgpu_manager(pass.policy);
-            pools.add_policys(pass, config, VGPU_COMPONENT, driver.upgrade_policy.auto_upgrade);
+            pools.add_policys(pass, DriverConfig::of_vgpu_manager, VGPU_COMPONENT, driver.upgrade_policy.auto_upgrade);
         }
         pools
     }
@@ -86,19 +111,23 @@ impl<'a> Pools<'a> {
     fn add_policys(
         &mut self,
         pass: &PolicyPass<'_, 'a>,
-        config: DriverConfig<'a>,
+        config: fn(&'a ClusterPolicySpec) -> DriverConfig<'a>,
         component: &str,
         auto_upgrade: bool,
     ) {
-        self.usable.push(Pool {
+        let resource = pass.snapshot.policies.get(pass.owner.name);
+        let pool = Pool {
             name: None,
-            config,
+            config: config(pass.policy),
+            course: Course::Steady,
+            proven: resource.and_then(|resource| resource.proven.get(component)).map(config),
             ownership: pass.owned_by_policy(component),
             auto_upgrade,
             rules: &pass.policy.driver.upgrade_policy.rules,
             selector: None,
             report: Report::new(pass.purpose),
-        });
+        };
+        self.usable.push(pool.on_course(pass, resource.map(|resource| &resource.rollouts)));
     }
 
     pub fn vgpu_manager(&self) -> Option<usize> {
@@ -117,15 +146,19 @@ impl<'a> Pools<'a> {
             }
         };
         report.notices = driver_notices(spec);
-        self.usable.push(Pool {
+        let config = |spec| DriverConfig::of_resource(&resource.name, &resource.uid, spec);
+        let pool = Pool {
             name: Some(&resource.name),
-            config: DriverConfig::of_resource(&resource.name, &resource.uid, spec),
+            config: config(spec),
+            course: Course::Steady,
+            proven: resource.proven.get(POLICY_COMPONENT).map(config),
             ownership,
             auto_upgrade: spec.upgrade_policy.auto_upgrade,
             rules: &spec.upgrade_policy.rules,
             selector: (!spec.default).then_some(&spec.node_selector),
             report,
-        });
+        };
+        self.usable.push(pool.on_course(pass, Some(&resource.rollouts)));
     }
 
     /// Of those that compete for nodes, which the vGPU manager does not.

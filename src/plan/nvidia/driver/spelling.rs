@@ -49,6 +49,7 @@ impl Spelling for Nvidia {
             evicting_since: EVICTING_SINCE,
             verifying_since: VALIDATING_SINCE,
             untouched: UNTOUCHED,
+            retry: STATE,
         }
     }
 
@@ -112,7 +113,10 @@ impl Spelling for Nvidia {
         draft.set_label(STATE, is_shown.then_some(self.name(Phase::Idle)));
     }
 
-    fn retry(&self) -> &'static str {
-        "the state to be set to upgrade-required"
+    fn withdraw(&self, draft: &mut Draft, now: i64) {
+        let requested = draft.annotation(REPLACES).map(String::from);
+        self.release(draft, false);
+        draft.set_annotation(REPLACES, requested.as_deref());
+        self.write(draft, Phase::Pending, now);
     }
 }

@@ -6,7 +6,7 @@ use super::spelling::{self, Nvidia};
 use crate::api::UpgradeRules;
 use crate::model::keys::{self, upgrade::*};
 use crate::model::{Edit, Kind, taints};
-use crate::plan::disruption::{Check, Phase, Request, Revision, Spelling, Work};
+use crate::plan::disruption::{Check, Phase, Request, Revision, Spelling, Standing, Work};
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::nodes::{mig, pauses, validators};
@@ -20,13 +20,17 @@ pub struct Group<'a> {
     pub field: &'static str,
     /// None for the nodes that are in no pool.
     pub auto_upgrade: Option<bool>,
+    /// Whether nodes that are in service must go on showing that their driver works.
+    pub is_on_trial: bool,
 }
 
 /// Ends all that concerns the driver on a node that has lost its GPUs.
 pub fn release(draft: &mut Draft) {
     let phase = Nvidia.read(draft);
     draft.set_label(keys::DRIVER_VARIANT, None);
-    draft.set_annotation(keys::BLOCKED_SINCE, None);
+    [keys::BLOCKED_SINCE, keys::PROTECTED_SINCE, keys::GROUP]
+        .into_iter()
+        .for_each(|key| draft.set_annotation(key, None));
     if phase != Phase::Idle {
         spelling::observe_cordon(draft, phase);
         Nvidia.release(draft, false);
@@ -76,17 +80,24 @@ pub fn request<'a>(
     let has_driver = member.expects_pod() || member.has_any_driver_pod() || !member.is_assigned();
     let (unverified, stale) = match has_started && !member.has_lost_its_driver() {
         true => validators::verify(pass, member.draft, member.pod),
-        false => (None, Vec::new()),
+        false => (group.is_on_trial.then(|| validators::unverified(pass.policy, member.draft)).flatten(), Vec::new()),
     };
     let is_crashing = member.trouble().is_some_and(|kind| matches!(kind, TroubleKind::CrashLoop { .. }));
     Request {
         node: member.index,
         work: has_work.then(|| Box::new(work(pass, &member, is_outdated))),
+        installed: member.pod.and_then(|pod| pod.driver.as_ref()).map(|driver| &*driver.tag),
+        standing: member.standing,
+        awaits_load: member.awaits_safe_load() && !member.pod.is_some_and(|pod| pod.ready),
         hold: has_work.then(|| hold(&member)).flatten(),
         obstacle: has_work.then(|| obstacle(&member)).flatten(),
         driver: check(&member),
         driver_is_failing: is_failing,
-        has_crashed: is_automatic && is_crashing && !has_work && member.observed == Phase::Idle,
+        has_crashed: is_automatic
+            && is_crashing
+            && !has_work
+            && member.standing == Standing::Current
+            && member.observed == Phase::Idle,
         unverified,
         stale,
         is_retried: is_requested,
@@ -140,7 +151,10 @@ fn work<'a>(pass: &PolicyPass<'_, 'a>, member: &Member<'_, 'a>, is_outdated: boo
     };
     let result =
         [REQUESTED, REPLACES, SAFE_LOAD].iter().fold(member.assignment(), |edit, key| edit.annotation(key, None));
-    let work = Work { image, result, ..Work::default() };
+    let pull = if let Goal::Run(variant) = member.goal { variant.pull.clone() } else { None };
+    // Asking for the same driver again brings no new image.
+    let pull = pull.filter(|_| member.standing == Standing::Behind);
+    let work = Work { image, pull, result, ..Work::default() };
     if !member.observed.has_started() {
         return work;
     }

@@ -1,6 +1,7 @@
 //! Splits a pool by platform, and keeps a DaemonSet for each part.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::openshift;
 use super::platforms::Existing;
@@ -9,6 +10,7 @@ use crate::api::ImageSpec;
 use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver::{self, Driver, Platform, Request, Unbuildable};
 use crate::operands::nvidia::{Runtime, Stack};
+use crate::operands::pull::Pull;
 use crate::operands::{DaemonSet, Need};
 use crate::plan::disruption::Revision;
 use crate::plan::draft::Draft;
@@ -30,11 +32,16 @@ pub struct Variant<'a> {
     pub built: Result<Driver, Unbuildable>,
     /// Whether a pod created now would be the one that was built.
     pub is_live: bool,
+    pub pull: Option<Rc<Pull>>,
 }
 
 impl Variant<'_> {
     pub fn revision(&self) -> Option<Revision> {
-        Some(Revision { variant: self.id.clone(), digest: self.built.as_ref().ok()?.digest.clone() })
+        Some(Revision { variant: self.id.clone(), digest: self.digest()?.into() })
+    }
+
+    pub fn digest(&self) -> Option<&str> {
+        Some(&self.built.as_ref().ok()?.digest)
     }
 
     pub fn daemon_set(&self) -> Option<&DaemonSet> {
@@ -59,22 +66,29 @@ pub fn digest_of(daemon_set: &Object) -> &str {
         .unwrap_or_default()
 }
 
-/// Builds and applies a pool's variants. `platforms` counts its nodes.
+/// Builds and applies a pool's variants. `platforms` counts its nodes. With `is_beside`, they are those of `proven`.
 pub fn plan<'a>(
     pass: &mut PolicyPass,
     stack: &Stack,
     pool: &mut Pool<'a>,
-    platforms: BTreeMap<Platform, usize>,
+    (platforms, is_beside): (BTreeMap<Platform, usize>, bool),
     existing: &Existing,
     drafts: &[Draft],
 ) -> Vec<Variant<'a>> {
-    note_binary_files(pass.snapshot, pool);
+    if !is_beside {
+        note_binary_files(pass.snapshot, pool);
+    }
     let mut platforms: Vec<_> = platforms.into_iter().collect();
     platforms.sort_by_key(|(_, nodes)| std::cmp::Reverse(*nodes));
     let mut variants = Vec::new();
     for (platform, _) in platforms {
-        let id = existing.id(pool.config.variant(&platform), &pool.ownership.component, &platform);
-        let name = existing.name(&id, &pool.config.daemon_set_names(&platform), &variants);
+        let mut id = existing.id(pool.config.variant(&platform), &pool.ownership.component, &platform);
+        let mut names = pool.config.daemon_set_names(&platform);
+        if is_beside {
+            (id, names) =
+                (driver::proven_name(&id), Vec::from_iter(names.last().map(|name| driver::proven_name(name))));
+        }
+        let name = existing.name(&id, &names, &variants);
         let runtime = runtime(pass.snapshot.object(Kind::DaemonSet, &name), stack, &platform, &id, drafts);
         let mut built = build(pass.snapshot, stack, pool, &platform, (&id, &name), runtime);
         if let Ok(driver) = &mut built
@@ -99,7 +113,10 @@ pub fn plan<'a>(
             }
         }
         let is_live = built.as_ref().is_ok_and(|driver| apply(pass, pool, driver, drafts));
+        let daemon_set = built.as_ref().ok().and_then(|driver| driver.operand.daemon_set.as_ref());
+        let pull = daemon_set.and_then(|daemon_set| daemon_set.pull(pool.ownership.owners.clone())).map(Rc::new);
         variants.push(Variant {
+            pull,
             id,
             name,
             owner: pool.name,
@@ -160,6 +177,7 @@ fn build(
     let entries = |name: &str| snapshot.object(Kind::ConfigMap, name).map(|config_map| config_map.entries.clone());
     let (config, toolkit) = (&pool.config, openshift::toolkit(stack.openshift, platform, live));
     let shares_selector = live.map(|live| live.daemon_set().selector.get("app").is_none_or(|app| app != name));
+    let shares_selector = shares_selector.or(variant.ends_with(driver::PROVEN).then_some(false));
     let with_manager = |manager_image| {
         let request = Request {
             config,

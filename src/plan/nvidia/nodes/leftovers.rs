@@ -13,7 +13,10 @@ use crate::operands::nvidia::Setup;
 const OUR_MANAGERS: [&str; 3] = ["gpu-operator", "driver-manager", "nvidia-mig-manager"];
 /// Nobody else has a reason to write these.
 const LABELS: [&str; 4] = [keys::amd::OWNER, keys::DRIVER_VARIANT, keys::DRIVER_OWNER, STATE];
-const ANNOTATIONS: [&str; 16] = [
+const ANNOTATIONS: [&str; 19] = [
+    keys::OWN_MARKS,
+    keys::PROTECTED_SINCE,
+    keys::GROUP,
     keys::BLOCKED_SINCE,
     SINCE,
     UNTOUCHED,
@@ -58,8 +61,13 @@ pub fn leftovers(node: &Value) -> Edit {
     let all = metadata["labels"].as_object().into_iter().flatten().map(|(key, _)| key.clone());
     let of_amd = all.filter(|key| value(keys::amd::OWNER).is_some() && keys::amd::is_from_labeller(key));
     let labels = LABELS.into_iter().filter(|key| value(key).is_some()).chain(shared).map(String::from).chain(of_amd);
-    let annotations =
-        ANNOTATIONS.into_iter().chain(keys::amd::ANNOTATIONS).filter(|key| metadata["annotations"][key].is_string());
+    let own_marks = crate::json::text(&metadata["annotations"][keys::OWN_MARKS]);
+    let marks = keys::AUTOSCALER_MARKS.into_iter().filter(|mark| own_marks.contains(mark));
+    let annotations = ANNOTATIONS
+        .into_iter()
+        .chain(keys::amd::ANNOTATIONS)
+        .chain(marks)
+        .filter(|key| metadata["annotations"][key].is_string());
     Edit {
         labels: labels.map(|key| (key, None)).collect(),
         annotations: annotations.map(|key| (key.into(), None)).collect(),

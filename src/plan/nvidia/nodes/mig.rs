@@ -74,7 +74,7 @@ pub fn give_first_profile<'a>(
                 draft.set_label(keys::MIG_STATE, Some("pending"));
             }
         }
-        Err(what) => report.block(Reason::MigChanging, Place::node(COMPONENT, &node.name), || {
+        Err(wait) => report.wait(Reason::MigChanging, Place::node(COMPONENT, &node.name), &wait, |what| {
             format!("the node is to get the profile {profile}, and waits for {what}")
         }),
     }

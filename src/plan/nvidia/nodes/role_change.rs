@@ -8,10 +8,10 @@ use crate::operands::nvidia::dra::kubelet_plugin;
 use crate::operands::nvidia::mps;
 use crate::operands::nvidia::sandbox::vfio_manager;
 use crate::plan::disruption::Cause;
-use crate::plan::disruption::eviction::{self, LISTING, Workloads};
+use crate::plan::disruption::eviction::{self, Workloads};
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
-use crate::plan::status::{Place, Reason, Report};
+use crate::plan::status::{Place, Reason, Report, Wait};
 use crate::snapshot::{OperandPod, Vendor};
 
 /// Whether the label lets pods run, now or after a pause.
@@ -49,16 +49,16 @@ pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, ro
     } else {
         None
     };
-    if let Some(what) = &awaited {
-        pass.queue.expect(draft, Vendor::Nvidia, || what.clone());
-        report.block(Reason::WorkloadChanging, Place::node("", &draft.node.name), || {
+    if let Some(wait) = &awaited {
+        pass.queue.expect(draft, Vendor::Nvidia, || wait.what.clone());
+        report.wait(Reason::WorkloadChanging, Place::node("", &draft.node.name), wait, |what| {
             format!("the node is to run another kind of workload, and waits for {what}")
         });
     }
     awaited.is_none()
 }
 
-fn in_use<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &Draft<'a>, role: Role) -> Option<String> {
+fn in_use<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &Draft<'a>, role: Role) -> Option<Wait> {
     let has_driver = draft.label(keys::DRIVER_VARIANT).is_some() || draft.pods.iter().any(|pod| pod.driver.is_some());
     if has_driver && must_lose_driver(draft, role) {
         return Some("its driver to be removed".into());
@@ -69,13 +69,11 @@ fn in_use<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &Draft<'a>, role: Role) -> O
 
 /// What has to happen before the node's GPUs are known to be free.
 pub fn gpu_users(pass: &mut PolicyPass, draft: &Draft) -> Option<String> {
-    let Some(workloads) = Workloads::of(pass, &draft.node.name) else { return Some(LISTING.into()) };
-    let users = workloads.using(Vendor::Nvidia);
-    (!users.is_empty()).then(|| format!("{} to end", eviction::describe(pass, &users)))
+    eviction::gpu_users(pass, &draft.node.name, Vendor::Nvidia)
 }
 
 /// Operands that both roles have go too, since they read the role only when they start.
-fn remove_old_operands(pass: &mut PolicyPass, draft: &mut Draft, role: Role) -> Option<String> {
+fn remove_old_operands(pass: &mut PolicyPass, draft: &mut Draft, role: Role) -> Option<Wait> {
     let stays = |draft: &Draft, key: &str| {
         (key == DRIVER && draft.label(key) == Some(PRE_INSTALLED))
             || (role.allows(key) && ([DRIVER, CLIENT].contains(&key) || !is_on(draft, key)))
@@ -88,7 +86,7 @@ fn remove_old_operands(pass: &mut PolicyPass, draft: &mut Draft, role: Role) -> 
     }
     let left = pod_selected(pass, draft, |key| key == DRA_DRIVER || draft.label(key).is_none());
     draft.set_flag(keys::CHANGING_ROLE, left.is_some());
-    left.map(|pod| format!("the pod {} to go", pod.name))
+    left.map(|pod| format!("the pod {} to go", pod.name).into())
 }
 
 /// A pod with a claim cannot end without the DRA driver's plugin.
@@ -104,8 +102,8 @@ pub fn may_opt_out<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &Draft<'a>, report:
     let is_guarded =
         has_clients.iter().any(|(label, name)| draft.label(label).is_some() && draft.pod_of(name).is_some());
     let awaited = is_guarded.then(|| pass.free(draft, Cause::Workload).err()).flatten();
-    if let Some(what) = &awaited {
-        report.block(Reason::WorkloadChanging, Place::node("", &draft.node.name), || {
+    if let Some(wait) = &awaited {
+        report.wait(Reason::WorkloadChanging, Place::node("", &draft.node.name), wait, |what| {
             format!("the node is to lose its operands, and waits for {what}")
         });
     }

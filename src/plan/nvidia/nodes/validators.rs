@@ -46,15 +46,18 @@ pub fn verify<'a>(
     if !stale.is_empty() && role_change::gpu_users(pass, draft).is_some() {
         stale.retain(|pod| Some(pod.daemon_set.as_str()) == validator);
     }
-    let unverified = validator.and_then(|validator| match draft.pod_of(validator) {
+    (unverified(pass.policy, draft), stale)
+}
+
+pub fn unverified(policy: &ClusterPolicySpec, draft: &Draft) -> Option<String> {
+    match draft.pod_of(of(policy, draft)?) {
         Some(pod) if pod.ready && !pod.terminating => None,
         Some(OperandPod { name, trouble: Some(trouble), .. }) => {
             Some(format!("the validator pod {name} to pass: {}", trouble.message))
         }
         Some(pod) => Some(format!("the validator pod {} to pass", pod.name)),
         None => Some("a validator pod to be created".into()),
-    });
-    (unverified, stale)
+    }
 }
 
 /// The check for the driver looks only once, at its start, for a driver's DaemonSet. Without one it passes as soon as

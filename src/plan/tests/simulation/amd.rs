@@ -16,10 +16,8 @@ impl Vendor for Amd {
     }
 
     fn world(nodes: &[Node], fleet: &Fleet) -> World {
-        let policy = json!({
-            "maxParallelUpgrades": fleet.parallel, "maxUnavailableNodes": fleet.unavailable, "maxFailures": fleet.failures,
-            "nodeDrainPolicy": {},
-        });
+        let mut policy = fleet.policy("maxUnavailableNodes", json!(fleet.unavailable));
+        policy["nodeDrainPolicy"] = json!({});
         World::amd(nodes, json!({"driver": {"version": OLD, "upgradePolicy": policy}}))
     }
 

@@ -16,7 +16,10 @@ pub struct EveryCause;
 impl Vendor for EveryCause {
     fn node(index: usize) -> Node {
         let role = if index.is_multiple_of(2) { "container" } else { "vm-passthrough" };
-        Nvidia::node(index).label(keys::WORKLOAD, role).label(keys::MIG_CAPABLE, "true")
+        Nvidia::node(index)
+            .label(keys::WORKLOAD, role)
+            .label(keys::MIG_CAPABLE, "true")
+            .label(keys::MPS_CAPABLE, "true")
     }
 
     /// The pool's own budget is wide, so that the fleet's is the one that holds.
@@ -29,8 +32,7 @@ impl Vendor for EveryCause {
         });
         merge(&mut spec, &changes);
         let mut world = World::new(nodes, spec);
-        let policy =
-            json!({"maxParallelUpgrades": fleet.parallel, "maxUnavailable": "100%", "maxFailures": fleet.failures});
+        let policy = fleet.policy("maxUnavailable", json!("100%"));
         world.put(
             Kind::NvidiaDriver,
             "default",
@@ -44,7 +46,10 @@ impl Vendor for EveryCause {
             Edit::Version(version) => {
                 return world.patch(Kind::NvidiaDriver, "default", json!({"spec": {"version": version}}));
             }
-            Edit::Setting(value) => json!({"vfioManager": {"env": [{"name": "A", "value": value.to_string()}]}}),
+            Edit::Setting(value) => json!({
+                "vfioManager": {"env": [{"name": "A", "value": value.to_string()}]},
+                "devicePlugin": {"mps": {"root": format!("/run/mps-{value}")}},
+            }),
             Edit::Harmless(value) => json!({"daemonsets": {"labels": {"l": value.to_string()}}}),
             Edit::Mode(_) => json!({"migManager": {"config": {"pools": [{"profile": "all-1g.10gb"}]}}}),
             Edit::GoldPool(for_machines) => {

@@ -1,10 +1,12 @@
 //! Random fleets, edits and faults, from a fixed seed. `PROPTEST_CASES=2000 cargo test --lib simulation` runs longer.
 //!
-//! The model itself checks that no driver, guarded operand or MIG layout changes under a GPU pod, and that no node has
-//! two drivers. This adds the budget, the
-//! admins' cordons, convergence, and silence afterwards.
+//! The model itself checks that no driver, guarded operand or MIG layout changes under a GPU pod, that no protected pod
+//! is evicted, and that no node has two drivers. This adds the rules of `admission`, the admins' cordons, convergence,
+//! and silence afterwards.
 
+mod admission;
 mod amd;
+mod both;
 mod every_cause;
 mod nvidia;
 
@@ -16,8 +18,8 @@ use lab::host::Pace;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::world::{BAD, NEW, OLD, Stream, World};
-use crate::model::{Action, Kind, keys};
+use super::world::{BAD, MISSING, NEW, OLD, PROTECTED, Stream, World};
+use crate::model::{Key, Kind, keys};
 use crate::plan::disruption::Phase;
 use crate::snapshot::Outcome;
 
@@ -30,6 +32,9 @@ trait Vendor {
     fn state(world: &World, node: &str) -> Phase;
     fn retry(world: &mut World, node: &str);
     fn pool_of(world: &World, node: &str) -> &'static str;
+    fn shares_one_budget() -> bool {
+        false
+    }
     fn can_start_job(world: &World, node: &str) -> bool;
     fn assert_converged(world: &World, node: &str);
 }
@@ -44,6 +49,14 @@ enum Edit {
     GoldPool(bool),
 }
 
+/// What keeps planned work from starting.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Hold {
+    None,
+    Pause,
+    ClosedWindow,
+}
+
 #[derive(Clone, Debug)]
 struct Fleet {
     /// For each node: its Ubuntu release, and whether an admin has cordoned it.
@@ -51,6 +64,20 @@ struct Fleet {
     parallel: usize,
     unavailable: usize,
     failures: usize,
+    has_canary: bool,
+    rolls_back: bool,
+    fences_protected_nodes: bool,
+    has_racks: bool,
+}
+
+impl Fleet {
+    /// An upgrade policy, whose budget each vendor names itself.
+    fn policy(&self, budget: &str, unavailable: Value) -> Value {
+        json!({
+            "maxParallelUpgrades": self.parallel, budget: unavailable, "maxFailures": self.failures,
+            "canary": self.has_canary.then(|| json!({"soak": "5m"})), "autoRollback": self.rolls_back,
+        })
+    }
 }
 
 /// What becomes of the last write of a plan.
@@ -75,6 +102,9 @@ enum Step {
     StartJobs,
     PassTime,
     Protect(bool),
+    /// The node's next job is a protected one, and the one that it has ends.
+    ProtectedJob(usize),
+    Hold(Hold),
     Cordon(usize),
     /// NFD's labels vanish from every node, or come back.
     Discovery(bool),
@@ -91,8 +121,19 @@ enum Step {
 
 fn fleets() -> impl Strategy<Value = Fleet> {
     let node = (prop::sample::select(vec!["22.04", "24.04"]), prop::bool::weighted(0.15));
-    (prop::collection::vec(node, 2..6), 0..3_usize, 1..4_usize, 0..2_usize)
-        .prop_map(|(nodes, parallel, unavailable, failures)| Fleet { nodes, parallel, unavailable, failures })
+    let options = prop::array::uniform4(prop::bool::weighted(0.4));
+    (prop::collection::vec(node, 2..6), 0..3_usize, 1..4_usize, 0..2_usize, options).prop_map(
+        |(nodes, parallel, unavailable, failures, [has_canary, rolls_back, fences_protected_nodes, has_racks])| Fleet {
+            nodes,
+            parallel,
+            unavailable,
+            failures,
+            has_canary,
+            rolls_back,
+            fences_protected_nodes,
+            has_racks,
+        },
+    )
 }
 
 fn steps() -> impl Strategy<Value = Step> {
@@ -110,7 +151,9 @@ fn steps() -> impl Strategy<Value = Step> {
         2 => prop_oneof![(0..6_usize).prop_map(Step::Reboot), (0..6_usize).prop_map(Step::Replace), (0..6_usize).prop_map(Step::Retry), (0..3_u32, 0..3_u32).prop_map(|(start, stop)| Step::Pace(start, stop))],
         1 => prop::bool::weighted(0.3).prop_map(Step::Protect),
         1 => prop_oneof![(0..6_usize).prop_map(Step::Cordon), any::<bool>().prop_map(Step::Discovery), any::<u8>().prop_map(Edit::Harmless).prop_map(Step::Edit)],
-        2 => prop::sample::select(vec![OLD, NEW, BAD]).prop_map(Edit::Version).prop_map(Step::Edit),
+        1 => (0..6_usize).prop_map(Step::ProtectedJob),
+        1 => prop::sample::select(vec![Hold::None, Hold::None, Hold::Pause, Hold::ClosedWindow]).prop_map(Step::Hold),
+        3 => prop::sample::select(vec![OLD, NEW, NEW, BAD, BAD, MISSING]).prop_map(Edit::Version).prop_map(Step::Edit),
         1 => any::<bool>().prop_map(Edit::Setting).prop_map(Step::Edit),
         2 => prop_oneof![any::<bool>().prop_map(Edit::Mode).prop_map(Step::Edit), any::<bool>().prop_map(Edit::GoldPool).prop_map(Step::Edit), (0..6_usize, any::<bool>()).prop_map(|(node, gold)| Step::Tier(node, gold))],
     ]
@@ -118,7 +161,7 @@ fn steps() -> impl Strategy<Value = Step> {
 
 struct Simulation<V> {
     vendor: PhantomData<V>,
-    /// As they were at first.
+    /// As they were at first, in the order of their names.
     nodes: Vec<Value>,
     world: World,
     fleet: Fleet,
@@ -126,12 +169,17 @@ struct Simulation<V> {
     /// The nodes that were started since the operator saw the last change to who is in which pool, with their pools.
     started: BTreeMap<String, &'static str>,
     membership_is_seen: bool,
+    hold: Hold,
+    /// Whether the operator has seen every resource as it is.
+    specs_are_seen: bool,
 }
 
 impl<V: Vendor> Simulation<V> {
     fn new(fleet: Fleet) -> Self {
         let releases = fleet.nodes.iter().enumerate();
-        let nodes: Vec<_> = releases.map(|(index, (release, _))| V::node(index).os("ubuntu", release)).collect();
+        let nodes: Vec<_> = releases
+            .map(|(index, (release, _))| V::node(index).os("ubuntu", release).label("rack", ["a", "b"][index / 2 % 2]))
+            .collect();
         let mut simulation = Self {
             vendor: PhantomData,
             nodes: nodes.iter().map(Node::json).collect(),
@@ -140,7 +188,11 @@ impl<V: Vendor> Simulation<V> {
             cordoned_by_admin: BTreeSet::new(),
             started: BTreeMap::new(),
             membership_is_seen: true,
+            hold: Hold::None,
+            specs_are_seen: true,
         };
+        simulation.nodes.sort_by_key(|node| node["metadata"]["name"].to_string());
+        simulation.take(Step::Hold(Hold::None));
         for (index, _) in fleet.nodes.iter().enumerate().filter(|(_, (_, cordoned))| *cordoned) {
             simulation.take(Step::Cordon(index));
         }
@@ -178,6 +230,16 @@ impl<V: Vendor> Simulation<V> {
             Step::StartJobs => self.start_jobs(),
             Step::PassTime => self.world.now += 400,
             Step::Protect(protected) => self.world.protected = protected,
+            Step::ProtectedJob(index) => {
+                let node = self.node(index);
+                self.world.remove(Kind::Pod, &format!("default/train-{node}"));
+                if V::can_start_job(&self.world, &node) && self.is_open(&node) {
+                    let mut job = lab::workload("", &node, 1);
+                    job["metadata"]["annotations"] = json!({PROTECTED: "true"});
+                    self.world.put(Kind::Pod, &format!("default/train-{node}"), job);
+                }
+            }
+            Step::Hold(hold) => self.set_hold(hold),
             Step::Cordon(index) => {
                 let node = self.node(index);
                 // Cordoning a cordoned node changes nothing that anyone could see.
@@ -213,6 +275,20 @@ impl<V: Vendor> Simulation<V> {
             self.cordoned_by_admin.iter().all(|node| cordoned.contains(&node.as_str())),
             "an admin's cordon was lifted"
         );
+    }
+
+    fn set_hold(&mut self, hold: Hold) {
+        let disruption = json!({
+            "paused": hold == Hold::Pause,
+            "windows": (hold == Hold::ClosedWindow).then(|| json!([{"schedule": "0 0 1 12 *", "duration": "1h"}])),
+            "groupBy": self.fleet.has_racks.then_some("rack"),
+            "protectedJobs": {"fence": self.fleet.fences_protected_nodes},
+        });
+        let has_block = |key: &&Key| Kind::OURS.contains(&key.kind) && key.kind != Kind::NvidiaDriver;
+        for Key { kind, name } in self.world.objects.keys().filter(has_block).cloned().collect::<Vec<_>>() {
+            self.world.patch(kind, &name, json!({"spec": {"disruption": disruption}}));
+        }
+        self.hold = hold;
     }
 
     fn replace(&mut self, index: usize) {
@@ -256,6 +332,7 @@ impl<V: Vendor> Simulation<V> {
     fn operate(&mut self, writes: usize, fault: Fault) {
         let is_seen = |kind| self.world.unseen[&Stream::Kind(kind)].is_empty();
         self.membership_is_seen |= Kind::OURS.into_iter().chain([Kind::Node]).all(is_seen);
+        self.specs_are_seen = Kind::OURS.into_iter().all(is_seen);
         let mut actions = self.world.plan().actions;
         actions.truncate(writes);
         for (index, action) in actions.iter().enumerate() {
@@ -269,35 +346,11 @@ impl<V: Vendor> Simulation<V> {
         }
     }
 
-    /// Makes a write, and checks the budget if it starts a node.
-    fn write(&mut self, action: &Action) -> Outcome {
-        let node = &action.key.name;
-        let (before, was_open) = (self.state(node), self.is_open(node));
-        let outcome = self.world.write(action);
-        if self.state(node) == Phase::Idle {
-            self.started.remove(node);
-        }
-        if !before.is_in_progress() && self.state(node) == Phase::Fence && self.membership_is_seen {
-            let pool = V::pool_of(&self.world, node);
-            self.started.insert(node.clone(), pool);
-            let peers = || self.started.iter().filter(|(_, other)| **other == pool).map(|(node, _)| self.state(node));
-            let in_progress = peers().filter(|state| state.is_in_progress() && *state != Phase::Release).count();
-            assert!(
-                self.fleet.parallel == 0 || in_progress <= self.fleet.parallel,
-                "{in_progress} nodes at once in {pool}"
-            );
-            assert!(
-                !was_open || peers().count() <= self.fleet.unavailable,
-                "{} nodes unavailable in {pool}",
-                peers().count()
-            );
-        }
-        outcome
-    }
-
     /// Ends every fault. The admins uncordon, since their cordons could fill the budget, and so end their claim.
     fn calm_down(&mut self) {
-        for step in [Step::Edit(Edit::Version(NEW)), Step::Protect(false), Step::Discovery(true)] {
+        for step in
+            [Step::Edit(Edit::Version(NEW)), Step::Protect(false), Step::Discovery(true), Step::Hold(Hold::None)]
+        {
             self.take(step);
         }
         for _ in 0..10 {
@@ -309,13 +362,16 @@ impl<V: Vendor> Simulation<V> {
         // A node whose evictions timed out goes on when its jobs end. A heartbeat settles what was in doubt.
         for node in self.world.names(Kind::Node) {
             self.world.patch(Kind::Node, &node, json!({"status": {"heartbeat": self.world.now}}));
-            if self.state(&node).has_failed() {
-                self.world.remove(Kind::Pod, &format!("default/train-{node}"));
+            let job = format!("default/train-{node}");
+            if self.state(&node).has_failed()
+                || self.world.get(Kind::Pod, &job)["metadata"]["annotations"][PROTECTED] == "true"
+            {
+                self.world.remove(Kind::Pod, &job);
             }
         }
         self.world.settle();
-        // A manager that was interrupted has left its pause behind.
-        self.world.pass_time(100);
+        // A manager that was interrupted has left its pause behind, and each pool's canary has to soak.
+        [100, 300, 300].into_iter().for_each(|seconds| self.world.pass_time(seconds));
     }
 
     fn run(fleet: Fleet, steps: Vec<Step>) {
@@ -342,6 +398,11 @@ proptest! {
     #[test]
     fn nor_with_every_cause_at_once(fleet in fleets(), steps in prop::collection::vec(steps(), 20..80)) {
         Simulation::<every_cause::EveryCause>::run(fleet, steps);
+    }
+
+    #[test]
+    fn nor_with_both_vendors_and_their_dra_plugins(fleet in fleets(), steps in prop::collection::vec(steps(), 20..80)) {
+        Simulation::<both::Both>::run(fleet, steps);
     }
 
     #[test]

@@ -28,7 +28,7 @@ impl Vendor for Nvidia {
     }
 
     fn world(nodes: &[Node], fleet: &Fleet) -> World {
-        let policy = json!({"maxParallelUpgrades": fleet.parallel, "maxUnavailable": fleet.unavailable, "maxFailures": fleet.failures});
+        let policy = fleet.policy("maxUnavailable", json!(fleet.unavailable));
         let mut world = World::with_driver(nodes, json!({"version": OLD, "upgradePolicy": policy}));
         world.put(
             Kind::NvidiaDriver,

@@ -268,12 +268,43 @@ spec:
                   deletionWaitsForJobs:
                     description: Makes the deletion of a ClusterPolicy or a GPUCluster wait until no pod uses its GPUs. A DeviceConfig's deletion always goes node by node.
                     type: boolean
+                  groupBy:
+                    description: A node label. The nodes with one value of it are finished before those with another start.
+                    type: string
                   maxUnavailable:
                     description: 'How many GPU nodes may be cordoned or not ready over all pools and causes: a number, or a share that is rounded up.'
                     x-kubernetes-int-or-string: true
                   paused:
-                    description: Starts no node in any pool, for any cause. Those under way finish.
+                    description: Starts no node in any pool, for any cause, and opens those whose work has not begun.
                     type: boolean
+                  protectedJobs:
+                    description: What becomes of a node with a pod that is annotated `gpu-operator/do-not-disrupt` or `karpenter.sh/do-not-disrupt`.
+                    properties:
+                      fence:
+                        description: Cordons such a node within the budget, so that it empties by itself. Otherwise it is passed over.
+                        type: boolean
+                      timeout:
+                        description: How long a node waits for them before they are evicted like any other, such as `72h`. Unset, it has no limit.
+                        type: string
+                    type: object
+                  pullFirst:
+                    description: Has a node pull its new driver's images while its jobs still run. On unless disabled.
+                    type: boolean
+                  windows:
+                    description: Planned work starts only inside one of these, and what has started finishes. Without any, it starts at any time.
+                    items:
+                      properties:
+                        duration:
+                          description: How long it stays open, such as `6h`.
+                          type: string
+                        schedule:
+                          description: When it opens, in cron's five fields, such as `0 22 * * 1-5`.
+                          type: string
+                        timeZone:
+                          description: The schedule's time zone, such as `Europe/Berlin`; UTC when unset.
+                          type: string
+                      type: object
+                    type: array
                 type: object
               draDriver:
                 description: The driver for Dynamic Resource Allocation, in place of the device plugin.
@@ -481,6 +512,32 @@ spec:
                   upgradePolicy:
                     description: How running drivers are replaced. Without this block, you move each node's version label yourself.
                     properties:
+                      autoRollback:
+                        description: Takes the nodes that have a failed driver back to the last proven one. The spec stays as it is.
+                        type: boolean
+                      canary:
+                        description: The nodes on which a new driver must prove itself before any other gets it.
+                        properties:
+                          approval:
+                            description: With `Manual`, the others also wait for `kubectl gpu rollout approve`.
+                            enum:
+                            - Automatic
+                            - Manual
+                            type: string
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            description: The labels of the nodes that go first.
+                            type: object
+                          nodes:
+                            description: How many nodes go first. Unset, all that `nodeSelector` matches do, or one if there is no selector.
+                            format: int64
+                            minimum: 1
+                            type: integer
+                          soak:
+                            description: How long they must all work before any other starts, such as `30m`.
+                            type: string
+                        type: object
                       enable:
                         description: Replaces outdated drivers, node by node. On unless disabled.
                         type: boolean
@@ -528,7 +585,7 @@ spec:
                             type: integer
                         type: object
                       paused:
-                        description: Starts no further node. Those under way finish.
+                        description: Starts no further node, and opens those whose work has not begun.
                         type: boolean
                       podDeletionPolicy:
                         description: The same, where there is no `nodeDrainPolicy`.
@@ -1440,6 +1497,31 @@ spec:
                 description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
+              pending:
+                description: Work that waits because it was asked to, which leaves the resource ready; at most 20.
+                items:
+                  properties:
+                    component:
+                      description: The component that is to change.
+                      type: string
+                    message:
+                      description: What they wait for.
+                      type: string
+                    node:
+                      description: The first node that waits for this.
+                      type: string
+                    nodes:
+                      description: How many do.
+                      format: int32
+                      type: integer
+                    reason:
+                      description: '`Paused`, `Window`, `Soak`, `Approval`, `Skipped`, `ProtectedJob`, `Canary` or `Group`.'
+                      type: string
+                    until:
+                      description: When the wait ends, if that is known, in RFC 3339.
+                      type: string
+                  type: object
+                type: array
               remediationWorkflow:
                 description: Never set.
                 properties:
@@ -1456,6 +1538,24 @@ spec:
                     format: int32
                     type: integer
                 type: object
+              rollouts:
+                description: Each pool's new driver that has not reached all its nodes yet.
+                items:
+                  properties:
+                    candidate:
+                      description: The version that the spec asks for.
+                      type: string
+                    component:
+                      description: The pool's component.
+                      type: string
+                    proven:
+                      description: The last version that is known to work.
+                      type: string
+                    stage:
+                      description: '`Canary`, `Soak`, `Approval`, `Rolling`, `Paused`, `Halted` or `RolledBack`.'
+                      type: string
+                  type: object
+                type: array
               state:
                 description: '`ready` when all that was asked for runs; `ignored` for a second ClusterPolicy; `disabled` for an NVIDIADriver that the policy does not use.'
                 enum:

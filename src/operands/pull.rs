@@ -1,0 +1,45 @@
+//! The pod that has a node pull a driver's images, and does nothing with them.
+
+use serde_json::{Value, json};
+
+use super::Manifest;
+use crate::hash::fingerprint;
+use crate::model::{Kind, keys};
+
+pub const TASK: &str = "pull";
+
+#[derive(Clone, Debug)]
+pub struct Pull {
+    /// Each with its pull policy.
+    pub images: Vec<(String, String)>,
+    pub secrets: Vec<String>,
+    /// The driver's own, since pull secrets can come with an account.
+    pub account: String,
+    pub owners: Vec<Value>,
+}
+
+impl Pull {
+    /// It has no priority class, because a kubelet would evict other pods to make room for a critical one.
+    pub fn pod(&self, node: &str, node_uid: &str) -> Manifest {
+        let containers = self.images.iter().enumerate().map(|(index, (image, policy))| {
+            json!({
+                "name": format!("image-{index}"), "image": image, "imagePullPolicy": policy,
+                // An image without this program cannot start, which shows just as well that it is there.
+                "command": ["true"],
+                // Where NVIDIA's runtime is the default, an image could ask it for every GPU.
+                "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
+                "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+            })
+        });
+        let spec = json!({
+            "nodeName": node, "restartPolicy": "Never", "terminationGracePeriodSeconds": 1,
+            "serviceAccountName": self.account, "automountServiceAccountToken": false, "enableServiceLinks": false,
+            "tolerations": [{"operator": "Exists"}],
+            "imagePullSecrets": self.secrets.iter().map(|name| json!({"name": name})).collect::<Value>(),
+            "containers": containers.collect::<Value>(),
+        });
+        let name = format!("gpu-pull-{}", fingerprint(&format!("{node_uid}/{spec}")));
+        let metadata = json!({"labels": {keys::TASK: TASK}, "ownerReferences": self.owners});
+        Manifest::new(Kind::Pod, &name, json!({"metadata": metadata, "spec": spec}))
+    }
+}

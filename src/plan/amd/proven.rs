@@ -1,0 +1,37 @@
+//! Gives new nodes the proven driver while another is being rolled out.
+//!
+//! A Module has one version, and KMM leaves alone the nodes whose label names another. So the Module goes back to the
+//! proven one for as long as a new node takes to load it. A second Module would not do, since the operands select on the
+//! first one's label.
+
+use super::release::Release;
+use super::spelling::Amd;
+use crate::api::amd::DeviceConfigSpec;
+use crate::operands::amd::Stack;
+use crate::plan::Pass;
+use crate::plan::disruption::Spelling;
+use crate::plan::draft::Draft;
+use crate::snapshot::Resource;
+
+/// The spec with the proven driver, while it asks for another of the same type. The operands follow the type at once.
+pub fn spec(resource: &Resource<DeviceConfigSpec>, pool: &str) -> Option<DeviceConfigSpec> {
+    let (mut proven, driver) = (resource.proven.get(pool)?.clone(), &resource.spec.as_ref().ok()?.driver);
+    // Without a version of its own it would take the Module's, which is the candidate's.
+    proven.driver.version.clone_from(&resource.rollouts.earlier(pool)?.version);
+    (driver.uses_kmm() && proven.driver.driver_type == driver.driver_type).then_some(proven)
+}
+
+/// Whether the node has no driver yet, and is not on its way to another than the proven one.
+pub fn is_new(pass: &Pass, stack: &Stack, proven: &Release, draft: &Draft) -> bool {
+    let modules = pass.snapshot.node_modules.get(&draft.node.name);
+    draft.label(&stack.keys.version).is_none_or(|label| label == proven.label)
+        && modules.and_then(|modules| modules.of(stack.namespace, stack.name)).is_none()
+        && !Amd.read(draft).has_started()
+        && proven.image_for(draft).is_ok()
+}
+
+/// Whether the Module is to have the proven version now. A node that is in progress needs the newest, and goes first.
+pub fn has_turn(pass: &Pass, stack: &Stack, proven: &Release, nodes: &[&Draft]) -> bool {
+    nodes.iter().any(|draft| draft.node.ready && is_new(pass, stack, proven, draft))
+        && !nodes.iter().any(|draft| Amd.read(draft).is_in_progress())
+}

@@ -1,0 +1,90 @@
+//! Has the next nodes pull their new images while their jobs still run.
+
+use std::collections::HashMap;
+
+use super::tasks;
+use crate::model::Key;
+use crate::operands::pull::Pull;
+use crate::plan::Pass;
+use crate::snapshot::{Ending, Node, OperandPod, Pulling};
+
+/// How long a pull may go on failing before someone is asked to look. It is tried for as long as it fails.
+const TROUBLE_SECONDS: i64 = 60;
+const DEADLINE_SECONDS: i64 = 3600;
+/// The least time between two pods for a node whose kubelet refuses them.
+const RETRY_SECONDS: i64 = 300;
+
+/// What keeps a node from having its images.
+pub enum Lack {
+    Turn,
+    UnderWay,
+    Refused(Key),
+    /// With whether it has lasted.
+    Fault(String, bool),
+}
+
+pub struct Pulls<'a> {
+    /// By node.
+    pods: HashMap<&'a str, Vec<&'a OperandPod>>,
+}
+
+fn state(pod: &OperandPod) -> Option<&Pulling> {
+    pod.task.as_ref()?.pull.as_ref()
+}
+
+impl<'a> Pulls<'a> {
+    pub fn new(pass: &Pass<'a>) -> Self {
+        let mut pods = HashMap::<_, Vec<_>>::new();
+        for pod in pass.snapshot.pods.values().filter(|pod| state(pod).is_some() && !pod.terminating) {
+            pods.entry(pod.node.as_str()).or_default().push(pod);
+        }
+        Self { pods }
+    }
+
+    pub fn is_unfinished(&self, node: &str) -> bool {
+        self.pods.get(node).into_iter().flatten().any(|pod| state(pod) != Some(&Pulling::Done))
+    }
+
+    /// Succeeds once the node has the images. A pull that has begun goes on, whether or not another `may_begin`.
+    pub fn run(&self, pass: &mut Pass<'a>, node: &Node, pull: &Pull, may_begin: bool) -> Result<(), Lack> {
+        if !may_begin && !self.pods.contains_key(node.name.as_str()) {
+            return Err(Lack::Turn);
+        }
+        let pod = pull.pod(&node.name, &node.uid);
+        let Some(live) = pass.snapshot.pods.get(&pod.key.name) else {
+            if !may_begin {
+                return Err(Lack::Turn);
+            }
+            let key = pod.key.clone();
+            tasks::create(pass, pod);
+            return Err(if pass.snapshot.rejections.contains_key(&key) { Lack::Refused(key) } else { Lack::UnderWay });
+        };
+        pass.tasks.insert(pod.key.name);
+        let mut is_older = |seconds: i64| pass.has_come(live.created.as_second().saturating_add(seconds));
+        let has_ended =
+            live.task.as_ref().is_some_and(|task| matches!(task.ending, Some(Ending::Lost | Ending::Failed)));
+        Err(match state(live) {
+            Some(Pulling::Done) => return Ok(()),
+            Some(Pulling::Failing(why)) => Lack::Fault(why.clone(), is_older(TROUBLE_SECONDS)),
+            _ if has_ended => {
+                if is_older(RETRY_SECONDS) && !live.terminating {
+                    pass.delete_pod(live, "its kubelet has refused it, and it is to run again");
+                }
+                let why = live.trouble.as_ref().map_or("", |trouble| &trouble.message);
+                Lack::Fault(format!("the pod {} did not run: {why}", live.name), true)
+            }
+            _ if is_older(DEADLINE_SECONDS) => {
+                Lack::Fault(format!("the pod {} has not got its images in an hour", live.name), true)
+            }
+            _ => Lack::UnderWay,
+        })
+    }
+
+    /// Deletes the pods that this plan has not run.
+    pub fn remove_the_rest(self, pass: &mut Pass) {
+        let mut spent: Vec<_> =
+            self.pods.into_values().flatten().filter(|pod| !pass.tasks.contains(&pod.name)).collect();
+        spent.sort_by_key(|pod| &pod.name);
+        spent.into_iter().for_each(|pod| _ = pass.delete_pod(pod, "its work is over"));
+    }
+}

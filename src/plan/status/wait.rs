@@ -1,0 +1,45 @@
+//! What a node waits for, and whether someone has asked it to.
+
+use k8s_openapi::jiff::Timestamp;
+
+/// Waiting of these kinds is no error. The names are part of the API, and those that say most come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Asked {
+    Paused,
+    Window,
+    Soak,
+    Approval,
+    Skipped,
+    ProtectedJob,
+    Canary,
+    Group,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Wait {
+    /// It follows the words "waits for".
+    pub what: String,
+    pub asked: Option<Asked>,
+    /// In Unix seconds.
+    pub until: Option<i64>,
+}
+
+impl Wait {
+    pub fn asked(asked: Asked, what: impl Into<String>) -> Self {
+        Self { what: what.into(), asked: Some(asked), until: None }
+    }
+
+    pub fn until(self, until: Option<i64>) -> Self {
+        Self { until, ..self }
+    }
+}
+
+impl<T: Into<String>> From<T> for Wait {
+    fn from(what: T) -> Self {
+        Self { what: what.into(), ..Self::default() }
+    }
+}
+
+pub fn rfc3339(seconds: i64) -> String {
+    Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX).to_string()
+}

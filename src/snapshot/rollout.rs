@@ -1,0 +1,175 @@
+//! What a resource holds of its pools' rollouts: the record, and what people have said about them. Both are annotations,
+//! so they outlast nodes, and neither Helm nor a GitOps tool sets them back.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::api::amd::DeviceConfigSpec;
+use crate::api::{ClusterPolicySpec, DraPolicy, NvidiaDriverSpec};
+use crate::hash::fingerprint;
+use crate::json::text;
+use crate::model::keys;
+
+/// The block of a spec that is all of it.
+const WHOLE: &str = "spec";
+/// These say where and how a driver is rolled out, and not what it is. A proven driver takes them from the spec.
+const PLACEMENT: [&str; 10] = [
+    "upgradePolicy",
+    "default",
+    "nodeSelector",
+    "tolerations",
+    "labels",
+    "annotations",
+    "priorityClassName",
+    "startupProbe",
+    "livenessProbe",
+    "readinessProbe",
+];
+
+pub trait HasPools {
+    /// Each pool's name in the record, with the blocks of the spec that describe its driver.
+    const POOLS: &[(&str, &[&str])];
+}
+
+impl HasPools for ClusterPolicySpec {
+    const POOLS: &[(&str, &[&str])] = &[("driver", &["driver", "gds", "gdrcopy"]), ("vgpu-manager", &["vgpuManager"])];
+}
+
+impl HasPools for NvidiaDriverSpec {
+    const POOLS: &[(&str, &[&str])] = &[("driver", &[WHOLE])];
+}
+
+impl HasPools for DeviceConfigSpec {
+    const POOLS: &[(&str, &[&str])] = &[("driver", &["driver"])];
+}
+
+impl HasPools for DraPolicy {
+    const POOLS: &[(&str, &[&str])] = &[];
+}
+
+/// A driver as a spec once described it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Described {
+    pub version: String,
+    /// By block.
+    pub settings: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Rollout {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proven: Option<Described>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<Candidate>,
+}
+
+/// Its times are in Unix seconds.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Candidate {
+    pub driver: Described,
+    pub since: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soaking_since: Option<i64>,
+    /// Whether it has passed on a node, and its canary if there is one.
+    pub has_passed: bool,
+    pub is_halted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<Rollback>,
+}
+
+impl Candidate {
+    /// An approval names it, and so does not count for a later rollout of the same driver.
+    pub fn id(&self) -> String {
+        fingerprint(&format!("{}/{}", self.since, self.driver.settings))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Rollback {
+    pub evidence: String,
+    /// What tells a node that has the candidate. Only those go back.
+    pub marks: Vec<String>,
+    /// What `keys::RETRIED` said then.
+    pub retried: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rollouts {
+    /// What the spec says of each pool's driver now.
+    pub settings: BTreeMap<&'static str, Value>,
+    pub recorded: BTreeMap<String, Rollout>,
+    /// The annotation `keys::FAILURES`.
+    pub failures: String,
+    pub is_paused: bool,
+    pub pauses_fleet: bool,
+    pub approved: String,
+    pub retried: String,
+}
+
+fn block<'v>(spec: &'v Value, name: &str) -> &'v Value {
+    if name == WHOLE { spec } else { &spec[name] }
+}
+
+/// The fields of a block that are, or are not, among `PLACEMENT`.
+fn fields(block: &Value, of_placement: bool) -> impl Iterator<Item = (String, Value)> {
+    let all = block.as_object().into_iter().flatten();
+    all.filter(move |(name, _)| PLACEMENT.contains(&name.as_str()) == of_placement)
+        .map(|(name, value)| (name.clone(), value.clone()))
+}
+
+impl Rollouts {
+    pub(super) fn read<S: HasPools>(annotations: &Value, spec: &Value) -> Self {
+        let settings = |blocks: &[&str]| -> Value {
+            blocks.iter().map(|name| (*name, Value::from_iter(fields(block(spec, name), false)))).collect()
+        };
+        Self {
+            settings: S::POOLS.iter().map(|(pool, blocks)| (*pool, settings(blocks))).collect(),
+            recorded: serde_json::from_str(text(&annotations[keys::ROLLOUTS])).unwrap_or_default(),
+            failures: text(&annotations[keys::FAILURES]).into(),
+            is_paused: annotations[keys::PAUSED] == "true",
+            pauses_fleet: annotations[keys::FLEET_PAUSED] == "true",
+            approved: text(&annotations[keys::APPROVED]).into(),
+            retried: text(&annotations[keys::RETRIED]).into(),
+        }
+    }
+
+    /// The annotations that it was read from.
+    pub(super) fn annotations(&self) -> Value {
+        json!({
+            keys::ROLLOUTS: json!(self.recorded).to_string(), keys::FAILURES: self.failures,
+            keys::PAUSED: self.is_paused.to_string(), keys::FLEET_PAUSED: self.pauses_fleet.to_string(),
+            keys::APPROVED: self.approved, keys::RETRIED: self.retried,
+        })
+    }
+
+    /// The pool's proven driver, unless the spec still asks for it.
+    pub fn earlier(&self, pool: &str) -> Option<&Described> {
+        self.recorded.get(pool)?.proven.as_ref().filter(|proven| Some(&proven.settings) != self.settings.get(pool))
+    }
+
+    /// The pool's candidate, if the spec still asks for it and nobody has asked for a fresh try.
+    pub fn candidate(&self, pool: &str) -> Option<&Candidate> {
+        self.recorded.get(pool)?.candidate.as_ref().filter(|candidate| {
+            Some(&candidate.driver.settings) == self.settings.get(pool)
+                && candidate.rollback.as_ref().is_none_or(|rollback| rollback.retried == self.retried)
+        })
+    }
+
+    /// For each pool that has an `earlier` driver, the spec with that in place of its own.
+    pub(super) fn earlier_specs<S: HasPools>(&self, spec: &Value) -> impl Iterator<Item = (&'static str, Value)> {
+        S::POOLS.iter().filter(|_| spec.is_object()).filter_map(move |(pool, blocks)| {
+            let (proven, mut earlier) = (self.earlier(pool)?, spec.clone());
+            for name in *blocks {
+                let merged = fields(&proven.settings[name], false).chain(fields(block(spec, name), true));
+                *(if *name == WHOLE { &mut earlier } else { &mut earlier[name] }) = merged.collect();
+            }
+            Some((*pool, earlier))
+        })
+    }
+}
