@@ -62,3 +62,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, pool: bad}
             exp_annotations: {summary: "In the pool bad, the upgrade has left 1 of the nodes cordoned."}
+
+  - name: a watch must keep failing
+    interval: 1m
+    input_series:
+      - {series: 'gpu_operator_watches_failing{pod="a"}', values: 1x5 0x5 2x20}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: GPUOperatorWatchFailing, exp_alerts: []}
+      - eval_time: 25m
+        alertname: GPUOperatorWatchFailing
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The operator cannot watch a kind, so whatever depends on it stands still. Run `kubectl gpu status`.

@@ -92,21 +92,33 @@ impl Rollout {
         };
         let snapshot = live.snapshot().await?;
         let resources = pool.resources(&snapshot)?;
+        let has_own_driver = |key: &Key| {
+            let policy = snapshot.policies.get(&key.name).and_then(|policy| policy.spec.as_ref().ok());
+            key.kind != Kind::GpuCluster
+                && (key.kind != Kind::ClusterPolicy || policy.is_none_or(|spec| !spec.driver.use_nvidia_driver_crd))
+        };
+        if let (Self::Pause(Pool { pool: Some(_) }), Some(key)) =
+            (self, resources.iter().find(|key| !has_own_driver(key)))
+        {
+            return Err(Failure::Refused(format!(
+                "the {key} leaves its drivers to NVIDIADrivers; name one, or none for the fleet"
+            )));
+        }
         let records = resources.iter().filter_map(|key| Some((key, snapshot.rollouts(key)?)));
         let mut writes = Vec::new();
         for (key, rollouts) in records {
             writes.extend(
-                self.of_resource(key, rollouts, pool.pool.is_none())?
+                self.of_resource(key, rollouts, pool.pool.is_none())
                     .map(|(edit, done)| (key.clone(), edit, format!("{key}: {done}"))),
             );
         }
         if let Self::Retry(_) = self {
             let nodes = snapshot.nodes.values().filter(|node| pool.has(&resources, node));
-            let failed = nodes.filter_map(|node| Some((Key::new(Kind::Node, &node.name), retry_of(node)?)));
+            let failed = nodes.filter_map(|node| Some((Key::new(Kind::Node, &node.name), retry_of(&snapshot, node)?)));
             writes.extend(failed.map(|(key, edit)| (key.clone(), edit, format!("{key}: tried again"))));
         }
         for (key, edit, done) in &writes {
-            write(&live, key, edit).await?;
+            write(&live, &snapshot, key, edit).await?;
             writeln!(io::stdout(), "{}", plain(done))?;
         }
         match self {
@@ -124,17 +136,12 @@ impl Rollout {
         Ok(Exit::Success)
     }
 
-    fn of_resource(&self, key: &Key, rollouts: &Rollouts, is_fleet: bool) -> Result<Option<(Edit, String)>, Failure> {
+    fn of_resource(&self, key: &Key, rollouts: &Rollouts, is_fleet: bool) -> Option<(Edit, String)> {
         let candidates = || rollouts.recorded.keys().filter_map(|pool| rollouts.candidate(pool));
-        Ok(match self {
+        match self {
             Self::Status { .. } => None,
             Self::Pause(_) if is_fleet => (key.kind != Kind::NvidiaDriver)
                 .then(|| (annotation(keys::FLEET_PAUSED, Some("true")), "the fleet is paused".into())),
-            Self::Pause(_) if key.kind == Kind::GpuCluster => {
-                return Err(Failure::Refused(
-                    "a GPUCluster is no pool; name an NVIDIADriver, or none for the fleet".into(),
-                ));
-            }
             Self::Pause(_) => Some((annotation(keys::PAUSED, Some("true")), "paused".into())),
             Self::Resume(_) if is_fleet => (rollouts.is_paused || rollouts.pauses_fleet)
                 .then(|| (annotation(keys::PAUSED, None).annotation(keys::FLEET_PAUSED, None), "resumed".into())),
@@ -153,7 +160,7 @@ impl Rollout {
                 let edit = annotation(keys::RETRIED, Some(&now().to_string())).annotation(keys::FAILURES, None);
                 (edit, "its driver is tried again".into())
             }),
-        })
+        }
     }
 }
 
@@ -170,12 +177,12 @@ fn still_paused(snapshot: &Snapshot, pool: &Pool, resources: &[Key]) -> Vec<Stri
 }
 
 /// A node's edit holds only for the node as it was seen, and a resource's for any version of it.
-async fn write(live: &Live, key: &Key, edit: &Edit) -> Result<(), Failure> {
+async fn write(live: &Live, snapshot: &Snapshot, key: &Key, edit: &Edit) -> Result<(), Failure> {
     for _ in 0..ROUNDS {
         let found = live.client.get(key.kind, &key.name).await?.unwrap_or_default();
         let has_recovered = key.kind == Kind::Node && {
             let wire = serde::Deserialize::deserialize(&found).unwrap_or_default();
-            retry_of(&Node::row(wire).view).is_none()
+            retry_of(snapshot, &Node::row(wire).view).is_none()
         };
         let Some(version) = version_of(&found).filter(|_| !has_recovered) else { return Ok(()) };
         let action = Action::new(key.clone(), Change::Patch { version, edit: edit.clone() }, "");

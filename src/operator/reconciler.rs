@@ -32,6 +32,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const FRESH: Duration = Duration::from_secs(5);
 /// How long writes may put a status off. Without them it is written at once; with them it would be out of date.
 const STATUS_PATIENCE: Duration = Duration::from_secs(1);
+/// How long statuses wait for the list of all jobs, without which a protected one would read as work in progress.
+const JOBS_PATIENCE: Duration = Duration::from_secs(30);
 /// The least time between two statuses that differ only in counts and lists.
 const DETAIL_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -46,6 +48,7 @@ pub struct Reconciler<'a> {
     published: BTreeMap<Key, Published>,
     /// Since when writes have put the statuses off.
     busy_since: Option<Instant>,
+    listing_jobs_since: Option<Instant>,
     wake_at: Option<Instant>,
     /// When the last plan was made, and from which specs.
     basis: (Instant, Vec<(String, i64)>),
@@ -78,6 +81,7 @@ impl<'a> Reconciler<'a> {
             retries: Retries::default(),
             published: BTreeMap::new(),
             busy_since: None,
+            listing_jobs_since: None,
             wake_at: None,
             basis: (Instant::now(), Vec::new()),
         }
@@ -131,9 +135,17 @@ impl<'a> Reconciler<'a> {
         }
         self.basis = (Instant::now(), store.snapshot.generations());
         let now = Timestamp::now();
-        let plan = plan::plan(&store.snapshot, &self.settings, now.as_second());
+        let mut plan = plan::plan(&store.snapshot, &self.settings, now.as_second());
         plan.forget_rejections(&mut store.snapshot);
+        let lacks_jobs = plan.watch_jobs && store.snapshot.jobs.is_none();
         drop(store);
+        self.listing_jobs_since = lacks_jobs.then(|| self.listing_jobs_since.unwrap_or_else(Instant::now));
+        if let Some(until) =
+            self.listing_jobs_since.map(|since| since + JOBS_PATIENCE).filter(|until| *until > Instant::now())
+        {
+            plan.statuses.clear();
+            self.wake_by(until);
+        }
         let statuses = plan.statuses.iter().map(|update| &update.action);
         let planned: BTreeSet<_> = plan.actions.iter().chain(statuses).map(|action| &action.key).collect();
         self.retries.forget_unless_planned(&planned, Instant::now());

@@ -16,7 +16,7 @@ use self::disruption::{Queue, RETRY, Spelling};
 use self::draft::Draft;
 use self::pass::Pass;
 use crate::api::{State, Status, UpgradeStatus};
-use crate::model::{Action, Edit, Key, Kind};
+use crate::model::{Action, Edit, Key, Kind, keys};
 use crate::operands::{Need, Settings};
 use crate::snapshot::{Node, Snapshot};
 pub use disruption::Replacement;
@@ -97,12 +97,17 @@ pub struct ToolkitFigures {
     pub is_stream_broken: bool,
 }
 
-/// The edit that has a node tried again, if it has failed.
-pub fn retry_of(node: &Node) -> Option<Edit> {
+/// The edit that has a node tried again, if it has failed or its new driver keeps crashing.
+pub fn retry_of(snapshot: &Snapshot, node: &Node) -> Option<Edit> {
     let draft = Draft::new(node, 0, Vec::new());
     let spellings: [&dyn Spelling; 2] = [&nvidia::Nvidia, &amd::Amd];
-    let failed = spellings.into_iter().find(|spelling| spelling.read(&draft).has_failed())?;
-    Some(Edit::default().label(failed.keys().retry, Some(RETRY)))
+    if let Some(failed) = spellings.into_iter().find(|spelling| spelling.read(&draft).has_failed()) {
+        return Some(Edit::default().label(failed.keys().retry, Some(RETRY)));
+    }
+    let mut records = snapshot.resources().filter_map(|(key, ..)| snapshot.rollouts(&key));
+    let has_crashed = !draft.is_being_disrupted() && records.any(|record| record.failures.contains(&node.uid));
+    (has_crashed && nvidia::is_of_interest(node))
+        .then(|| Edit::default().annotation(keys::upgrade::REQUESTED, Some("true")))
 }
 
 pub fn plan(snapshot: &Snapshot, settings: &Settings, now: i64) -> Plan {
@@ -116,6 +121,7 @@ pub fn plan_for(purpose: Purpose, snapshot: &Snapshot, settings: &Settings, now:
     let mut queue = Queue::new(&pass);
     let nvidia = nvidia::request(&mut pass, &mut queue, &mut drafts);
     let amd = settings.serves_amd.then(|| amd::request(&mut pass, &mut queue, &mut drafts));
+    disruption::retirement::forget(&pass, &mut drafts);
     queue.advance(&mut pass, &mut drafts);
     nvidia.conclude(&mut pass, &queue, &drafts);
     amd.into_iter().for_each(|amd| amd.conclude(&mut pass, &queue, &drafts));

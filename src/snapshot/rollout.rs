@@ -15,7 +15,11 @@ use crate::model::keys;
 /// The block of a spec that is all of it.
 const WHOLE: &str = "spec";
 /// These say where and how a driver is rolled out, and not what it is. A proven driver takes them from the spec.
-const PLACEMENT: [&str; 10] = [
+const PLACEMENT: [&str; 14] = [
+    "resources",
+    "imagePullPolicy",
+    "imagePullSecrets",
+    "imageRegistrySecret",
     "upgradePolicy",
     "default",
     "nodeSelector",
@@ -113,12 +117,21 @@ pub struct Rollouts {
 }
 
 fn block<'v>(spec: &'v Value, name: &str) -> &'v Value {
-    if name == WHOLE { spec } else { &spec[name] }
+    match name {
+        WHOLE => spec,
+        _ if is_unused(name, &spec[name]) => &Value::Null,
+        _ => &spec[name],
+    }
+}
+
+/// A new chart changes the version of an extension whether or not that is on.
+fn is_unused(name: &str, block: &Value) -> bool {
+    ["gds", "gdrcopy"].contains(&name) && block["enabled"] != true
 }
 
 /// The fields of a block that are, or are not, among `PLACEMENT`.
 fn fields(block: &Value, of_placement: bool) -> impl Iterator<Item = (String, Value)> {
-    let all = block.as_object().into_iter().flatten();
+    let all = block.as_object().into_iter().flatten().filter(|(name, value)| !is_unused(name, value));
     all.filter(move |(name, _)| PLACEMENT.contains(&name.as_str()) == of_placement)
         .map(|(name, value)| (name.clone(), value.clone()))
 }

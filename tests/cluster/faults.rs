@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::thread::sleep;
 use std::time::Duration;
 
-use lab::{Call, Cluster, Ending, Fault, Node, Proxy, Result};
+use lab::{Call, Cluster, Ending, Fault, Node, Proxy, Result, wait_for, workload};
 use serde_json::{Value, json};
 
 use crate::fault_run::{FaultRun, Phase, well_into};
@@ -132,6 +132,41 @@ fn a_list_goes_on_from_the_page_that_was_refused() -> Result<()> {
     let line = format!("values --from-cluster --kubeconfig {}", proxy.kubeconfig.display());
     let (code, said) = gpu_operator(&scene, &line, "")?;
     assert!(code == 0 && proxy.struck().len() >= before + 2, "{said}");
+    Ok(())
+}
+
+#[test]
+fn a_watch_that_never_answers_is_reported_and_stops_only_what_depends_on_it() -> Result<()> {
+    let cluster = Cluster::start(&[Node::gpu("gpu-0")])?;
+    cluster.install(&json!({}))?;
+    let proxy = cluster.proxy()?;
+    proxy.decide(|call| call.path.ends_with("/poddisruptionbudgets").then_some(Fault::Hold));
+    let scene = Scene { operator: cluster.run_operator_through(program(), Some(&proxy.kubeconfig))?, cluster };
+    scene.wait_until_it_says(&["WatchFailing", "PodDisruptionBudget", r#""name":"validator","ready":1"#])?;
+    proxy.release();
+    scene.wait_until_ready()
+}
+
+/// Sixteen writes hang until the plan is stale. By then its other evictions are no longer wanted.
+#[test]
+fn a_plan_that_has_grown_stale_evicts_no_further_pod() -> Result<()> {
+    let cluster = Cluster::start(&[Node::gpu("gpu-0")])?;
+    cluster.install(&json!({}))?;
+    let proxy = cluster.proxy()?;
+    let scene = Scene { operator: cluster.run_operator_through(program(), Some(&proxy.kubeconfig))?, cluster };
+    scene.wait_until_ready()?;
+    for job in 0..20 {
+        scene.api.create("/api/v1/namespaces/default/pods", &workload(&format!("job-{job}"), "gpu-0", 1))?;
+    }
+    let is_eviction = |call: &Call| call.path.ends_with("/eviction");
+    proxy.decide(move |call| is_eviction(call).then_some(Fault::Hold));
+    scene.change(json!({"driver": {"version": "600.10.01"}}))?;
+    wait_for("the first evictions", || Ok(proxy.count(is_eviction) == 16))?;
+    scene.change(json!({"driver": {"version": "595.91.07"}}))?;
+    sleep(Duration::from_secs(2));
+    proxy.release();
+    scene.wait_until_ready()?;
+    assert_eq!(proxy.count(is_eviction), 16);
     Ok(())
 }
 

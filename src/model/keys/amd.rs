@@ -29,7 +29,7 @@ pub const BOOT: &str = "gpu-operator/amd-upgrade-boot";
 pub const FAILURE: &str = "gpu-operator/amd-upgrade-failure";
 /// Nothing has been done to the driver yet.
 pub const UNTOUCHED: &str = "gpu-operator/amd-upgrade-untouched";
-/// Since when a node that had passed a rollout has been without its driver, in Unix seconds.
+/// Since when a node has been without the driver that its label names, during a rollout, in Unix seconds.
 pub const UNLOADED_SINCE: &str = "gpu-operator/amd-unloaded-since";
 /// A fingerprint of the selector that the node last matched in full.
 pub const SELECTOR: &str = "gpu-operator/amd-selector";

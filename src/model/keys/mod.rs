@@ -78,8 +78,12 @@ pub const AUTOSCALER_MARKS: [&str; 2] = [DO_NOT_DISRUPT[1], "cluster-autoscaler.
 pub const OWN_MARKS: &str = "gpu-operator/autoscaler-marks";
 /// On a node: since when it has waited for protected pods, in Unix seconds.
 pub const PROTECTED_SINCE: &str = "gpu-operator/protected-since";
+/// On a node in progress: a fingerprint of the driver that it was admitted for.
+pub const ADMITTED_FOR: &str = "gpu-operator/admitted-for";
 /// On the nodes of the group that has been begun: its name, since a label may go while a node has no driver.
 pub const GROUP: &str = "gpu-operator/group";
+/// With a component's name behind it, a node label: the UID of a DaemonSet that is being removed, and has left the node.
+pub const WITHOUT: &str = "gpu-operator/without.";
 /// On the first node that waits in a pool where none can start: since when, in Unix seconds.
 pub const BLOCKED_SINCE: &str = "gpu-operator/upgrade-blocked-since";
 /// On a pod that does a task on a node: which.

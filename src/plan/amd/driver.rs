@@ -141,10 +141,12 @@ pub fn plan<'a>(
         may_evict: is_automatic,
         resource: Some(config.resource.key(Kind::DeviceConfig)),
         version: release.as_ref().map_or(&*driver.version, Release::version).into(),
+        can_go_back: proven_stack.is_some(),
+        is_paused: resource.rollouts.is_paused,
         marks: release.iter().map(|release| release.settings.clone()).collect(),
         revisions: release.iter().map(Release::revision).collect(),
     };
-    config.queued = Some((queue.add(pass, pool, requests), listed));
+    config.queued = Some((queue.add(pool, requests), listed));
     let has_workers = driver.driver_type != DriverType::Container
         || policy.is_some_and(|policy| is_automatic && policy.reboot_required);
     if pass.purpose == Purpose::Preview && driver.enable && has_workers {

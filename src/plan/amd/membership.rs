@@ -3,7 +3,7 @@
 use super::Config;
 use crate::api::amd::DeviceConfigSpec;
 use crate::model::keys::amd::{self, NodeKeys};
-use crate::model::keys::{BLOCKED_SINCE, GROUP, PROTECTED_SINCE};
+use crate::model::keys::{ADMITTED_FOR, BLOCKED_SINCE, GROUP, PROTECTED_SINCE};
 use crate::model::keys::{NFD_OS, NFD_PREFIX};
 use crate::plan::draft::Draft;
 use crate::plan::status::{Place, Reason};
@@ -77,6 +77,6 @@ fn let_go(pass: &Pass, keys: &NodeKeys, draft: &mut Draft) {
     remove_unselected(pass, draft, |key| amd::is_from_labeller(key) || amd::is_from_test_runner(key));
     amd::ANNOTATIONS
         .into_iter()
-        .chain([BLOCKED_SINCE, PROTECTED_SINCE, GROUP])
+        .chain([ADMITTED_FOR, BLOCKED_SINCE, PROTECTED_SINCE, GROUP])
         .for_each(|key| draft.set_annotation(key, None));
 }

@@ -20,7 +20,7 @@ use self::listing::Listed;
 use self::membership::remove_unselected;
 pub use self::spelling::Amd;
 use super::Pass;
-use super::disruption::{PoolId, Queue, check_limits, operands as guarded, tasks};
+use super::disruption::{PoolId, Queue, check_limits, operands as guarded, retirement, tasks};
 use super::draft::Draft;
 use super::objects::{self, Identity, Kept};
 use super::status::{Place, Reason, Report, Verdict};
@@ -150,7 +150,7 @@ fn carry_out<'a>(
     let resource = config.resource;
     let Some(spec) = config.spec else {
         if resource.terminating {
-            removal::plan(pass, config, drafts);
+            removal::plan(pass, queue, config, drafts);
         }
         return;
     };
@@ -170,7 +170,7 @@ fn carry_out<'a>(
     let is_loading = driver::plan(pass, queue, config, &stack, drafts);
     builds::plan(pass, &resource.name, &mut config.report);
     if resource.terminating {
-        return removal::plan(pass, config, drafts);
+        return removal::plan(pass, queue, config, drafts);
     }
     if nodes == 0 && objects::owned_by(pass.snapshot, &resource.uid).next().is_none() {
         return;
@@ -190,7 +190,7 @@ fn carry_out<'a>(
         return;
     }
     plan_components(pass, queue, config, &stack, drafts);
-    guarded::keep_in_use(pass, Vendor::Amd, &resource.uid, drafts, &mut config.report);
+    retirement::plan(pass, queue, Vendor::Amd, &resource.uid, drafts, &mut config.report);
     objects::prune(pass, &resource.uid, &mut config.report);
 
     let report = &mut config.report;

@@ -7,11 +7,15 @@
 use super::release::Release;
 use super::spelling::Amd;
 use crate::api::amd::DeviceConfigSpec;
+use crate::model::keys::amd::{UNLOADED_SINCE, UNTOUCHED};
 use crate::operands::amd::Stack;
 use crate::plan::Pass;
 use crate::plan::disruption::Spelling;
 use crate::plan::draft::Draft;
 use crate::snapshot::Resource;
+
+/// How long a new node may take to load the proven driver, which includes building it. Then it waits for the newest.
+pub const LOAD_SECONDS: i64 = 3600;
 
 /// The spec with the proven driver, while it asks for another of the same type. The operands follow the type at once.
 pub fn spec(resource: &Resource<DeviceConfigSpec>, pool: &str) -> Option<DeviceConfigSpec> {
@@ -24,14 +28,16 @@ pub fn spec(resource: &Resource<DeviceConfigSpec>, pool: &str) -> Option<DeviceC
 /// Whether the node has no driver yet, and is not on its way to another than the proven one.
 pub fn is_new(pass: &Pass, stack: &Stack, proven: &Release, draft: &Draft) -> bool {
     let modules = pass.snapshot.node_modules.get(&draft.node.name);
+    let since = draft.annotation(UNLOADED_SINCE).and_then(|time| time.parse::<i64>().ok());
     draft.label(&stack.keys.version).is_none_or(|label| label == proven.label)
+        && since.is_none_or(|since| pass.now < since.saturating_add(LOAD_SECONDS))
         && modules.and_then(|modules| modules.of(stack.namespace, stack.name)).is_none()
         && !Amd.read(draft).has_started()
         && proven.image_for(draft).is_ok()
 }
 
-/// Whether the Module is to have the proven version now. A node that is in progress needs the newest, and goes first.
+/// Whether the Module is to have the proven version now. A node that has given up its driver needs the newest, and goes first.
 pub fn has_turn(pass: &Pass, stack: &Stack, proven: &Release, nodes: &[&Draft]) -> bool {
     nodes.iter().any(|draft| draft.node.ready && is_new(pass, stack, proven, draft))
-        && !nodes.iter().any(|draft| Amd.read(draft).is_in_progress())
+        && !nodes.iter().any(|draft| Amd.read(draft).is_in_progress() && !draft.flag(UNTOUCHED))
 }

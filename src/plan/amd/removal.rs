@@ -6,7 +6,7 @@ use crate::api::amd::DeviceConfigSpec;
 use crate::model::Kind;
 use crate::model::keys::{self, amd};
 use crate::plan::Pass;
-use crate::plan::disruption::operands;
+use crate::plan::disruption::{Queue, retirement};
 use crate::plan::draft::Draft;
 use crate::plan::objects::{self, Kept};
 use crate::plan::status::{Place, Reason};
@@ -33,7 +33,7 @@ pub fn hold(pass: &mut Pass, config: &mut Config, spec: &DeviceConfigSpec, draft
     objects::set_finalizer(pass, Kind::DeviceConfig, config.resource, amd::FINALIZER, is_needed, &mut config.report);
 }
 
-pub fn plan(pass: &mut Pass, config: &mut Config, drafts: &[Draft]) {
+pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, drafts: &mut [Draft<'a>]) {
     let (resource, snapshot) = (config.resource, pass.snapshot);
     let has = |component: &str| {
         objects::owned_by(snapshot, &resource.uid)
@@ -45,7 +45,7 @@ pub fn plan(pass: &mut Pass, config: &mut Config, drafts: &[Draft]) {
     } else if let Some(next) = ORDER.into_iter().find(|component| has(component)) {
         let later = ORDER.into_iter().filter(|component| *component != next).map(String::from);
         pass.kept = Kept { components: later.collect(), ..Kept::default() };
-        operands::keep_in_use(pass, Vendor::Amd, &resource.uid, drafts, &mut config.report);
+        retirement::plan(pass, queue, Vendor::Amd, &resource.uid, drafts, &mut config.report);
         objects::prune(pass, &resource.uid, &mut config.report);
         format!("the objects of {next} to go")
     } else if drafts.iter().any(|draft| draft.node.labels.get(amd::OWNER) == Some(&resource.name)) {

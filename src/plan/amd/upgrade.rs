@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::member::{Goal, Member};
+use super::proven::LOAD_SECONDS;
 use super::release::Release;
 use super::spelling::{self, Amd};
 use super::workers::Workers;
@@ -42,7 +43,12 @@ fn has_crashed(pass: &mut Pass, group: &Group, member: &mut Member) -> bool {
     if group.is_on_trial && has_passed && member.draft.node.ready && !member.kmm_is_done() {
         return pass.timed_out(member.draft, UNLOADED_SINCE, RELOAD_SECONDS);
     }
-    member.draft.set_annotation(UNLOADED_SINCE, None);
+    // The same clock tells `proven::is_new` how long a new node has tried.
+    if group.is_on_trial && standing(group, member) == Standing::Behind && member.loaded.is_none() {
+        pass.timed_out(member.draft, UNLOADED_SINCE, LOAD_SECONDS);
+    } else {
+        member.draft.set_annotation(UNLOADED_SINCE, None);
+    }
     false
 }
 

@@ -116,8 +116,9 @@ impl<'a> Admission<'_, 'a> {
         match candidate.load.protected {
             None => draft.set_annotation(keys::PROTECTED_SINCE, None),
             Some(pod) => {
-                let wait = self.limits.protection(self.pass, draft, pod);
-                if let Some(wait) = wait.filter(|_| !self.limits.fences_protected_nodes) {
+                let terms = self.limits.terms(spelling.vendor(), draft);
+                let wait = terms.protection(self.pass, draft, pod);
+                if let Some(wait) = wait.filter(|_| !terms.fences) {
                     self.groups.note_protected(draft);
                     return Err(Refusal::Plain(wait));
                 }
@@ -127,16 +128,14 @@ impl<'a> Admission<'_, 'a> {
     }
 
     /// As many nodes pull ahead as could be in progress at once, so a bad image reaches no more than that.
-    fn pull(&mut self, candidate: &Candidate, entry: &mut Entry, draft: &Draft) -> Option<Lack> {
-        let pull =
-            entry.request.work.as_ref()?.pull.as_ref().filter(|_| !candidate.is_down && !self.limits.skips_pulls)?;
-        let (pulls, (budget, tally)) = (self.pulls?, &mut self.pools[candidate.ticket.0]);
+    fn pull(&mut self, pool: usize, has_passed: bool, entry: &mut Entry, draft: &Draft) -> Option<Lack> {
+        let (pull, node) = (entry.request.work.as_ref()?.pull.as_ref()?, &draft.node.name);
+        let (pulls, (budget, tally)) = (self.pulls?, &mut self.pools[pool]);
         let width = budget.most_in_progress.min(budget.most_unavailable).min(self.fleet.most_unavailable);
-        let (may_begin, had_begun) =
-            (tally.next < width && tally.pulling < width, pulls.is_unfinished(&draft.node.name));
-        tally.next += 1;
+        let (may_begin, is_failing) = (tally.next < width && tally.pulling < width, pulls.is_failing(node));
+        tally.next += usize::from(!(is_failing && has_passed));
         let lack = pulls.run(self.pass, draft.node, pull, may_begin).err()?;
-        tally.pulling += usize::from(may_begin && !had_begun);
+        tally.pulling += usize::from(may_begin && !is_failing && !pulls.holds_a_place(node, has_passed));
         match &lack {
             Lack::Refused(key) => entry.refused = Some(key.clone()),
             Lack::Fault(why, has_lasted) => entry.pull_fault = Some((why.clone(), *has_lasted)),
@@ -159,15 +158,17 @@ impl<'a> Admission<'_, 'a> {
     }
 
     fn turn(&mut self, candidate: Candidate, line: &mut Line, draft: &mut Draft) -> Result<(), Refusal> {
-        let (Line { pool, entries, stage, .. }, (index, place)) = (line, candidate.ticket);
+        let (Line { pool, entries, stage, has_passed, .. }, (index, place)) = (line, candidate.ticket);
         let entry = &mut entries[place];
         // The nodes before it may have taken the canaries' places.
         let canary = pool.rules.as_ref().ok().and_then(|rules| stage.wait(rules, entry, draft, true));
         if let Some(wait) = canary.filter(|_| !has_failed(entry, draft) && !entry.request.awaits_load) {
             return Err(Refusal::Plain(wait));
         }
-        let lack = self.pull(&candidate, entry, draft);
-        let later = candidate.later.or_else(|| (!candidate.is_down).then(|| self.groups.wait(draft)).flatten());
+        let is_pulled = !candidate.is_down && !self.limits.terms(pool.spelling.vendor(), draft).skips_pulls;
+        let lack = is_pulled.then(|| self.pull(index, *has_passed, entry, draft)).flatten();
+        let later =
+            candidate.later.or_else(|| (!candidate.is_down).then(|| self.groups.wait(self.pass, draft)).flatten());
         later.map_or(Ok(()), |wait| Err(Refusal::Plain(wait)))?;
         self.slot(index, entry.request.node)?;
         let awaited = match lack {
@@ -192,12 +193,26 @@ impl<'a> Admission<'_, 'a> {
     }
 
     /// Nodes that are out of service cost least. One whose write is refused goes to the back of the queue.
-    fn order(&self, Candidate { load, is_down, .. }: &Candidate, entry: &Entry, draft: &Draft) -> impl Ord + use<> {
+    fn order(
+        &self,
+        Candidate { load, is_down, .. }: &Candidate,
+        stage: &Stage,
+        entry: &Entry,
+        draft: &Draft,
+    ) -> impl Ord + use<> {
         let (snapshot, name) = (self.pass.snapshot, &draft.node.name);
+        // A node that is broken already would prove nothing as a canary.
+        let goes_later = *is_down == matches!(stage, Stage::Canary { .. });
         (
             !snapshot.is_in_doubt(name),
             snapshot.rejections.get(&Key::new(Kind::Node, name)).map(|rejection| rejection.serial),
-            (!entry.observed.has_failed(), !is_down, !self.groups.has_turn(draft), load.protected.is_some(), load.gpus),
+            (
+                !entry.observed.has_failed(),
+                goes_later,
+                !self.groups.has_turn(draft),
+                load.protected.is_some(),
+                load.gpus,
+            ),
             (!self.fleet.unavailable.contains(&entry.request.node), !entry.request.driver_is_failing),
         )
     }
@@ -233,11 +248,9 @@ pub fn admit<'a>(
     for (budget, tally) in &mut admission.pools {
         tally.is_moving = !budget.in_progress.is_empty();
     }
-    let in_progress = admission.fleet.in_progress.iter().map(|node| &drafts[*node]);
-    let (in_doubt, certain): (Vec<_>, Vec<_>) = in_progress
-        .partition(|draft| admission.pass.snapshot.is_in_doubt(&draft.node.name) && !draft.is_being_disrupted());
-    certain.into_iter().for_each(|draft| admission.groups.note_in_progress(draft));
-    in_doubt.into_iter().for_each(|draft| admission.groups.note_in_doubt(draft));
+    for draft in admission.fleet.in_progress.iter().map(|node| &drafts[*node]) {
+        admission.groups.note_in_progress(draft, admission.pass.snapshot.is_in_doubt(&draft.node.name));
+    }
 
     let mut candidates = Vec::new();
     for ticket in asking.iter().copied() {
@@ -245,10 +258,15 @@ pub fn admit<'a>(
         let (Ok(rules), draft) = (&line.pool.rules, &mut drafts[line.entries[ticket.1].request.node]) else { continue };
         match admission.screen(ticket, line, rules, draft) {
             Ok(candidate) => {
-                if candidate.later.is_none() && !candidate.is_down {
+                // A node that is stuck must not keep its group open, and with that all others shut.
+                let has_no_slot = admission.fleet.in_progress.is_empty()
+                    && admission.slot(ticket.0, line.entries[ticket.1].request.node).is_err();
+                let is_stuck = has_no_slot || pulls.as_ref().is_some_and(|pulls| pulls.is_failing(&draft.node.name));
+                if candidate.later.is_none() && !candidate.is_down && !is_stuck {
                     admission.groups.note_waiting(draft, candidate.load);
                 }
-                let is_pulling = pulls.as_ref().is_some_and(|pulls| pulls.is_unfinished(&draft.node.name));
+                let is_pulling =
+                    pulls.as_ref().is_some_and(|pulls| pulls.holds_a_place(&draft.node.name, line.has_passed));
                 admission.pools[ticket.0].1.pulling += usize::from(is_pulling);
                 candidates.push(candidate);
             }
@@ -258,7 +276,7 @@ pub fn admit<'a>(
     admission.groups.choose();
     candidates.sort_by_cached_key(|candidate| {
         let entry = &lines[candidate.ticket.0].entries[candidate.ticket.1];
-        admission.order(candidate, entry, &drafts[entry.request.node])
+        admission.order(candidate, &lines[candidate.ticket.0].stage, entry, &drafts[entry.request.node])
     });
 
     let mut started = Vec::new();
@@ -275,7 +293,9 @@ pub fn admit<'a>(
     }
     let (slots, is_moving) = (admission.slots(lines), !admission.fleet.in_progress.is_empty());
     pass.plan.figures.upgrade_slots = slots;
-    pulls.into_iter().for_each(|pulls| pulls.remove_the_rest(pass));
+    let lacks_jobs = pass.plan.watch_jobs && pass.snapshot.jobs.is_none();
+    // Which nodes are next is not known before the jobs are.
+    pulls.into_iter().filter(|_| !lacks_jobs).for_each(|pulls| pulls.remove_the_rest(pass));
     time_the_blocked(pass, lines, drafts, is_moving);
     started
 }

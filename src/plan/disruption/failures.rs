@@ -77,6 +77,10 @@ impl Record {
         is_full || !self.is_writable || self.stored.contains(&node.uid)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.failed.is_empty()
+    }
+
     pub fn has(&self, node: &Node) -> bool {
         self.failed.iter().any(|failed| failed.uid == node.uid)
     }

@@ -6,11 +6,13 @@ use super::jobs::Load;
 use crate::model::keys::GROUP;
 use crate::plan::draft::Draft;
 use crate::plan::status::{Asked, Wait};
+use crate::plan::{Pass, Purpose};
 
 pub struct Groups<'l> {
     /// Node labels. Without any, every node has its turn.
     keys: &'l [String],
     open: BTreeSet<String>,
+    has_doubts: bool,
     /// Of the groups with a node that could start: whether it has been begun, and what it would cost.
     waiting: BTreeMap<String, (bool, u64)>,
     with_protected_pods: BTreeSet<String>,
@@ -18,7 +20,13 @@ pub struct Groups<'l> {
 
 impl<'l> Groups<'l> {
     pub fn new(keys: &'l [String]) -> Self {
-        Self { keys, open: BTreeSet::new(), waiting: BTreeMap::new(), with_protected_pods: BTreeSet::new() }
+        Self {
+            keys,
+            open: BTreeSet::new(),
+            has_doubts: false,
+            waiting: BTreeMap::new(),
+            with_protected_pods: BTreeSet::new(),
+        }
     }
 
     /// Nodes without the label are a group too.
@@ -27,13 +35,10 @@ impl<'l> Groups<'l> {
         (!self.keys.is_empty()).then(|| labelled.or(draft.annotation(GROUP)).unwrap_or_default())
     }
 
-    pub fn note_in_progress(&mut self, draft: &Draft) {
-        self.open.extend(draft.annotation(GROUP).filter(|_| !self.keys.is_empty()).map(String::from));
-    }
-
-    /// A write without an answer may have started the node, with a mark that cannot be seen yet.
-    pub fn note_in_doubt(&mut self, draft: &Draft) {
-        self.open.extend(self.of(draft).filter(|_| self.open.is_empty()).map(String::from));
+    /// A node is started only once its mark is stored, so the mark shows even where the start `is_in_doubt`.
+    pub fn note_in_progress(&mut self, draft: &Draft, is_in_doubt: bool) {
+        self.open.extend(draft.node.annotations.get(GROUP).filter(|_| !self.keys.is_empty()).map(String::from));
+        self.has_doubts |= is_in_doubt;
     }
 
     /// Such a node does not hold the other groups up.
@@ -63,11 +68,22 @@ impl<'l> Groups<'l> {
     }
 
     /// Marks a node of the open group, so that the next plan goes on with that. Any other has to wait.
-    pub fn wait(&self, draft: &mut Draft) -> Option<Wait> {
+    pub fn wait(&self, pass: &Pass, draft: &mut Draft) -> Option<Wait> {
+        if self.has_doubts && self.open.len() > 1 {
+            // Another write to the node tells whether the last one has started it.
+            draft.set_annotation(
+                GROUP,
+                draft.node.annotations.get(GROUP).filter(|_| !pass.snapshot.is_in_doubt(&draft.node.name)),
+            );
+            return Some("the open group to be known".into());
+        }
         let group = self.of(draft);
         let own = group.and_then(|group| self.open.get(group));
         let other = self.open.first().filter(|_| group.is_some() && own.is_none());
         draft.set_annotation(GROUP, own.map(String::as_str));
+        if own.is_some_and(|own| draft.node.annotations.get(GROUP) != Some(own)) && pass.purpose != Purpose::Preview {
+            return Some("its group to be opened".into());
+        }
         Some(Wait::asked(Asked::Group, format!("the nodes with {}={} to be finished", self.keys.first()?, other?)))
     }
 }

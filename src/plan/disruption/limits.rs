@@ -87,10 +87,35 @@ pub struct Limits {
     pub windows: Vec<(Key, Option<Wait>)>,
     /// Node labels.
     pub group_by: Vec<String>,
-    pub fences_protected_nodes: bool,
-    /// How long a node waits for protected pods, or 0 for no limit.
-    pub protection_seconds: i64,
+    terms: Vec<(Key, Terms)>,
+}
+
+/// What holds only for the nodes of the resource that says it.
+#[derive(Clone, Copy, Default)]
+pub struct Terms {
+    /// Whether a node with protected pods is cordoned.
+    pub fences: bool,
+    /// How long it waits for them, or 0 for no limit.
+    protection_seconds: i64,
     pub skips_pulls: bool,
+}
+
+impl Terms {
+    /// The wait for a node's protected pod, unless its time is up.
+    pub fn protection(self, pass: &mut Pass, draft: &mut Draft, pod: &str) -> Option<Wait> {
+        let seconds = self.protection_seconds;
+        let until = (seconds > 0).then(|| draft.since(keys::PROTECTED_SINCE, pass.now).saturating_add(seconds));
+        (!until.is_some_and(|until| pass.has_come(until))).then(|| jobs::protected(pod).until(until))
+    }
+}
+
+fn is_its_own(resource: &Key, vendor: Vendor, draft: &Draft) -> bool {
+    match vendor {
+        Vendor::Nvidia => resource.kind != Kind::DeviceConfig,
+        Vendor::Amd => {
+            resource.kind == Kind::DeviceConfig && resource.name.rsplit('/').next() == draft.label(keys::amd::OWNER)
+        }
+    }
 }
 
 impl Limits {
@@ -112,7 +137,8 @@ impl Limits {
             match parse(settings) {
                 Ok(Parsed { max_unavailable, protection_seconds }) => {
                     limits.max_unavailable.extend(max_unavailable);
-                    limits.protection_seconds = limits.protection_seconds.max(protection_seconds);
+                    let (fences, skips_pulls) = (settings.protected_jobs.fence, settings.pull_first == Some(false));
+                    limits.terms.push((key.clone(), Terms { fences, protection_seconds, skips_pulls }));
                 }
                 Err(invalid) => limits.pause = Some(format!("{} of the {key} to be corrected", invalid.field)),
             }
@@ -122,8 +148,6 @@ impl Limits {
                 limits.pause = Some("the paused fleet to be resumed with `kubectl gpu rollout resume`".into());
             }
             limits.group_by.extend((!settings.group_by.is_empty()).then(|| settings.group_by.clone()));
-            limits.fences_protected_nodes |= settings.protected_jobs.fence;
-            limits.skips_pulls |= settings.pull_first == Some(false);
             if !settings.windows.is_empty() {
                 let closure = closure(&key, settings, now);
                 limits.windows.push((key, closure));
@@ -139,21 +163,13 @@ impl Limits {
     /// The wait for the node's next window, if none is open. Windows of two resources might never meet, so a node goes
     /// by those of its own resource, and by another's only if that has none.
     pub fn window(&self, pass: &mut Pass, vendor: Vendor, draft: &Draft) -> Option<Wait> {
-        let is_its_own = |(key, _): &&(Key, _)| match vendor {
-            Vendor::Nvidia => key.kind != Kind::DeviceConfig,
-            Vendor::Amd => {
-                key.kind == Kind::DeviceConfig && key.name.rsplit('/').next() == draft.label(keys::amd::OWNER)
-            }
-        };
-        let wait = self.windows.iter().find(is_its_own).or(self.windows.first())?.1.clone()?;
+        let own = self.windows.iter().find(|(key, _)| is_its_own(key, vendor, draft));
+        let wait = own.or(self.windows.first())?.1.clone()?;
         wait.until.iter().for_each(|time| _ = pass.has_come(*time));
         Some(wait)
     }
 
-    /// The wait for a node's protected pods, unless its time is up.
-    pub fn protection(&self, pass: &mut Pass, draft: &mut Draft, pods: &str) -> Option<Wait> {
-        let seconds = self.protection_seconds;
-        let until = (seconds > 0).then(|| draft.since(keys::PROTECTED_SINCE, pass.now).saturating_add(seconds));
-        (!until.is_some_and(|until| pass.has_come(until))).then(|| jobs::protected(pods).until(until))
+    pub fn terms(&self, vendor: Vendor, draft: &Draft) -> Terms {
+        self.terms.iter().find(|(key, _)| is_its_own(key, vendor, draft)).map(|(_, terms)| *terms).unwrap_or_default()
     }
 }

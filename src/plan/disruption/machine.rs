@@ -6,7 +6,7 @@ use super::limits::Limits;
 use super::request::Entry;
 use super::{Check, Failure, Phase, RETRY, Rules, Spelling, admission, tasks};
 use crate::model::keys::upgrade::WAITING_SINCE;
-use crate::model::keys::{GROUP, PROTECTED_SINCE};
+use crate::model::keys::{ADMITTED_FOR, GROUP, PROTECTED_SINCE};
 use crate::plan::Pass;
 use crate::plan::draft::Draft;
 use crate::plan::status::{Wait, shorten};
@@ -44,6 +44,8 @@ pub struct Machine<'m, 'a> {
     pub limits: &'m Limits,
     pub rules: &'m Rules,
     pub is_rollback: bool,
+    /// Whether the new driver has failed too often for another node to get it.
+    pub is_halted: bool,
     pub entry: &'m mut Entry<'a>,
     pub draft: &'m mut Draft<'a>,
     pub record: &'m mut Record,
@@ -56,6 +58,7 @@ pub fn start(spelling: &dyn Spelling, entry: &mut Entry, draft: &mut Draft, is_r
         draft.set_flag(keys.untouched, true);
     }
     draft.apply(&entry.request.on_start);
+    draft.set_annotation(ADMITTED_FOR, Some(&entry.new_driver().unwrap_or_default()));
     entry.phase = Phase::Fence;
     spelling.write(draft, Phase::Fence, now);
     let lead = if entry.request.work.is_some() { "The driver upgrade has started: the" } else { "The" };
@@ -167,12 +170,23 @@ impl<'a> Machine<'_, 'a> {
         self.draft.flag(keys.untouched) && self.draft.annotation(keys.failure).is_none()
     }
 
-    /// The pause or the skip label that opens the node again.
+    /// What opens the node again, if it was admitted on terms that no longer hold.
     fn suspension(&self) -> Option<Wait> {
-        admission::suspension(self.limits, self.rules, self.entry, self.draft).filter(|_| self.can_withdraw())
+        if !self.can_withdraw() {
+            return None;
+        }
+        let admitted_for = self.draft.annotation(ADMITTED_FOR);
+        admission::suspension(self.limits, self.rules, self.entry, self.draft).or(match self.entry.new_driver() {
+            Some(_) if self.is_halted => Some("failed nodes to recover".into()),
+            // That one has not been pulled, and has passed no canary.
+            Some(driver) if admitted_for.is_some_and(|other| other != driver) => {
+                Some("its turn for another driver".into())
+            }
+            _ => None,
+        })
     }
 
-    /// Keeps pods from being evicted whose node has been paused or skipped, or has a protected pod.
+    /// Keeps pods from being evicted whose node is to be opened again, or has a protected pod.
     fn hold_back(&mut self, rules: &Rules, workloads: &Workloads) -> Option<Step> {
         let phase = self.entry.phase;
         let would_evict =
@@ -183,13 +197,10 @@ impl<'a> Machine<'_, 'a> {
         if let Some(wait) = self.suspension() {
             return Some(Step::Withdraw(wait));
         }
+        let terms = self.limits.terms(self.spelling.vendor(), self.draft);
         let protected = workloads.select(|pod| pod.is_protected && !self.entry.request.awaits_load);
-        let wait = self.limits.protection(self.pass, self.draft, &protected.first()?.path())?;
-        Some(if self.can_withdraw() && !self.limits.fences_protected_nodes {
-            Step::Withdraw(wait)
-        } else {
-            Step::Spare(wait)
-        })
+        let wait = terms.protection(self.pass, self.draft, &protected.first()?.path())?;
+        Some(if self.can_withdraw() && !terms.fences { Step::Withdraw(wait) } else { Step::Spare(wait) })
     }
 
     fn spare(&mut self, wait: Wait) {
@@ -201,6 +212,7 @@ impl<'a> Machine<'_, 'a> {
 
     fn withdraw(&mut self, wait: Wait) {
         self.spelling.withdraw(self.draft, self.pass.now);
+        self.draft.set_annotation(ADMITTED_FOR, None);
         self.draft.announce(false, EVENT, format!("The node is open again, and waits for {}", wait.what));
         (self.entry.phase, self.entry.waiting_for) = (Phase::Pending, wait);
     }
@@ -425,6 +437,7 @@ impl<'a> Machine<'_, 'a> {
     fn rest(&mut self) {
         let (request, node) = (&self.entry.request, self.draft.node);
         self.spelling.release(self.draft, request.shows_state);
+        self.draft.set_annotation(ADMITTED_FOR, None);
         if !self.entry.has_cause() {
             [GROUP, PROTECTED_SINCE].into_iter().for_each(|key| self.draft.set_annotation(key, None));
         }

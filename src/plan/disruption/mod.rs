@@ -18,6 +18,7 @@ mod preview;
 mod pulls;
 mod queue;
 mod request;
+pub mod retirement;
 mod rollout;
 mod rules;
 mod summary;

@@ -3,9 +3,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Cause, Queue, eviction};
+use super::{Cause, Queue};
 use crate::hash::fingerprint;
-use crate::model::{Key, Kind, keys, taints};
+use crate::model::{keys, taints};
 use crate::operands::{Invalid, Operand};
 use crate::plan::draft::Draft;
 use crate::plan::objects::{self, Ownership, adoption, component, diff, readiness};
@@ -15,7 +15,7 @@ use crate::snapshot::{Object, Vendor};
 
 /// A VFIO manager that stops unbinds its GPUs, an MPS daemon ends its clients, and no pod with a claim can start or end
 /// without its DRA plugin.
-const GUARDED: [&str; 3] = ["vfio-manager", "mps", "dra-driver"];
+pub(super) const GUARDED: [&str; 3] = ["vfio-manager", "mps", "dra-driver"];
 
 /// A fingerprint of what a running pod can notice, which leaves out where pods may run.
 fn fingerprint_of(template: &Value) -> String {
@@ -105,22 +105,4 @@ pub fn plan<'a>(
         });
     }
     component::plan(pass, ownership, operand, may_create, drafts, report);
-}
-
-/// Keeps such an operand of the resource with this UID from being pruned, for as long as it has clients on any node.
-pub fn keep_in_use(pass: &mut Pass, vendor: Vendor, uid: &str, drafts: &[Draft], report: &mut Report) {
-    for (kind, live) in objects::owned_by(pass.snapshot, uid).filter(|(kind, _)| *kind == Kind::DaemonSet) {
-        let (key, name) = (Key::new(kind, &live.name), live.annotation(keys::COMPONENT).unwrap_or_default());
-        if !GUARDED.contains(&name) || pass.kept.objects.contains(&key) || pass.kept.components.contains(name) {
-            continue;
-        }
-        for draft in drafts.iter().filter(|draft| draft.pod_of(&live.name).is_some()) {
-            let Some(what) = eviction::gpu_users(pass, &draft.node.name, vendor) else { continue };
-            pass.kept.objects.insert(key.clone());
-            pass.kept.components.insert(name.into());
-            report.block(Reason::WorkloadChanging, Place::node(name, &draft.node.name), || {
-                format!("removing {key} would harm its clients, so it waits for {what}")
-            });
-        }
-    }
 }

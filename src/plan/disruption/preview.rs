@@ -74,7 +74,7 @@ fn empty<'a>(
             }
             Phase::Work | Phase::Reboot | Phase::Verify | Phase::Release => break,
         }
-        Machine { pass, spelling, limits, rules, is_rollback: false, entry, draft, record }.advance();
+        Machine { pass, spelling, limits, rules, is_rollback: false, is_halted: false, entry, draft, record }.advance();
         let mut leaving = workloads.select(|pod| pod.terminating);
         if entry.waiting_for.asked == Some(Asked::ProtectedJob) && entry.phase.is_in_progress() {
             let protected = workloads.select(|pod| pod.is_protected);

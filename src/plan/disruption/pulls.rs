@@ -32,6 +32,12 @@ fn state(pod: &OperandPod) -> Option<&Pulling> {
     pod.task.as_ref()?.pull.as_ref()
 }
 
+/// Whether it has ended without its images.
+fn has_ended(pod: &OperandPod) -> bool {
+    state(pod) != Some(&Pulling::Done)
+        && pod.task.as_ref().is_some_and(|task| matches!(task.ending, Some(Ending::Lost | Ending::Failed)))
+}
+
 impl<'a> Pulls<'a> {
     pub fn new(pass: &Pass<'a>) -> Self {
         let mut pods = HashMap::<_, Vec<_>>::new();
@@ -41,8 +47,19 @@ impl<'a> Pulls<'a> {
         Self { pods }
     }
 
-    pub fn is_unfinished(&self, node: &str) -> bool {
-        self.pods.get(node).into_iter().flatten().any(|pod| state(pod) != Some(&Pulling::Done))
+    pub fn is_failing(&self, node: &str) -> bool {
+        self.pods
+            .get(node)
+            .into_iter()
+            .flatten()
+            .any(|pod| matches!(state(pod), Some(Pulling::Failing(_))) || has_ended(pod))
+    }
+
+    /// Whether the node's pull keeps another from beginning. Once the driver `has_passed` somewhere, a fault is more
+    /// likely the node's than the image's, and holds up no other.
+    pub fn holds_a_place(&self, node: &str, has_passed: bool) -> bool {
+        let is_unfinished = self.pods.get(node).into_iter().flatten().any(|pod| state(pod) != Some(&Pulling::Done));
+        is_unfinished && !(has_passed && self.is_failing(node))
     }
 
     /// Succeeds once the node has the images. A pull that has begun goes on, whether or not another `may_begin`.
@@ -61,12 +78,10 @@ impl<'a> Pulls<'a> {
         };
         pass.tasks.insert(pod.key.name);
         let mut is_older = |seconds: i64| pass.has_come(live.created.as_second().saturating_add(seconds));
-        let has_ended =
-            live.task.as_ref().is_some_and(|task| matches!(task.ending, Some(Ending::Lost | Ending::Failed)));
         Err(match state(live) {
             Some(Pulling::Done) => return Ok(()),
             Some(Pulling::Failing(why)) => Lack::Fault(why.clone(), is_older(TROUBLE_SECONDS)),
-            _ if has_ended => {
+            _ if has_ended(live) => {
                 if is_older(RETRY_SECONDS) && !live.terminating {
                     pass.delete_pod(live, "its kubelet has refused it, and it is to run again");
                 }

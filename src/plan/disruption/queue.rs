@@ -34,6 +34,10 @@ pub struct Pool {
     pub revisions: Vec<Revision>,
     /// What tells the nodes that have that, for `Course::Rollback`.
     pub marks: Vec<String>,
+    /// Whether the proven driver could be built in place of that.
+    pub can_go_back: bool,
+    /// Whether `rollout pause` has named it.
+    pub is_paused: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -47,6 +51,8 @@ pub(super) struct Line<'a> {
     /// A node that has waited too long to be admitted, and for what.
     pub blocked: Option<(usize, String)>,
     pub stage: Stage,
+    /// Whether the driver that its nodes are to get has worked on one.
+    pub has_passed: bool,
     pub status: Option<RolloutStatus>,
     /// Whether its driver's settings are more than a record can hold.
     pub is_too_large: bool,
@@ -103,10 +109,8 @@ impl<'a> Queue<'a> {
     }
 
     /// Takes a request for each of a pool's nodes, whether or not anything is to be done there.
-    pub fn add(&mut self, pass: &Pass, mut pool: Pool, requests: Vec<Request<'a>>) -> PoolId {
-        let is_paused =
-            pool.resource.as_ref().and_then(|key| pass.snapshot.rollouts(key)).is_some_and(|found| found.is_paused);
-        for rules in pool.rules.iter_mut().filter(|_| is_paused) {
+    pub fn add(&mut self, mut pool: Pool, requests: Vec<Request<'a>>) -> PoolId {
+        for rules in pool.rules.iter_mut().filter(|_| pool.is_paused) {
             rules.pause.get_or_insert("the paused pool to be resumed with `kubectl gpu rollout resume`".into());
         }
         let entry = |request| Entry {
@@ -125,6 +129,7 @@ impl<'a> Queue<'a> {
             lost: Vec::new(),
             blocked: None,
             stage: Stage::Steady,
+            has_passed: false,
             status: None,
             is_too_large: false,
         });
@@ -245,12 +250,17 @@ fn step<'a>(
 ) -> Vec<usize> {
     let (Line { pool, entries, lost, .. }, mut asking) = (line, Vec::new());
     let Ok(rules) = &pool.rules else { return asking };
-    let is_rollback = rollout::is_rolled_back(pass, pool);
-    let is_rolling_out = rollout::is_under_way(pass, pool) || entries.iter().any(|entry| entry.request.work.is_some());
+    let candidate = rollout::candidate(pass, pool);
+    let is_rollback = candidate.is_some_and(|candidate| candidate.rollback.is_some());
+    let is_halted = !is_rollback && !record.is_empty() && candidate.is_some_and(|candidate| candidate.is_halted);
+    let is_rolling_out =
+        (candidate.is_some() && !is_rollback) || entries.iter().any(|entry| entry.request.work.is_some());
     for (place, entry) in entries.iter_mut().enumerate() {
         let draft = &mut drafts[entry.request.node];
         entry.request.has_crashed &= is_rolling_out;
-        if (Machine { pass, spelling: pool.spelling, limits, rules, is_rollback, entry, draft, record }).advance() {
+        if (Machine { pass, spelling: pool.spelling, limits, rules, is_rollback, is_halted, entry, draft, record })
+            .advance()
+        {
             asking.push(place);
         }
     }

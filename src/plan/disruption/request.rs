@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::{Phase, Revision};
 use crate::api::UpgradeRules;
+use crate::hash::fingerprint;
 use crate::model::{Edit, Key};
 use crate::operands::pull::Pull;
 use crate::operands::{Invalid, Manifest, image};
@@ -132,6 +133,12 @@ pub(super) struct Entry<'a> {
 impl Entry<'_> {
     pub fn has_cause(&self) -> bool {
         self.request.work.is_some() || self.cause.is_some()
+    }
+
+    /// A fingerprint of the driver that is to replace the node's.
+    pub fn new_driver(&self) -> Option<String> {
+        let image = self.request.work.as_ref()?.image.as_ref().filter(|_| self.request.standing == Standing::Behind)?;
+        Some(fingerprint(&format!("{image}/{}", self.request.revision.as_ref()?.digest)))
     }
 
     /// Why the node is emptied, for Events.

@@ -4,7 +4,7 @@ use super::failures::Record;
 use super::limits::Limits;
 use super::queue::Line;
 use super::request::Entry;
-use super::{Check, Phase, Pool, Rules, Standing};
+use super::{Check, Phase, Pool, Request, Rules, Standing};
 use crate::api::{Approval, Canary, RolloutStatus, UpgradeRules};
 use crate::model::Key;
 use crate::operands::or;
@@ -164,7 +164,7 @@ impl<'a> Trial<'_, 'a> {
         let mut candidate = current.or_else(|| {
             is_under_way.then(|| Candidate { driver: driver.clone(), since: self.pass.now, ..Candidate::default() })
         });
-        let stage = candidate.as_mut().map_or(Stage::Steady, |candidate| self.judge(candidate, proven.is_some()));
+        let stage = candidate.as_mut().map_or(Stage::Steady, |candidate| self.judge(candidate));
         let is_halted = candidate.as_ref().is_some_and(|candidate| candidate.is_halted);
         let is_over = !is_behind && !is_unfinished && !is_halted;
         if is_over
@@ -179,7 +179,7 @@ impl<'a> Trial<'_, 'a> {
         (Rollout { proven, candidate }, stage)
     }
 
-    fn judge(&mut self, candidate: &mut Candidate, can_go_back: bool) -> Stage {
+    fn judge(&mut self, candidate: &mut Candidate) -> Stage {
         let staging = &self.rules.settings.staging;
         let stage = match &staging.canary {
             Some(canary) if !candidate.has_passed => self.try_out(canary, candidate),
@@ -189,7 +189,7 @@ impl<'a> Trial<'_, 'a> {
         let tolerated = stage.tolerated_failures(self.rules);
         candidate.is_halted = self.line.failed(self.drafts) > tolerated;
         let failures = self.failures();
-        if staging.auto_rollback && can_go_back && failures.len() > tolerated {
+        if staging.auto_rollback && self.line.pool.can_go_back && failures.len() > tolerated {
             let (evidence, retried) = (shorten(failures.join("; ")), self.rollouts.retried.clone());
             candidate.rollback = Some(Rollback { evidence, marks: self.line.pool.marks.clone(), retried });
         }
@@ -226,10 +226,14 @@ impl<'a> Trial<'_, 'a> {
 
     /// The failures that are the driver's fault beyond doubt. A few restarts halt a rollout, but do not turn it round.
     fn failures(&self) -> Vec<String> {
+        let count = |test: fn(&Request) -> bool| self.nodes().filter(|(entry, _)| test(&entry.request)).count();
+        // Among many nodes that work, one that crashes later more likely has a bad GPU.
+        let crashes_count = !self.record.is_empty()
+            && count(|request| request.has_crashed) * 10 >= count(|request| request.standing == Standing::Current);
         let of_nodes = self.nodes().filter(|(_, draft)| self.record.has(draft.node)).filter_map(|(entry, draft)| {
             let why = match &entry.request.driver {
                 _ if entry.observed.has_failed() => draft.annotation(self.line.pool.spelling.keys().failure)?,
-                Check::Failed(why) if entry.request.has_crashed => why,
+                Check::Failed(why) if entry.request.has_crashed && crashes_count => why,
                 _ => return None,
             };
             Some(format!("on {}, {why}", draft.node.name))
@@ -244,16 +248,8 @@ fn stored<'a>(pass: &Pass<'a>, pool: &Pool) -> Option<&'a Rollouts> {
     pass.snapshot.rollouts(pool.resource.as_ref()?)
 }
 
-fn candidate<'a>(pass: &Pass<'a>, pool: &Pool) -> Option<&'a Candidate> {
+pub(super) fn candidate<'a>(pass: &Pass<'a>, pool: &Pool) -> Option<&'a Candidate> {
     stored(pass, pool)?.candidate(name_of(&pool.component))
-}
-
-pub(super) fn is_under_way(pass: &Pass, pool: &Pool) -> bool {
-    candidate(pass, pool).is_some_and(|candidate| candidate.rollback.is_none())
-}
-
-pub(super) fn is_rolled_back(pass: &Pass, pool: &Pool) -> bool {
-    candidate(pass, pool).is_some_and(|candidate| candidate.rollback.is_some())
 }
 
 /// Gives the line its stage and its status, and returns its record under its name.
@@ -286,6 +282,7 @@ pub(super) fn advance<'a>(
         candidate: version(&candidate.driver),
         proven: rollout.proven.as_ref().map(version).unwrap_or_default(),
     });
+    line.has_passed = rollout.candidate.as_ref().map_or(rollout.proven.is_some(), |candidate| candidate.has_passed);
     line.stage = stage;
     let is_new = rollouts.recorded.get(&name) != Some(&rollout);
     let fits = !is_new || settings.to_string().len() <= LARGEST_SETTINGS;

@@ -14,7 +14,7 @@ use std::ops::{Deref, DerefMut};
 pub use self::driver::spelling::Nvidia;
 use self::driver::{Drivers, upgrade};
 use self::nodes::{gate, labels, mig, pauses, runtimes, validators};
-use super::disruption::{Cause, Pool, PoolId, Queue, Request, check_limits, deletion, operands};
+use super::disruption::{Cause, Queue, check_limits, deletion, retirement};
 use super::draft::Draft;
 use super::objects::{self, Identity, Ownership};
 use super::status::{self, Place, Reason, Report, Verdict, Wait};
@@ -50,10 +50,6 @@ impl<'a> PolicyPass<'_, 'a> {
     /// See `Queue::free`.
     pub fn free(&mut self, draft: &Draft<'a>, cause: Cause) -> Result<(), Wait> {
         self.queue.free(self.pass, draft, Vendor::Nvidia, cause)
-    }
-
-    pub fn enqueue(&mut self, pool: Pool, requests: Vec<Request<'a>>) -> PoolId {
-        self.queue.add(self.pass, pool, requests)
     }
 
     pub fn owned_by_policy(&self, component: &str) -> Ownership {
@@ -210,7 +206,7 @@ fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report
     validators::restart_the_misinformed(pass, drafts);
     mig::plan(pass, drafts, report);
     gate::plan(pass, drafts, report);
-    operands::keep_in_use(pass, Vendor::Nvidia, uid, drafts, report);
+    retirement::plan(pass.pass, pass.queue, Vendor::Nvidia, uid, drafts, report);
     takeover::prune_disabled(pass, uid, &stack);
     objects::prune(pass, uid, report);
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::world::{BAD, MISSING, NAMESPACE, World, text};
 use crate::model::keys::TASK;
 use crate::model::keys::upgrade::STATE;
-use crate::model::{Key, Kind};
+use crate::model::{Key, Kind, affinity};
 
 /// The name of the DeviceConfig whose Module is served.
 pub const CONFIG: &str = "instinct";
@@ -30,7 +30,10 @@ fn may_run(spec: &Value, node: &Value) -> (bool, bool) {
         .as_object()
         .into_iter()
         .flatten()
-        .all(|(key, value)| node["metadata"]["labels"][key] == *value);
+        .all(|(key, value)| node["metadata"]["labels"][key] == *value)
+        && affinity::admits(&spec["affinity"], text(&node["metadata"]["name"]), |key| {
+            node["metadata"]["labels"][key].as_str()
+        });
     let is_tolerated = |taint: &Value| {
         spec["tolerations"]
             .as_array()
@@ -94,7 +97,7 @@ impl World {
         for node in self.names(Kind::Node) {
             let (module, loaded) = (self.get(Kind::Module, CONFIG), self.module(&node));
             let next = kmm::step(NAMESPACE, CONFIG, module, self.get(Kind::Node, &node), loaded);
-            if next == *loaded {
+            if next == *loaded || self.stuck.contains(&format!("kmm-{node}")) {
                 continue;
             }
             if next.is_null() && loaded["bootId"] == self.get(Kind::Node, &node)["status"]["nodeInfo"]["bootID"] {
@@ -130,7 +133,9 @@ impl World {
 
     fn run_pull(&mut self, path: &str, pod: &Value) {
         let state = |image: &str| match image {
-            _ if image.contains(MISSING) => {
+            _ if image.contains(MISSING)
+                || self.stuck.contains(&format!("pull-{}", text(&pod["spec"]["nodeName"]))) =>
+            {
                 json!({"waiting": {"reason": "ErrImagePull", "message": "manifest unknown"}})
             }
             _ if self.age(pod) < self.pull_seconds => json!({"waiting": {"reason": "ContainerCreating"}}),

@@ -50,6 +50,36 @@ fn an_operand_with_clients_restarts_at_once_on_idle_nodes_and_on_busy_ones_in_tu
 }
 
 #[test]
+fn turning_it_off_goes_the_same_way_and_turning_it_on_again_brings_it_back() {
+    let mut world = passthrough(json!({}));
+    world.protected = true;
+    world.change(json!({"vfioManager": {"enabled": false}}));
+    assert_eq!((&world.gone, world.cordoned()), (&vec!["nvidia-vfio-manager-gpu-2".into()], vec!["gpu-0"]));
+    world.change(json!({"vfioManager": {"enabled": true}}));
+    assert!(world.operands_on("gpu-2").contains(&"nvidia-vfio-manager") && world.cordoned().is_empty());
+
+    (world.protected, world.gone) = (false, Vec::new());
+    world.change(json!({"vfioManager": {"enabled": false}}));
+    let [first, second, idle] = [0, 1, 2].map(|node| format!("nvidia-vfio-manager-gpu-{node}"));
+    assert_eq!(world.gone, [&idle, "train-gpu-0", &first, "train-gpu-1", &second]);
+    assert!(world.all(Kind::Node).all(|node| !node.to_string().contains(keys::WITHOUT)));
+    world.assert_says(&[READY]);
+}
+
+#[test]
+fn idle_nodes_are_not_kept_waiting_by_any_number_of_busy_ones() {
+    let off = json!({"enabled": false});
+    let sandbox = json!({"enabled": true, "defaultWorkload": "vm-passthrough"});
+    let spec = json!({"sandboxWorkloads": sandbox, "vfioManager": {"enabled": true}, "sandboxDevicePlugin": off, "ccManager": off});
+    let mut world = World::new(&fleet(210), spec).settled();
+    let mut nodes = world.names(Kind::Node);
+    let idle = nodes.pop().unwrap();
+    nodes.iter().for_each(|node| world.add_workload("train", node, 1));
+    edit_vfio_manager(&mut world);
+    assert_eq!(world.gone, [format!("nvidia-vfio-manager-{idle}")]);
+}
+
+#[test]
 fn where_upgrades_are_manual_it_waits_for_the_clients_and_a_toleration_is_no_cause() {
     let mut world = passthrough(json!({"driver": {"upgradePolicy": {"autoUpgrade": false}}}));
     world.change(json!({"vfioManager": {"tolerations": [{"key": "a"}]}}));

@@ -680,3 +680,78 @@ fn an_nvidia_driver_has_its_own_record_and_its_failure_is_the_policys_too() {
     pool.assert_is("ooo", "", "RolledBack");
     assert_eq!(pool.ever_cordoned.len(), 1);
 }
+
+#[test]
+fn a_node_that_was_admitted_for_one_driver_evicts_nothing_for_another_that_it_has_not_pulled() {
+    for mut pool in pools(&[1], json!({})) {
+        pool.protected = true;
+        pool.roll_out(NEW);
+        pool.protected = false;
+        pool.roll_out(MISSING);
+        pool.pass_time(60);
+        pool.assert_is("o", "", "PullFailed");
+        assert_eq!(pool.lost("train"), "");
+    }
+}
+
+#[test]
+fn a_halt_opens_the_nodes_that_still_wait_for_their_jobs() {
+    for mut pool in pools(&[0, 1], json!({"maxParallelUpgrades": 2})) {
+        pool.protect_job(1);
+        pool.edit(json!({"disruption": {"protectedJobs": {"fence": true}}, "driver": {"version": BAD}}));
+        pool.await_failure();
+        pool.end_job(1);
+        assert_eq!((pool.lost("driver"), pool.fenced()), ("0".into(), "0".into()));
+    }
+}
+
+#[test]
+fn an_edit_that_changes_no_driver_does_not_undo_a_rollback() {
+    let [mut pool, _] = pools(&[1], json!({"autoRollback": true}));
+    pool.roll_out(BAD);
+    pool.gone.clear();
+    pool.edit(
+        json!({"driver": {"resources": {"limits": {"cpu": "9"}}, "imagePullSecrets": ["a"]}, "gds": {"version": "9"}}),
+    );
+    assert_eq!((pool.gone.len(), pool.verdict()), (0, "RolledBack".into()));
+}
+
+#[test]
+fn one_resources_timeout_does_not_end_the_protection_of_anothers_jobs() {
+    let [mut pool, _] = pools(&[1], json!({}));
+    pool.edit_config(CONFIG, json!({"selector": {"none": "true"}, "disruption": {"protectedJobs": {"timeout": "1h"}}}));
+    pool.protect_job(0);
+    pool.roll_out(NEW);
+    pool.pass_time(DAY);
+    pool.assert_is("o", "", "ready ProtectedJob");
+}
+
+#[test]
+fn once_the_driver_has_passed_a_node_that_cannot_pull_it_holds_up_no_other_node_or_group() {
+    for mut pool in pools(&[0, 1, 1, 2], json!({})) {
+        let name = pool.name(2);
+        pool.stuck.insert(format!("pull-{name}"));
+        pool.edit(json!({"disruption": {"groupBy": "rack"}, "driver": {"version": NEW}}));
+        pool.pass_time(60);
+        pool.assert_is("nnon", "", "PullFailed");
+        pool.assert_mentions(&[&name]);
+    }
+}
+
+#[test]
+fn a_new_amd_node_gets_its_driver_beside_a_fenced_job_and_one_that_cannot_load_it_holds_the_rollout_for_an_hour() {
+    let [_, mut pool] = pools(&[1], json!({}));
+    pool.protect_job(0);
+    pool.edit(json!({"disruption": {"protectedJobs": {"fence": true}}, "driver": {"version": NEW}}));
+    pool.join(1);
+    assert_eq!(pool.versions(), "oo");
+    pool.stuck.insert("kmm-amd-2".into());
+    pool.join(2);
+    pool.end_job(0);
+    assert_eq!(pool.versions(), "oo-");
+    pool.stuck.clear();
+    pool.now += HOUR;
+    pool.reconcile();
+    pool.settle();
+    pool.assert_is("nnn", "", "ready");
+}

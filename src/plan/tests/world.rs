@@ -52,7 +52,8 @@ pub struct World {
     pub pace: Pace,
     /// By a pod's UID.
     pub forced: BTreeMap<String, PodState>,
-    /// The DaemonSets whose pods crash, and the containers of task pods that fail.
+    /// The DaemonSets whose pods crash, the containers of task pods that fail, and `pull-NODE` or `kmm-NODE` where
+    /// those do.
     pub stuck: BTreeSet<String>,
     /// The pods that were told to go, oldest first; a driver pod as `driver-NODE`.
     pub gone: Vec<String>,

@@ -185,20 +185,23 @@ fn enqueue<'a>(
     requests: Vec<Request<'a>>,
 ) -> PoolId {
     let (policy, resource) = (&pass.policy.driver.upgrade_policy, pool.filter(|pool| pool.name.is_some()));
+    let key = resource
+        .and_then(|pool| pool.name)
+        .map_or(Key::new(pass.owner.kind, pass.owner.name), |name| Key::new(Kind::NvidiaDriver, name));
     let queued = disruption::Pool {
         component: pool.map_or(POLICY_COMPONENT, |pool| &pool.ownership.component).into(),
         spelling: &Nvidia,
         rules: Rules::parse(pool.map_or(&policy.rules, |pool| pool.rules), pool.map_or(POLICY_FIELD, field_of)),
         // A GPUCluster has no upgrade policy to turn it off in.
         may_evict: resource.map_or(policy.auto_upgrade || pass.policy.dra.is_some(), |pool| pool.auto_upgrade),
-        resource: pool.map(|pool| {
-            pool.name.map_or(Key::new(pass.owner.kind, pass.owner.name), |name| Key::new(Kind::NvidiaDriver, name))
-        }),
+        resource: pool.map(|_| key.clone()),
         version: pool.map(|pool| pool.config.options.workload.program.image.version.to_string()).unwrap_or_default(),
         revisions: variants.iter().filter_map(Variant::revision).collect(),
+        can_go_back: pool.is_some_and(|pool| pool.proven.is_some()),
+        is_paused: pass.snapshot.rollouts(&key).is_some_and(|rollouts| rollouts.is_paused),
         marks: variants.iter().filter_map(Variant::digest).map(String::from).collect(),
     };
-    pass.enqueue(queued, requests)
+    pass.queue.add(queued, requests)
 }
 
 /// A node's pool, and the platform for which it needs that pool's DaemonSet.

@@ -48,8 +48,7 @@ pub fn platform(pass: &PolicyPass, pool: &Pool, existing: &Existing, draft: &Dra
         return None;
     }
     let platform = existing.platform(draft, Split::of(pass, config(pool))).ok()?;
-    let wants_driver = draft.is_true(pool.config.deploy_label());
-    (is_beside(draft) || (wants_driver && is_new(pool, existing, draft, &platform))).then_some(platform)
+    (is_beside(draft) || is_new(pool, existing, draft, &platform)).then_some(platform)
 }
 
 pub fn plan<'a>(

@@ -28,7 +28,7 @@ pub struct Group<'a> {
 pub fn release(draft: &mut Draft) {
     let phase = Nvidia.read(draft);
     draft.set_label(keys::DRIVER_VARIANT, None);
-    [keys::BLOCKED_SINCE, keys::PROTECTED_SINCE, keys::GROUP]
+    [keys::ADMITTED_FOR, keys::BLOCKED_SINCE, keys::PROTECTED_SINCE, keys::GROUP]
         .into_iter()
         .for_each(|key| draft.set_annotation(key, None));
     if phase != Phase::Idle {
@@ -102,7 +102,7 @@ pub fn request<'a>(
         stale,
         is_retried: is_requested,
         on_start: if is_requested { on_start.annotation(REQUESTED, None) } else { on_start },
-        revision: (has_started || is_crashing).then(|| revision(member.goal)).flatten(),
+        revision: (has_work || has_started || is_crashing).then(|| revision(member.goal)).flatten(),
         is_managed: is_automatic && has_driver,
         shows_state: is_automatic && (member.expects_pod() || (!is_removal && member.draft.label(STATE).is_some())),
         is_skipped: member.draft.is_true(SKIP),

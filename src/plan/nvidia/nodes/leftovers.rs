@@ -13,7 +13,8 @@ use crate::operands::nvidia::Setup;
 const OUR_MANAGERS: [&str; 3] = ["gpu-operator", "driver-manager", "nvidia-mig-manager"];
 /// Nobody else has a reason to write these.
 const LABELS: [&str; 4] = [keys::amd::OWNER, keys::DRIVER_VARIANT, keys::DRIVER_OWNER, STATE];
-const ANNOTATIONS: [&str; 19] = [
+const ANNOTATIONS: [&str; 20] = [
+    keys::ADMITTED_FOR,
     keys::OWN_MARKS,
     keys::PROTECTED_SINCE,
     keys::GROUP,
@@ -59,8 +60,11 @@ pub fn leftovers(node: &Value) -> Edit {
         .filter(|key| writers(key).iter().all(|writer| OUR_MANAGERS.contains(writer)));
     // AMD's operands leave theirs behind.
     let all = metadata["labels"].as_object().into_iter().flatten().map(|(key, _)| key.clone());
-    let of_amd = all.filter(|key| value(keys::amd::OWNER).is_some() && keys::amd::is_from_labeller(key));
-    let labels = LABELS.into_iter().filter(|key| value(key).is_some()).chain(shared).map(String::from).chain(of_amd);
+    let by_pattern = all.filter(|key| {
+        key.starts_with(keys::WITHOUT) || (value(keys::amd::OWNER).is_some() && keys::amd::is_from_labeller(key))
+    });
+    let labels =
+        LABELS.into_iter().filter(|key| value(key).is_some()).chain(shared).map(String::from).chain(by_pattern);
     let own_marks = crate::json::text(&metadata["annotations"][keys::OWN_MARKS]);
     let marks = keys::AUTOSCALER_MARKS.into_iter().filter(|mark| own_marks.contains(mark));
     let annotations = ANNOTATIONS

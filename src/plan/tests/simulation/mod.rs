@@ -367,6 +367,7 @@ impl<V: Vendor> Simulation<V> {
                 || self.world.get(Kind::Pod, &job)["metadata"]["annotations"][PROTECTED] == "true"
             {
                 self.world.remove(Kind::Pod, &job);
+                self.world.remove(Kind::Pod, &format!("default/web-{node}"));
             }
         }
         self.world.settle();
