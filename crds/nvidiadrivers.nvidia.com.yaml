@@ -918,6 +918,28 @@ spec:
                       type: string
                   type: object
                 type: array
+              sickNodes:
+                description: The nodes whose GPUs are sick; at most 20.
+                items:
+                  properties:
+                    evidence:
+                      description: What was seen.
+                      type: string
+                    name:
+                      description: The node.
+                      type: string
+                    next:
+                      description: What happens next, or has to.
+                      type: string
+                    reboots:
+                      description: How often it has been rebooted lately.
+                      format: int32
+                      type: integer
+                    state:
+                      description: '`Reported`, `Quarantined`, `Repairing`, `Verifying` or `Parked`.'
+                      type: string
+                  type: object
+                type: array
               state:
                 description: '`ready` when all that was asked for runs; `ignored` for a second ClusterPolicy; `disabled` for an NVIDIADriver that the policy does not use.'
                 enum:

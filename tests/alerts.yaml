@@ -75,3 +75,21 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: The operator cannot watch a kind, so whatever depends on it stands still. Run `kubectl gpu status`.
+
+  - name: a sick node is named through all its states, and a parked one at once
+    interval: 1m
+    input_series:
+      - {series: 'gpu_operator_node_unhealthy{node="a",state="Repairing"}', values: 1x3 stale}
+      - {series: 'gpu_operator_node_unhealthy{node="a",state="Parked"}', values: _x4 1x10}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: GPUNodeParked, exp_alerts: []}
+      - eval_time: 6m
+        alertname: GPUNodeUnhealthy
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a}
+            exp_annotations: {summary: The GPUs of a are sick. Run `kubectl gpu health`.}
+      - eval_time: 5m
+        alertname: GPUNodeParked
+        exp_alerts:
+          - exp_labels: {severity: critical, node: a}
+            exp_annotations: {summary: "a could not be repaired, and waits for a person. Run `kubectl gpu health`."}

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "hash",
     "json",
     "suggest",
@@ -16,6 +16,7 @@ const LAYERS: [&str; 20] = [
     "plan/status",
     "plan/objects",
     "plan/disruption",
+    "plan/health",
     "plan/nvidia",
     "plan/amd",
     "preview",

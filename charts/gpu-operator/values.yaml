@@ -77,6 +77,19 @@ disruption:
   # Has a node pull its new driver's images while its jobs still run. On unless false.
   pullFirst: null
 
+# What counts as a sick GPU, and what is done about one, for both vendors.
+health:
+  # Report only names a sick node, Quarantine also taints it, and Repair also empties and reboots it. Unset, it is Report.
+  action: null
+  # Any detector's node conditions, such as {type: SiteGpuFault, status: "True", for: 1m, repair: Reboot}.
+  conditions: []
+  # While more nodes than this are sick, no further one is tainted or emptied. Unset, it is 20%.
+  maxUnhealthy: null
+  # How long a repair waits for protected pods, such as 2h. Unset, it has no limit.
+  protectedJobGrace: null
+  # How long a node may take to reboot. Unset, it is 45m.
+  rebootTimeout: null
+
 readinessGate:
   # A taint that new GPU nodes start with. Operands and NFD tolerate it, and it is lifted once the node's GPUs work.
   taintKey: ""
@@ -491,7 +504,7 @@ gpuCluster:
   # Offers GPUs through Dynamic Resource Allocation, in place of the ClusterPolicy. `helm uninstall` then needs its hooks.
   deployCR: false
 
-# Goes into the GPUCluster, with dcgm, dcgmExporter, hostPaths, daemonsets, registry, readinessGate and disruption.
+# Goes into the GPUCluster, with dcgm, dcgmExporter, hostPaths, daemonsets, registry, readinessGate, disruption and health.
 draDriver:
   repository: nvcr.io/nvidia
   image: dra-driver-nvidia-gpu

@@ -29,6 +29,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.component }} is not ready on {{ $value }} of its nodes. Run `kubectl gpu status`."
+      - alert: GPUNodeUnhealthy
+        expr: max by (node) (gpu_operator_node_unhealthy)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The GPUs of {{ $labels.node }} are sick. Run `kubectl gpu health`."
+      - alert: GPUNodeParked
+        expr: max by (node) (gpu_operator_node_unhealthy{state="Parked"})
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node }} could not be repaired, and waits for a person. Run `kubectl gpu health`."
       - alert: GPUDriverUpgradeFailed
         expr: max by (pool) (gpu_operator_pool_nodes{state="failed"}) > 0
         for: 5m

@@ -10,6 +10,7 @@ use super::{
     PolicyDriver, SandboxWorkloads, ServiceMonitor, Sidecar, StringMap, Switch, Toolkit, Validator, VfioManager,
     VgpuDeviceManager, VgpuManager,
 };
+use crate::api::Health;
 
 /// The software that the GPU nodes should run.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -28,6 +29,8 @@ pub struct ClusterPolicySpec {
     pub readiness_gate: ReadinessGate,
     /// Limits on taking GPUs out of service, over all pools and both vendors.
     pub disruption: Disruption,
+    /// What counts as a sick GPU, and what is done about one.
+    pub health: Health,
     /// Where things are on the nodes.
     pub host_paths: HostPaths,
     /// The kernel driver, installed by a container. On unless disabled.

@@ -10,6 +10,7 @@ use super::{
     ClusterPolicySpec, DEFAULT_KUBELET_DIR, Daemonsets, Dcgm, DcgmExporter, EnvVar, HostPaths, ImageSpec,
     ReadinessGate, Registry, Resources,
 };
+use crate::api::Health;
 
 pub const GPU_CLUSTER_NAME: &str = "gpu-cluster";
 
@@ -34,6 +35,8 @@ pub struct GpuClusterSpec {
     pub readiness_gate: ReadinessGate,
     /// Limits on taking GPUs out of service, over all pools and both vendors.
     pub disruption: Disruption,
+    /// What counts as a sick GPU, and what is done about one.
+    pub health: Health,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -134,6 +137,7 @@ impl From<GpuClusterSpec> for DraPolicy {
             registry: spec.registry,
             readiness_gate: spec.readiness_gate,
             disruption: spec.disruption,
+            health: spec.health,
             ..Default::default()
         };
         policy.dcgm.component.enabled = Some(policy.dcgm.component.on_if_enabled());

@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::SickNode;
 use super::amd::AmdStatus;
 
 /// What the operator last saw.
@@ -40,6 +41,9 @@ pub struct Status {
     /// Work that waits because it was asked to, which leaves the resource ready; at most 20.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pending: Vec<Pending>,
+    /// The nodes whose GPUs are sick; at most 20.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sick_nodes: Vec<SickNode>,
     #[serde(flatten)]
     #[schemars(skip)]
     pub amd: AmdStatus,

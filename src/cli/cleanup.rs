@@ -10,10 +10,11 @@ use super::Failure;
 use crate::cluster::{self, Client};
 use crate::json::items;
 use crate::model::keys::amd::UPGRADE_TAINT;
+use crate::model::keys::health::RECORD;
 use crate::model::keys::upgrade::OWN_CORDON;
 use crate::model::{Action, Change, Key, Kind};
 use crate::operands::nvidia::driver;
-use crate::plan::leftovers;
+use crate::plan::{leftovers, own_marks};
 use crate::snapshot::Outcome;
 
 const PARALLEL_WRITES: usize = 16;
@@ -104,6 +105,13 @@ fn action(node: &Value) -> Option<Action> {
     if items(&node["spec"]["taints"]).any(|taint| taint["key"] == UPGRADE_TAINT) {
         reason += &format!(
             " (an unfinished driver upgrade left the taint {UPGRADE_TAINT}; remove it when the node is fit for work)"
+        );
+    }
+    let (taints, labels) = own_marks(metadata["annotations"][RECORD].as_str());
+    if !taints.is_empty() {
+        reason += &format!(
+            " (its GPUs are sick; remove {} when the node is fit for work)",
+            [taints, labels].concat().join(" and ")
         );
     }
     let version = metadata["resourceVersion"].as_str()?.parse().ok()?;

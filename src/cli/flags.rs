@@ -8,6 +8,7 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::cleanup::Cleanup;
+use super::health::{Health, Word};
 use super::logging::Logging;
 use super::mig::Mig;
 use super::rollout::Rollout;
@@ -74,6 +75,12 @@ pub enum Command {
     /// Show, pause, resume, approve or retry the rollouts of one pool or of the fleet
     #[command(subcommand)]
     Rollout(Rollout),
+    /// List the nodes whose GPUs are sick, with the evidence and what comes next. Exits with 3 if there is any
+    Health(Health),
+    /// Have a node emptied and rebooted within the budget, whatever health.action says
+    Repair(Word),
+    /// Return a sick node to service as it is
+    Release(Word),
     /// Print the objects that the operator would make, without a cluster
     Render(Render),
     /// Check resources without a cluster. Exits with 1 if there is an error

@@ -9,12 +9,15 @@ use tokio::time::timeout;
 use super::offline::assume_present;
 use super::resources::Resources;
 use super::{Failure, Target};
-use crate::cluster::{Cache, Client, Error};
-use crate::model::Kind;
+use crate::cluster::{Cache, Client, Error, perform};
+use crate::json::text;
+use crate::model::{Action, Change, Edit, Key, Kind};
 use crate::operands::Settings;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Outcome, Snapshot};
 
 const PATIENCE: Duration = Duration::from_secs(120);
+/// How often an edit is tried whose object keeps changing.
+const ROUNDS: usize = 10;
 
 pub struct Live {
     /// For the operator's namespace.
@@ -63,6 +66,22 @@ impl Live {
             cache.include(&Kind::FOR_DRA);
         }
         Ok(Self { cache, client, deployment, settings })
+    }
+
+    /// Edits an object as it is now, unless it has gone or the edit is no longer due.
+    pub async fn edit(&self, key: &Key, edit: &Edit, is_due: impl Fn(&Value) -> bool) -> Result<(), Failure> {
+        for _ in 0..ROUNDS {
+            let found = self.client.get(key.kind, &key.name).await?.filter(&is_due).unwrap_or_default();
+            let Ok(version) = text(&found["metadata"]["resourceVersion"]).parse() else { return Ok(()) };
+            let action = Action::new(key.clone(), Change::Patch { version, edit: edit.clone() }, "");
+            match perform(&self.client, &action).await {
+                Outcome::Stale => {}
+                outcome => {
+                    return outcome.failure().map_or(Ok(()), |why| Err(Failure::Refused(format!("{key}: {why}"))));
+                }
+            }
+        }
+        Err(Failure::Refused(format!("{key} keeps changing; try again")))
     }
 
     pub async fn snapshot(&mut self) -> Result<Snapshot, Failure> {

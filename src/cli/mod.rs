@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod flags;
+mod health;
 mod images;
 mod input;
 mod live;
@@ -102,6 +103,9 @@ fn run_command(command: &Command, flags: &Flags) -> Result<Exit, Failure> {
             Command::Status(status) => status.run(target).await,
             Command::Plan(plan) => plan.run(target).await,
             Command::Rollout(rollout) => rollout.run(target).await,
+            Command::Health(health) => health.run(target).await,
+            Command::Repair(word) => word.say(target, "repair").await,
+            Command::Release(word) => word.say(target, "release").await,
             Command::Render(render) => render.run(target),
             Command::Validate(validate) => validate.run(target),
             Command::Images(images) => images.run(target).await,

@@ -148,7 +148,9 @@ fn redact(value: &mut Value) {
         Value::String(text) => *text = hide_credentials(text),
         Value::Array(items) => items.iter_mut().for_each(redact),
         Value::Object(fields) => {
-            fields.retain(|field, _| field != "managedFields" && !field.ends_with("/last-applied-configuration"));
+            // These hold copies of specs as text, in which no variable could be told from another.
+            let is_copy = |field: &str| field == keys::ROLLOUTS || field.ends_with("/last-applied-configuration");
+            fields.retain(|field, _| field != "managedFields" && !is_copy(field));
             fields.values_mut().for_each(redact);
         }
         _ => {}

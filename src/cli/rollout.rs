@@ -12,13 +12,9 @@ use super::resources::Resources;
 use super::status::describe_rollouts;
 use super::verdicts::examine;
 use super::{Exit, Failure, Target};
-use crate::cluster;
-use crate::model::{Action, Change, Edit, Key, Kind, keys};
+use crate::model::{Edit, Key, Kind, keys};
 use crate::plan::retry_of;
-use crate::snapshot::{Node, Outcome, Rollouts, Snapshot, View};
-
-/// How often a write is tried whose object keeps changing.
-const ROUNDS: usize = 10;
+use crate::snapshot::{Node, Rollouts, Snapshot, View};
 
 #[derive(Debug, Args)]
 pub struct Pool {
@@ -118,7 +114,12 @@ impl Rollout {
             writes.extend(failed.map(|(key, edit)| (key.clone(), edit, format!("{key}: tried again"))));
         }
         for (key, edit, done) in &writes {
-            write(&live, &snapshot, key, edit).await?;
+            // A node that has recovered meanwhile is not tried again.
+            let is_due = |found: &Value| {
+                let node = || Node::row(serde::Deserialize::deserialize(found).unwrap_or_default()).view;
+                key.kind != Kind::Node || retry_of(&snapshot, &node()).is_some()
+            };
+            live.edit(key, edit, is_due).await?;
             writeln!(io::stdout(), "{}", plain(done))?;
         }
         match self {
@@ -174,28 +175,6 @@ fn still_paused(snapshot: &Snapshot, pool: &Pool, resources: &[Key]) -> Vec<Stri
     (of_fleet.take(1).map(|_| "the whole fleet is still paused; resume it without naming a pool".into()))
         .chain(in_specs.take(1).map(|pending| format!("nodes still wait for {}", plain(&pending.message))))
         .collect()
-}
-
-/// A node's edit holds only for the node as it was seen, and a resource's for any version of it.
-async fn write(live: &Live, snapshot: &Snapshot, key: &Key, edit: &Edit) -> Result<(), Failure> {
-    for _ in 0..ROUNDS {
-        let found = live.client.get(key.kind, &key.name).await?.unwrap_or_default();
-        let has_recovered = key.kind == Kind::Node && {
-            let wire = serde::Deserialize::deserialize(&found).unwrap_or_default();
-            retry_of(snapshot, &Node::row(wire).view).is_none()
-        };
-        let Some(version) = version_of(&found).filter(|_| !has_recovered) else { return Ok(()) };
-        let action = Action::new(key.clone(), Change::Patch { version, edit: edit.clone() }, "");
-        match cluster::perform(&live.client, &action).await {
-            Outcome::Stale => {}
-            outcome => return outcome.failure().map_or(Ok(()), |why| Err(Failure::Refused(format!("{key}: {why}")))),
-        }
-    }
-    Err(Failure::Refused(format!("{key} keeps changing; try again")))
-}
-
-fn version_of(object: &Value) -> Option<u64> {
-    object["metadata"]["resourceVersion"].as_str()?.parse().ok()
 }
 
 async fn status(live: &mut Live, pool: &Pool, output: Output) -> Result<Exit, Failure> {

@@ -30,6 +30,12 @@ pub async fn perform(client: &Client, action: &Action) -> Outcome {
             });
             client.write(Method::POST, &format!("{path}/eviction"), JSON, &eviction).await
         }
+        Change::Condition(condition) => {
+            let patch = json!({"status": {"conditions": [condition]}});
+            client
+                .write(Method::PATCH, &format!("{path}/status"), "application/strategic-merge-patch+json", &patch)
+                .await
+        }
         Change::Status { uid, status } => {
             let patch = json!([{"op": "test", "path": "/metadata/uid", "value": uid}, {"op": "add", "path": "/status", "value": status}]);
             client.write(Method::PATCH, &format!("{path}/status"), "application/json-patch+json", &patch).await

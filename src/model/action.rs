@@ -41,6 +41,8 @@ pub enum Change {
         budgets: String,
         grace_seconds: Option<i64>,
     },
+    /// Sets one of a node's conditions, and leaves the others.
+    Condition(Value),
     /// Replaces the status of one of our resources.
     Status {
         uid: String,

@@ -9,6 +9,7 @@ pub mod nvidia;
 mod objects;
 mod pod;
 pub mod pull;
+mod reboot;
 mod script;
 #[cfg(test)]
 mod script_tree;

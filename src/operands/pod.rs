@@ -9,8 +9,8 @@ use super::DaemonSet;
 use super::container::Container;
 use super::volume::{Need, Volume};
 use super::{Invalid, Manifest, extras, or, unless_empty};
-use crate::api::{Daemonsets, PodOptions, StringMap, UpdateStrategy};
-use crate::model::{Key, Kind};
+use crate::api::{Daemonsets, Health, HealthAction, PodOptions, StringMap, UpdateStrategy};
+use crate::model::{Key, Kind, keys};
 
 /// Labels that change with each release of a chart. In a pod template they would restart every pod.
 pub const RELEASE_LABELS: [&str; 2] = ["helm.sh/chart", "app.kubernetes.io/managed-by"];
@@ -46,6 +46,11 @@ pub fn toleration(key: &str, value: Option<&str>, effect: &str) -> core::Tolerat
 
 pub fn gpu_toleration() -> core::Toleration {
     toleration("nvidia.com/gpu", None, "NoSchedule")
+}
+
+/// A sick node needs its operands to show that it is well again. Where none is tainted, the templates stay as they were.
+pub fn quarantine_toleration(health: &Health) -> Option<core::Toleration> {
+    (health.action != HealthAction::Report).then(|| toleration(keys::health::TAINT, None, "NoSchedule"))
 }
 
 impl Pod {

@@ -55,11 +55,11 @@ const GAUGES: [(&str, &str, Reading); 15] = [
     }),
 ];
 
-/// Names of resources and of DaemonSets need no escaping.
+/// Names of resources, of nodes and of DaemonSets need no escaping.
 type Labels = Vec<(&'static str, String)>;
 type Series = fn(&Plan) -> Vec<(Labels, i32)>;
 
-const FAMILIES: [(&str, &str, Series); 6] = [
+const FAMILIES: [(&str, &str, Series); 7] = [
     ("component_pods_ready", "Nodes with a ready pod of the DaemonSet", |plan| components(plan, true)),
     ("component_pods_desired", "Nodes that should have one", |plan| components(plan, false)),
     ("resource_ready", "1 if the resource is ready", |plan| resources(plan, |status| status.state == State::Ready)),
@@ -75,6 +75,10 @@ const FAMILIES: [(&str, &str, Series); 6] = [
             .collect()
     }),
     ("pool_nodes", "The nodes of a driver pool, by the state of their upgrade", pool_nodes),
+    ("node_unhealthy", "1 for each node whose GPUs are sick, with what is being done about it", |plan| {
+        let sick = plan.figures.sick_nodes.iter();
+        sick.map(|(node, state)| (vec![("node", node.clone()), ("state", state.clone())], 1)).collect()
+    }),
 ];
 
 fn labels(resource: &Key) -> Labels {

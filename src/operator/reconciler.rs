@@ -258,7 +258,7 @@ fn log(action: &Action, outcome: &Outcome, pause: Duration) {
     let (object, why) = (&action.key, &action.reason);
     let (verb, is_routine) = match action.change {
         Change::Apply(_) | Change::TakeOver(_) => ("apply", false),
-        Change::Amend { .. } => ("patch", false),
+        Change::Amend { .. } | Change::Condition(_) => ("patch", false),
         Change::Delete { .. } => ("delete", false),
         Change::Evict { .. } => ("evict", false),
         Change::Patch { .. } => ("patch", action.event.is_none()),

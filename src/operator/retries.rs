@@ -30,7 +30,10 @@ pub struct Retries {
 
 /// What makes two writes to an object the same. Patches and statuses carry times, which do not make a new write.
 fn identity(change: &Change) -> u64 {
-    if matches!(change, Change::Patch { .. } | Change::Status { .. }) { 0 } else { hash(change) }
+    match change {
+        Change::Patch { .. } | Change::Amend { .. } | Change::Condition(_) | Change::Status { .. } => 0,
+        _ => hash(change),
+    }
 }
 
 fn hash(value: &impl Hash) -> u64 {

@@ -20,11 +20,12 @@ pub struct Draft<'a> {
     version: u64,
     edit: Edit,
     event: Option<Event>,
+    condition: Option<Value>,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(node: &'a Node, version: u64, pods: Vec<&'a OperandPod>) -> Self {
-        Self { node, pods, version, edit: Edit::default(), event: None }
+        Self { node, pods, version, edit: Edit::default(), event: None, condition: None }
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -139,7 +140,19 @@ impl<'a> Draft<'a> {
         self.edit != Edit::default()
     }
 
+    pub fn set_condition(&mut self, condition: Value) {
+        self.condition = Some(condition);
+    }
+
     pub fn into_action(self) -> Option<Action> {
+        // It is part of the status, which takes a write of its own. That would overtake the other.
+        if let Some(condition) = self.condition.clone().filter(|_| !self.is_changed()) {
+            return Some(Action::new(
+                Key::new(Kind::Node, &self.node.name),
+                Change::Condition(condition),
+                "its health has changed",
+            ));
+        }
         self.is_changed().then(|| Action {
             key: Key::new(Kind::Node, &self.node.name),
             change: Change::Patch { version: self.version, edit: self.edit },

@@ -3,6 +3,7 @@
 mod amd;
 mod disruption;
 mod draft;
+mod health;
 mod nvidia;
 pub mod objects;
 mod pass;
@@ -20,6 +21,7 @@ use crate::model::{Action, Edit, Key, Kind, keys};
 use crate::operands::{Need, Settings};
 use crate::snapshot::{Node, Snapshot};
 pub use disruption::Replacement;
+pub use health::own_marks;
 pub use nvidia::nodes::leftovers::leftovers;
 pub use nvidia::takeover::drivers::SETTLE_SECONDS;
 pub use status::{Reason, StatusUpdate, shorten};
@@ -83,6 +85,8 @@ pub struct Figures {
     /// How many more nodes could start an upgrade now.
     pub upgrade_slots: usize,
     pub toolkit: ToolkitFigures,
+    /// Each sick node with its state.
+    pub sick_nodes: Vec<(String, String)>,
     /// How many blockers each resource has, by reason.
     pub blockers: Vec<(Key, Reason, i32)>,
 }

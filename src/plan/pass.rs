@@ -107,6 +107,7 @@ impl<'a> Pass<'a> {
         let status = status::compose(kind, resource, verdict, report, &self.settings.namespace, self.now);
         plan.statuses.extend(status::update(kind, resource, verdict, &status));
         plan.figures.blockers.extend(report.counts().map(|(reason, count)| (key.clone(), reason, count)));
+        plan.figures.sick_nodes.extend(report.sick_nodes.iter().map(|node| (node.name.clone(), node.state.clone())));
         plan.missing.extend(report.missing.iter().cloned());
         plan.verdicts.push((key, status));
     }

@@ -97,7 +97,7 @@ impl Forecast {
             Change::Patch { edit, .. } if key.kind == Kind::Node => return self.edit_node(&key.name, edit),
             Change::Patch { edit, .. } => edit.merge_patch(),
             Change::Amend { patch, .. } => patch.clone(),
-            Change::Evict { .. } | Change::Status { .. } => return,
+            Change::Evict { .. } | Change::Condition(_) | Change::Status { .. } => return,
         };
         let mut body = self.after.object(key.kind, &key.name).map(|live| live.body.clone()).unwrap_or_default();
         crate::json::merge(&mut body, &patch);

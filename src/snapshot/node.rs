@@ -27,6 +27,12 @@ pub struct Node {
     pub distribution: Option<Distribution>,
     /// The GPU resources that pods can be given, each with its count.
     pub gpus: Vec<(String, String)>,
+    /// Those of which the kubelet knows more than pods can be given, each with how many it knows.
+    pub withheld: Vec<(String, u32)>,
+    /// The status of each condition that is not the kubelet's own.
+    pub conditions: Labels,
+    /// The message of each of those that sounds like a fault.
+    pub complaints: Labels,
 }
 
 impl Node {
@@ -64,6 +70,7 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     allocatable: Labels,
+    capacity: Labels,
     conditions: Vec<Condition>,
     node_info: NodeInfo,
 }
@@ -73,6 +80,7 @@ struct Status {
 struct Condition {
     r#type: String,
     status: String,
+    message: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -84,6 +92,17 @@ struct NodeInfo {
     os_image: String,
     #[serde(rename = "bootID")]
     boot_id: String,
+}
+
+const KUBELETS_CONDITIONS: [&str; 5] = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"];
+const LONGEST_COMPLAINT: usize = 200;
+
+impl Condition {
+    /// By convention `True` is the fault, unless the name says that all is well.
+    fn complaint(&self) -> Option<(String, String)> {
+        let fault = if ["Ready", "Healthy"].iter().any(|end| self.r#type.ends_with(end)) { "False" } else { "True" };
+        (self.status == fault).then(|| (self.r#type.clone(), self.message.chars().take(LONGEST_COMPLAINT).collect()))
+    }
 }
 
 /// k3s and RKE2 can run another containerd than their own, so it is the runtime's version that tells.
@@ -107,7 +126,17 @@ impl View for Node {
                 || keys::AUTOSCALER_MARKS.contains(&key.as_str())
         });
         let has_nvidia_gpu = metadata.labels.iter().any(|(key, value)| keys::is_nfd_gpu(key) && value == "true");
+        let reported = || status.conditions.iter().filter(|found| !KUBELETS_CONDITIONS.contains(&&*found.r#type));
+        let known = status.capacity.iter().filter(|(name, count)| {
+            Vendor::of_resource(name).is_some() && *count != status.allocatable.get(name).unwrap_or("0")
+        });
         let node = Self {
+            withheld: known.filter_map(|(name, count)| Some((name.into(), count.parse().ok()?))).collect(),
+            conditions: reported()
+                .map(|found| (found.r#type.clone(), found.status.clone()))
+                .collect::<StringMap>()
+                .into(),
+            complaints: reported().filter_map(Condition::complaint).collect::<StringMap>().into(),
             name: metadata.name.clone(),
             uid: metadata.uid,
             distribution: distribution(&status.node_info, &metadata.labels),

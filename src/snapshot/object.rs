@@ -35,6 +35,8 @@ pub struct Object {
     pub content: Content,
     /// The MIG profiles in a ConfigMap.
     pub profiles: Option<Arc<mig::File>>,
+    /// The entry `workflow` of a ConfigMap, which lists the conditions of AMD's remediation.
+    pub workflow: Option<String>,
     /// The object without status and bookkeeping. Null for most that are not ours, which need only be known to exist.
     pub body: Value,
     daemon_set: Option<Box<DaemonSetView>>,
@@ -113,6 +115,7 @@ impl View for Object {
             binary_entries: keys_of("binaryData"),
             content: Content::of(&body),
             profiles: profiles::of(&body),
+            workflow: body["data"]["workflow"].as_str().map(String::from),
             observed: count("observedGeneration") >= metadata["generation"].as_i64().unwrap_or_default(),
             rolled_out: count("updatedNumberScheduled") >= count("desiredNumberScheduled"),
             available: count("availableReplicas") > 0,

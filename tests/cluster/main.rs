@@ -5,6 +5,7 @@ mod commands;
 mod dra;
 mod fault_run;
 mod faults;
+mod health;
 mod installation;
 mod life_cycle;
 mod mig;

@@ -40,7 +40,8 @@ fn it_serves_probes_and_metrics_logs_json_and_hands_its_lease_over_when_stopped(
     }
 
     scene.change(json!({"dcgmExporter": {"config": {"name": "absent"}}}))?;
-    scene.wait_until_it_says(&["MissingConfigMap"])?;
+    scene.api.patch("/api/v1/nodes/gpu-0/status", &json!({"status": {"capacity": {"nvidia.com/gpu": "9"}}}))?;
+    scene.wait_until_it_says(&["MissingConfigMap", "GPUUnhealthy"])?;
     let (_, metrics) = first.get(first.metrics_port, "/metrics")?;
     for file in ["alerts.yaml", "dashboard.json"] {
         let text = fs::read_to_string(lab::repository().join("config/monitoring").join(file))?;

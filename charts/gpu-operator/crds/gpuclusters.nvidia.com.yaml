@@ -738,6 +738,48 @@ spec:
                     description: The image's tag, or a digest that starts with `sha256:`.
                     type: string
                 type: object
+              health:
+                description: What counts as a sick GPU, and what is done about one.
+                properties:
+                  action:
+                    description: '`Report` only names a sick node, `Quarantine` also taints it, and `Repair` also empties and reboots it.'
+                    enum:
+                    - Report
+                    - Quarantine
+                    - Repair
+                    type: string
+                  conditions:
+                    description: Node conditions of any detector that mean a sick GPU.
+                    items:
+                      properties:
+                        for:
+                          description: How long it must hold, such as `1m`.
+                          type: string
+                        repair:
+                          description: '`Reboot`, or `Person` to have the node emptied and left. `Reset` is carried out as a reboot.'
+                          enum:
+                          - Reset
+                          - Reboot
+                          - Person
+                          type: string
+                        status:
+                          description: 'The status that means a fault: `True` or `False`. `True` when unset.'
+                          type: string
+                        type:
+                          description: The condition's type.
+                          type: string
+                      type: object
+                    type: array
+                  maxUnhealthy:
+                    description: 'While more nodes than this are sick, no further one is tainted or emptied: a number, or a share that is rounded up; 20% when unset.'
+                    x-kubernetes-int-or-string: true
+                  protectedJobGrace:
+                    description: How long a repair waits for protected pods before it evicts them, such as `2h`. Unset, it has no limit.
+                    type: string
+                  rebootTimeout:
+                    description: How long a node may take to reboot; `45m` when unset.
+                    type: string
+                type: object
               hostPaths:
                 description: Where things are on the nodes.
                 properties:
@@ -909,6 +951,28 @@ spec:
                       type: string
                     stage:
                       description: '`Canary`, `Soak`, `Approval`, `Rolling`, `Paused`, `Halted` or `RolledBack`.'
+                      type: string
+                  type: object
+                type: array
+              sickNodes:
+                description: The nodes whose GPUs are sick; at most 20.
+                items:
+                  properties:
+                    evidence:
+                      description: What was seen.
+                      type: string
+                    name:
+                      description: The node.
+                      type: string
+                    next:
+                      description: What happens next, or has to.
+                      type: string
+                    reboots:
+                      description: How often it has been rebooted lately.
+                      format: int32
+                      type: integer
+                    state:
+                      description: '`Reported`, `Quarantined`, `Repairing`, `Verifying` or `Parked`.'
                       type: string
                   type: object
                 type: array

@@ -38,7 +38,7 @@
 
 {{/* Takes the same as policySpec. */}}
 {{- define "gpu-operator.gpuClusterSpec" -}}
-{{- $spec := pick (toJson .root.Values | fromJson) "draDriver" "dcgm" "dcgmExporter" "hostPaths" "daemonsets" "registry" "readinessGate" "disruption" }}
+{{- $spec := pick (toJson .root.Values | fromJson) "draDriver" "dcgm" "dcgmExporter" "hostPaths" "daemonsets" "registry" "readinessGate" "disruption" "health" }}
 {{- with ($spec.dcgmExporter).config }}{{ $_ := set $spec.dcgmExporter "config" (omit . "create" "data") }}{{ end }}
 {{- if eq (toString ($spec.hostPaths).rootFS) "/" }}{{ $_ := unset $spec.hostPaths "rootFS" }}{{ end }}
 {{- include "gpu-operator.spec" (dict "crd" (.root.Files.Get "crds/gpuclusters.nvidia.com.yaml") "value" $spec "ignored" .ignored) }}
@@ -82,7 +82,7 @@
 {{/* Takes the same as policySpec. */}}
 {{- define "gpu-operator.deviceConfigSpec" -}}
 {{- $values := toJson .root.Values | fromJson }}
-{{- $spec := merge ($values.amd.deviceConfig | default dict) (pick $values "registry" "disruption") }}
+{{- $spec := merge ($values.amd.deviceConfig | default dict) (pick $values "registry" "disruption" "health") }}
 {{- $crd := .root.Subcharts.amd.Files.Get "crds/deviceconfigs.amd.com.yaml" }}
 {{- include "gpu-operator.spec" (dict "crd" $crd "value" $spec "path" "amd.deviceConfig" "ignored" .ignored) }}
 {{- end }}

@@ -19,6 +19,7 @@ rules:
   - {apiGroups: [nvidia.com], resources: [gpuclusters], verbs: [get, list, watch, patch{{ if (.Values.gpuCluster).deployCR }}, delete{{ end }}]}
   - {apiGroups: [nvidia.com], resources: [gpuclusters/finalizers], verbs: [update]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: {{ $manage }}}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: {{ $manage }}}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}

@@ -115,9 +115,9 @@ pub struct DraDriver {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Remediation {
-    /// Has no effect.
+    /// Repairs the nodes on which one of the conditions in `config` is true.
     pub enable: bool,
-    /// Has no effect.
+    /// The ConfigMap whose key `workflow` lists those conditions.
     pub config: Reference,
     /// Has no effect.
     pub config_map_image: String,
@@ -126,19 +126,19 @@ pub struct Remediation {
     /// Has no effect.
     #[schemars(extend("x-stored" = true, "default" = "24h"))]
     pub ttl_for_failed_workflows: String,
-    /// Has no effect.
+    /// Has no effect: repairs share the budget of upgrades.
     #[schemars(range(min = 0), extend("x-stored" = true))]
     pub max_parallel_workflows: i64,
-    /// Has no effect.
+    /// When off, a sick node is tainted, and its repair waits for the label `operator.amd.com/gpu-force-resume-workflow`.
     #[schemars(extend("x-stored" = true, "default" = true))]
     pub auto_start_workflow: bool,
-    /// Has no effect.
+    /// How long a node may take to reboot.
     #[schemars(extend("x-stored" = true, "default" = "15m"))]
     pub reboot_timeout: String,
     /// The taints of a sick node, which the driver and the exporter tolerate; `amd-gpu-unhealthy` when empty.
     #[schemars(extend("x-core" = true))]
     pub node_remediation_taints: Vec<Taint>,
-    /// Has no effect.
+    /// The labels of a sick node.
     pub node_remediation_labels: StringMap,
     /// Has no effect.
     pub node_drain_policy: DrainPolicy,

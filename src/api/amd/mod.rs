@@ -17,6 +17,7 @@ pub use status::*;
 
 use super::Disruption;
 use super::{Registry, StringMap, UpdateStrategy};
+use crate::api::Health;
 
 /// The software that the selected nodes should run.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -28,6 +29,8 @@ pub struct DeviceConfigSpec {
     pub registry: Registry,
     /// Limits on taking GPUs out of service, over all pools and both vendors.
     pub disruption: Disruption,
+    /// What counts as a sick GPU, and what is done about one.
+    pub health: Health,
     /// Settings that the components share.
     pub common_config: CommonConfig,
     /// The kernel driver. Without this block the nodes' own is used.

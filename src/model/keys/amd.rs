@@ -7,6 +7,10 @@ pub const OPENSHIFT_OS: &str = "node.openshift.io/os_id";
 pub const RHEL_VERSION: &str = "feature.node.kubernetes.io/system-os_release.RHEL_VERSION";
 /// With the value `upgrade-required`, it has a failed node tried again.
 pub const RETRY: &str = "operator.amd.com/gpu-driver-upgrade-state";
+/// With the value `true`, they let a repair go on, or give it up. Each is removed once it has been obeyed.
+pub const RESUME_REPAIR: &str = "operator.amd.com/gpu-force-resume-workflow";
+pub const ABORT_REPAIR: &str = "operator.amd.com/gpu-abort-workflow";
+pub const SICK_TAINT: &str = "amd-gpu-unhealthy";
 pub const UPGRADE_TAINT: &str = "amd-gpu-driver-upgrade";
 pub const FINALIZER: &str = "amd.node.kubernetes.io/deviceconfig-finalizer";
 

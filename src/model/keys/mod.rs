@@ -132,6 +132,16 @@ pub fn is_object_name(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_part)
 }
 
+/// What a sick node carries.
+pub mod health {
+    /// An annotation: its record, as JSON.
+    pub const RECORD: &str = "gpu-operator/health";
+    /// An annotation, `repair` or `release`, which is removed once it has been obeyed.
+    pub const WORD: &str = "gpu-operator/health-word";
+    pub const TAINT: &str = "gpu-operator/unhealthy";
+    pub const CONDITION: &str = "GPUHealthy";
+}
+
 /// The node labels that say which operands run there.
 pub mod deploy {
     pub const PREFIX: &str = "nvidia.com/gpu.deploy.";

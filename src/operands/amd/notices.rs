@@ -1,6 +1,6 @@
 //! Settings that are accepted, but have no effect as things are.
 
-use crate::api::amd::{Credentials, DeviceConfigSpec, DriverType, Proxy};
+use crate::api::amd::{Credentials, DeviceConfigSpec, DrainPolicy, DriverType, Proxy};
 use crate::operands::without_effect;
 
 pub fn notices(spec: &DeviceConfigSpec) -> Vec<String> {
@@ -8,8 +8,30 @@ pub fn notices(spec: &DeviceConfigSpec) -> Vec<String> {
     let drain = driver.upgrade_policy.as_ref().and_then(|policy| policy.node_drain_policy.as_ref());
     let (proxy, monitor) = (&exporter.rbac_config, &exporter.prometheus.service_monitor);
     let (all_must_go, no_proxy) = ("every pod that uses a GPU must go", "rbacConfig.enable is off");
+    let workflow = &spec.remediation_workflow;
+    let is_set = |setting: &String| workflow.enable && !setting.is_empty();
     let checks = [
-        ("remediationWorkflow", spec.remediation_workflow.enable, "this operator does not repair nodes"),
+        (
+            "remediationWorkflow.configMapImage",
+            is_set(&workflow.config_map_image),
+            "put its mappings into a ConfigMap, and name that in config",
+        ),
+        ("remediationWorkflow.testerImage", is_set(&workflow.tester_image), "no test runs after a repair"),
+        (
+            "remediationWorkflow.ttlForFailedWorkflows",
+            is_set(&workflow.ttl_for_failed_workflows) && workflow.ttl_for_failed_workflows != "24h",
+            "a repair makes no workflow",
+        ),
+        (
+            "remediationWorkflow.maxParallelWorkflows",
+            workflow.enable && workflow.max_parallel_workflows > 0,
+            "repairs share the budget of upgrades",
+        ),
+        (
+            "remediationWorkflow.nodeDrainPolicy",
+            workflow.enable && workflow.node_drain_policy != DrainPolicy::default(),
+            "driver.upgradePolicy says how pods are evicted",
+        ),
         (
             "disruption.deletionWaitsForJobs",
             spec.disruption.deletion_waits_for_jobs,

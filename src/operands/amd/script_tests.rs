@@ -49,7 +49,7 @@ fn the_blacklist_is_kept_before_the_wait_for_the_driver() {
 fn a_node_is_rebooted_only_in_the_boot_that_was_meant() {
     let tree = Tree::new();
     tree.write("proc/sys/kernel/random/boot_id", "first\n");
-    let script = format!("sync() {{ :; }}; reboot() {{ echo rebooting; }}\n{}", include_str!("reboot.sh"));
+    let script = format!("sync() {{ :; }}; reboot() {{ echo rebooting; }}\n{}", include_str!("../reboot.sh"));
     for (boot, reboots) in [("first", true), ("earlier", false)] {
         assert_eq!(tree.run(&script, &[("BOOT_ID", boot)], "").output.contains("rebooting"), reboots);
     }

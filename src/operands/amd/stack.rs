@@ -5,8 +5,10 @@ use k8s_openapi::api::core::v1::Toleration;
 use crate::api::amd::{DeviceConfigSpec, DriverType, ImageSource, Placement, PullPolicy};
 use crate::api::{Daemonsets, RollingUpdate};
 use crate::model::keys::amd::NodeKeys;
+use crate::model::keys::amd::SICK_TAINT;
 use crate::operands::container::Container;
 use crate::operands::image::Image;
+use crate::operands::pod::quarantine_toleration;
 use crate::operands::pod::{Pod, toleration};
 use crate::operands::volume::{Mount, Volume};
 use crate::operands::{Invalid, Operand, or};
@@ -90,7 +92,7 @@ impl Stack<'_> {
     /// Those for the taints of a sick node.
     pub(super) fn sickness_tolerations(&self) -> Vec<Toleration> {
         match &self.spec.remediation_workflow.node_remediation_taints[..] {
-            [] => vec![toleration("amd-gpu-unhealthy", None, "NoSchedule")],
+            [] => vec![toleration(SICK_TAINT, None, "NoSchedule")],
             taints => taints.iter().map(|taint| toleration(&taint.key, None, &taint.effect)).collect(),
         }
     }
@@ -114,6 +116,6 @@ impl Stack<'_> {
             ..Default::default()
         };
         let pod = selector.iter().fold(pod, |pod, (key, value)| pod.on_nodes_with(key, value));
-        Ok(Operand::new(pod.build(&shared)?))
+        Ok(Operand::new(pod.tolerating(quarantine_toleration(&self.spec.health)).build(&shared)?))
     }
 }

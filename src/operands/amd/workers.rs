@@ -2,12 +2,9 @@
 
 use super::stack::{Stack, account, devices, host};
 use crate::api::amd::DriverType;
-use crate::hash::fingerprint;
-use crate::model::keys;
 use crate::operands::container::Container;
 use crate::operands::image::Image;
-use crate::operands::pod::{Pod, toleration};
-use crate::operands::{Invalid, Manifest, script};
+use crate::operands::{Invalid, Manifest, reboot};
 
 const VIRTUAL_FUNCTIONS: &str = "7410 74b5 74b9 7461 73ae 74bd 74b6 74bc 75b8 75b0 75b3";
 const PHYSICAL_FUNCTIONS: &str = "74a5 74a2 74b6 74a8 74a0 74a1 74a9 74bd 740f 7408 740c 75a3 75a0 75a8";
@@ -18,20 +15,15 @@ pub fn image(stack: &Stack) -> Result<Image, Invalid> {
     stack.image("spec.commonConfig.utilsContainer.image", &stack.spec.common_config.utils_container, &default)
 }
 
-/// The name stands for the node, its boot and the task, so that no result is taken for another's.
-fn worker(stack: &Stack, node: &str, boot: &str, task: &str, container: Container) -> Pod {
-    let name = format!("{}-{task}-{}", stack.name, fingerprint(&format!("{node}/{boot}")));
-    Pod::bare(&name, &account("utils-container"))
-        .tolerating([toleration("", None, "")])
-        .spec(|spec| (spec.node_name, spec.restart_policy) = (Some(node.into()), Some("OnFailure".into())))
-        .container(container.privileged().run_as_root())
-}
-
 pub fn reboot(stack: &Stack, node: &str, boot: &str) -> Result<Manifest, Invalid> {
-    let container = Container::new("reboot", &image(stack)?)
-        .command(&["/nsenter", "--all", "--target=1", "--", "sh", "-c", &script::code(include_str!("reboot.sh"))])
-        .env("BOOT_ID", boot);
-    worker(stack, node, boot, "reboot", container).label(keys::TASK, "reboot").host_pid(true).host_network(true).once()
+    reboot::pod(
+        stack.name,
+        &account("utils-container"),
+        node,
+        boot,
+        Container::new("reboot", &image(stack)?),
+        &["/nsenter"],
+    )
 }
 
 /// Binds the functions of a type, or with `None` unbinds those of either.
@@ -55,5 +47,12 @@ pub fn vfio(stack: &Stack, node: &str, boot: &str, bind: Option<DriverType>) -> 
         .env("DEVICE_IDS", &ids)
         .mounts(devices())
         .mount(host("modules", "/lib/modules"));
-    worker(stack, node, &format!("{boot}/{ids}"), task, container).once()
+    reboot::worker(
+        &format!("{}-{task}", stack.name),
+        &account("utils-container"),
+        node,
+        &format!("{boot}/{ids}"),
+        container,
+    )
+    .once()
 }

@@ -17,6 +17,7 @@ pub mod mps;
 mod node_status_exporter;
 mod notices;
 pub mod openshift;
+pub mod reboot;
 mod runtime;
 pub mod sandbox;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::{Runtime, Setup, dra, images};
 use crate::api::{ClusterPolicySpec, DEFAULT_KUBELET_DIR, DEFAULT_TOOLKIT_DIR, ImageSpec, MigStrategy, PodOptions};
 use crate::operands::container::Container;
 use crate::operands::image::{Image, Published};
-use crate::operands::pod::{Pod, toleration};
+use crate::operands::pod::{Pod, quarantine_toleration, toleration};
 use crate::operands::volume::{Mount, Volume, join};
 use crate::operands::{Invalid, Manifest, Operand, Settings, absolute, or, script};
 
@@ -36,9 +36,13 @@ impl Stack<'_> {
         published.resolve(spec, field, self.settings)?.via(&self.policy.registry)
     }
 
-    pub(super) fn gate_toleration(&self) -> Option<Toleration> {
+    /// For the taints that keep only jobs off a node.
+    pub(super) fn own_tolerations(&self) -> impl Iterator<Item = Toleration> + use<> {
         let key = &self.policy.readiness_gate.taint_key;
-        (!key.is_empty()).then(|| toleration(key, None, ""))
+        (!key.is_empty())
+            .then(|| toleration(key, None, ""))
+            .into_iter()
+            .chain(quarantine_toleration(&self.policy.health))
     }
 
     pub(super) fn root_fs(&self) -> Result<&str, Invalid> {
@@ -154,7 +158,7 @@ impl Stack<'_> {
 
     /// Finishes a pod with its component's own settings, whose path is `block`, and with those that all share.
     pub(super) fn operand(&self, pod: Pod, block: &str, options: &PodOptions) -> Result<Operand, Invalid> {
-        let pod = pod.customise(block, options)?.tolerating(self.gate_toleration());
+        let pod = pod.customise(block, options)?.tolerating(self.own_tolerations());
         let shared = if self.policy.dra.is_some() { &dra::shared(self, "1", false) } else { &self.policy.daemonsets };
         Ok(Operand::new(self.with_host_root(pod)?.build(shared)?))
     }

@@ -22,6 +22,7 @@ pub use self::spelling::Amd;
 use super::Pass;
 use super::disruption::{PoolId, Queue, check_limits, operands as guarded, retirement, tasks};
 use super::draft::Draft;
+use super::health::{self, Policy, Ward};
 use super::objects::{self, Identity, Kept};
 use super::status::{Place, Reason, Report, Verdict};
 use crate::api::State;
@@ -168,6 +169,7 @@ fn carry_out<'a>(
 
     check_limits(pass, &spec.disruption, &mut config.report);
     let is_loading = driver::plan(pass, queue, config, &stack, drafts);
+    tend(pass, queue, config, &stack, drafts);
     builds::plan(pass, &resource.name, &mut config.report);
     if resource.terminating {
         return removal::plan(pass, queue, config, drafts);
@@ -203,6 +205,25 @@ fn carry_out<'a>(
     };
     [report.amd.driver, report.amd.device_plugin, report.amd.metrics_exporter, report.amd.config_manager] =
         [driver::COMPONENT, "device-plugin", "metrics-exporter", "config-manager"].map(counts);
+}
+
+fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, stack: &Stack, drafts: &mut [Draft<'a>]) {
+    let (ownership, report) = (config.identity().owning(health::COMPONENT), &mut config.report);
+    let policy = Policy::new(&stack.spec.health, report);
+    let Some(policy) = policy.and_then(|policy| policy.with_workflow(pass, &stack.spec.remediation_workflow, report))
+    else {
+        return;
+    };
+    let workers = workers::Workers { stack, ownership: &ownership };
+    let ward = Ward {
+        policy,
+        spelling: &Amd,
+        has_node: &|draft| draft.label(amd::OWNER) == Some(stack.name),
+        is_changing: &|_| false,
+        validator: &|_| None,
+        reboot: &|node| workers.reboot(node),
+    };
+    health::plan(pass, queue, &ward, drafts, report);
 }
 
 fn plan_components<'a>(

@@ -1,7 +1,5 @@
 //! The pods that reboot a node, or move its GPUs to and from `vfio-pci`.
 
-use serde_json::json;
-
 use super::member::Member;
 use crate::api::amd::DriverType;
 use crate::model::keys::amd::BOUND;
@@ -18,18 +16,12 @@ pub struct Workers<'s> {
 }
 
 impl Workers<'_> {
-    fn owned(&self, pod: Result<Manifest, Invalid>) -> Result<Manifest, Invalid> {
-        let mut pod = pod?;
-        pod.body["metadata"]["ownerReferences"] = json!(self.ownership.owners);
-        Ok(pod)
-    }
-
     fn run(&self, pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, String> {
-        tasks::run(pass, self.owned(pod))
+        tasks::run(pass, pod.map(|pod| self.ownership.own(pod)))
     }
 
     pub fn reboot(&self, node: &Node) -> Result<Manifest, Invalid> {
-        self.owned(workers::reboot(self.stack, &node.name, &node.boot_id))
+        workers::reboot(self.stack, &node.name, &node.boot_id).map(|pod| self.ownership.own(pod))
     }
 
     /// Binds or unbinds the node's GPUs as its type label asks, or says why that does not work.

@@ -28,7 +28,7 @@ pub type Ticket = (usize, usize);
 struct Candidate<'a> {
     ticket: Ticket,
     load: Load<'a>,
-    /// Whether it serves no job as it is. Mending it is not planned work, so it has no window, canary or group.
+    /// Whether it is sick, or serves no job as it is. Mending it is not planned work, so it has no window, canary or group.
     is_down: bool,
     /// What it waits for even with a slot. It may pull meanwhile.
     later: Option<Wait>,
@@ -62,7 +62,8 @@ pub fn suspension(limits: &Limits, rules: &Rules, entry: &Entry, draft: &Draft) 
     }
     // While a failed node's driver works it may have jobs, which a pause protects.
     let is_exempt = has_failed(entry, draft) && entry.request.driver_is_failing;
-    limits.pause.as_ref().or(rules.pause.as_ref()).filter(|_| !is_exempt).map(|what| Wait::asked(Asked::Paused, what))
+    let of_pool = rules.pause.as_ref().filter(|_| entry.repair.is_none());
+    limits.pause.as_ref().or(of_pool).filter(|_| !is_exempt).map(|what| Wait::asked(Asked::Paused, what))
 }
 
 struct Admission<'m, 'a> {
@@ -91,7 +92,7 @@ impl<'a> Admission<'_, 'a> {
             return Err(Refusal::Blocked(wait));
         }
         // Healing a failed node is what ends a halt.
-        if let Some(halt) = budget.halt.as_ref().filter(|_| !has_failed(entry, draft)) {
+        if let Some(halt) = budget.halt.as_ref().filter(|_| !has_failed(entry, draft) && entry.repair.is_none()) {
             return Err(Refusal::Plain(halt.into()));
         }
         let mut candidate = Candidate { ticket, load: Load::default(), is_down: true, later: None };
@@ -103,7 +104,7 @@ impl<'a> Admission<'_, 'a> {
             return Ok(candidate);
         }
         // A sidecar can crash beside a driver that works.
-        candidate.is_down = request.driver_is_failing && is_idle();
+        candidate.is_down = entry.repair.is_some() || (request.driver_is_failing && is_idle());
         if let Some(wait) = line.stage.wait(rules, entry, draft, tally.is_moving).filter(|_| !has_failed(entry, draft))
         {
             return Err(Refusal::Blocked(wait));
@@ -116,7 +117,7 @@ impl<'a> Admission<'_, 'a> {
         match candidate.load.protected {
             None => draft.set_annotation(keys::PROTECTED_SINCE, None),
             Some(pod) => {
-                let terms = self.limits.terms(spelling.vendor(), draft);
+                let terms = self.limits.terms(spelling.vendor(), entry, draft);
                 let wait = terms.protection(self.pass, draft, pod);
                 if let Some(wait) = wait.filter(|_| !terms.fences) {
                     self.groups.note_protected(draft);
@@ -165,7 +166,7 @@ impl<'a> Admission<'_, 'a> {
         if let Some(wait) = canary.filter(|_| !has_failed(entry, draft) && !entry.request.awaits_load) {
             return Err(Refusal::Plain(wait));
         }
-        let is_pulled = !candidate.is_down && !self.limits.terms(pool.spelling.vendor(), draft).skips_pulls;
+        let is_pulled = !candidate.is_down && !self.limits.terms(pool.spelling.vendor(), entry, draft).skips_pulls;
         let lack = is_pulled.then(|| self.pull(index, *has_passed, entry, draft)).flatten();
         let later =
             candidate.later.or_else(|| (!candidate.is_down).then(|| self.groups.wait(self.pass, draft)).flatten());
@@ -206,6 +207,7 @@ impl<'a> Admission<'_, 'a> {
         (
             !snapshot.is_in_doubt(name),
             snapshot.rejections.get(&Key::new(Kind::Node, name)).map(|rejection| rejection.serial),
+            entry.repair.is_none(),
             (
                 !entry.observed.has_failed(),
                 goes_later,

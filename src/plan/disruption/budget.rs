@@ -12,7 +12,8 @@ use crate::plan::draft::Draft;
 /// Whether workloads cannot count on the node, for whatever reason.
 fn is_unavailable(spelling: &dyn Spelling, entry: &Entry, draft: &Draft) -> bool {
     let node = draft.node;
-    node.unschedulable || !node.ready || entry.observed.is_in_progress() || spelling.is_fenced(draft)
+    !entry.is_parked
+        && (node.unschedulable || !node.ready || entry.observed.is_in_progress() || spelling.is_fenced(draft))
 }
 
 /// Nodes are known by the index of their draft.

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::jobs;
+use super::request::{Entry, Repair};
 use super::rules::seconds;
 use super::windows::{self, Opening};
 use crate::api::{Disruption, DraPolicy};
@@ -169,7 +170,10 @@ impl Limits {
         Some(wait)
     }
 
-    pub fn terms(&self, vendor: Vendor, draft: &Draft) -> Terms {
+    pub(super) fn terms(&self, vendor: Vendor, entry: &Entry, draft: &Draft) -> Terms {
+        if let Some(Repair::Empty { grace, .. }) = entry.repair {
+            return Terms { protection_seconds: grace, ..Terms::default() };
+        }
         self.terms.iter().find(|(key, _)| is_its_own(key, vendor, draft)).map(|(_, terms)| *terms).unwrap_or_default()
     }
 }

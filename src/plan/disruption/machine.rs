@@ -4,7 +4,7 @@ use super::eviction::{self, LISTING, Workloads};
 use super::failures::Record;
 use super::limits::Limits;
 use super::request::Entry;
-use super::{Check, Failure, Phase, RETRY, Rules, Spelling, admission, tasks};
+use super::{Check, Failure, Phase, RETRY, Repair, Rules, Spelling, admission, tasks};
 use crate::model::keys::upgrade::WAITING_SINCE;
 use crate::model::keys::{ADMITTED_FOR, GROUP, PROTECTED_SINCE};
 use crate::plan::Pass;
@@ -28,7 +28,7 @@ enum Step {
     Wait(String),
     /// For as long as the policy says.
     WaitAsAsked(String),
-    /// For as long as a protected pod runs.
+    /// For as long as a protected pod runs, or a repair is verified.
     Spare(Wait),
     /// The node is opened again before its work has begun.
     Withdraw(Wait),
@@ -58,7 +58,7 @@ pub fn start(spelling: &dyn Spelling, entry: &mut Entry, draft: &mut Draft, is_r
         draft.set_flag(keys.untouched, true);
     }
     draft.apply(&entry.request.on_start);
-    draft.set_annotation(ADMITTED_FOR, Some(&entry.new_driver().unwrap_or_default()));
+    draft.set_annotation(ADMITTED_FOR, Some(&entry.purpose_mark().unwrap_or_default()));
     entry.phase = Phase::Fence;
     spelling.write(draft, Phase::Fence, now);
     let lead = if entry.request.work.is_some() { "The driver upgrade has started: the" } else { "The" };
@@ -115,6 +115,14 @@ impl<'a> Machine<'_, 'a> {
             && let Some(wait) = self.suspension()
         {
             return Step::Withdraw(wait);
+        }
+        match (&self.entry.repair, phase) {
+            (Some(Repair::Release), _) if phase.has_started() => return Step::Enter(Phase::Idle),
+            (Some(Repair::Verify(what)), _) if phase.is_in_progress() => return Step::Spare(what.into()),
+            (Some(Repair::Empty { .. }), Phase::Work) if request.reboots => return Step::Enter(Phase::Reboot),
+            // The health planner gives such a node up.
+            (Some(_), Phase::Failed(_)) => return Step::Stay,
+            _ => {}
         }
         match (phase, &request.hold) {
             (Phase::Idle, _) if has_cause => Step::Enter(Phase::Pending),
@@ -176,11 +184,11 @@ impl<'a> Machine<'_, 'a> {
             return None;
         }
         let admitted_for = self.draft.annotation(ADMITTED_FOR);
-        admission::suspension(self.limits, self.rules, self.entry, self.draft).or(match self.entry.new_driver() {
-            Some(_) if self.is_halted => Some("failed nodes to recover".into()),
-            // That one has not been pulled, and has passed no canary.
+        admission::suspension(self.limits, self.rules, self.entry, self.draft).or(match self.entry.purpose_mark() {
+            Some(_) if self.is_halted && self.entry.repair.is_none() => Some("failed nodes to recover".into()),
+            // Another driver has not been pulled, and has passed no canary.
             Some(driver) if admitted_for.is_some_and(|other| other != driver) => {
-                Some("its turn for another driver".into())
+                Some("its turn for another change".into())
             }
             _ => None,
         })
@@ -197,7 +205,7 @@ impl<'a> Machine<'_, 'a> {
         if let Some(wait) = self.suspension() {
             return Some(Step::Withdraw(wait));
         }
-        let terms = self.limits.terms(self.spelling.vendor(), self.draft);
+        let terms = self.limits.terms(self.spelling.vendor(), self.entry, self.draft);
         let protected = workloads.select(|pod| pod.is_protected && !self.entry.request.awaits_load);
         let wait = terms.protection(self.pass, self.draft, &protected.first()?.path())?;
         Some(if self.can_withdraw() && !terms.fences { Step::Withdraw(wait) } else { Step::Spare(wait) })
@@ -225,7 +233,7 @@ impl<'a> Machine<'_, 'a> {
 
     fn await_jobs(&mut self, rules: &Rules, workloads: &Workloads) -> Step {
         let (jobs, seconds) = (workloads.jobs(rules), rules.settings.wait_for_completion.timeout_seconds);
-        if jobs.is_empty() || self.pass.timed_out(self.draft, WAITING_SINCE, seconds) {
+        if jobs.is_empty() || self.entry.repair.is_some() || self.pass.timed_out(self.draft, WAITING_SINCE, seconds) {
             return Step::Enter(Phase::Evict);
         }
         Step::WaitAsAsked(format!("{} to finish", eviction::describe(self.pass, &jobs)))
@@ -422,7 +430,7 @@ impl<'a> Machine<'_, 'a> {
                 Some(version) => format!("The driver upgrade is done: the node runs {version}"),
                 None => "The driver upgrade is done".into(),
             };
-            if self.entry.observed.has_started() {
+            if self.entry.observed.has_started() && self.entry.repair.is_none() {
                 self.draft.announce(false, EVENT, note);
             }
             return self.rest();
@@ -458,6 +466,7 @@ impl<'a> Machine<'_, 'a> {
         self.entry.phase = Phase::Failed(failure);
         self.spelling.write(self.draft, self.entry.phase, self.pass.now);
         self.draft.set_annotation(keys.failure, Some(&why));
-        self.draft.announce(true, EVENT, format!("The driver upgrade failed: {why}"));
+        let what = if self.entry.repair.is_some() { "repair" } else { "driver upgrade" };
+        self.draft.announce(true, EVENT, format!("The {what} failed: {why}"));
     }
 }

@@ -26,10 +26,10 @@ pub mod tasks;
 mod windows;
 
 pub use failures::Revision;
-pub use limits::check_limits;
+pub use limits::{Limit, check_limits};
 pub use phase::{Failure, Keys, Phase, RETRY, Spelling};
 pub use preview::Replacement;
 pub use queue::{Pool, PoolId, Queue};
-pub use request::{Cause, Check, Request, Standing, Work};
+pub use request::{Cause, Check, FOR_REPAIR, Repair, Request, Standing, Work};
 pub use rollout::Course;
-pub use rules::Rules;
+pub use rules::{Rules, seconds};

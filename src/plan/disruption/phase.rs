@@ -40,6 +40,10 @@ impl Phase {
         self.has_started() && !self.has_failed()
     }
 
+    pub fn precedes_work(self) -> bool {
+        matches!(self, Self::Fence | Self::AwaitJobs | Self::Evict | Self::Drain)
+    }
+
     /// Sorts failed nodes first, then those in progress, then those that wait.
     pub fn urgency(self) -> impl Ord {
         (!self.has_failed(), !self.is_in_progress(), self == Self::Idle)

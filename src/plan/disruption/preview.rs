@@ -131,7 +131,8 @@ pub fn foresee<'a>(
     limits.windows.clear();
     let (mut copies, scratch) = (drafts.to_vec(), &mut Pass::new(pass.purpose, pass.snapshot, pass.settings, pass.now));
     let mut outcomes = Vec::new();
-    for batch in 1..=MOST_BATCHES {
+    let mut batch = 1;
+    while batch <= MOST_BATCHES {
         let mut started = std::mem::take(&mut under_way);
         started.extend(admission::admit(scratch, limits, jobs, lines, &asking, &mut copies));
         asking.retain(|(index, place)| !lines[*index].entries[*place].phase.is_in_progress());
@@ -141,6 +142,7 @@ pub fn foresee<'a>(
             let outcome = empty(scratch, limits, line, place, &mut copies[node]);
             outcomes.push(((index, place), Replacement { batch: Some(batch), is_canary, ..outcome }));
         }
+        batch += usize::from(!started.is_empty());
         let has_passed = |line: &&mut Line| {
             matches!(line.stage, Stage::Canary { size: 1.., left: 0 } | Stage::Soak(_) | Stage::Approval)
         };

@@ -9,7 +9,7 @@ use super::limits::Limits;
 use super::machine::Machine;
 use super::request::Entry;
 use super::rollout::{self, Stage};
-use super::{Cause, Course, Phase, Request, Rules, Spelling, admission, autoscalers, preview, summary};
+use super::{Cause, Course, Phase, Repair, Request, Rules, Spelling, admission, autoscalers, preview, summary};
 use crate::api::{RolloutStatus, UpgradeRules};
 use crate::model::Key;
 use crate::operands::Invalid;
@@ -78,6 +78,8 @@ struct Need {
     /// Whether jobs were seen. Otherwise the node's pods are not known yet.
     is_busy: bool,
     unverified: Option<String>,
+    repair: Option<Repair>,
+    is_parked: bool,
 }
 
 pub struct Queue<'a> {
@@ -116,6 +118,8 @@ impl<'a> Queue<'a> {
         let entry = |request| Entry {
             request,
             cause: None,
+            repair: None,
+            is_parked: false,
             observed: Phase::Idle,
             phase: Phase::Idle,
             waiting_for: Wait::default(),
@@ -173,6 +177,11 @@ impl<'a> Queue<'a> {
         }))
     }
 
+    pub fn repair(&mut self, draft: &Draft<'a>, vendor: Vendor, repair: Repair, is_parked: bool) {
+        let need = self.needs.entry((&draft.node.name, vendor)).or_default();
+        (need.repair, need.is_parked) = (Some(repair), is_parked);
+    }
+
     /// Keeps a node that was emptied from being released before `what` has happened.
     pub fn expect(&mut self, draft: &Draft<'a>, vendor: Vendor, what: impl FnOnce() -> String) {
         if draft.is_being_disrupted() {
@@ -191,6 +200,8 @@ impl<'a> Queue<'a> {
                     entry.cause =
                         need.cause.filter(|_| pool.may_evict && (need.is_busy || entry.observed != Phase::Idle));
                     entry.request.unverified = need.unverified.or(entry.request.unverified.take());
+                    entry.is_parked = need.is_parked;
+                    need.repair.into_iter().for_each(|repair| entry.take_repair(repair, draft, pool.spelling.keys()));
                 }
             }
         }

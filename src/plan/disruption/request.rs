@@ -2,12 +2,14 @@
 
 use std::rc::Rc;
 
-use super::{Phase, Revision};
+use super::{Keys, Phase, Revision};
 use crate::api::UpgradeRules;
 use crate::hash::fingerprint;
+use crate::model::keys::ADMITTED_FOR;
 use crate::model::{Edit, Key};
 use crate::operands::pull::Pull;
 use crate::operands::{Invalid, Manifest, image};
+use crate::plan::draft::Draft;
 use crate::plan::status::Wait;
 use crate::snapshot::OperandPod;
 
@@ -17,6 +19,7 @@ pub enum Cause {
     MigLayout,
     Workload,
     Operand,
+    Repair,
 }
 
 impl Cause {
@@ -24,10 +27,24 @@ impl Cause {
         match self {
             Self::MigLayout => "a MIG layout",
             Self::Workload => "another kind of workload",
+            Self::Repair => "the repair of its GPUs",
             Self::Operand => "the restart of an operand that has clients",
         }
     }
 }
+
+/// What a sick node needs of the queue now. Its deadlines are the health planner's.
+pub enum Repair {
+    /// With the pod that then reboots it, and how many seconds protected pods get, or 0 for no limit.
+    Empty { reboot: Option<Box<Result<Manifest, Invalid>>>, grace: i64 },
+    /// It keeps its slot until this has happened.
+    Verify(String),
+    /// It is well, or has been given up. Either way it holds no slot.
+    Release,
+}
+
+/// The value of `keys::ADMITTED_FOR` on a node that is being repaired.
+pub const FOR_REPAIR: &str = "repair";
 
 /// The next part of a change of driver. It is done only on a node that is fenced and empty.
 #[derive(Default)]
@@ -120,10 +137,13 @@ pub struct Request<'a> {
 pub(super) struct Entry<'a> {
     pub request: Request<'a>,
     pub cause: Option<Cause>,
+    pub repair: Option<Repair>,
     /// The phase that the node has in the cluster, and the one that this plan leaves it in.
     pub observed: Phase,
     pub phase: Phase,
     pub waiting_for: Wait,
+    /// Whether it has been given up as sick, and so is no part of the budget.
+    pub is_parked: bool,
     /// A pod of ours whose creation or deletion was refused.
     pub refused: Option<Key>,
     /// Why its pull fails, and whether that has lasted.
@@ -133,6 +153,34 @@ pub(super) struct Entry<'a> {
 impl Entry<'_> {
     pub fn has_cause(&self) -> bool {
         self.request.work.is_some() || self.cause.is_some()
+    }
+
+    /// What it would be admitted for, where that matters.
+    pub fn purpose_mark(&self) -> Option<String> {
+        self.repair.as_ref().map(|_| FOR_REPAIR.into()).or_else(|| self.new_driver())
+    }
+
+    /// Puts a repair in the place of whatever else is to be done, unless that has gone too far to be taken back.
+    pub fn take_repair(&mut self, mut repair: Repair, draft: &Draft, keys: &Keys) {
+        let can_withdraw = draft.flag(keys.untouched) && draft.annotation(keys.failure).is_none();
+        let (is_own, is_wanted) =
+            (draft.annotation(ADMITTED_FOR) == Some(FOR_REPAIR), matches!(repair, Repair::Empty { .. }));
+        let is_free = !self.observed.has_started() || (can_withdraw && self.observed.precedes_work());
+        if !(is_own || (is_wanted && is_free)) {
+            return;
+        }
+        let reboot = if let Repair::Empty { reboot, .. } = &mut repair { reboot.take() } else { None };
+        let Request { node, installed, is_managed, shows_state, .. } = self.request;
+        self.request = Request {
+            node,
+            installed,
+            is_managed,
+            shows_state,
+            reboots: reboot.is_some(),
+            reboot,
+            ..Request::default()
+        };
+        (self.cause, self.repair) = (is_wanted.then_some(Cause::Repair), Some(repair));
     }
 
     /// A fingerprint of the driver that is to replace the node's.

@@ -201,7 +201,8 @@ impl<'a> Trial<'_, 'a> {
         let (mut all, mut started, mut passed) = (0, 0, 0);
         for (entry, draft) in self.nodes().filter(|(entry, draft)| is_canary(canary, entry, draft)) {
             let may_have_started = entry.phase != Phase::Idle && self.pass.snapshot.is_in_doubt(&draft.node.name);
-            let has_started = entry.request.standing == Standing::Current || entry.observed.is_in_progress();
+            let has_started = entry.request.standing == Standing::Current
+                || (entry.observed.is_in_progress() && entry.repair.is_none());
             all += 1;
             started += usize::from(has_started || may_have_started);
             passed += usize::from(has_passed(entry, draft));

@@ -4,6 +4,7 @@ mod components;
 mod dra;
 mod driver;
 mod edits;
+mod health;
 mod namespace;
 pub mod nodes;
 pub mod takeover;
@@ -14,7 +15,7 @@ use std::ops::{Deref, DerefMut};
 pub use self::driver::spelling::Nvidia;
 use self::driver::{Drivers, upgrade};
 use self::nodes::{gate, labels, mig, pauses, runtimes, validators};
-use super::disruption::{Cause, Queue, check_limits, deletion, retirement};
+use super::disruption::{Cause, Queue, check_limits, deletion, retirement, tasks};
 use super::draft::Draft;
 use super::objects::{self, Identity, Ownership};
 use super::status::{self, Place, Reason, Report, Verdict, Wait};
@@ -119,6 +120,12 @@ pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
 impl Planned<'_> {
     pub fn conclude(mut self, pass: &mut Pass, queue: &Queue, drafts: &[Draft]) {
         let (snapshot, nothing, mut pool_reports) = (pass.snapshot, Report::new(pass.purpose), BTreeMap::new());
+        let owner = self
+            .policy
+            .as_ref()
+            .map(|(policy, _)| &policy.name)
+            .or(self.cluster.as_ref().map(|(cluster, _)| &cluster.name));
+        owner.filter(|_| self.drivers.is_some()).into_iter().for_each(|name| tasks::remove_the_rest(pass, name));
         let report = match &self.drivers {
             Some((Kind::ClusterPolicy, _)) => self.policy.as_mut().map(|(_, report)| report),
             _ => self.cluster.as_mut().map(|(_, report)| report),
@@ -205,6 +212,7 @@ fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report
     components::plan(pass, &stack, &other_setups, drafts, report);
     validators::restart_the_misinformed(pass, drafts);
     mig::plan(pass, drafts, report);
+    health::plan(pass, &stack, drafts, report);
     gate::plan(pass, drafts, report);
     retirement::plan(pass.pass, pass.queue, Vendor::Nvidia, uid, drafts, report);
     takeover::prune_disabled(pass, uid, &stack);

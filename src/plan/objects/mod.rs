@@ -25,6 +25,14 @@ pub struct Ownership {
     pub owners: Vec<Value>,
 }
 
+impl Ownership {
+    /// For a pod that does a task, which is neither compared nor pruned.
+    pub fn own(&self, mut pod: Manifest) -> Manifest {
+        pod.body["metadata"]["ownerReferences"] = json!(self.owners);
+        pod
+    }
+}
+
 /// One of our resources, as an owner.
 #[derive(Clone, Copy)]
 pub struct Identity<'a> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use super::reason::Reason;
 use super::wait::{Asked, Wait, rfc3339};
 use crate::api::amd::AmdStatus;
-use crate::api::{Blocker, ComponentStatus, Pending, RolloutStatus, UpgradeStatus};
+use crate::api::{Blocker, ComponentStatus, Pending, RolloutStatus, SickNode, UpgradeStatus};
 use crate::operands::Need;
 use crate::plan::Purpose;
 
@@ -41,6 +41,7 @@ pub struct Report {
     pub notices: Vec<String>,
     pub upgrade: Option<UpgradeStatus>,
     pub rollouts: Vec<RolloutStatus>,
+    pub sick_nodes: Vec<SickNode>,
     pub amd: AmdStatus,
     pending: BTreeMap<Asked, Vec<Pending>>,
     /// For each reason, how many there are and the first of them.
@@ -65,6 +66,7 @@ impl Report {
             notices: Vec::new(),
             upgrade: None,
             rollouts: Vec::new(),
+            sick_nodes: Vec::new(),
             amd: AmdStatus::default(),
             pending: BTreeMap::new(),
             blockers: BTreeMap::new(),

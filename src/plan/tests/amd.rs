@@ -128,7 +128,7 @@ fn a_bad_setting_is_named_and_disturbs_nothing() {
 #[test]
 fn what_has_no_effect_and_what_is_not_installed_are_named() {
     let mut world = World::amd(&nodes(1), json!({"remediationWorkflow": {"enable": true}}));
-    world.assert_config_says(CONFIG, &[READY, "spec.remediationWorkflow has no effect"]);
+    world.assert_config_says(CONFIG, &[READY, "spec.remediationWorkflow has no effect: config names no ConfigMap"]);
     world.snapshot.forget(Kind::Module);
     world.configure(json!({"driver": {}}));
     world.assert_config_says(CONFIG, &["PrerequisiteNotMet", "Kernel Module Management is not installed"]);

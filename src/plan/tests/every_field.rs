@@ -38,11 +38,17 @@ const WITHOUT_EFFECT: &[(Kind, &str, &str)] = &[
     (DeviceConfig, "driver.upgradePolicy.nodeDrainPolicy.ignoreDaemonSets", "every GPU pod must go"),
     (DeviceConfig, "driver.upgradePolicy.nodeDrainPolicy.ignoreNamespaces", "every GPU pod must go"),
     (DeviceConfig, "metricsExporter.resource.claims", "the pod has no claims"),
-    (DeviceConfig, "remediationWorkflow", "nodes are not repaired; only its taints are tolerated"),
+    (DeviceConfig, "remediationWorkflow.configMapImage", "no Job applies it"),
+    (DeviceConfig, "remediationWorkflow.maxParallelWorkflows", "repairs share the budget of upgrades"),
+    (DeviceConfig, "remediationWorkflow.nodeDrainPolicy", "the upgrade policy says how pods are evicted"),
+    (DeviceConfig, "remediationWorkflow.testerImage", "no test runs"),
+    (DeviceConfig, "remediationWorkflow.ttlForFailedWorkflows", "there are no workflows"),
 ];
 
 /// Enough to see a node through an upgrade.
 const UPGRADE_ROUNDS: usize = 22;
+
+const REPAIR_ROUNDS: usize = 12;
 
 /// A resource in a cluster in which some of its fields matter.
 #[derive(Clone)]
@@ -116,6 +122,17 @@ impl Scene {
         scene
     }
 
+    /// The same with no upgrade, but with a fault on two nodes, of which the second has a protected job.
+    fn sick(&self, change: Value) -> Self {
+        let mut scene = self.upgrading(change);
+        scene.world.put(Kind::ConfigMap, "mappings", json!({"data": {"workflow": "[{nodeCondition: Fault}]"}}));
+        let nodes = scene.world.names(Kind::Node);
+        nodes[..2].iter().for_each(|node| scene.world.set_condition(node, json!({"type": "Fault", "status": "True"})));
+        scene.world.protect(&format!("train-{}", nodes[1]));
+        scene.world.stuck.insert("reboot".into());
+        Self { rounds: REPAIR_ROUNDS, ..scene }
+    }
+
     /// The writes and deadlines that a spec leads to, or nothing if it is invalid.
     fn outcome(&self, spec: &Value) -> Option<String> {
         let (mut world, mut trace) = (self.storing(spec), String::new());
@@ -169,7 +186,10 @@ fn walk(scenes: &[Scene]) {
         let path = field.path.join(".");
         let is_about_upgrades = path.trim_start_matches("driver.").starts_with("upgradePolicy")
             || (path.starts_with("disruption") && !path.ends_with("deletionWaitsForJobs"));
-        let mut fitting = scenes.iter().filter(|scene| (scene.rounds == UPGRADE_ROUNDS) == is_about_upgrades);
+        let is_about_repairs = path.starts_with("health") || path.starts_with("remediationWorkflow");
+        let mut fitting = scenes.iter().filter(|scene| {
+            (scene.rounds == UPGRADE_ROUNDS) == is_about_upgrades && (scene.rounds == REPAIR_ROUNDS) == is_about_repairs
+        });
         !fitting.any(|scene| scene.is_affected_by(field))
     });
     for (_, start, why) in WITHOUT_EFFECT.iter().filter(|(kind, ..)| *kind == first.kind) {
@@ -194,7 +214,11 @@ fn walk(scenes: &[Scene]) {
     assert_eq!(idle.iter().map(|field| field.path.join(".")).collect::<Vec<_>>(), [""; 0]);
 }
 
-fn nvidia_upgrades(scene: &Scene, wrap: fn(Value) -> Value) -> [Scene; 5] {
+fn repairs() -> Value {
+    json!({"health": {"action": "Repair", "maxUnhealthy": "100%", "conditions": [{"type": "Fault"}]}})
+}
+
+fn nvidia_upgrades(scene: &Scene, wrap: fn(Value) -> Value) -> [Scene; 6] {
     let policy = |policy: Value| wrap(json!({"upgradePolicy": policy}));
     let nodes = super::world::fleet(4);
     let lean = json!({"enabled": false});
@@ -211,6 +235,7 @@ fn nvidia_upgrades(scene: &Scene, wrap: fn(Value) -> Value) -> [Scene; 5] {
     all_at_once.world.protected = true;
     let failing = upgrade.with(wrap(json!({"version": BAD}))).with(policy(json!({"maxUnavailable": 4})));
     [
+        start.sick(if scene.kind == ClusterPolicy { repairs() } else { json!({}) }),
         upgrade.protected(),
         upgrade.idle(),
         all_at_once.with(policy(json!({"waitForCompletion": {"podSelector": "app=web"}}))),
@@ -267,7 +292,7 @@ fn of_a_gpu_cluster() {
     start.world.put(Kind::NvidiaDriver, "pool", json!({"spec": {"version": OLD, "upgradePolicy": policy}}));
     let mut upgrade = start.upgrading(json!({}));
     upgrade.world.patch(Kind::NvidiaDriver, "pool", json!({"spec": {"version": NEW}}));
-    walk(&[Scene::new(Kind::GpuCluster, &[Node::gpu("n")], spec), upgrade.protected(), upgrade]);
+    walk(&[Scene::new(Kind::GpuCluster, &[Node::gpu("n")], spec), upgrade.protected(), upgrade, start.sick(repairs())]);
 }
 
 #[test]
@@ -275,7 +300,7 @@ fn of_a_device_config() {
     let on = json!({"enable": true});
     let exporter =
         json!({"enable": true, "serviceType": "NodePort", "rbacConfig": on, "prometheus": {"serviceMonitor": on}});
-    let spec = json!({"driver": {"version": OLD}, "devicePlugin": {}, "metricsExporter": exporter, "configManager": on, "testRunner": on});
+    let spec = json!({"driver": {"version": OLD}, "devicePlugin": {}, "metricsExporter": exporter, "configManager": on, "testRunner": on, "remediationWorkflow": on});
     let all = Scene::new(
         Kind::DeviceConfig,
         &[Node::amd("amd-0"), Node::amd("amd-1").os("coreos", "418.94").kernel("5.14")],
@@ -298,5 +323,14 @@ fn of_a_device_config() {
     let mut broken =
         upgrade.idle().with(json!({"driver": {"version": BAD, "upgradePolicy": {"rebootRequired": false}}}));
     broken.seconds = 1000;
-    walk(&[&[all], &others[..], &[upgrade.protected(), upgrade, failing, broken]].concat());
+    let workflow =
+        json!({"remediationWorkflow": {"enable": true, "config": {"name": "mappings"}}, "health": {"maxUnhealthy": 4}});
+    walk(
+        &[
+            &[all],
+            &others[..],
+            &[upgrade.protected(), upgrade, failing, broken, start.sick(repairs()), start.sick(workflow)],
+        ]
+        .concat(),
+    );
 }

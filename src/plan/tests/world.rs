@@ -279,6 +279,7 @@ impl World {
             {
                 return Outcome::Stale;
             }
+            Change::Condition(condition) => self.set_condition(name, condition.clone()),
             Change::Amend { patch, .. } => self.patch(*kind, name, patch.clone()),
             Change::Patch { edit, .. } => self.patch(*kind, name, edit.merge_patch()),
             Change::Delete { uid } | Change::Evict { uid, .. } | Change::Status { uid, .. }
@@ -290,10 +291,9 @@ impl World {
                 return Outcome::OverBudget("the budget keep-training allows none".into());
             }
             Change::Delete { .. } | Change::Evict { .. } if *kind == Kind::Pod => {
-                let has_limit = self
-                    .objects
-                    .values()
-                    .any(|found| found["spec"]["disruption"]["protectedJobs"]["timeout"].is_string());
+                let limits = ["/spec/disruption/protectedJobs/timeout", "/spec/health/protectedJobGrace"];
+                let has_limit =
+                    self.objects.values().any(|found| limits.iter().any(|path| found.pointer(path).is_some()));
                 assert!(has_limit || live["metadata"]["annotations"][PROTECTED] != "true", "{name} is protected");
                 self.terminate(name);
             }
@@ -350,6 +350,13 @@ impl World {
 
     pub fn reboot(&mut self, node: &str) {
         self.patch(Kind::Node, node, json!({"status": {"nodeInfo": {"bootID": format!("boot-{}", self.version)}}}));
+    }
+
+    pub fn set_condition(&mut self, node: &str, condition: Value) {
+        let all = crate::json::items(&self.get(Kind::Node, node)["status"]["conditions"]);
+        let conditions: Vec<_> =
+            all.filter(|other| other["type"] != condition["type"]).chain([&condition]).cloned().collect();
+        self.patch(Kind::Node, node, json!({"status": {"conditions": conditions}}));
     }
 
     pub fn add_node(&mut self, node: &Node) {

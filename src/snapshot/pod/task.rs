@@ -46,7 +46,8 @@ impl Task {
             BUILD_LABELS.iter().any(|(key, values)| labels.get(key).is_some_and(|found| values.contains(&found)));
         let is_pull = labels.get(keys::TASK) == Some(pull::TASK);
         let is_ours = |kind: &str| {
-            kind == Kind::DeviceConfig.name() || (is_pull && Kind::OURS.iter().any(|ours| ours.name() == kind))
+            kind == Kind::DeviceConfig.name()
+                || (labels.get(keys::TASK).is_some() && Kind::OURS.iter().any(|ours| ours.name() == kind))
         };
         let owner = match is_build {
             true => labels.get(MODULE_LABEL)?,

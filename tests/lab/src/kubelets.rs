@@ -126,7 +126,8 @@ impl State {
         self.observer.iter_mut().for_each(|observer| observer(&pod, is_gone));
         let (uid, bound_to) = (text(&pod["metadata"]["uid"]), text(&pod["spec"]["nodeName"]));
         let node = if bound_to.is_empty() && self.binds { text(meant_for(&pod)) } else { bound_to.clone() };
-        if is_gone && !bound_to.is_empty() {
+        // A pod that has only pulled an image is no loss to anyone.
+        if is_gone && !bound_to.is_empty() && pod["metadata"]["labels"]["gpu-operator/task"] != "pull" {
             let is_driver = pod["metadata"]["labels"]["app.kubernetes.io/component"] == "nvidia-driver";
             self.deleted.push(Deleted { name: text(&pod["metadata"]["name"]), node: bound_to, is_driver });
         }

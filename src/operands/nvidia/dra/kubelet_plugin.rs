@@ -30,7 +30,7 @@ pub(super) fn build(stack: &Stack) -> Result<Operand, Invalid> {
     let used = [Some(for_gpus), driver.has_compute_domains().then_some(for_domains)];
     let pod = described(Pod::new(NAME, ACCOUNT), "nvidia-dra-driver", NAME)
         .on_nodes(deploy::DRA_DRIVER)
-        .tolerating(stack.gate_toleration())
+        .tolerating(stack.own_tolerations())
         .init(
             driver_check(stack)?.resources(&largest(used.into_iter().flatten().map(|used| &used.container.resources))),
         )

@@ -17,7 +17,7 @@ pub(super) fn build(stack: &Stack) -> Result<Operand, Invalid> {
         // The driver manager waits for the pods of this name to go.
         .label("app", nvidia::validator::NAME)
         .on_nodes(deploy::DRA_VALIDATOR)
-        .tolerating(stack.gate_toleration())
+        .tolerating(stack.own_tolerations())
         .init(checker(stack, "gpu-validation")?.command(&["sh", "-c", "nvidia-smi -L"]).claiming(CLAIM))
         .container(checker(stack, NAME)?.script("sh", include_str!("../validator_idle.sh")));
     let pod = on_any_of(pod, &[(keys::GPU_PRESENT, "true")]);

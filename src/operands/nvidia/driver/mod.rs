@@ -115,7 +115,7 @@ pub fn build(stack: &Stack, request: &Request) -> Result<Driver, Unbuildable> {
     let pod = placed(Pod::new(request.name, &account), request)
         .host_pid(true)
         .host_network(config.options.workload.host_network)
-        .tolerating(config.tolerations.iter().cloned().chain(stack.gate_toleration()));
+        .tolerating(config.tolerations.iter().cloned().chain(stack.own_tolerations()));
     let (pod, digest, rules) = if config.is_vgpu_manager() {
         let pod = vgpu_manager::fill(pod, stack, request)?;
         let digest = request.digest.map_or_else(|| digest::of_vgpu_manager(&pod), String::from);

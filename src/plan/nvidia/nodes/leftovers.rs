@@ -13,7 +13,9 @@ use crate::operands::nvidia::Setup;
 const OUR_MANAGERS: [&str; 3] = ["gpu-operator", "driver-manager", "nvidia-mig-manager"];
 /// Nobody else has a reason to write these.
 const LABELS: [&str; 4] = [keys::amd::OWNER, keys::DRIVER_VARIANT, keys::DRIVER_OWNER, STATE];
-const ANNOTATIONS: [&str; 20] = [
+const ANNOTATIONS: [&str; 22] = [
+    keys::health::RECORD,
+    keys::health::WORD,
     keys::ADMITTED_FOR,
     keys::OWN_MARKS,
     keys::PROTECTED_SINCE,

@@ -22,7 +22,10 @@ impl<V: Vendor> Simulation<V> {
         }
         if !before.is_in_progress() && self.state(node) == Phase::Fence && self.membership_is_seen {
             self.check_budget(node, was_open);
-            if was_serving && self.specs_are_seen {
+            if action.reason.contains("repair") {
+                assert!(self.accused.contains(node), "{node} is emptied though it was never sick");
+                assert!(self.hold != Hold::Pause || !self.specs_are_seen, "{node} is repaired in a pause");
+            } else if was_serving && self.specs_are_seen {
                 self.check_planned_work(node, &action.reason);
             }
         }

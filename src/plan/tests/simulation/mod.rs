@@ -105,6 +105,8 @@ enum Step {
     /// The node's next job is a protected one, and the one that it has ends.
     ProtectedJob(usize),
     Hold(Hold),
+    /// What a detector says of the node. A reboot may or may not cure it.
+    Detect(usize, &'static str),
     Cordon(usize),
     /// NFD's labels vanish from every node, or come back.
     Discovery(bool),
@@ -152,6 +154,7 @@ fn steps() -> impl Strategy<Value = Step> {
         1 => prop::bool::weighted(0.3).prop_map(Step::Protect),
         1 => prop_oneof![(0..6_usize).prop_map(Step::Cordon), any::<bool>().prop_map(Step::Discovery), any::<u8>().prop_map(Edit::Harmless).prop_map(Step::Edit)],
         1 => (0..6_usize).prop_map(Step::ProtectedJob),
+        1 => (0..6_usize, prop::sample::select(vec!["True", "True", "False", "Unknown"])).prop_map(|(node, status)| Step::Detect(node, status)),
         1 => prop::sample::select(vec![Hold::None, Hold::None, Hold::Pause, Hold::ClosedWindow]).prop_map(Step::Hold),
         3 => prop::sample::select(vec![OLD, NEW, NEW, BAD, BAD, MISSING]).prop_map(Edit::Version).prop_map(Step::Edit),
         1 => any::<bool>().prop_map(Edit::Setting).prop_map(Step::Edit),
@@ -170,6 +173,8 @@ struct Simulation<V> {
     started: BTreeMap<String, &'static str>,
     membership_is_seen: bool,
     hold: Hold,
+    /// The nodes that a detector has ever called sick.
+    accused: BTreeSet<String>,
     /// Whether the operator has seen every resource as it is.
     specs_are_seen: bool,
 }
@@ -189,6 +194,7 @@ impl<V: Vendor> Simulation<V> {
             started: BTreeMap::new(),
             membership_is_seen: true,
             hold: Hold::None,
+            accused: BTreeSet::new(),
             specs_are_seen: true,
         };
         simulation.nodes.sort_by_key(|node| node["metadata"]["name"].to_string());
@@ -239,6 +245,11 @@ impl<V: Vendor> Simulation<V> {
                     self.world.put(Kind::Pod, &format!("default/train-{node}"), job);
                 }
             }
+            Step::Detect(index, status) => {
+                let node = self.node(index);
+                self.accused.extend((status == "True").then(|| node.clone()));
+                self.world.set_condition(&node, json!({"type": "Fault", "status": status}));
+            }
             Step::Hold(hold) => self.set_hold(hold),
             Step::Cordon(index) => {
                 let node = self.node(index);
@@ -284,9 +295,10 @@ impl<V: Vendor> Simulation<V> {
             "groupBy": self.fleet.has_racks.then_some("rack"),
             "protectedJobs": {"fence": self.fleet.fences_protected_nodes},
         });
+        let health = json!({"action": "Repair", "maxUnhealthy": 2, "conditions": [{"type": "Fault"}]});
         let has_block = |key: &&Key| Kind::OURS.contains(&key.kind) && key.kind != Kind::NvidiaDriver;
         for Key { kind, name } in self.world.objects.keys().filter(has_block).cloned().collect::<Vec<_>>() {
-            self.world.patch(kind, &name, json!({"spec": {"disruption": disruption}}));
+            self.world.patch(kind, &name, json!({"spec": {"disruption": disruption, "health": health}}));
         }
         self.hold = hold;
     }
@@ -353,6 +365,7 @@ impl<V: Vendor> Simulation<V> {
         {
             self.take(step);
         }
+        (0..self.nodes.len()).for_each(|index| self.take(Step::Detect(index, "False")));
         for _ in 0..10 {
             self.round(None);
         }

@@ -627,6 +627,48 @@ spec:
                         type: array
                     type: object
                 type: object
+              health:
+                description: What counts as a sick GPU, and what is done about one.
+                properties:
+                  action:
+                    description: '`Report` only names a sick node, `Quarantine` also taints it, and `Repair` also empties and reboots it.'
+                    enum:
+                    - Report
+                    - Quarantine
+                    - Repair
+                    type: string
+                  conditions:
+                    description: Node conditions of any detector that mean a sick GPU.
+                    items:
+                      properties:
+                        for:
+                          description: How long it must hold, such as `1m`.
+                          type: string
+                        repair:
+                          description: '`Reboot`, or `Person` to have the node emptied and left. `Reset` is carried out as a reboot.'
+                          enum:
+                          - Reset
+                          - Reboot
+                          - Person
+                          type: string
+                        status:
+                          description: 'The status that means a fault: `True` or `False`. `True` when unset.'
+                          type: string
+                        type:
+                          description: The condition's type.
+                          type: string
+                      type: object
+                    type: array
+                  maxUnhealthy:
+                    description: 'While more nodes than this are sick, no further one is tainted or emptied: a number, or a share that is rounded up; 20% when unset.'
+                    x-kubernetes-int-or-string: true
+                  protectedJobGrace:
+                    description: How long a repair waits for protected pods before it evicts them, such as `2h`. Unset, it has no limit.
+                    type: string
+                  rebootTimeout:
+                    description: How long a node may take to reboot; `45m` when unset.
+                    type: string
+                type: object
               metricsExporter:
                 description: The exporter of GPU metrics and health.
                 properties:
@@ -1119,10 +1161,10 @@ spec:
                 properties:
                   autoStartWorkflow:
                     default: true
-                    description: Has no effect.
+                    description: When off, a sick node is tainted, and its repair waits for the label `operator.amd.com/gpu-force-resume-workflow`.
                     type: boolean
                   config:
-                    description: Has no effect.
+                    description: The ConfigMap whose key `workflow` lists those conditions.
                     properties:
                       name:
                         default: ''
@@ -1133,11 +1175,11 @@ spec:
                     description: Has no effect.
                     type: string
                   enable:
-                    description: Has no effect.
+                    description: Repairs the nodes on which one of the conditions in `config` is true.
                     type: boolean
                   maxParallelWorkflows:
                     default: 0
-                    description: Has no effect.
+                    description: 'Has no effect: repairs share the budget of upgrades.'
                     format: int64
                     minimum: 0
                     type: integer
@@ -1172,7 +1214,7 @@ spec:
                   nodeRemediationLabels:
                     additionalProperties:
                       type: string
-                    description: Has no effect.
+                    description: The labels of a sick node.
                     type: object
                   nodeRemediationTaints:
                     description: The taints of a sick node, which the driver and the exporter tolerate; `amd-gpu-unhealthy` when empty.
@@ -1198,7 +1240,7 @@ spec:
                     type: array
                   rebootTimeout:
                     default: 15m
-                    description: Has no effect.
+                    description: How long a node may take to reboot.
                     type: string
                   testerImage:
                     description: Has no effect.
@@ -1553,6 +1595,28 @@ spec:
                       type: string
                     stage:
                       description: '`Canary`, `Soak`, `Approval`, `Rolling`, `Paused`, `Halted` or `RolledBack`.'
+                      type: string
+                  type: object
+                type: array
+              sickNodes:
+                description: The nodes whose GPUs are sick; at most 20.
+                items:
+                  properties:
+                    evidence:
+                      description: What was seen.
+                      type: string
+                    name:
+                      description: The node.
+                      type: string
+                    next:
+                      description: What happens next, or has to.
+                      type: string
+                    reboots:
+                      description: How often it has been rebooted lately.
+                      format: int32
+                      type: integer
+                    state:
+                      description: '`Reported`, `Quarantined`, `Repairing`, `Verifying` or `Parked`.'
                       type: string
                   type: object
                 type: array

@@ -1,0 +1,73 @@
+//! `gpu-operator health`, `repair` and `release`: the sick nodes, and a person's word on one.
+
+use std::io::{self, Write};
+
+use clap::Args;
+use serde_json::json;
+
+use super::live::Live;
+use super::output::{Output, plain, table};
+use super::resources::Resources;
+use super::verdicts::examine;
+use super::{Exit, Failure, Target};
+use crate::model::{Edit, Key, Kind, keys};
+use crate::suggest::did_you_mean;
+
+#[derive(Debug, Args)]
+pub struct Health {
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Health {
+    pub async fn run(&self, target: &Target) -> Result<Exit, Failure> {
+        let (_, verdicts) = examine(&mut Live::connect(target, &Resources::default()).await?).await?;
+        let sick: Vec<_> = verdicts.iter().flat_map(|(_, status)| &status.sick_nodes).collect();
+        let rows = sick.iter().map(|node| {
+            vec![
+                node.name.clone(),
+                node.state.clone(),
+                node.reboots.to_string(),
+                plain(&node.evidence),
+                plain(&node.next),
+            ]
+        });
+        let text = || {
+            if sick.is_empty() {
+                "No node is sick.".into()
+            } else {
+                table(&["NODE", "STATE", "REBOOTS", "EVIDENCE", "NEXT"], rows)
+            }
+        };
+        self.output.print(&json!({"sickNodes": sick}), text)?;
+        Ok(if sick.is_empty() { Exit::Success } else { Exit::Pending })
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Word {
+    /// The node
+    node: String,
+}
+
+impl Word {
+    pub async fn say(&self, target: &Target, word: &str) -> Result<Exit, Failure> {
+        let (mut live, name) = (Live::connect(target, &Resources::default()).await?, &self.node);
+        let snapshot = live.snapshot().await?;
+        let names = snapshot.nodes.values().map(|node| node.name.as_str());
+        let node = snapshot
+            .nodes
+            .get(name)
+            .ok_or_else(|| Failure::Refused(format!("there is no node {name}{}", did_you_mean(name, names))))?;
+        if !node.labels.is_true(keys::GPU_PRESENT) && node.labels.get(keys::amd::OWNER).is_none() {
+            return Err(Failure::Refused(format!("the operator looks after no GPU on the node {name}")));
+        }
+        live.edit(&Key::new(Kind::Node, name), &Edit::default().annotation(keys::health::WORD, Some(word)), |_| true)
+            .await?;
+        writeln!(
+            io::stdout(),
+            "Asked the operator to {word} the node {name}. `kubectl gpu health` shows what follows."
+        )?;
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,32 @@
+//! The pod that reboots a node.
+
+use super::container::Container;
+use super::pod::{Pod, toleration};
+use super::{Invalid, Manifest, script};
+use crate::hash::fingerprint;
+use crate::model::keys;
+
+/// A pod that does one thing on one node. Its name stands for the node, its boot and the task, so that no result is
+/// taken for another's.
+pub(super) fn worker(prefix: &str, account: &str, node: &str, boot: &str, container: Container) -> Pod {
+    Pod::bare(&format!("{prefix}-{}", fingerprint(&format!("{node}/{boot}"))), account)
+        .tolerating([toleration("", None, "")])
+        .spec(|spec| (spec.node_name, spec.restart_policy) = (Some(node.into()), Some("OnFailure".into())))
+        .container(container.privileged().run_as_root())
+}
+
+/// `nsenter` is the command that starts that program in the container.
+pub(super) fn pod(
+    prefix: &str,
+    account: &str,
+    node: &str,
+    boot: &str,
+    container: Container,
+    nsenter: &[&str],
+) -> Result<Manifest, Invalid> {
+    let code = script::code(include_str!("reboot.sh"));
+    let container =
+        container.command(&[nsenter, &["--all", "--target=1", "--", "sh", "-c", &code]].concat()).env("BOOT_ID", boot);
+    let pod = worker(&format!("{prefix}-reboot"), account, node, boot, container);
+    pod.label(keys::TASK, "reboot").host_pid(true).host_network(true).once()
+}

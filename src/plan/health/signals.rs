@@ -1,0 +1,146 @@
+//! What a node shows of its GPUs' health.
+
+use super::Ward;
+use super::policy::Treatment;
+use super::record::{Expected, Record};
+use crate::model::keys;
+use crate::plan::draft::Draft;
+use crate::snapshot::Node;
+
+const MISSING_GPUS: &str = "MissingGPUs";
+const EXPORTER: &str = "ExporterUnhealthy";
+/// A kubelet offers nothing between a plugin's start and its first answer.
+const RESTART_SECONDS: i64 = 60;
+/// It keeps a resource that no plugin serves any more for five minutes, as after a change of layout.
+const LEFTOVER_SECONDS: i64 = 420;
+/// The labels that decide how many devices a GPU is offered as.
+const LAYOUT: [&str; 5] = [
+    keys::MIG_CONFIG,
+    keys::WORKLOAD,
+    "nvidia.com/device-plugin.config",
+    "nvidia.com/gpu.replicas",
+    "dcm.amd.com/gpu-config-profile",
+];
+
+pub struct Fault<'w> {
+    pub name: &'w str,
+    pub evidence: String,
+    /// How long it must last.
+    pub seconds: i64,
+    pub treatment: &'w Treatment,
+    pub expected: Option<Expected>,
+}
+
+pub enum Signal<'w> {
+    Clear,
+    /// What would have to be known. It makes no node sick, and no sick one well.
+    Unknown(String),
+    Fault(Fault<'w>),
+}
+
+fn offered(node: &Node, resource: &str) -> u32 {
+    node.gpus.iter().find(|(name, _)| name == resource).and_then(|(_, count)| count.parse().ok()).unwrap_or_default()
+}
+
+fn has_ready(draft: &Draft, is_it: impl Fn(&str) -> bool) -> bool {
+    draft.pods.iter().any(|pod| pod.ready && !pod.terminating && is_it(&pod.daemon_set))
+}
+
+/// The GPUs that AMD's exporter has labelled. It labels them all when it has lost its own agent.
+fn accused_by_exporter(draft: &Draft) -> Vec<String> {
+    if !has_ready(draft, |name| name.ends_with("-metrics-exporter")) {
+        return Vec::new();
+    }
+    let unhealthy = draft.node.labels.iter().filter(|(_, value)| *value == "unhealthy");
+    unhealthy
+        .filter_map(|(key, _)| Some(key.strip_prefix("metricsexporter.amd.com.gpu.")?.strip_suffix(".state")?.into()))
+        .collect()
+}
+
+fn count<'w>(ward: &'w Ward, draft: &Draft, record: &Record) -> Signal<'w> {
+    let (node, illness) = (draft.node, record.illness.as_ref());
+    let layout = || LAYOUT.map(|key| node.labels.get(key).unwrap_or_default()).join("/");
+    let remembered =
+        illness.and_then(|illness| illness.expected.as_ref()).filter(|expected| expected.layout == layout());
+    let known = node.withheld.iter().map(|(resource, count)| (resource, *count));
+    let mut all = remembered.map(|expected| (&expected.resource, expected.count)).into_iter().chain(known);
+    let Some((resource, count)) = all.find(|(resource, count)| offered(node, resource) < *count) else {
+        return Signal::Clear;
+    };
+
+    let is_repaired = illness.is_some_and(|illness| illness.attempt.is_some());
+    let has_plugin =
+        has_ready(draft, |name| name.ends_with("device-plugin-daemonset") || name.ends_with("-device-plugin"));
+    if !has_plugin || (ward.is_changing)(draft) || (draft.is_being_disrupted() && !is_repaired) {
+        return Signal::Unknown("the device plugin to offer the GPUs".into());
+    }
+    let usable = offered(node, resource);
+    let seconds = match (usable, node.gpus.is_empty()) {
+        (1.., _) => 0,
+        (0, true) => RESTART_SECONDS,
+        (0, false) => LEFTOVER_SECONDS,
+    };
+    Signal::Fault(Fault {
+        name: MISSING_GPUS,
+        evidence: format!("it offers {usable} of {count} {resource}"),
+        seconds,
+        treatment: &ward.policy.treatment,
+        // A resource that has gone while others work is more likely a leftover than a loss.
+        expected: (seconds != LEFTOVER_SECONDS).then(|| Expected {
+            resource: resource.clone(),
+            count,
+            layout: layout(),
+        }),
+    })
+}
+
+pub fn read<'w>(ward: &'w Ward, draft: &Draft, record: &Record) -> Signal<'w> {
+    let node = draft.node;
+    if !node.ready {
+        return Signal::Unknown("the node to be ready".into());
+    }
+    let mut rules = ward.policy.rules.iter();
+    if let Some(rule) = rules.find(|rule| node.conditions.get(&rule.condition) == Some(&rule.status)) {
+        let complaint = node.complaints.get(&rule.condition).filter(|message| !message.is_empty());
+        let evidence = format!(
+            "{} is {}{}",
+            rule.condition,
+            rule.status,
+            complaint.map(|message| format!(": {message}")).unwrap_or_default()
+        );
+        return Signal::Fault(Fault {
+            name: &rule.condition,
+            evidence,
+            seconds: rule.seconds,
+            treatment: &rule.treatment,
+            expected: None,
+        });
+    }
+    let (accused, counted) = (accused_by_exporter(draft), count(ward, draft, record));
+    if accused.len() > 1 && node.gpus.is_empty() {
+        return Signal::Unknown("the exporter, which accuses every GPU, to reach its agent".into());
+    }
+    if !accused.is_empty() {
+        let evidence = format!("the exporter finds the GPU {} unhealthy", accused.join(" and "));
+        // Where it accuses them all, the plugin takes up to a minute to withdraw them.
+        let seconds = if accused.len() > 1 { 2 * RESTART_SECONDS } else { 0 };
+        let expected = if let Signal::Fault(fault) = counted { fault.expected } else { None };
+        return Signal::Fault(Fault { name: EXPORTER, evidence, seconds, treatment: &ward.policy.treatment, expected });
+    }
+    match record.illness.as_ref().filter(|illness| node.conditions.get(&illness.fault) == Some("Unknown")) {
+        Some(illness) if matches!(counted, Signal::Clear) => {
+            Signal::Unknown(format!("the detector of {} to know", illness.fault))
+        }
+        _ => counted,
+    }
+}
+
+/// Whether NVSentinel looks after the node. Two repairers would undo each other's work.
+pub fn has_other_repairer(node: &Node) -> bool {
+    let has_opted_out = ["nvsentinel.dgxc.nvidia.com/managed", "k8saas.nvidia.com/ManagedByNVSentinel"]
+        .iter()
+        .any(|key| node.labels.get(key) == Some("false"));
+    let is_watched =
+        ["GpuMemWatch", "SysLogsXIDError"].iter().any(|condition| node.conditions.get(condition).is_some());
+    node.labels.get("dgxc.nvidia.com/nvsentinel-state").is_some() || (is_watched && !has_opted_out)
+}

@@ -1,0 +1,118 @@
+//! AMD's `remediationWorkflow`, read as further rules.
+
+use serde::Deserialize;
+
+use super::COMPONENT;
+use super::policy::{Policy, Rule, Treatment};
+use crate::api::amd::Remediation;
+use crate::api::{HealthAction, Remedy};
+use crate::model::{Key, Kind, Taint, keys};
+use crate::operands::{Invalid, Need, or};
+use crate::plan::disruption::seconds;
+use crate::plan::status::{Place, Reason, Report};
+use crate::plan::{Pass, objects};
+use crate::yaml;
+
+const FIELD: &str = "spec.remediationWorkflow";
+const ENTRY: &str = "workflow";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Mapping {
+    node_condition: String,
+    workflow_template: String,
+    validation_tests_profile: Tests,
+    physical_action_needed: bool,
+    skip_reboot_step: bool,
+    recovery_policy: Recovery,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Tests {
+    recipe: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Recovery {
+    max_allowed_runs_per_window: usize,
+    window_size: String,
+}
+
+fn rules(settings: &Remediation, name: &str, text: &str, notices: &mut Vec<String>) -> Result<Vec<Rule>, Invalid> {
+    let field = format!("the key {ENTRY} of ConfigMap {name}");
+    let unreadable = |why: String| Invalid::new(&field, format!("{why}; it must be a YAML list of mappings"));
+    let list =
+        yaml::read(text).map_err(unreadable)?.values.into_iter().next().unwrap_or_else(|| Vec::<bool>::new().into());
+    let mappings: Vec<Mapping> =
+        serde_path_to_error::deserialize(list).map_err(|error| unreadable(error.to_string()))?;
+    let reboot_seconds = seconds(or(&settings.reboot_timeout, "15m"), &format!("{FIELD}.rebootTimeout"))?;
+    let rule = |mapping: Mapping| {
+        let (condition, recovery) = (mapping.node_condition, mapping.recovery_policy);
+        if !keys::is_label_value(&condition) {
+            return Err(Invalid::new(
+                &field,
+                format!("the nodeCondition {condition:?} must be {}", keys::LABEL_VALUE_RULE),
+            ));
+        }
+        if !["", "default-template"].contains(&mapping.workflow_template.as_str()) {
+            notices.push(format!(
+                "the workflowTemplate of {condition} has no effect: every repair takes the default steps"
+            ));
+        }
+        if !mapping.validation_tests_profile.recipe.is_empty() {
+            notices
+                .push(format!("the validationTestsProfile of {condition} has no effect: no test runs after a repair"));
+        }
+        let own = settings.node_remediation_taints.iter().map(|taint| Taint {
+            key: taint.key.clone(),
+            value: taint.value.clone().unwrap_or_default(),
+            effect: taint.effect.clone(),
+            time_added: None,
+        });
+        let default = Taint {
+            key: keys::amd::SICK_TAINT.into(),
+            value: condition.clone(),
+            effect: "NoSchedule".into(),
+            time_added: None,
+        };
+        let runs = Some(recovery.max_allowed_runs_per_window).filter(|runs| *runs > 0).unwrap_or(3);
+        let treatment = Treatment {
+            action: HealthAction::Repair,
+            remedy: if mapping.physical_action_needed || mapping.skip_reboot_step {
+                Remedy::Person
+            } else {
+                Remedy::Reboot
+            },
+            taints: if own.len() == 0 { vec![default] } else { own.collect() },
+            labels: settings.node_remediation_labels.clone(),
+            needs_approval: !settings.auto_start_workflow,
+            most_reboots: (runs, seconds(or(&recovery.window_size, "300m"), &format!("{field}, windowSize"))?),
+            reboot_seconds,
+        };
+        Ok(Rule { condition, status: "True".into(), seconds: 0, treatment })
+    };
+    mappings.into_iter().map(rule).collect()
+}
+
+impl Policy {
+    /// Gives nothing while the mappings cannot be read, since a fault that is not looked for would pass for cured.
+    pub fn with_workflow(mut self, pass: &Pass, settings: &Remediation, report: &mut Report) -> Option<Self> {
+        let (name, place) = (&settings.config.name, Place::component(COMPONENT));
+        if !settings.enable {
+            return Some(self);
+        }
+        if name.is_empty() {
+            report.notices.push(format!("{FIELD} has no effect: config names no ConfigMap"));
+            return Some(self);
+        }
+        let need = Need { key: Key::new(Kind::ConfigMap, name), entries: vec![ENTRY.into()] };
+        let found =
+            objects::is_met(pass, &need, place, report).then(|| pass.snapshot.object(Kind::ConfigMap, name))??;
+        let rules = rules(settings, name, found.workflow.as_deref().unwrap_or_default(), &mut report.notices);
+        self.rules
+            .extend(rules.map_err(|invalid| report.block(Reason::InvalidSetting, place, || invalid.to_string())).ok()?);
+        Some(self)
+    }
+}
