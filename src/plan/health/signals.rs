@@ -69,9 +69,12 @@ fn count<'w>(ward: &'w Ward, draft: &Draft, record: &Record) -> Signal<'w> {
     };
 
     let is_repaired = illness.is_some_and(|illness| illness.attempt.is_some());
-    let has_plugin =
-        has_ready(draft, |name| name.ends_with("device-plugin-daemonset") || name.ends_with("-device-plugin"));
-    if !has_plugin || (ward.is_changing)(draft) || (draft.is_being_disrupted() && !is_repaired) {
+    let is_plugin = |name: &str| name.ends_with("device-plugin-daemonset") || name.ends_with("-device-plugin");
+    // Under DRA, or without operands, no plugin will come, and the kubelet's count is a leftover.
+    if remembered.is_none() && !draft.pods.iter().any(|pod| is_plugin(&pod.daemon_set)) {
+        return Signal::Clear;
+    }
+    if !has_ready(draft, is_plugin) || (ward.is_changing)(draft) || (draft.is_being_disrupted() && !is_repaired) {
         return Signal::Unknown("the device plugin to offer the GPUs".into());
     }
     let usable = offered(node, resource);

@@ -79,7 +79,7 @@ fn mig_is_set_up_only_on_capable_nodes_and_never_over_a_chosen_layout() {
 #[test]
 fn losing_every_nfd_label_removes_nothing_however_long_it_lasts() {
     let mut world = World::new(&fleet(1), json!({})).settled().with_workloads();
-    world.patch(Kind::Node, "gpu-0", json!({"status": {"allocatable": null}}));
+    world.patch(Kind::Node, "gpu-0", json!({"status": {"capacity": null, "allocatable": null}}));
     let labels = world.get(Kind::Node, "gpu-0")["metadata"]["labels"].as_object().unwrap();
     let lost =
         labels.keys().filter(|key| key.starts_with(keys::NFD_PREFIX)).map(|key| (key.clone(), Value::Null)).collect();
@@ -95,7 +95,7 @@ fn a_node_sheds_its_operands_once_its_gpu_has_been_missing_for_the_grace_period(
     let mut world = labelled(Node::gpu("n"), json!({}));
     world.relabel("n", json!({keys::NFD_GPU: null}));
     assert_eq!(world.plan().wake_at, None, "the node still offers GPUs");
-    world.patch(Kind::Node, "n", json!({"status": {"allocatable": null}}));
+    world.patch(Kind::Node, "n", json!({"status": {"capacity": null, "allocatable": null}}));
     world.settle();
     assert_eq!((world.plan().wake_at, world.gone.len()), (Some(world.now + GRACE_SECONDS), 0));
     world.now += GRACE_SECONDS;
