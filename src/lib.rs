@@ -4,6 +4,7 @@ mod agent;
 mod api;
 mod cli;
 mod cluster;
+mod faults;
 mod hash;
 mod json;
 mod mig;

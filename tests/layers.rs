@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 21] = [
+const LAYERS: [&str; 22] = [
     "hash",
     "json",
     "suggest",
@@ -11,6 +11,7 @@ const LAYERS: [&str; 21] = [
     "api",
     "model",
     "mig",
+    "faults",
     "operands",
     "snapshot",
     "plan/status",

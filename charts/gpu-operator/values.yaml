@@ -83,6 +83,18 @@ health:
   action: null
   # Any detector's node conditions, such as {type: SiteGpuFault, status: "True", for: 1m, repair: Reboot}.
   conditions: []
+  # A pod on each of NVIDIA's nodes that reads the kernel's log and asks nvidia-smi.
+  agent:
+    enabled: null
+    resources: {}
+  # What the agent does about a code, such as {"63": Reboot}: Ignore, Report, Reset, Reboot or Person.
+  xids: {}
+  # Has a fault of NVIDIA's that asks for a reset of its GPU get one, before the node is rebooted.
+  allowReset: null
+  # The level of `dcgmi diag`, from 1 to 4, that a repaired node of NVIDIA's must pass.
+  diagnosticLevel: null
+  # A condition that has a parked node replaced, such as AcceleratedHardwareReady.
+  replacementCondition: null
   # While more nodes than this are sick, no further one is tainted or emptied. Unset, it is 20%.
   maxUnhealthy: null
   # How long a repair waits for protected pods, such as 2h. Unset, it has no limit.

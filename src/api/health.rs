@@ -1,8 +1,12 @@
 //! What counts as a sick GPU, and what is done about one.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::Resources;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -11,6 +15,18 @@ pub struct Health {
     pub action: HealthAction,
     /// Node conditions of any detector that mean a sick GPU.
     pub conditions: Vec<HealthCondition>,
+    /// A pod on each of NVIDIA's nodes that reads the kernel's log and asks `nvidia-smi`.
+    pub agent: HealthAgent,
+    /// What the agent does about an XID or an SXID, by its number, in place of what its table says.
+    pub xids: BTreeMap<String, XidAction>,
+    /// Has a fault of NVIDIA's that asks for a `Reset` get one, before the node is rebooted.
+    pub allow_reset: bool,
+    /// The level of `dcgmi diag`, from 1 to 4, that a repaired node of NVIDIA's must pass. With 0 there is no such test.
+    #[schemars(range(min = 0, max = 4))]
+    pub diagnostic_level: i32,
+    /// A condition to set to `False` on a node that is parked and drained, so that Karpenter or Cluster API replaces it,
+    /// such as `AcceleratedHardwareReady`.
+    pub replacement_condition: String,
     /// While more nodes than this are sick, no further one is tainted or emptied: a number, or a share that is rounded
     /// up; 20% when unset.
     pub max_unhealthy: Option<IntOrString>,
@@ -18,6 +34,35 @@ pub struct Health {
     pub protected_job_grace: String,
     /// How long a node may take to reboot; `45m` when unset.
     pub reboot_timeout: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct HealthAgent {
+    /// Whether it runs. The chart's value of this name also grants it its rights.
+    pub enabled: bool,
+    /// CPU and memory for it and for `nvidia-smi`.
+    pub resources: Resources,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum XidAction {
+    Ignore,
+    Report,
+    Reset,
+    Reboot,
+    Person,
+}
+
+impl XidAction {
+    pub fn remedy(self) -> Option<Remedy> {
+        match self {
+            Self::Ignore | Self::Report => None,
+            Self::Reset => Some(Remedy::Reset),
+            Self::Reboot => Some(Remedy::Reboot),
+            Self::Person => Some(Remedy::Person),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -37,11 +82,11 @@ pub struct HealthCondition {
     pub status: String,
     /// How long it must hold, such as `1m`.
     pub r#for: String,
-    /// `Reboot`, or `Person` to have the node emptied and left. `Reset` is carried out as a reboot.
+    /// `Reboot`, `Reset`, which is a reboot without `allowReset`, or `Person` to have the node emptied and left.
     pub repair: Remedy,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub enum Remedy {
     Reset,
     #[default]
@@ -58,6 +103,8 @@ pub struct SickNode {
     pub state: String,
     /// What was seen.
     pub evidence: String,
+    /// How often its GPUs have been reset lately.
+    pub resets: i32,
     /// How often it has been rebooted lately.
     pub reboots: i32,
     /// What happens next, or has to.

@@ -98,6 +98,9 @@ pub enum Command {
     Mig(Mig),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// What the health agent's pods run
+    #[command(hide = true, subcommand)]
+    HealthAgent(crate::agent::health::Task),
     /// Delete the GPUCluster, and wait until the operator has removed its parts. The chart's hook runs this
     #[command(hide = true)]
     DeleteGpuCluster,

@@ -27,6 +27,7 @@ impl Health {
             vec![
                 node.name.clone(),
                 node.state.clone(),
+                node.resets.to_string(),
                 node.reboots.to_string(),
                 plain(&node.evidence),
                 plain(&node.next),
@@ -36,7 +37,7 @@ impl Health {
             if sick.is_empty() {
                 "No node is sick.".into()
             } else {
-                table(&["NODE", "STATE", "REBOOTS", "EVIDENCE", "NEXT"], rows)
+                table(&["NODE", "STATE", "RESETS", "REBOOTS", "EVIDENCE", "NEXT"], rows)
             }
         };
         self.output.print(&json!({"sickNodes": sick}), text)?;

@@ -36,7 +36,7 @@ pub enum Mig {
     Install { directory: PathBuf },
     /// Run NVIDIA's MIG manager with the generated and the custom profiles
     #[command(hide = true)]
-    Agent(agent::Options),
+    Agent(agent::mig::Options),
 }
 
 impl Mig {
@@ -47,7 +47,7 @@ impl Mig {
             Self::Install { directory } => _ = std::fs::copy(std::env::current_exe()?, directory.join("gpu-operator"))?,
             Self::Agent(options) => {
                 logging::start(logging);
-                agent::run(options, target.connect().await?.within(&options.pod_namespace)).await?;
+                agent::mig::run(options, target.connect().await?.within(&options.pod_namespace)).await?;
             }
         }
         Ok(Exit::Success)

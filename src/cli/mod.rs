@@ -112,6 +112,10 @@ fn run_command(command: &Command, flags: &Flags) -> Result<Exit, Failure> {
             Command::Values(values) => values.run(target).await,
             Command::Report(report) => report.run(target).await,
             Command::Mig(mig) => mig.run(target, &flags.logging).await,
+            Command::HealthAgent(task) => {
+                logging::start(&flags.logging);
+                task.run(async || target.connect().await).await.map(|()| Exit::Success)
+            }
             Command::Cleanup(cleanup) => {
                 cleanup.run(&target.connect().await?, &mut io::stdout()).await.map(|()| Exit::Success)
             }

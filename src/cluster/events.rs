@@ -19,12 +19,12 @@ impl Events {
     pub fn start(client: Client, instance: String) -> Self {
         let (sender, mut queue) = mpsc::channel::<Event>(QUEUE);
         tokio::spawn(async move {
-            while let Some(Event { about, uid, warning, reason, note }) = queue.recv().await {
+            while let Some(Event { about, uid, warning, reason, note, name: prefix }) = queue.recv().await {
                 // Events about cluster-scoped objects belong in `default`.
                 let (namespace, name) = about.name.split_once('/').unwrap_or(("", &about.name));
                 let home = if namespace.is_empty() { "default" } else { namespace };
                 let body = json!({
-                    "metadata": {"generateName": format!("{name}-")},
+                    "metadata": {"generateName": format!("{}-", prefix.unwrap_or(name))},
                     "eventTime": MicroTime(Timestamp::now()),
                     "regarding": {"apiVersion": about.kind.api_version(), "kind": about.kind.name(), "namespace": namespace, "name": name, "uid": uid},
                     "type": if warning { "Warning" } else { "Normal" },

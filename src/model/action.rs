@@ -13,7 +13,7 @@ pub struct Action {
     pub change: Change,
     pub reason: String,
     /// Published once the change is made.
-    pub event: Option<Event>,
+    pub events: Vec<Event>,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -85,7 +85,7 @@ impl Edit {
 
 impl Action {
     pub fn new(key: Key, change: Change, reason: impl Into<String>) -> Self {
-        Self { key, change, reason: reason.into(), event: None }
+        Self { key, change, reason: reason.into(), events: Vec::new() }
     }
 
     pub fn is_status(&self) -> bool {
@@ -116,4 +116,6 @@ pub struct Event {
     pub warning: bool,
     pub reason: String,
     pub note: String,
+    /// What its own name starts with, if not with that of its object.
+    pub name: Option<&'static str>,
 }

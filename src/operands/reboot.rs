@@ -1,4 +1,4 @@
-//! The pod that reboots a node.
+//! The pod that reboots a node, and what it shares with other tasks.
 
 use super::container::Container;
 use super::pod::{Pod, toleration};
@@ -13,6 +13,12 @@ pub(super) fn worker(prefix: &str, account: &str, node: &str, boot: &str, contai
         .tolerating([toleration("", None, "")])
         .spec(|spec| (spec.node_name, spec.restart_policy) = (Some(node.into()), Some("OnFailure".into())))
         .container(container.privileged().run_as_root())
+}
+
+/// The same for a task whose failure is its verdict. `run` tells it from the node's earlier ones.
+pub(super) fn single_try(prefix: &str, task: &str, account: &str, node: &str, run: &str, container: Container) -> Pod {
+    let pod = worker(&format!("{prefix}-{task}"), account, node, run, container);
+    pod.label(keys::TASK, task).spec(|spec| spec.restart_policy = Some("Never".into()))
 }
 
 /// `nsenter` is the command that starts that program in the container.

@@ -232,7 +232,7 @@ impl<'a> Reconciler<'a> {
             let pause = self.retries.record(action, &outcome, Instant::now());
             log(action, &outcome, pause);
             if let Outcome::Done(_) = outcome {
-                action.event.iter().for_each(|event| self.events.publish(event));
+                action.events.iter().for_each(|event| self.events.publish(event));
                 succeeded.push(action);
             } else {
                 pauses.push(pause);
@@ -261,8 +261,8 @@ fn log(action: &Action, outcome: &Outcome, pause: Duration) {
         Change::Amend { .. } | Change::Condition(_) => ("patch", false),
         Change::Delete { .. } => ("delete", false),
         Change::Evict { .. } => ("evict", false),
-        Change::Patch { .. } => ("patch", action.event.is_none()),
-        Change::Status { .. } => ("report", action.event.is_none()),
+        Change::Patch { .. } => ("patch", action.events.is_empty()),
+        Change::Status { .. } => ("report", action.events.is_empty()),
     };
     match outcome.failure() {
         Some(cause) => warn!(verb, %object, cause, retry_in = ?pause, "a write failed"),

@@ -19,13 +19,13 @@ pub struct Draft<'a> {
     pub pods: Vec<&'a OperandPod>,
     version: u64,
     edit: Edit,
-    event: Option<Event>,
+    events: Vec<Event>,
     condition: Option<Value>,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(node: &'a Node, version: u64, pods: Vec<&'a OperandPod>) -> Self {
-        Self { node, pods, version, edit: Edit::default(), event: None, condition: None }
+        Self { node, pods, version, edit: Edit::default(), events: Vec::new(), condition: None }
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -132,16 +132,25 @@ impl<'a> Draft<'a> {
     }
 
     pub fn announce(&mut self, warning: bool, reason: &str, note: String) {
-        let about = Key::new(Kind::Node, &self.node.name);
-        self.event = Some(Event { about, uid: self.node.uid.clone(), warning, reason: reason.into(), note });
+        self.announce_as(None, warning, reason, note);
+    }
+
+    /// See `Event::name`.
+    pub fn announce_as(&mut self, name: Option<&'static str>, warning: bool, reason: &str, note: String) {
+        let (about, uid) = (Key::new(Kind::Node, &self.node.name), self.node.uid.clone());
+        let event = Event { about, uid, warning, reason: reason.into(), note, name };
+        if !self.events.contains(&event) {
+            self.events.push(event);
+        }
     }
 
     pub fn is_changed(&self) -> bool {
         self.edit != Edit::default()
     }
 
+    /// Only the first of a plan is written. The next plan asks for the others again.
     pub fn set_condition(&mut self, condition: Value) {
-        self.condition = Some(condition);
+        self.condition.get_or_insert(condition);
     }
 
     pub fn into_action(self) -> Option<Action> {
@@ -156,8 +165,8 @@ impl<'a> Draft<'a> {
         self.is_changed().then(|| Action {
             key: Key::new(Kind::Node, &self.node.name),
             change: Change::Patch { version: self.version, edit: self.edit },
-            reason: self.event.as_ref().map_or_else(|| "its labels are out of date".into(), |event| event.note.clone()),
-            event: self.event,
+            reason: self.events.last().map_or_else(|| "its labels are out of date".into(), |event| event.note.clone()),
+            events: self.events,
         })
     }
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::{Row, Vendor, View};
 use crate::api::{Distribution, StringMap};
+use crate::faults::Finding;
 use crate::model::Taint;
 use crate::model::{Labels, keys};
 use crate::operands::nvidia::Runtime;
@@ -33,6 +34,8 @@ pub struct Node {
     pub conditions: Labels,
     /// The message of each of those that sounds like a fault.
     pub complaints: Labels,
+    /// What our agent says.
+    pub finding: Option<Box<Finding>>,
 }
 
 impl Node {
@@ -80,6 +83,7 @@ struct Status {
 struct Condition {
     r#type: String,
     status: String,
+    reason: String,
     message: String,
 }
 
@@ -126,7 +130,13 @@ impl View for Node {
                 || keys::AUTOSCALER_MARKS.contains(&key.as_str())
         });
         let has_nvidia_gpu = metadata.labels.iter().any(|(key, value)| keys::is_nfd_gpu(key) && value == "true");
-        let reported = || status.conditions.iter().filter(|found| !KUBELETS_CONDITIONS.contains(&&*found.r#type));
+        let is_agents = |found: &&Condition| found.r#type == keys::health::FAULT;
+        let reported = || {
+            status.conditions.iter().filter(|found| !KUBELETS_CONDITIONS.contains(&&*found.r#type) && !is_agents(found))
+        };
+        let finding = status.conditions.iter().find(is_agents).map(|found| {
+            Box::new(Finding::read(&found.status, &found.reason, &found.message, &status.node_info.boot_id))
+        });
         let known = status.capacity.iter().filter(|(name, count)| {
             Vendor::of_resource(name).is_some() && *count != status.allocatable.get(name).unwrap_or("0")
         });
@@ -137,6 +147,7 @@ impl View for Node {
                 .collect::<StringMap>()
                 .into(),
             complaints: reported().filter_map(Condition::complaint).collect::<StringMap>().into(),
+            finding,
             name: metadata.name.clone(),
             uid: metadata.uid,
             distribution: distribution(&status.node_info, &metadata.labels),

@@ -1,5 +1,7 @@
 //! `cargo demo`: takes a local cluster with simulated GPU nodes to `ready`.
 
+mod faults;
+
 use std::time::Instant;
 
 use clap::Parser;
@@ -19,11 +21,14 @@ struct Flags {
     /// Add as many nodes with AMD GPUs
     #[arg(long)]
     amd: bool,
+    /// Let a GPU fail under a job, and watch its node being repaired
+    #[arg(long)]
+    faults: bool,
 }
 
 fn main() -> Result<()> {
     let flags = Flags::parse();
-    let operator = build_operator("demo")?;
+    let binary = build_operator("demo")?;
     let started = Instant::now();
     let say = |text: &str| println!("[{:5.1} s] {text}", started.elapsed().as_secs_f32());
 
@@ -32,9 +37,13 @@ fn main() -> Result<()> {
     let amd_nodes = (0..flags.nodes).filter(|_| flags.amd).map(|index| Node::amd(&format!("amd-{index}")));
     let cluster = Cluster::start(&gpu_nodes.chain(amd_nodes).chain([Node::cpu("cpu-0")]).collect::<Vec<_>>())?;
     say("Installing the chart with helm, and starting kube-controller-manager and kube-scheduler");
-    cluster.install(&json!({"amd": {"enabled": flags.amd}}))?;
+    let mut values = json!({"amd": {"enabled": flags.amd}});
+    if flags.faults {
+        values["health"] = json!({"action": "Repair", "agent": {"enabled": true}});
+    }
+    cluster.install(&values)?;
     say("Running the operator under the chart's service account");
-    let operator = cluster.run_operator(&operator)?;
+    let operator = cluster.run_operator(&binary)?;
 
     let mut shown = String::new();
     let progress = wait_for("the policy to be ready", || {
@@ -55,6 +64,10 @@ fn main() -> Result<()> {
     }
     for line in [if flags.amd { "get clusterpolicy,deviceconfig" } else { "get clusterpolicy" }, "get pods"] {
         print!("\n$ kubectl {line}\n{}", cluster.kubectl(line)?);
+    }
+    if flags.faults {
+        println!();
+        faults::show(&cluster, &binary, say)?;
     }
 
     if flags.keep {

@@ -8,6 +8,8 @@ here=$(dirname "$0")
 mount --bind "$1" /run
 shift
 rm -rf /sys/module/nvidia
+[ -f /dev/kmsg ] || { echo "/dev/kmsg is not made up" >&2; exit 1; }
+: >/dev/kmsg
 
 # The kubelet insists on these, and no namespace covers them.
 for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \

@@ -30,12 +30,20 @@ for directory in /etc /usr; do
   mount -t overlay -o "lowerdir=$directory,upperdir=$layer/upper,workdir=$layer/work" overlay "$directory"
 done
 
+# The test sees this entry, and restarts the node's namespaces.
+for directory in /usr/bin /usr/sbin; do
+  rm -f "$directory/reboot"
+  printf '#!/bin/sh\necho "reboot: asked for" >>/var/log/journal/entries\n' >"$directory/reboot"
+  chmod +x "$directory/reboot"
+done
+
 # A privileged pod gets every device that it finds here.
 mkdir /run/dev
 private /run/dev
 cp -a /dev/{null,zero,full,random,urandom,tty,fd,stdin,stdout,stderr} /run/dev
 mkdir /run/dev/{pts,shm,char}
-ln -s null /run/dev/kmsg
+# A plain file stands in for the kernel's log.
+touch /run/dev/kmsg
 mount --move /run/dev /dev
 
 # No link leaves the namespace. Giving the node the API server's cluster IP spares it a kube-proxy.

@@ -5,6 +5,7 @@ mod images;
 mod journal;
 mod machine;
 mod programs;
+mod repairs;
 mod steps;
 mod with_programs;
 mod with_stand_ins;

@@ -34,7 +34,7 @@ is_running() { grep -qs "bin[/]$1" /proc/[0-9]*/cmdline; }
 pods_here() { kubectl get pods --field-selector "spec.nodeName=$NODE_NAME" -o name "$@"; }
 
 label_operands() {
-  for operand in operator-validator container-toolkit device-plugin gpu-feature-discovery dcgm dcgm-exporter mig-manager; do
+  for operand in operator-validator container-toolkit device-plugin gpu-feature-discovery dcgm dcgm-exporter mig-manager client; do
     must kubectl label node "$NODE_NAME" --overwrite --field-manager=driver-manager "nvidia.com/gpu.deploy.$operand=$1"
   done
 }
@@ -79,8 +79,10 @@ driver() {
   echo NotReady >"$results/.driver-daemons-status"
   # Others see this only if the mount is bidirectional, and theirs follow the host.
   must mount -t tmpfs driver /run/nvidia/driver
-  mkdir -p /run/nvidia/driver/usr/bin /sys/module/nvidia
+  mkdir -p /run/nvidia/driver/usr/bin /run/nvidia/driver/bin /run/nvidia/driver/journal /sys/module/nvidia
   cp /stand_in.sh /run/nvidia/driver/usr/bin/nvidia-smi
+  cp /bin/busybox /run/nvidia/driver/bin/sh
+  must mount --bind /journal /run/nvidia/driver/journal
   [ ! -d /mock ] || install_mock
   echo 0 >/sys/module/nvidia/refcnt
   # Long enough for the startup probe to have had a chance to pass too soon.
@@ -88,6 +90,16 @@ driver() {
   must test ! -e "$results/.driver-ctr-ready"
   echo Ready >"$results/.driver-daemons-status"
   serve "must test ! -e $results/.driver-ctr-ready; umount -l /run/nvidia/driver"
+}
+
+# The health agent runs this in the driver's root, which has no program but the shell.
+smi() {
+  case ${1:-} in
+  --query-gpu=*) echo "00000000:1B:00.0, GPU-one, Enabled, None" && echo "00000000:3C:00.0, GPU-two, Enabled, None" ;;
+  --query-remapped-rows=*) echo "00000000:1B:00.0, No, No" && echo "00000000:3C:00.0, No, No" ;;
+  --gpu-reset | -pm) echo "nvidia-smi: $*" >>/journal/entries ;;
+  *) test -e /sys/module/nvidia/refcnt ;;
+  esac
 }
 
 toolkit() {
@@ -144,7 +156,7 @@ config_manager() {
 case $program in
 driver-manager) driver_manager "$@" ;;
 nvidia-driver) driver "$@" ;;
-nvidia-smi | vectorAdd) test -e /sys/module/nvidia/refcnt ;;
+nvidia-smi | vectorAdd) smi "$@" ;;
 nvidia-toolkit) toolkit ;;
 nvidia-validator) validator ;;
 config-manager) config_manager ;;

@@ -36,7 +36,8 @@ pub fn values(driver_version: &str, manager: &str) -> Value {
         "repository": REGISTRY, "image": "driver", "version": driver_version, "manager": image(manager),
         "startupProbe": {"initialDelaySeconds": 1, "periodSeconds": 1},
     });
-    json!({"nfd": {"enabled": false}, "operator": {"cleanupCRD": true}, "driver": driver})
+    let health = json!({"action": "Repair", "allowReset": true, "agent": {"enabled": true}});
+    json!({"nfd": {"enabled": false}, "operator": {"cleanupCRD": true}, "driver": driver, "health": health})
 }
 
 pub fn wait_until_ready(cluster: &Cluster) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The scenario on stand-ins: an installation, a driver upgrade, a MIG change and an uninstall.
+//! The scenario on stand-ins: an installation, a driver upgrade, a MIG change, two repairs and an uninstall.
 
 use std::fs;
 use std::process::Command;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::images::{self, DRIVERS};
 use crate::machine::{Machine, NAME};
 use crate::steps::{self, image, say, wait_until_ready};
-use crate::{journal, run};
+use crate::{journal, repairs, run};
 
 /// What a node does once its driver is there.
 const START_UP: [&[&str]; 6] = [
@@ -31,9 +31,8 @@ pub fn scenario(cluster: &Cluster) -> Result<()> {
     say("Building the images");
     // The stand-ins neither configure containerd nor offer GPUs.
     let handler = ("nvidia", "/usr/local/nvidia/toolkit/nvidia-container-runtime");
-    let machine = Machine::start(cluster, &[handler], &Node::gpu(NAME))?;
-    let gpus = json!({"status": {"capacity": {"nvidia.com/gpu": "1"}}});
-    cluster.api.patch(&format!("/api/v1/nodes/{NAME}/status"), &gpus)?;
+    let mut machine = Machine::start(cluster, &[handler], &Node::gpu(NAME))?;
+    offer_gpu(cluster)?;
     images::build_stand_ins(|_| Ok(()))?;
     steps::build_operator()?;
     cluster.start_controllers()?;
@@ -43,9 +42,16 @@ pub fn scenario(cluster: &Cluster) -> Result<()> {
     upgrade(&machine)?;
     say("Choosing a MIG profile, and then writing it");
     partition(cluster)?;
+    repairs::reset(&machine)?;
+    repairs::reboot(&mut machine, offer_gpu)?;
     say("Uninstalling");
     steps::uninstall(cluster)?;
     journal::expect(&[&["nvidia-driver: stopped"], &["nvidia-toolkit: stopped"]])
+}
+
+fn offer_gpu(cluster: &Cluster) -> Result<()> {
+    let gpus = json!({"status": {"capacity": {"nvidia.com/gpu": "1"}}});
+    cluster.api.patch(&format!("/api/v1/nodes/{NAME}/status"), &gpus).map(drop)
 }
 
 fn values(driver_version: &str) -> Value {
@@ -67,7 +73,7 @@ fn install(cluster: &Cluster) -> Result<()> {
     cluster.helm_upgrade(&values(DRIVERS[0]), &["--wait", "--timeout=5m"])?;
     wait_until_ready(cluster)?;
     journal::expect(&START_UP)?;
-    // The MIG agent has the same name, and starts later.
+    // The agents have the same name, and start later.
     let processes = run(Command::new("pidof").arg("gpu-operator"))?;
     let operator = processes.split(' ').filter_map(|id| id.parse::<u32>().ok()).min().unwrap_or_default();
     let status = fs::read_to_string(format!("/proc/{operator}/status"))?;

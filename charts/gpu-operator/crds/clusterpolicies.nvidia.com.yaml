@@ -1416,6 +1416,30 @@ spec:
                     - Quarantine
                     - Repair
                     type: string
+                  agent:
+                    description: A pod on each of NVIDIA's nodes that reads the kernel's log and asks `nvidia-smi`.
+                    properties:
+                      enabled:
+                        description: Whether it runs. The chart's value of this name also grants it its rights.
+                        type: boolean
+                      resources:
+                        description: CPU and memory for it and for `nvidia-smi`.
+                        properties:
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: The most that a container may use, by resource name.
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: What the scheduler reserves for a container, by resource name.
+                            type: object
+                        type: object
+                    type: object
+                  allowReset:
+                    description: Has a fault of NVIDIA's that asks for a `Reset` get one, before the node is rebooted.
+                    type: boolean
                   conditions:
                     description: Node conditions of any detector that mean a sick GPU.
                     items:
@@ -1424,7 +1448,7 @@ spec:
                           description: How long it must hold, such as `1m`.
                           type: string
                         repair:
-                          description: '`Reboot`, or `Person` to have the node emptied and left. `Reset` is carried out as a reboot.'
+                          description: '`Reboot`, `Reset`, which is a reboot without `allowReset`, or `Person` to have the node emptied and left.'
                           enum:
                           - Reset
                           - Reboot
@@ -1438,6 +1462,12 @@ spec:
                           type: string
                       type: object
                     type: array
+                  diagnosticLevel:
+                    description: The level of `dcgmi diag`, from 1 to 4, that a repaired node of NVIDIA's must pass. With 0 there is no such test.
+                    format: int32
+                    maximum: 4
+                    minimum: 0
+                    type: integer
                   maxUnhealthy:
                     description: 'While more nodes than this are sick, no further one is tainted or emptied: a number, or a share that is rounded up; 20% when unset.'
                     x-kubernetes-int-or-string: true
@@ -1447,6 +1477,20 @@ spec:
                   rebootTimeout:
                     description: How long a node may take to reboot; `45m` when unset.
                     type: string
+                  replacementCondition:
+                    description: A condition to set to `False` on a node that is parked and drained, so that Karpenter or Cluster API replaces it, such as `AcceleratedHardwareReady`.
+                    type: string
+                  xids:
+                    additionalProperties:
+                      enum:
+                      - Ignore
+                      - Report
+                      - Reset
+                      - Reboot
+                      - Person
+                      type: string
+                    description: What the agent does about an XID or an SXID, by its number, in place of what its table says.
+                    type: object
                 type: object
               hostPaths:
                 description: Where things are on the nodes.
@@ -3172,6 +3216,10 @@ spec:
                       type: string
                     reboots:
                       description: How often it has been rebooted lately.
+                      format: int32
+                      type: integer
+                    resets:
+                      description: How often its GPUs have been reset lately.
                       format: int32
                       type: integer
                     state:

@@ -935,6 +935,10 @@ spec:
                       description: How often it has been rebooted lately.
                       format: int32
                       type: integer
+                    resets:
+                      description: How often its GPUs have been reset lately.
+                      format: int32
+                      type: integer
                     state:
                       description: '`Reported`, `Quarantined`, `Repairing`, `Verifying` or `Parked`.'
                       type: string

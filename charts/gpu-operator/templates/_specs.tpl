@@ -82,6 +82,7 @@
 {{/* Takes the same as policySpec. */}}
 {{- define "gpu-operator.deviceConfigSpec" -}}
 {{- $values := toJson .root.Values | fromJson }}
+{{- $_ := set $values "health" (omit ($values.health | default dict) "agent" "xids" "allowReset" "diagnosticLevel") }}
 {{- $spec := merge ($values.amd.deviceConfig | default dict) (pick $values "registry" "disruption" "health") }}
 {{- $crd := .root.Subcharts.amd.Files.Get "crds/deviceconfigs.amd.com.yaml" }}
 {{- include "gpu-operator.spec" (dict "crd" $crd "value" $spec "path" "amd.deviceConfig" "ignored" .ignored) }}

@@ -121,7 +121,7 @@ pub struct Remediation {
     pub config: Reference,
     /// Has no effect.
     pub config_map_image: String,
-    /// Has no effect.
+    /// The image that tests a repaired node; AMD's test runner when unset.
     pub tester_image: String,
     /// Has no effect.
     #[schemars(extend("x-stored" = true, "default" = "24h"))]

@@ -140,6 +140,8 @@ pub mod health {
     pub const WORD: &str = "gpu-operator/health-word";
     pub const TAINT: &str = "gpu-operator/unhealthy";
     pub const CONDITION: &str = "GPUHealthy";
+    /// The agent's condition.
+    pub const FAULT: &str = "GPUFault";
 }
 
 /// The node labels that say which operands run there.

@@ -11,7 +11,7 @@ mod recipe;
 #[cfg(test)]
 mod script_tests;
 mod stack;
-mod test_runner;
+pub mod test_runner;
 pub mod workers;
 
 pub use config_manager::default_profiles;

@@ -1,5 +1,6 @@
 //! Settings that are accepted, but have no effect as things are.
 
+use crate::api::HealthAgent;
 use crate::api::amd::{Credentials, DeviceConfigSpec, DrainPolicy, DriverType, Proxy};
 use crate::operands::without_effect;
 
@@ -8,7 +9,7 @@ pub fn notices(spec: &DeviceConfigSpec) -> Vec<String> {
     let drain = driver.upgrade_policy.as_ref().and_then(|policy| policy.node_drain_policy.as_ref());
     let (proxy, monitor) = (&exporter.rbac_config, &exporter.prometheus.service_monitor);
     let (all_must_go, no_proxy) = ("every pod that uses a GPU must go", "rbacConfig.enable is off");
-    let workflow = &spec.remediation_workflow;
+    let (workflow, health, for_nvidia) = (&spec.remediation_workflow, &spec.health, "it is for NVIDIA's GPUs");
     let is_set = |setting: &String| workflow.enable && !setting.is_empty();
     let checks = [
         (
@@ -16,7 +17,10 @@ pub fn notices(spec: &DeviceConfigSpec) -> Vec<String> {
             is_set(&workflow.config_map_image),
             "put its mappings into a ConfigMap, and name that in config",
         ),
-        ("remediationWorkflow.testerImage", is_set(&workflow.tester_image), "no test runs after a repair"),
+        ("health.agent", health.agent != HealthAgent::default(), for_nvidia),
+        ("health.xids", !health.xids.is_empty(), for_nvidia),
+        ("health.allowReset", health.allow_reset, for_nvidia),
+        ("health.diagnosticLevel", health.diagnostic_level > 0, for_nvidia),
         (
             "remediationWorkflow.ttlForFailedWorkflows",
             is_set(&workflow.ttl_for_failed_workflows) && workflow.ttl_for_failed_workflows != "24h",

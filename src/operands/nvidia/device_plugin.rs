@@ -1,7 +1,8 @@
 //! The device plugin: offers a node's GPUs to the scheduler.
 
 use super::stack::{Entrypoint, validations};
-use super::{Stack, config_manager, images, mps};
+use super::{Stack, config_manager, health_agent, images, mps};
+use crate::faults::Table;
 use crate::model::keys::deploy;
 use crate::operands::image::Image;
 use crate::operands::objects::{Account, READ_NODES};
@@ -28,6 +29,10 @@ pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
     let workload = &policy.device_plugin.component.workload;
     let cdi = policy.cdi.enabled;
 
+    // The plugin withdraws a GPU until it restarts, also for an application's fault. That would pass for a lost GPU.
+    let harmless = policy.health.agent.enabled.then(|| health_agent::table(stack)).transpose()?;
+    let harmless = harmless.iter().flat_map(Table::harmless).map(|code| code.to_string()).collect::<Vec<_>>().join(",");
+
     let plugin = ENTRYPOINT
         .container(NAME, &image(stack)?)
         .env("PASS_DEVICE_SPECS", "true")
@@ -38,6 +43,7 @@ pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
         .env("NVIDIA_VISIBLE_DEVICES", "all")
         .env("NVIDIA_DRIVER_CAPABILITIES", "all")
         .env("MPS_ROOT", mps::root(stack)?)
+        .env_if(!harmless.is_empty(), "DP_DISABLE_HEALTHCHECKS", &harmless)
         .env_if(policy.gds.enabled, "GDS_ENABLED", "true")
         .env_if(policy.gds.enabled, "MOFED_ENABLED", "true")
         .env_if(policy.gdrcopy.enabled, "GDRCOPY_ENABLED", "true")

@@ -1,10 +1,9 @@
 //! Puts our agent into the MIG manager's pod, to merge custom profiles with the generated ones.
 
-use super::{Stack, images};
+use super::{Stack, own_image};
 use crate::api::{MigManager, env_value};
 use crate::operands::Invalid;
 use crate::operands::container::Container;
-use crate::operands::image::{Image, PULL_POLICIES};
 use crate::operands::objects::Account;
 use crate::operands::volume::Volume;
 
@@ -18,7 +17,7 @@ pub fn install(stack: &Stack, config_map: &str, manager: Container) -> Result<[C
     let settings = &stack.policy.mig_manager;
     refuse_conflicts(settings, config_map)?;
     let directory = Volume::scratch("mig-agent").at(DIRECTORY);
-    let installer = Container::new(INSTALLER, &own_image(stack)?)
+    let installer = Container::new(INSTALLER, &own_image::resolve(stack, stack.kept_images.mig, FIELD)?)
         .command(&["gpu-operator", "mig", "install", DIRECTORY])
         .resources(&settings.component.workload.resources)
         .mount(directory.clone());
@@ -44,25 +43,4 @@ fn refuse_conflicts(settings: &MigManager, config_map: &str) -> Result<(), Inval
         return Ok(());
     };
     Err(Invalid::new(FIELD, problem))
-}
-
-fn own_image(stack: &Stack) -> Result<Image, Invalid> {
-    let [image, policy, secrets] = images::OWN.map(|name| stack.settings.images.get(name).map(String::as_str));
-    let unknown =
-        || Invalid::new(FIELD, format!("the agent runs the operator's image; set {} on the operator", images::OWN[0]));
-    let current = image.ok_or_else(unknown)?;
-    // An image from another repository may not be there for long.
-    let reference = stack.agent_image.filter(|live| repository(live) == repository(current)).unwrap_or(current);
-    let image = Image {
-        reference: reference.into(),
-        pull_policy: PULL_POLICIES.into_iter().find(|known| Some(*known) == policy).unwrap_or(PULL_POLICIES[0]),
-        pull_secrets: secrets.into_iter().flat_map(|names| names.split(',')).map(String::from).collect(),
-    };
-    image.via(&stack.policy.registry)
-}
-
-/// An image's name without its tag or digest.
-fn repository(reference: &str) -> &str {
-    let name_starts = reference.rfind('/').unwrap_or_default();
-    reference[name_starts..].find([':', '@']).map_or(reference, |length| &reference[..name_starts + length])
 }

@@ -10,6 +10,7 @@ mod device_plugin;
 pub mod dra;
 pub mod driver;
 mod gfd;
+pub mod health_agent;
 mod images;
 mod mig_agent;
 pub mod mig_manager;
@@ -17,7 +18,8 @@ pub mod mps;
 mod node_status_exporter;
 mod notices;
 pub mod openshift;
-pub mod reboot;
+mod own_image;
+pub mod repair;
 mod runtime;
 pub mod sandbox;
 #[cfg(test)]
@@ -30,7 +32,7 @@ pub use images::image_variables;
 pub use mig_agent::INSTALLER as MIG_AGENT_INSTALLER;
 pub use notices::{driver_notices, policy_notices};
 pub use runtime::{Runtime, Setup};
-pub use stack::Stack;
+pub use stack::{KeptImages, Stack};
 
 use super::{Invalid, Operand};
 
@@ -53,9 +55,10 @@ pub fn disabled_operands(stack: &Stack) -> Vec<Operand> {
 fn components(stack: &Stack) -> Vec<Entry> {
     let policy = stack.policy;
     let plugin = policy.device_plugin.component.on_unless_disabled();
-    let monitoring: [Entry; 3] = [
+    let monitoring: [Entry; 4] = [
         ("dcgm", policy.dcgm.component.on_unless_disabled(), dcgm::build),
         ("dcgm-exporter", policy.dcgm_exporter.component.on_unless_disabled(), dcgm_exporter::build),
+        ("health-agent", policy.health.agent.enabled, health_agent::build),
         ("openshift-monitoring", stack.openshift.is_some(), openshift::monitoring),
     ];
     if let Some(driver) = &policy.dra {

@@ -37,13 +37,18 @@ fn sidecars(gds: &Sidecar, gdrcopy: &Sidecar) -> Vec<String> {
 }
 
 pub fn policy_notices(spec: &ClusterPolicySpec) -> Vec<String> {
-    let port = [("dcgm.hostPort", spec.dcgm.host_port != 0, "the engine is reached through its Service")];
+    let health = &spec.health;
+    let checks = [
+        ("dcgm.hostPort", spec.dcgm.host_port != 0, "the engine is reached through its Service"),
+        ("health.xids", !health.xids.is_empty() && !health.agent.enabled, "health.agent.enabled is off"),
+        ("health.diagnosticLevel", health.diagnostic_level > 0 && spec.dra.is_some(), "its pod cannot claim the GPUs"),
+    ];
     let images = [
         ("dcgm.", &spec.dcgm.component.workload.program.image),
         ("dcgmExporter.", &spec.dcgm_exporter.component.workload.program.image),
     ];
     let own = spec.dra.as_ref().map_or_else(|| cluster_policy(spec), |driver| gpu_cluster(spec, driver));
-    [without_effect("spec", &port), pull_policies("spec", &images), own].concat()
+    [without_effect("spec", &checks), pull_policies("spec", &images), own].concat()
 }
 
 fn gpu_cluster(spec: &ClusterPolicySpec, driver: &DraDriver) -> Vec<String> {

@@ -88,7 +88,7 @@ pub fn admit(stack: &Stack, operand: Operand) -> Operand {
     let is_driver = super::driver::is_driver(|key| template["metadata"]["labels"][key].as_str());
     let (host, user) =
         (host_access(name, is_driver), |name| format!("system:serviceaccount:{}:{name}", stack.namespace()));
-    if stack.policy.dra.is_some() && !is_driver {
+    if stack.policy.dra.is_some() && !is_driver && name != super::health_agent::NAME {
         let (name, users) = match name.as_str() {
             dra::kubelet_plugin::ACCOUNT => {
                 ("nvidia-dra-driver", vec![user(name.as_str()), user(dra::controller::DAEMON_ACCOUNT)])

@@ -22,8 +22,14 @@ pub struct Stack<'a> {
     /// That of the main toolkit, which the other operands are made for.
     pub setup: Setup,
     pub openshift: Option<OpenShift<'a>>,
-    /// An image to use for the MIG agent in place of the operator's own.
-    pub agent_image: Option<&'a str>,
+    pub kept_images: KeptImages<'a>,
+}
+
+/// The images to use for our agents in place of the operator's own.
+#[derive(Clone, Copy, Default)]
+pub struct KeptImages<'a> {
+    pub mig: Option<&'a str>,
+    pub health: Option<&'a str>,
 }
 
 impl Stack<'_> {

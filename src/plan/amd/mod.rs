@@ -19,12 +19,12 @@ use serde_json::json;
 use self::listing::Listed;
 use self::membership::remove_unselected;
 pub use self::spelling::Amd;
-use super::Pass;
 use super::disruption::{PoolId, Queue, check_limits, operands as guarded, retirement, tasks};
 use super::draft::Draft;
 use super::health::{self, Policy, Ward};
 use super::objects::{self, Identity, Kept};
 use super::status::{Place, Reason, Report, Verdict};
+use super::{Pass, Purpose};
 use crate::api::State;
 use crate::api::amd::{Counts, DeviceConfigSpec};
 use crate::hash::fingerprint;
@@ -214,14 +214,21 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
     else {
         return;
     };
+    if pass.purpose == Purpose::Preview && stack.spec.remediation_workflow.enable {
+        let images = [operands::workers::image(stack), operands::test_runner::tester_image(stack)];
+        pass.plan.further_images.extend(images.into_iter().flatten().map(|image| image.reference));
+    }
     let workers = workers::Workers { stack, ownership: &ownership };
     let ward = Ward {
         policy,
         spelling: &Amd,
         has_node: &|draft| draft.label(amd::OWNER) == Some(stack.name),
         is_changing: &|_| false,
+        agent: None,
         validator: &|_| None,
+        reset: None,
         reboot: &|node| workers.reboot(node),
+        test: &|node, run, case| operands::test_runner::test(stack, node, run, case).map(|pod| ownership.own(pod)),
     };
     health::plan(pass, queue, &ward, drafts, report);
 }

@@ -48,6 +48,12 @@ impl<'a> Workloads<'a> {
         self.select(|pod| pod.controller != Controller::Operand && self.uses_gpu(pod, vendor))
     }
 
+    /// Whether only the node's own pods are left, and none of them is a job.
+    pub fn is_drained(&self, vendor: Vendor) -> bool {
+        let is_nodes_own = |pod: &&WorkloadPod| matches!(pod.controller, Controller::Node | Controller::Operand);
+        self.pods.iter().all(is_nodes_own) && self.using(vendor).is_empty()
+    }
+
     pub fn hold_claims(&self, vendor: Vendor) -> bool {
         self.pods.iter().any(|pod| pod.has_claims && self.uses_gpu(pod, vendor))
     }
@@ -148,9 +154,15 @@ pub fn evict(pass: &mut Pass, rules: &Rules, pods: &[&WorkloadPod], why: &str) {
         let change =
             Change::Evict { uid: pod.uid.clone(), budgets: format!("{budgets:?}"), grace_seconds: rules.grace_seconds };
         let (key, note) = (Key::new(Kind::Pod, pod.path()), format!("Evicted, because {why}"));
-        let event =
-            Event { about: key.clone(), uid: pod.uid.clone(), warning: false, reason: "GPUEviction".into(), note };
-        pass.plan.actions.push(Action { key, change, reason: why.into(), event: Some(event) });
+        let event = Event {
+            about: key.clone(),
+            uid: pod.uid.clone(),
+            warning: false,
+            reason: "GPUEviction".into(),
+            note,
+            name: None,
+        };
+        pass.plan.actions.push(Action { key, change, reason: why.into(), events: vec![event] });
     }
 }
 

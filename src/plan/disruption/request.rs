@@ -35,8 +35,14 @@ impl Cause {
 
 /// What a sick node needs of the queue now. Its deadlines are the health planner's.
 pub enum Repair {
-    /// With the pod that then reboots it, and how many seconds protected pods get, or 0 for no limit.
-    Empty { reboot: Option<Box<Result<Manifest, Invalid>>>, grace: i64 },
+    Empty {
+        /// The pod that then reboots it.
+        reboot: Option<Box<Result<Manifest, Invalid>>>,
+        /// Whether every pod must go, and not only those with GPUs.
+        drains: bool,
+        /// How many seconds protected pods get, or 0 for no limit.
+        grace: i64,
+    },
     /// It keeps its slot until this has happened.
     Verify(String),
     /// It is well, or has been given up. Either way it holds no slot.
@@ -169,17 +175,12 @@ impl Entry<'_> {
         if !(is_own || (is_wanted && is_free)) {
             return;
         }
-        let reboot = if let Repair::Empty { reboot, .. } = &mut repair { reboot.take() } else { None };
-        let Request { node, installed, is_managed, shows_state, .. } = self.request;
-        self.request = Request {
-            node,
-            installed,
-            is_managed,
-            shows_state,
-            reboots: reboot.is_some(),
-            reboot,
-            ..Request::default()
+        let (reboot, reboots) = match &mut repair {
+            Repair::Empty { reboot, drains, .. } => (reboot.take(), *drains),
+            Repair::Verify(_) | Repair::Release => (None, false),
         };
+        let Request { node, installed, is_managed, shows_state, .. } = self.request;
+        self.request = Request { node, installed, is_managed, shows_state, reboots, reboot, ..Request::default() };
         (self.cause, self.repair) = (is_wanted.then_some(Cause::Repair), Some(repair));
     }
 

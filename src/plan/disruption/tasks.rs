@@ -46,6 +46,18 @@ pub fn run(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, Stri
     }
 }
 
+/// The same for a pod whose own failure is its verdict.
+pub fn run_once(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, String> {
+    let live = pod.as_ref().ok().and_then(|pod| pass.snapshot.pods.get(&pod.key.name));
+    match live.filter(|live| live.task.as_ref().is_some_and(|task| task.ending == Some(Ending::Failed))) {
+        Some(live) => {
+            pass.tasks.insert(live.name.clone());
+            Err(format!("pod {} has failed", live.name))
+        }
+        None => run(pass, pod),
+    }
+}
+
 /// Deletes the pods of a resource that this plan has not run.
 pub fn remove_the_rest(pass: &mut Pass, owner: &str) {
     for pod in pass.snapshot.pods.values() {

@@ -3,9 +3,13 @@
 
 mod case;
 mod policy;
+mod proof;
 mod record;
+mod repair;
 mod signals;
 mod workflow;
+
+use serde_json::Value;
 
 use self::case::Case;
 use self::record::Record;
@@ -28,9 +32,26 @@ pub struct Ward<'w> {
     pub has_node: &'w dyn Fn(&Draft) -> bool,
     /// Whether the node's GPUs are being laid out anew, so that their count means nothing and a reboot would collide.
     pub is_changing: &'w dyn Fn(&Draft) -> bool,
+    /// The DaemonSet of our agent, if that is to run.
+    pub agent: Option<&'static str>,
     /// The DaemonSet whose new pod proves the node, if it has one.
     pub validator: &'w dyn Fn(&Draft) -> Option<&'static str>,
-    pub reboot: &'w dyn Fn(&Node) -> Result<Manifest, Invalid>,
+    pub reset: Option<Reset<'w>>,
+    pub reboot: &'w dyn Fn(&Node) -> Task,
+    /// Takes a node's name, what tells the pod from its earlier ones, and `Test::case`.
+    pub test: &'w dyn Fn(&str, &str, &Value) -> Task,
+}
+
+type Task = Result<Manifest, Invalid>;
+
+/// How a vendor resets GPUs.
+pub struct Reset<'w> {
+    pub is_allowed: bool,
+    /// Takes the operands that hold a GPU open off the node, and says whether they have gone.
+    pub pause: fn(&Pass, &mut Draft) -> bool,
+    pub resume: fn(&mut Draft),
+    /// Takes the first two of what `Ward::test` does.
+    pub pod: &'w dyn Fn(&str, &str) -> Task,
 }
 
 pub fn plan<'a>(
@@ -43,8 +64,8 @@ pub fn plan<'a>(
     let (mut cases, mut nodes) = (Vec::new(), 0);
     for draft in drafts.iter_mut().filter(|draft| (ward.has_node)(draft)) {
         nodes += 1;
-        let record = Record::of(draft);
-        let signal = signals::read(ward, draft, &record);
+        let mut record = Record::of(draft);
+        let signal = signals::read(ward, draft, &mut record);
         cases.extend(Case::open(pass, ward, draft, record, signal));
     }
     let (sick, most) = (cases.iter().filter(|case| case.is_sick()).count(), ward.policy.max_unhealthy.of(nodes));

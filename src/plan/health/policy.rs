@@ -1,11 +1,15 @@
 //! A resource's `health`, with its text fields parsed.
 
+use serde_json::Value;
+
 use super::COMPONENT;
 use crate::api::{Health, HealthAction, Remedy, StringMap};
 use crate::model::{Taint, keys};
 use crate::operands::{Invalid, or};
 use crate::plan::disruption::{Limit, seconds};
 use crate::plan::status::{Place, Reason, Report};
+
+const RESERVED: [&str; 3] = ["Ready", keys::health::CONDITION, keys::health::FAULT];
 
 /// What is done about a fault.
 #[derive(Clone)]
@@ -16,9 +20,20 @@ pub struct Treatment {
     pub labels: StringMap,
     /// Whether a repair waits for a person's word.
     pub needs_approval: bool,
-    /// A node is given up after this many reboots within that many seconds.
-    pub most_reboots: (usize, i64),
+    /// A node is given up after this many attempts within that many seconds.
+    pub most_attempts: (usize, i64),
     pub reboot_seconds: i64,
+    pub test: Option<Test>,
+    /// Where the Events are AMD's: the text for the fault, and that for a test that fails. Either may be empty.
+    pub notifications: Option<[String; 2]>,
+}
+
+/// What a node must pass once it has been emptied.
+#[derive(Clone)]
+pub struct Test {
+    /// What the vendor's pod is to run.
+    pub case: Value,
+    pub seconds: i64,
 }
 
 /// A node condition that means a fault.
@@ -35,6 +50,8 @@ pub struct Policy {
     pub(super) treatment: Treatment,
     pub(super) max_unhealthy: Limit,
     pub(super) grace: i64,
+    /// The condition that has a node replaced.
+    pub(super) replacement: Option<String>,
 }
 
 impl Policy {
@@ -44,22 +61,39 @@ impl Policy {
         Self::parse(health).map_err(|invalid| report.block(Reason::InvalidSetting, place, || invalid.to_string())).ok()
     }
 
+    /// Has every repaired node pass this level of `dcgmi diag`, unless that is 0.
+    pub fn with_diagnostics(mut self, level: i32) -> Self {
+        // The levels take seconds, 2 minutes, 15 minutes and some hours. The image may have to be pulled first.
+        let minutes = [15, 20, 60, 360].into_iter().zip(1..).find(|(_, found)| *found == level);
+        let test = minutes.map(|(minutes, _)| Test { case: Value::Null, seconds: minutes * 60 });
+        let treatments = self.rules.iter_mut().map(|rule| &mut rule.treatment);
+        treatments.chain([&mut self.treatment]).for_each(|treatment| treatment.test.clone_from(&test));
+        self
+    }
+
     fn parse(health: &Health) -> Result<Self, Invalid> {
+        let replacement = health.replacement_condition.as_str();
+        if RESERVED.contains(&replacement) || !(replacement.is_empty() || keys::is_label_value(replacement)) {
+            let problem = "name a condition that only your autoscaler reads, such as AcceleratedHardwareReady";
+            return Err(Invalid::new("spec.health.replacementCondition", problem));
+        }
         let treatment = Treatment {
             action: health.action,
             remedy: Remedy::Reboot,
             taints: vec![Taint { key: keys::health::TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() }],
             labels: StringMap::new(),
             needs_approval: false,
-            most_reboots: (3, 24 * 3600),
+            most_attempts: (3, 24 * 3600),
+            test: None,
+            notifications: None,
             reboot_seconds: seconds(or(&health.reboot_timeout, "45m"), "spec.health.rebootTimeout")?,
         };
         let rules = health.conditions.iter().enumerate().map(|(index, condition)| {
             let (field, status) = (format!("spec.health.conditions[{index}]"), or(&condition.status, "True"));
-            if ["", "Ready", keys::health::CONDITION].contains(&condition.r#type.as_str()) {
+            if RESERVED.contains(&condition.r#type.as_str()) || ["", replacement].contains(&condition.r#type.as_str()) {
                 return Err(Invalid::new(
                     format!("{field}.type"),
-                    "name a condition that a detector of GPU faults writes",
+                    "name a condition that another detector of GPU faults writes, and that is not the replacementCondition",
                 ));
             }
             if !["True", "False"].contains(&status) {
@@ -77,6 +111,7 @@ impl Policy {
             rules: rules.collect::<Result<_, _>>()?,
             max_unhealthy: limit.unwrap_or(Ok(Limit::Percent(20)))?,
             grace: seconds(&health.protected_job_grace, "spec.health.protectedJobGrace")?,
+            replacement: Some(replacement.into()).filter(|_| !replacement.is_empty()),
             treatment,
         })
     }

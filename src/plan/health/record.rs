@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::api::Remedy;
 use crate::model::keys::health::RECORD;
 use crate::plan::draft::Draft;
 
@@ -14,9 +15,15 @@ pub struct Record {
     /// When each reboot for a repair ended. They outlast the illness, so that a node which keeps falling sick is given up.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reboots: Vec<i64>,
-    /// A fault that a person has released the node with. It does not count until it has cleared once.
+    /// The same for each reset.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resets: Vec<i64>,
+    /// The condition that was set to have the node replaced, until it has been taken back.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub dismissed: Option<String>,
+    pub replacement: Option<String>,
+    /// The faults that a person has released the node with. Each does not count until it has cleared once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dismissed: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -25,6 +32,7 @@ pub struct Illness {
     /// A condition's type, or the name of a built-in signal.
     pub fault: String,
     pub evidence: String,
+    pub remedy: Remedy,
     pub since: i64,
     /// Whether it has lasted long enough to be believed.
     pub is_confirmed: bool,
@@ -35,6 +43,13 @@ pub struct Illness {
     pub taints: Vec<String>,
     pub labels: Vec<String>,
     pub attempt: Option<Attempt>,
+    /// Whether a reset has been tried, so that the next attempt is a reboot.
+    pub was_reset: bool,
+    pub was_emptied: bool,
+    /// Whether another attempt is due though the fault has cleared, because the node could not show that it is well.
+    pub owes_attempt: bool,
+    pub tested_since: Option<i64>,
+    pub has_failed_test: bool,
     /// Why it was given up.
     pub parked: Option<String>,
     /// The UID of the validator's pod from before the fault cleared, which proves nothing.
@@ -54,10 +69,30 @@ pub struct Expected {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Attempt {
-    /// The ID of the boot that it is to end.
+    /// The ID of the boot that it began in.
     pub boot: String,
+    pub is_reset: bool,
     pub emptied_at: Option<i64>,
-    pub rebooted_at: Option<i64>,
+    /// When the node had rebooted, or its GPUs had been reset.
+    pub ended_at: Option<i64>,
+}
+
+impl Attempt {
+    pub fn is_under_way(&self) -> bool {
+        self.emptied_at.is_some() && self.ended_at.is_none()
+    }
+}
+
+impl Illness {
+    /// Makes what the node has shown so far count for nothing.
+    pub fn forget_proofs(&mut self) {
+        (self.old_validator, self.tested_since) = (None, None);
+    }
+
+    /// Tells the pod of a reset or a test from the node's earlier ones.
+    pub fn run(&self, boot: &str) -> String {
+        format!("{boot}/{}", self.since)
+    }
 }
 
 impl Record {

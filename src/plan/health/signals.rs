@@ -3,7 +3,10 @@
 use super::Ward;
 use super::policy::Treatment;
 use super::record::{Expected, Record};
+use crate::api::Remedy;
+use crate::faults::Finding;
 use crate::model::keys;
+use crate::model::keys::health::FAULT;
 use crate::plan::draft::Draft;
 use crate::snapshot::Node;
 
@@ -28,7 +31,15 @@ pub struct Fault<'w> {
     /// How long it must last.
     pub seconds: i64,
     pub treatment: &'w Treatment,
+    pub remedy: Remedy,
     pub expected: Option<Expected>,
+}
+
+impl Fault<'_> {
+    /// What a person's release holds for. The agent has one name for all that it finds.
+    pub fn identity(&self) -> String {
+        if self.name == FAULT { self.evidence.clone() } else { self.name.into() }
+    }
 }
 
 pub enum Signal<'w> {
@@ -88,6 +99,7 @@ fn count<'w>(ward: &'w Ward, draft: &Draft, record: &Record) -> Signal<'w> {
         evidence: format!("it offers {usable} of {count} {resource}"),
         seconds,
         treatment: &ward.policy.treatment,
+        remedy: Remedy::Reboot,
         // A resource that has gone while others work is more likely a leftover than a loss.
         expected: (seconds != LEFTOVER_SECONDS).then(|| Expected {
             resource: resource.clone(),
@@ -97,44 +109,68 @@ fn count<'w>(ward: &'w Ward, draft: &Draft, record: &Record) -> Signal<'w> {
     })
 }
 
-pub fn read<'w>(ward: &'w Ward, draft: &Draft, record: &Record) -> Signal<'w> {
+/// What the detector of this fault has still to say, if it does not know. An agent that is not running knows nothing.
+fn silence(ward: &Ward, draft: &Draft, fault: &str) -> Option<String> {
+    if let Some(agent) = ward.agent.filter(|_| fault == FAULT) {
+        return match draft.node.finding.as_deref() {
+            _ if !has_ready(draft, |name| name == agent) => Some("the health agent to run".into()),
+            Some(Finding::Unknown(why)) => Some(format!("the health agent to know: {why}")),
+            _ => None,
+        };
+    }
+    (draft.node.conditions.get(fault) == Some("Unknown")).then(|| format!("the detector of {fault} to know"))
+}
+
+/// A fault that a person has dismissed hides no other.
+pub fn read<'w>(ward: &'w Ward, draft: &Draft, record: &mut Record) -> Signal<'w> {
     let node = draft.node;
     if !node.ready {
         return Signal::Unknown("the node to be ready".into());
     }
-    let mut rules = ward.policy.rules.iter();
-    if let Some(rule) = rules.find(|rule| node.conditions.get(&rule.condition) == Some(&rule.status)) {
-        let complaint = node.complaints.get(&rule.condition).filter(|message| !message.is_empty());
-        let evidence = format!(
-            "{} is {}{}",
-            rule.condition,
-            rule.status,
-            complaint.map(|message| format!(": {message}")).unwrap_or_default()
-        );
-        return Signal::Fault(Fault {
-            name: &rule.condition,
-            evidence,
-            seconds: rule.seconds,
-            treatment: &rule.treatment,
-            expected: None,
-        });
-    }
     let (accused, counted) = (accused_by_exporter(draft), count(ward, draft, record));
-    if accused.len() > 1 && node.gpus.is_empty() {
-        return Signal::Unknown("the exporter, which accuses every GPU, to reach its agent".into());
+    let expected = if let Signal::Fault(fault) = &counted { fault.expected.clone() } else { None };
+    let fault = |name, evidence, seconds, treatment, remedy| Fault {
+        name,
+        evidence,
+        seconds,
+        treatment,
+        remedy,
+        expected: expected.clone(),
+    };
+    let (mut faults, mut unknown, usual) = (Vec::new(), None, &ward.policy.treatment);
+    for rule in ward.policy.rules.iter().filter(|rule| node.conditions.get(&rule.condition) == Some(&rule.status)) {
+        let complaint = node.complaints.get(&rule.condition).filter(|message| !message.is_empty());
+        let complaint = complaint.map(|message| format!(": {message}")).unwrap_or_default();
+        let evidence = format!("{} is {}{complaint}", rule.condition, rule.status);
+        faults.push(fault(&rule.condition, evidence, rule.seconds, &rule.treatment, rule.treatment.remedy));
     }
-    if !accused.is_empty() {
-        let evidence = format!("the exporter finds the GPU {} unhealthy", accused.join(" and "));
+    if let Some(Finding::Fault(remedy, evidence)) = node.finding.as_deref().filter(|_| ward.agent.is_some()) {
+        faults.push(fault(FAULT, evidence.clone(), 0, usual, *remedy));
+    }
+    if accused.len() > 1 && node.gpus.is_empty() {
+        unknown = Some("the exporter, which accuses every GPU, to reach its agent".into());
+    } else {
+        let evidence = || format!("the exporter finds the GPU {} unhealthy", accused.join(" and "));
         // Where it accuses them all, the plugin takes up to a minute to withdraw them.
         let seconds = if accused.len() > 1 { 2 * RESTART_SECONDS } else { 0 };
-        let expected = if let Signal::Fault(fault) = counted { fault.expected } else { None };
-        return Signal::Fault(Fault { name: EXPORTER, evidence, seconds, treatment: &ward.policy.treatment, expected });
-    }
-    match record.illness.as_ref().filter(|illness| node.conditions.get(&illness.fault) == Some("Unknown")) {
-        Some(illness) if matches!(counted, Signal::Clear) => {
-            Signal::Unknown(format!("the detector of {} to know", illness.fault))
+        faults.extend((!accused.is_empty()).then(|| fault(EXPORTER, evidence(), seconds, usual, Remedy::Reboot)));
+        match counted {
+            Signal::Fault(fault) => faults.push(fault),
+            Signal::Unknown(what) => unknown = Some(what),
+            Signal::Clear => {}
         }
-        _ => counted,
+    }
+
+    if draft.annotation(keys::health::WORD) == Some("release") {
+        record.dismissed = faults.iter().map(Fault::identity).collect();
+    }
+    let is_in_doubt =
+        |name: &str| unknown.is_some() || [name, FAULT].iter().any(|name| silence(ward, draft, name).is_some());
+    record.dismissed.retain(|name| faults.iter().any(|fault| fault.identity() == *name) || is_in_doubt(name));
+    let unknown = unknown.or_else(|| silence(ward, draft, &record.illness.as_ref()?.fault));
+    match faults.into_iter().find(|fault| !record.dismissed.contains(&fault.identity())) {
+        Some(fault) => Signal::Fault(fault),
+        None => unknown.map_or(Signal::Clear, Signal::Unknown),
     }
 }
 

@@ -1,9 +1,10 @@
 //! AMD's `remediationWorkflow`, read as further rules.
 
 use serde::Deserialize;
+use serde_json::json;
 
 use super::COMPONENT;
-use super::policy::{Policy, Rule, Treatment};
+use super::policy::{Policy, Rule, Test, Treatment};
 use crate::api::amd::Remediation;
 use crate::api::{HealthAction, Remedy};
 use crate::model::{Key, Kind, Taint, keys};
@@ -15,6 +16,8 @@ use crate::yaml;
 
 const FIELD: &str = "spec.remediationWorkflow";
 const ENTRY: &str = "workflow";
+/// What a test gets besides its own time. Its image has several gigabytes.
+const PULL_SECONDS: i64 = 900;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -25,12 +28,31 @@ struct Mapping {
     physical_action_needed: bool,
     skip_reboot_step: bool,
     recovery_policy: Recovery,
+    notify_remediation_message: String,
+    notify_test_failure_message: String,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Tests {
+    framework: String,
     recipe: String,
+    iterations: u16,
+    stop_on_failure: bool,
+    timeout_seconds: u32,
+}
+
+impl Tests {
+    fn test(self) -> Option<Test> {
+        let (iterations, each) =
+            (self.iterations.max(1), Some(self.timeout_seconds).filter(|each| *each > 0).unwrap_or(3600));
+        let case = json!({
+            "Framework": self.framework, "Recipe": self.recipe, "Iterations": iterations,
+            "StopOnFailure": self.stop_on_failure, "TimeoutSeconds": each,
+        });
+        let seconds = i64::from(iterations) * i64::from(each) + PULL_SECONDS;
+        (!self.framework.is_empty() && !self.recipe.is_empty()).then_some(Test { case, seconds })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -61,10 +83,6 @@ fn rules(settings: &Remediation, name: &str, text: &str, notices: &mut Vec<Strin
                 "the workflowTemplate of {condition} has no effect: every repair takes the default steps"
             ));
         }
-        if !mapping.validation_tests_profile.recipe.is_empty() {
-            notices
-                .push(format!("the validationTestsProfile of {condition} has no effect: no test runs after a repair"));
-        }
         let own = settings.node_remediation_taints.iter().map(|taint| Taint {
             key: taint.key.clone(),
             value: taint.value.clone().unwrap_or_default(),
@@ -88,8 +106,10 @@ fn rules(settings: &Remediation, name: &str, text: &str, notices: &mut Vec<Strin
             taints: if own.len() == 0 { vec![default] } else { own.collect() },
             labels: settings.node_remediation_labels.clone(),
             needs_approval: !settings.auto_start_workflow,
-            most_reboots: (runs, seconds(or(&recovery.window_size, "300m"), &format!("{field}, windowSize"))?),
+            most_attempts: (runs, seconds(or(&recovery.window_size, "300m"), &format!("{field}, windowSize"))?),
             reboot_seconds,
+            test: mapping.validation_tests_profile.test(),
+            notifications: Some([mapping.notify_remediation_message, mapping.notify_test_failure_message]),
         };
         Ok(Rule { condition, status: "True".into(), seconds: 0, treatment })
     };

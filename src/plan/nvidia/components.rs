@@ -4,23 +4,30 @@ use std::collections::BTreeSet;
 
 use super::{PolicyPass, edits};
 use crate::model::Kind;
-use crate::operands::nvidia::{self, Setup, Stack};
+use crate::operands::nvidia::{self, KeptImages, Setup, Stack, health_agent};
+use crate::operands::{Invalid, Operand};
 use crate::plan::disruption::operands;
 use crate::plan::draft::Draft;
 use crate::plan::objects::diff::is_contained;
 use crate::plan::status::Report;
 use crate::snapshot::{Snapshot, Vendor};
 
-/// A new version of the operator is no cause to restart the MIG managers. Its agent waits for a change that is.
-pub fn keep_agent_image<'a>(snapshot: &'a Snapshot, stack: Stack<'a>) -> Stack<'a> {
-    let unchanged = || {
-        let live = snapshot.object(Kind::DaemonSet, nvidia::mig_manager::NAME)?;
-        let installer = live.daemon_set().container(nvidia::MIG_AGENT_INSTALLER)?;
-        let as_it_is = Stack { agent_image: Some(&installer.image), ..stack };
-        let wanted = nvidia::mig_manager::build(&as_it_is).ok()?.daemon_set?.template();
-        is_contained(&wanted, live.template()).then_some(as_it_is)
+/// A new version of the operator is no cause to restart a pod. Its agents wait for a change that is.
+pub fn keep_agent_images<'a>(snapshot: &'a Snapshot, stack: Stack<'a>) -> Stack<'a> {
+    let unchanged = |name, container, build: fn(&Stack) -> Result<Operand, Invalid>| {
+        let live = snapshot.object(Kind::DaemonSet, name)?;
+        let image = Some(live.daemon_set().container(container)?.image.as_str());
+        let wanted = build(&Stack { kept_images: KeptImages { mig: image, health: image }, ..stack });
+        image.filter(|_| {
+            wanted
+                .ok()
+                .and_then(|operand| operand.daemon_set)
+                .is_some_and(|wanted| is_contained(&wanted.template(), live.template()))
+        })
     };
-    unchanged().unwrap_or(stack)
+    let mig = unchanged(nvidia::mig_manager::NAME, nvidia::MIG_AGENT_INSTALLER, nvidia::mig_manager::build);
+    let health = unchanged(health_agent::NAME, health_agent::NAME, health_agent::build);
+    Stack { kept_images: KeptImages { mig, health }, ..stack }
 }
 
 /// `setups` are those for which there must be a toolkit beside the main one.

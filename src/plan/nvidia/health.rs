@@ -1,22 +1,37 @@
 //! What the health planner must know of NVIDIA's nodes.
 
-use super::nodes::{mig, validators};
+use super::nodes::{mig, pauses, validators};
 use super::{Nvidia, PolicyPass};
-use crate::operands::nvidia::{Stack, reboot};
+use crate::operands::nvidia::{Stack, health_agent, repair};
+use crate::plan::Purpose;
 use crate::plan::draft::Draft;
-use crate::plan::health::{self, Policy, Ward};
+use crate::plan::health::{self, Policy, Reset, Ward};
 use crate::plan::status::Report;
 
 pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draft<'a>], report: &mut Report) {
     let (spec, ownership) = (pass.policy, pass.owned_by_policy(health::COMPONENT));
     let Some(policy) = Policy::new(&spec.health, report) else { return };
+    // A pod that is put on its node without the scheduler gets no claim.
+    let level = if spec.dra.is_some() { 0 } else { spec.health.diagnostic_level };
+    if pass.purpose == Purpose::Preview && level > 0 {
+        pass.plan.further_images.extend(repair::test_image(stack).map(|image| image.reference));
+    }
+    let reset = Reset {
+        is_allowed: spec.health.allow_reset,
+        pause: pauses::pause_for_reset,
+        resume: pauses::resume_after_reset,
+        pod: &|node, run| repair::reset(stack, node, run).map(|pod| ownership.own(pod)),
+    };
     let ward = Ward {
-        policy,
+        policy: policy.with_diagnostics(level),
         spelling: &Nvidia,
         has_node: &|_| true,
         is_changing: &mig::is_changing,
+        agent: spec.health.agent.enabled.then_some(health_agent::NAME),
         validator: &|draft| validators::of(spec, draft),
-        reboot: &|node| reboot::pod(stack, &node.name, &node.boot_id).map(|pod| ownership.own(pod)),
+        reset: Some(reset),
+        reboot: &|node| repair::reboot(stack, &node.name, &node.boot_id).map(|pod| ownership.own(pod)),
+        test: &|node, run, _| repair::test(stack, node, run).map(|pod| ownership.own(pod)),
     };
     health::plan(pass.pass, pass.queue, &ward, drafts, report);
 }

@@ -204,9 +204,15 @@ fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report
     let drafts = &mut drafts[..count];
     namespace::label(pass, report);
     let (setup, other_setups) = runtimes::plan(snapshot, policy, drafts);
-    let stack = components::keep_agent_image(
+    let stack = components::keep_agent_images(
         snapshot,
-        Stack { policy, settings: pass.settings, setup, openshift: snapshot.openshift.detect(), agent_image: None },
+        Stack {
+            policy,
+            settings: pass.settings,
+            setup,
+            openshift: snapshot.openshift.detect(),
+            kept_images: Default::default(),
+        },
     );
     let drivers = driver::plan(pass, &stack, drafts, report);
     components::plan(pass, &stack, &other_setups, drafts, report);

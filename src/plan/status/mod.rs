@@ -169,8 +169,12 @@ pub fn update<S>(kind: Kind, resource: &Resource<S>, verdict: &Verdict, status: 
             || (status.state == State::NotReady && old.is_some_and(|old| old.state == State::Ready)),
         reason: if verdict.stalled { "Stalled".into() } else { format!("{:?}", status.state) },
         note: shorten(verdict.message.clone()),
+        name: None,
     });
     let only_details = !is_transition && old.is_some_and(|old| old.observed_generation == status.observed_generation);
     let change = Change::Status { uid: resource.uid.clone(), status: serde_json::json!(status) };
-    Some(StatusUpdate { action: Action { key, change, reason: verdict.message.clone(), event }, only_details })
+    Some(StatusUpdate {
+        action: Action { key, change, reason: verdict.message.clone(), events: Vec::from_iter(event) },
+        only_details,
+    })
 }

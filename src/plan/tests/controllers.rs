@@ -8,7 +8,7 @@ use lab::host::{Effect, Scene, is_driver, is_terminating};
 use lab::{PodState, kmm};
 use serde_json::{Value, json};
 
-use super::world::{BAD, MISSING, NAMESPACE, World, text};
+use super::world::{BAD, MISSING, NAMESPACE, World, node_of, text};
 use crate::model::keys::TASK;
 use crate::model::keys::upgrade::STATE;
 use crate::model::{Key, Kind, affinity};
@@ -50,7 +50,7 @@ impl World {
     fn pods(&self) -> Vec<(String, Value)> {
         self.objects
             .iter()
-            .filter(|(key, _)| key.kind == Kind::Pod)
+            .filter(|(key, pod)| key.kind == Kind::Pod && self.is_in_focus(node_of(pod)))
             .map(|(key, pod)| (key.name.clone(), pod.clone()))
             .collect()
     }
@@ -94,7 +94,7 @@ impl World {
     }
 
     pub fn run_kmm(&mut self) {
-        for node in self.names(Kind::Node) {
+        for node in self.nodes_in_focus() {
             let (module, loaded) = (self.get(Kind::Module, CONFIG), self.module(&node));
             let next = kmm::step(NAMESPACE, CONFIG, module, self.get(Kind::Node, &node), loaded);
             if next == *loaded || self.stuck.contains(&format!("kmm-{node}")) {
@@ -125,6 +125,32 @@ impl World {
             self.gone.push(format!("{}-{node}", text(task)));
             self.patch(Kind::Pod, path, json!({"status": {"phase": "Succeeded"}}));
         }
+    }
+
+    /// A reset or a test.
+    fn run_single_try(&mut self, path: &str, pod: &Value) {
+        let (node, task) = (text(&pod["spec"]["nodeName"]), text(&pod["metadata"]["labels"][TASK]));
+        if pod["status"].is_null() && !self.stuck.contains(task) {
+            self.assert_no_job(node);
+            self.gone.push(format!("{task}-{node}"));
+            let phase = if self.stuck.contains(&format!("failing-{task}")) { "Failed" } else { "Succeeded" };
+            self.patch(Kind::Pod, path, json!({"status": {"phase": phase}}));
+        }
+    }
+
+    /// From now on the controllers look only at the nodes on which something has changed or is under way, as a large fleet
+    /// needs. A change to a DaemonSet concerns all.
+    pub fn focus_on_recent_changes(&mut self) {
+        let busy = self.hosts.iter().filter(|(_, host)| host.is_busy).map(|(node, _)| node.clone());
+        self.focus = Some(std::mem::take(&mut self.changed).into_iter().chain(busy).collect());
+    }
+
+    fn is_in_focus(&self, node: &str) -> bool {
+        self.focus.as_ref().is_none_or(|focus| focus.contains(node) || self.changed.contains(node))
+    }
+
+    fn nodes_in_focus(&self) -> Vec<String> {
+        self.names(Kind::Node).into_iter().filter(|node| self.is_in_focus(node)).collect()
     }
 
     pub fn age(&self, object: &Value) -> i64 {
@@ -191,9 +217,11 @@ impl World {
                 self.run_worker(&path, &pod);
             } else if pod["metadata"]["labels"][TASK] == "pull" {
                 self.run_pull(&path, &pod);
+            } else if is_task && pod["metadata"]["labels"][TASK].is_string() {
+                self.run_single_try(&path, &pod);
             }
         }
-        self.names(Kind::Node).iter().for_each(|node| self.run_host(node));
+        self.nodes_in_focus().iter().for_each(|node| self.run_host(node));
     }
 
     fn run_host(&mut self, node: &str) {
@@ -256,7 +284,8 @@ impl World {
             let (metadata, template) = (&daemon_set["metadata"], &daemon_set["spec"]["template"]);
             let name = text(&metadata["name"]);
             let revision = crate::hash::fingerprint(&template.to_string());
-            for node in self.names(Kind::Node) {
+            let is_new = daemon_set["status"]["observedGeneration"] != metadata["generation"];
+            for node in if is_new { self.names(Kind::Node) } else { self.nodes_in_focus() } {
                 let path = format!("{NAMESPACE}/{name}-{node}");
                 let (pod, (may_start, may_stay)) =
                     (self.get(Kind::Pod, &path), may_run(&template["spec"], self.get(Kind::Node, &node)));

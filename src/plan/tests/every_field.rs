@@ -35,13 +35,17 @@ const WITHOUT_EFFECT: &[(Kind, &str, &str)] = &[
     (GpuCluster, "daemonsets.rollingUpdate", "each component has a pace of its own"),
     (GpuCluster, "daemonsets.updateStrategy", "each component has a pace of its own"),
     (GpuCluster, "dcgm.hostPort", "the engine is reached through its Service"),
+    (GpuCluster, "health.diagnosticLevel", "its pod cannot claim the GPUs"),
     (DeviceConfig, "driver.upgradePolicy.nodeDrainPolicy.ignoreDaemonSets", "every GPU pod must go"),
     (DeviceConfig, "driver.upgradePolicy.nodeDrainPolicy.ignoreNamespaces", "every GPU pod must go"),
+    (DeviceConfig, "health.agent", "it is for NVIDIA's GPUs"),
+    (DeviceConfig, "health.allowReset", "it is for NVIDIA's GPUs"),
+    (DeviceConfig, "health.diagnosticLevel", "it is for NVIDIA's GPUs"),
+    (DeviceConfig, "health.xids", "it is for NVIDIA's GPUs"),
     (DeviceConfig, "metricsExporter.resource.claims", "the pod has no claims"),
     (DeviceConfig, "remediationWorkflow.configMapImage", "no Job applies it"),
     (DeviceConfig, "remediationWorkflow.maxParallelWorkflows", "repairs share the budget of upgrades"),
     (DeviceConfig, "remediationWorkflow.nodeDrainPolicy", "the upgrade policy says how pods are evicted"),
-    (DeviceConfig, "remediationWorkflow.testerImage", "no test runs"),
     (DeviceConfig, "remediationWorkflow.ttlForFailedWorkflows", "there are no workflows"),
 ];
 
@@ -125,12 +129,27 @@ impl Scene {
     /// The same with no upgrade, but with a fault on two nodes, of which the second has a protected job.
     fn sick(&self, change: Value) -> Self {
         let mut scene = self.upgrading(change);
-        scene.world.put(Kind::ConfigMap, "mappings", json!({"data": {"workflow": "[{nodeCondition: Fault}]"}}));
+        let mappings = "[{nodeCondition: Fault, validationTestsProfile: {framework: RVS, recipe: gst_single}}]";
+        scene.world.put(Kind::ConfigMap, "mappings", json!({"data": {"workflow": mappings}}));
+        scene.world.settings.images.insert("OPERATOR_IMAGE".into(), "operator:1".into());
         let nodes = scene.world.names(Kind::Node);
         nodes[..2].iter().for_each(|node| scene.world.set_condition(node, json!({"type": "Fault", "status": "True"})));
         scene.world.protect(&format!("train-{}", nodes[1]));
         scene.world.stuck.insert("reboot".into());
         Self { rounds: REPAIR_ROUNDS, ..scene }
+    }
+
+    /// The same once the first node has been emptied for a person, and its fault has gone or not.
+    fn parked(&self, status: &str) -> Self {
+        let mut scene = self.clone();
+        let node = &scene.world.names(Kind::Node)[0];
+        let illness =
+            json!({"fault": "Fault", "isConfirmed": true, "wasEmptied": true, "parked": "it is", "taints": ["x"]});
+        let record = json!({"illness": illness}).to_string();
+        scene.world.patch(Kind::Node, node, json!({"metadata": {"annotations": {keys::health::RECORD: record}}}));
+        scene.world.set_condition(node, json!({"type": "Fault", "status": status}));
+        ["train", "web"].iter().for_each(|pod| scene.world.remove(Kind::Pod, &format!("default/{pod}-{node}")));
+        scene
     }
 
     /// The writes and deadlines that a spec leads to, or nothing if it is invalid.
@@ -218,7 +237,15 @@ fn repairs() -> Value {
     json!({"health": {"action": "Repair", "maxUnhealthy": "100%", "conditions": [{"type": "Fault"}]}})
 }
 
-fn nvidia_upgrades(scene: &Scene, wrap: fn(Value) -> Value) -> [Scene; 6] {
+/// Scenes in which all of `health` matters.
+fn illnesses(start: &Scene) -> [Scene; 4] {
+    let (sick, conditions) = (start.sick(repairs()), json!([{"type": "Fault", "repair": "Reset"}]));
+    let agent = json!({"enabled": start.kind != DeviceConfig});
+    let resetting = sick.with(json!({"health": {"agent": agent, "conditions": conditions}}));
+    [sick.parked("True"), sick.parked("False"), resetting, sick]
+}
+
+fn nvidia_upgrades(scene: &Scene, wrap: fn(Value) -> Value) -> Vec<Scene> {
     let policy = |policy: Value| wrap(json!({"upgradePolicy": policy}));
     let nodes = super::world::fleet(4);
     let lean = json!({"enabled": false});
@@ -234,14 +261,14 @@ fn nvidia_upgrades(scene: &Scene, wrap: fn(Value) -> Value) -> [Scene; 6] {
         upgrade.with(policy(json!({"maxParallelUpgrades": 0, "maxUnavailable": 4, "drain": {"enable": true}})));
     all_at_once.world.protected = true;
     let failing = upgrade.with(wrap(json!({"version": BAD}))).with(policy(json!({"maxUnavailable": 4})));
-    [
-        start.sick(if scene.kind == ClusterPolicy { repairs() } else { json!({}) }),
+    let upgrades = [
         upgrade.protected(),
         upgrade.idle(),
         all_at_once.with(policy(json!({"waitForCompletion": {"podSelector": "app=web"}}))),
         all_at_once,
         failing,
-    ]
+    ];
+    upgrades.into_iter().chain((scene.kind == ClusterPolicy).then(|| illnesses(&start)).into_iter().flatten()).collect()
 }
 
 /// Every option of a driver that another depends on.
@@ -292,7 +319,13 @@ fn of_a_gpu_cluster() {
     start.world.put(Kind::NvidiaDriver, "pool", json!({"spec": {"version": OLD, "upgradePolicy": policy}}));
     let mut upgrade = start.upgrading(json!({}));
     upgrade.world.patch(Kind::NvidiaDriver, "pool", json!({"spec": {"version": NEW}}));
-    walk(&[Scene::new(Kind::GpuCluster, &[Node::gpu("n")], spec), upgrade.protected(), upgrade, start.sick(repairs())]);
+    walk(
+        &[
+            &[Scene::new(Kind::GpuCluster, &[Node::gpu("n")], spec), upgrade.protected(), upgrade],
+            &illnesses(&start)[..],
+        ]
+        .concat(),
+    );
 }
 
 #[test]
@@ -329,7 +362,15 @@ fn of_a_device_config() {
         &[
             &[all],
             &others[..],
-            &[upgrade.protected(), upgrade, failing, broken, start.sick(repairs()), start.sick(workflow)],
+            &[
+                upgrade.protected(),
+                upgrade,
+                failing,
+                broken,
+                start.sick(workflow.clone()).parked("False"),
+                start.sick(workflow),
+            ],
+            &illnesses(&start),
         ]
         .concat(),
     );

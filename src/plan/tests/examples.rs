@@ -23,6 +23,7 @@ fn whole(name: &str) -> Option<Value> {
         "extraVolumes" => json!([{"name": "extra", "hostPath": {"path": "/x1"}}]),
         "extraVolumeMounts" => json!([{"name": "extra", "mountPath": "/x1"}]),
         "relabelings" | "metricRelabelings" => json!([{"targetLabel": "x1"}]),
+        "xids" => json!({"63": "Reboot"}),
         "windows" => json!([{"schedule": "0 0 1 1 *", "duration": "1h"}]),
         "nodeRemediationTaints" => json!([{"key": "x1", "effect": "NoSchedule"}]),
         _ if name.to_lowercase().ends_with("tolerations") => json!([{"key": "x1"}]),

@@ -10,10 +10,10 @@ use crate::model::keys::health::{CONDITION, RECORD, WORD};
 use crate::model::keys::{self, amd};
 use crate::snapshot::Vendor::{Amd, Nvidia};
 
-const FAULT: &str = "SiteGpuFault";
+pub const FAULT: &str = "SiteGpuFault";
 
 /// Five nodes with a device plugin, a job and a plain pod each.
-fn watched(health: Value) -> [Pool; 2] {
+pub fn watched(health: Value) -> [Pool; 2] {
     pools(&[1; 5], json!({})).map(|mut pool| {
         let mut spec = json!({"health": {"conditions": [{"type": FAULT}]}});
         merge(&mut spec["health"], &health);
@@ -32,44 +32,44 @@ fn repairing() -> [Pool; 2] {
 }
 
 impl Pool {
-    fn detect(&mut self, number: usize, status: &str) {
+    pub fn detect(&mut self, number: usize, status: &str) {
         let name = self.name(number);
         self.set_condition(&name, json!({"type": FAULT, "status": status, "message": "Xid 79 on GPU 3"}));
         self.settle();
     }
 
-    fn offer(&mut self, number: usize, usable: u8, known: u8) {
+    pub fn offer(&mut self, number: usize, usable: u8, known: u8) {
         let (name, resource) = (self.name(number), if self.vendor == Amd { "amd.com/gpu" } else { "nvidia.com/gpu" });
         let status = json!({"allocatable": {resource: usable.to_string()}, "capacity": {resource: known.to_string()}});
         self.patch(Kind::Node, &name, json!({"status": status}));
         self.settle();
     }
 
-    fn say(&mut self, number: usize, word: &str) {
+    pub fn say(&mut self, number: usize, word: &str) {
         let name = self.name(number);
         self.patch(Kind::Node, &name, json!({"metadata": {"annotations": {WORD: word}}}));
         self.settle();
     }
 
     /// The state of each sick node, with its number.
-    fn sick(&self) -> String {
+    pub fn sick(&self) -> String {
         let states = self.status().sick_nodes.into_iter().map(|node| format!("{}{}", node.state, &node.name[4..]));
         states.collect::<Vec<_>>().join(" ")
     }
 
     /// The keys of all taints, and `cordon` for each of those.
-    fn fences(&self) -> Vec<&str> {
+    pub fn fences(&self) -> Vec<&str> {
         let taints = self.all(Kind::Node).flat_map(|node| crate::json::items(&node["spec"]["taints"]));
         taints.map(|taint| text(&taint["key"])).chain(self.cordoned().into_iter().map(|_| "cordon")).collect()
     }
 
-    fn condition(&self, number: usize) -> Option<&str> {
+    pub fn condition(&self, number: usize, name: &str) -> Option<&str> {
         let mut all = crate::json::items(&self.get(Kind::Node, &self.name(number))["status"]["conditions"]);
-        all.find(|condition| condition["type"] == CONDITION)?["status"].as_str()
+        all.find(|condition| condition["type"] == name)?["status"].as_str()
     }
 
     #[track_caller]
-    fn assert_is_well(&self) {
+    pub fn assert_is_well(&self) {
         assert_eq!(
             (self.sick(), self.fences(), self.verdict()),
             (String::new(), vec![], "ready".into()),
@@ -88,7 +88,7 @@ fn missing_gpus_are_named_with_no_setting_and_nothing_is_disturbed() {
         pool.pass_time(60);
         pool.assert_mentions(&["GPUUnhealthy", "it offers 7 of 8", "it offers 0 of 8"]);
         assert_eq!(
-            (pool.gone.len(), pool.fences().len(), pool.condition(1), pool.condition(0)),
+            (pool.gone.len(), pool.fences().len(), pool.condition(1, CONDITION), pool.condition(0, CONDITION)),
             (0, 0, Some("False"), None)
         );
         assert_eq!(pool.reconcile(), []);
@@ -98,7 +98,7 @@ fn missing_gpus_are_named_with_no_setting_and_nothing_is_disturbed() {
         pool.offer(2, 8, 8);
         pool.assert_is_well();
         assert_eq!(
-            (pool.condition(1), &pool.get(Kind::Node, &pool.name(1))["metadata"]["annotations"][RECORD]),
+            (pool.condition(1, CONDITION), &pool.get(Kind::Node, &pool.name(1))["metadata"]["annotations"][RECORD]),
             (Some("True"), &Value::Null)
         );
     }
@@ -117,7 +117,7 @@ fn our_own_restarts_and_a_resource_that_a_new_layout_has_left_behind_are_no_faul
         pool.patch(Kind::Node, &name, json!({"status": {"capacity": {"nvidia.com/mig-1g.10gb": "0"}}}));
         pool.pass_time(DAY);
         pool.assert_is_well();
-        assert_eq!((pool.condition(0), pool.lost("reboot")), (None, String::new()));
+        assert_eq!((pool.condition(0, CONDITION), pool.lost("reboot")), (None, String::new()));
     }
 }
 
@@ -293,7 +293,7 @@ fn a_person_can_have_a_healthy_node_rebooted_where_faults_are_only_reported() {
     }
 }
 
-fn with_workflow(mapping: Value, settings: Value) -> Pool {
+pub fn with_workflow(mapping: Value, settings: Value) -> Pool {
     let [_, mut pool] = watched(json!({"conditions": []}));
     let mut entry = json!({"nodeCondition": FAULT, "workflowTemplate": "default-template"});
     merge(&mut entry, &mapping);

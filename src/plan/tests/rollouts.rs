@@ -449,7 +449,7 @@ fn events_give_both_versions_on_the_node_and_on_the_evicted_pod() {
         let mut about = Vec::new();
         while pool.versions() != "n" {
             let actions = pool.reconcile().into_iter().filter(|action| !matches!(action.change, Change::Status { .. }));
-            let events = actions.filter_map(|action| action.event).filter(|event| event.note.contains("upgrade from"));
+            let events = actions.flat_map(|action| action.events).filter(|event| event.note.contains("upgrade from"));
             about.extend(
                 events
                     .filter(|event| event.note.contains(OLD) && event.note.contains(NEW))

@@ -19,7 +19,7 @@ fn conditions(status: &Status) -> String {
 fn the_conditions_follow_an_installation() {
     let mut world = World::new(&fleet(2), json!({}));
     let events: Vec<_> =
-        world.reconcile().into_iter().filter_map(|action| action.event).map(|event| event.reason).collect();
+        world.reconcile().into_iter().flat_map(|action| action.events).map(|event| event.reason).collect();
     assert_eq!(events, ["NotReady"]);
     assert_eq!(
         conditions(&world.status()),

@@ -53,11 +53,14 @@ pub struct World {
     /// By a pod's UID.
     pub forced: BTreeMap<String, PodState>,
     /// The DaemonSets whose pods crash, the containers of task pods that fail, and `pull-NODE` or `kmm-NODE` where
-    /// those do.
+    /// those do. A `reset` or a `test` hangs, and with `failing-` before it fails.
     pub stuck: BTreeSet<String>,
     /// The pods that were told to go, oldest first; a driver pod as `driver-NODE`.
     pub gone: Vec<String>,
     pub ever_cordoned: BTreeSet<String>,
+    /// See `focus_on_recent_changes`.
+    pub focus: Option<BTreeSet<String>>,
+    pub changed: BTreeSet<String>,
     /// Grows with every change.
     pub version: u64,
 }
@@ -65,6 +68,11 @@ pub struct World {
 fn feed<V: View>(table: &mut Table<V>, object: &Value, is_gone: bool) {
     let row = V::row(serde_json::from_value(object.clone()).unwrap());
     _ = if is_gone || !row.view.is_kept() { table.forget(&row) } else { table.observe(row) };
+}
+
+/// The node that a pod is on or is meant for.
+pub fn node_of(pod: &Value) -> &str {
+    pod["spec"]["nodeName"].as_str().unwrap_or(text(&pod["metadata"]["annotations"]["node"]))
 }
 
 pub fn fleet(count: usize) -> Vec<Node> {
@@ -151,6 +159,8 @@ impl World {
     fn announce(&mut self, kind: Kind, object: &mut Value, is_gone: bool) {
         self.version += 1;
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
+        self.changed
+            .insert(if kind == Kind::Node { text(&object["metadata"]["name"]) } else { node_of(object) }.into());
         if object["spec"]["unschedulable"] == true {
             self.ever_cordoned.insert(text(&object["metadata"]["name"]).into());
         }

@@ -236,7 +236,11 @@ impl Cluster {
 
     /// A kubeconfig for a service account in the operator's namespace.
     pub fn kubeconfig_of(&self, account: &str) -> Result<PathBuf> {
-        self.kubeconfig_for(&format!("https://127.0.0.1:{}", self.port), &self.token_of(account)?)
+        self.kubeconfig_with(&self.token_of(account)?)
+    }
+
+    pub fn kubeconfig_with(&self, token: &str) -> Result<PathBuf> {
+        self.kubeconfig_for(&format!("https://127.0.0.1:{}", self.port), token)
     }
 
     pub(crate) fn token_of(&self, account: &str) -> Result<String> {

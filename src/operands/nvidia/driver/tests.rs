@@ -18,8 +18,13 @@ fn render(policy: &ClusterPolicySpec, config: &DriverConfig, platform: &str) -> 
         };
         Some(entries.iter().map(|entry| (*entry).to_owned()).collect())
     };
-    let stack =
-        Stack { policy, settings: &Settings::default(), setup: Default::default(), openshift: None, agent_image: None };
+    let stack = Stack {
+        policy,
+        settings: &Settings::default(),
+        setup: Default::default(),
+        openshift: None,
+        kept_images: Default::default(),
+    };
     build(
         &stack,
         &Request {

@@ -6,7 +6,8 @@ use crate::model::Edit;
 use crate::model::keys;
 use crate::model::keys::deploy::*;
 use crate::operands::nvidia::sandbox::{cc_manager, vfio_manager, vgpu_device_manager};
-use crate::plan::disruption::{Phase, Spelling};
+use crate::plan::Pass;
+use crate::plan::disruption::{FOR_REPAIR, Phase, Spelling};
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::driver::spelling::Nvidia;
@@ -19,6 +20,7 @@ const ESSENTIAL: [&str; 6] =
     [TOOLKIT, DEVICE_PLUGIN, SANDBOX_DEVICE_PLUGIN, KATA_DEVICE_PLUGIN, VGPU_DEVICE_MANAGER, DRA_DRIVER];
 
 const FOR_DRIVER: &str = "paused-for-driver-upgrade";
+const FOR_RESET: &str = "paused-for-gpu-reset";
 
 struct Manager {
     name: &'static str,
@@ -27,7 +29,7 @@ struct Manager {
 }
 
 /// A pause with any other mark is the user's own.
-const MANAGERS: [Manager; 4] = [
+const MANAGERS: [Manager; 5] = [
     Manager {
         name: "the driver manager",
         mark: FOR_DRIVER,
@@ -37,6 +39,11 @@ const MANAGERS: [Manager; 4] = [
             let mut pods = draft.pods.iter().filter(|pod| pod.driver.is_some() || pod.daemon_set == vfio_manager::NAME);
             pods.any(|pod| !pod.ready || is_replaced)
         },
+    },
+    Manager {
+        name: "the reset of a GPU",
+        mark: FOR_RESET,
+        is_at_work: |draft| draft.annotation(keys::ADMITTED_FOR) == Some(FOR_REPAIR),
     },
     Manager { name: "the MIG manager", mark: "paused-for-mig-change", is_at_work: mig::is_changing },
     Manager {
@@ -64,27 +71,46 @@ pub fn resumed(value: &str) -> String {
     MANAGERS.iter().fold(value.into(), |value, manager| without(&value, manager.mark))
 }
 
+/// Adds a mark to those of the node's deploy labels that `is_paused`.
+fn pause(draft: &Draft, mark: &str, is_paused: impl Fn(&str) -> bool) -> Edit {
+    let running = draft.node.labels.iter().filter(|(key, value)| {
+        is_paused(key) && draft.label(key).is_some() && !["", "false"].contains(value) && !value.contains(mark)
+    });
+    running.fold(Edit::default(), |edit, (key, value)| {
+        edit.label(key, Some(&if value == "true" { mark.into() } else { format!("{value}_{mark}") }))
+    })
+}
+
+fn resume(draft: &mut Draft, mark: &str) {
+    for (key, _) in draft.node.labels.iter().filter(|(key, _)| is_paused_for_upgrades(key)) {
+        if let Some(value) = draft.label(key).filter(|value| value.contains(mark)) {
+            draft.set_label(key, Some(&without(value, mark)));
+        }
+    }
+}
+
 /// Pauses the node's operands as the driver manager would. Gives the edit and what it waits for, until they have gone.
 pub fn pause_for_driver(pass: &PolicyPass, draft: &Draft) -> Option<(Edit, String)> {
     let pod = role_change::pod_selected(pass, draft, is_paused_for_upgrades)?;
-    let running = draft.node.labels.iter().filter(|(key, value)| {
-        is_paused_for_upgrades(key)
-            && draft.label(key).is_some()
-            && !["", "false"].contains(value)
-            && !value.contains(FOR_DRIVER)
-    });
-    let edit = running.fold(Edit::default(), |edit, (key, value)| {
-        edit.label(key, Some(&if value == "true" { FOR_DRIVER.into() } else { format!("{value}_{FOR_DRIVER}") }))
-    });
-    Some((edit, format!("the pod {} to stop", pod.name)))
+    Some((pause(draft, FOR_DRIVER, is_paused_for_upgrades), format!("the pod {} to stop", pod.name)))
 }
 
 pub fn resume_after_driver(draft: &mut Draft) {
-    for (key, _) in draft.node.labels.iter().filter(|(key, _)| is_paused_for_upgrades(key)) {
-        if let Some(value) = draft.label(key).filter(|value| value.contains(FOR_DRIVER)) {
-            draft.set_label(key, Some(&without(value, FOR_DRIVER)));
-        }
-    }
+    resume(draft, FOR_DRIVER);
+}
+
+/// Pauses the operands that hold a GPU open, and says whether they have gone. The toolkit holds none, and would restart
+/// the runtime. A pod with a claim cannot end without the DRA plugin.
+pub fn pause_for_reset(pass: &Pass, draft: &mut Draft) -> bool {
+    let is_client = |key: &str| is_paused_for_upgrades(key) && key != TOOLKIT;
+    let has_claims = draft.pods.iter().any(|pod| pod.has_claims);
+    let edit = pause(draft, FOR_RESET, |key| is_client(key) && !(has_claims && key == DRA_DRIVER));
+    draft.apply(&edit);
+    edit == Edit::default() && role_change::pod_selected(pass, draft, is_client).is_none()
+}
+
+pub fn resume_after_reset(draft: &mut Draft) {
+    resume(draft, FOR_RESET);
 }
 
 pub fn plan(pass: &mut PolicyPass, draft: &mut Draft, report: &mut Report) {

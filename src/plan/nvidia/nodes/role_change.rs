@@ -7,6 +7,7 @@ use crate::model::{Kind, keys};
 use crate::operands::nvidia::dra::kubelet_plugin;
 use crate::operands::nvidia::mps;
 use crate::operands::nvidia::sandbox::vfio_manager;
+use crate::plan::Pass;
 use crate::plan::disruption::Cause;
 use crate::plan::disruption::eviction::{self, Workloads};
 use crate::plan::draft::Draft;
@@ -31,7 +32,7 @@ pub fn must_lose_driver(draft: &Draft, role: Role) -> bool {
 }
 
 /// One of the node's pods whose DaemonSet selects on a deploy label for which `test` holds.
-pub fn pod_selected<'a>(pass: &PolicyPass, draft: &Draft<'a>, test: impl Fn(&str) -> bool) -> Option<&'a OperandPod> {
+pub fn pod_selected<'a>(pass: &Pass, draft: &Draft<'a>, test: impl Fn(&str) -> bool) -> Option<&'a OperandPod> {
     draft.pods.iter().copied().find(|pod| {
         let daemon_set = pass.snapshot.object(Kind::DaemonSet, &pod.daemon_set);
         daemon_set.is_some_and(|found| {

@@ -1,0 +1,44 @@
+{{- /* The health agent's rights, and the policy that limits them. The operator makes its account and its DaemonSet. */}}
+{{- if ((.Values.health).agent).enabled }}
+{{- $metadata := dict "name" "gpu-health-agent" "labels" (include "gpu-operator.labels" . | fromYaml) | toJson }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{ $metadata }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{ $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpu-health-agent}
+subjects:
+  - {kind: ServiceAccount, name: gpu-health-agent, namespace: {{ .Release.Namespace | quote }}}
+{{- /* Since 1.30 these policies are served, and a pod's token names its node. */}}
+{{- if semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{ $metadata }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes/status], operations: [UPDATE]}
+  matchConditions:
+    - name: is-the-agent
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gpu-health-agent'
+  validations:
+    - expression: object.metadata.name in request.userInfo.extra[?'authentication.kubernetes.io/node-name'].orValue([])
+      message: the health agent may write only its own node, with the token of its pod
+    # A write to a node's status can change these too.
+    - expression: object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?annotations == oldObject.metadata.?annotations
+      message: the health agent may change no label and no annotation
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{ $metadata }}
+spec: {policyName: gpu-health-agent, validationActions: [Deny]}
+{{- end }}
+{{- end }}

@@ -1,0 +1,111 @@
+//! The node's files, as the agent's pod mounts them.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use rustix::fs::OFlags;
+
+use crate::faults::{Ledger, Table};
+
+/// How many records are read before anything else gets its turn.
+const BATCH: usize = 4096;
+/// The kernel refuses to read a record into less room than it needs, which is at most 8 KiB.
+const BUFFER: usize = 16 * 1024;
+
+#[derive(Debug, Args)]
+pub struct Host {
+    #[arg(long)]
+    log: PathBuf,
+    /// The file with the boot's ID
+    #[arg(long)]
+    boot_id: PathBuf,
+    /// A directory that outlasts a reboot
+    #[arg(long)]
+    state: PathBuf,
+    /// Where a driver may be, in the order in which to look
+    #[arg(long)]
+    pub driver_root: Vec<PathBuf>,
+    #[arg(long, default_value = "/sys")]
+    sys: PathBuf,
+    /// health.xids, as JSON
+    #[arg(long = "xids", default_value = "{}", value_parser = table)]
+    pub table: Table,
+}
+
+fn table(json: &str) -> Result<Table, String> {
+    Table::new(&serde_json::from_str(json).map_err(|error| error.to_string())?)
+        .map_err(|key| format!("{key} is no code"))
+}
+
+fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+impl Host {
+    pub fn boot(&self) -> io::Result<String> {
+        Ok(fs::read_to_string(&self.boot_id).map_err(naming(&self.boot_id))?.trim().into())
+    }
+
+    /// It starts at the oldest record that the kernel still has.
+    pub fn log(&self) -> io::Result<Log> {
+        let file = File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(&self.log);
+        Ok(Log { reader: BufReader::with_capacity(BUFFER, file.map_err(naming(&self.log))?), line: Vec::new() })
+    }
+
+    /// Gives nothing where the agent has not run, or a power cut has spoilt the file.
+    pub fn ledger(&self) -> Option<Ledger> {
+        serde_json::from_slice(&fs::read(self.state.join("health.json")).ok()?).ok()
+    }
+
+    pub fn store(&self, ledger: &Ledger) -> io::Result<()> {
+        let draft = self.state.join("health.json.new");
+        fs::write(&draft, serde_json::to_vec(ledger)?).map_err(naming(&draft))?;
+        fs::rename(draft, self.state.join("health.json"))
+    }
+
+    pub fn has_module(&self) -> bool {
+        self.sys.join("module/nvidia").exists()
+    }
+
+    /// How many of NVIDIA's GPUs belong to virtual machines.
+    pub fn passed_through(&self) -> usize {
+        let has =
+            |device: &Path, file, start| fs::read_to_string(device.join(file)).is_ok_and(|id| id.starts_with(start));
+        let devices = fs::read_dir(self.sys.join("bus/pci/devices")).into_iter().flatten().flatten();
+        let is_passed = |device: &PathBuf| {
+            // Some GPUs have a VFIO driver of their own. A virtual function's GPU is still listed.
+            fs::read_link(device.join("driver")).is_ok_and(|driver| driver.to_string_lossy().contains("vfio"))
+                && has(device, "vendor", "0x10de")
+                && has(device, "class", "0x03")
+                && !device.join("physfn").exists()
+        };
+        devices.map(|entry| entry.path()).filter(is_passed).count()
+    }
+}
+
+pub struct Log {
+    reader: BufReader<File>,
+    line: Vec<u8>,
+}
+
+impl Log {
+    /// Hands over a batch of records, and says whether there are no more for now.
+    pub fn read(&mut self, mut take: impl FnMut(&str)) -> io::Result<bool> {
+        for _ in 0..BATCH {
+            match self.reader.read_until(b'\n', &mut self.line) {
+                Ok(_) if self.line.ends_with(b"\n") => {
+                    take(&String::from_utf8_lossy(&self.line));
+                    self.line.clear();
+                }
+                // Records were overwritten before they were read. The next read gives the oldest that is left.
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+                Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+                _ => return Ok(true),
+            }
+        }
+        Ok(false)
+    }
+}

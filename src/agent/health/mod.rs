@@ -1,0 +1,164 @@
+//! The health agent: follows the kernel's log, asks `nvidia-smi`, and keeps one condition of its own node true to them.
+
+mod host;
+mod reset;
+mod smi;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, watch};
+use tracing::{info, warn};
+
+use self::host::{Host, Log};
+use super::{Error, persist, until_terminated};
+use crate::cluster::{self, Client, Events};
+use crate::faults::{Finding, Ledger, Table};
+use crate::json::{items, text};
+use crate::model::keys::health::FAULT;
+use crate::model::{Action, Change, Event, Key, Kind};
+use crate::snapshot::Outcome;
+
+/// How often the log is looked at.
+const TICK: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Subcommand)]
+pub enum Task {
+    /// Report this node's faults until SIGTERM
+    Watch(Options),
+    /// Reset this node's sick GPUs
+    Reset(Host),
+    /// Become the nvidia-smi of a driver's root
+    Smi {
+        root: PathBuf,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct Options {
+    #[arg(long, env = "NODE_NAME")]
+    node: String,
+    #[command(flatten)]
+    host: Host,
+}
+
+impl Task {
+    pub async fn run<E: From<Error>>(&self, connect: impl AsyncFn() -> Result<Client, E>) -> Result<(), E> {
+        Ok(match self {
+            Self::Watch(options) => until_terminated(serve(options, connect().await?)).await,
+            Self::Reset(host) => reset::run(host).await,
+            Self::Smi { root, arguments } => Err(smi::become_in(root, arguments).into()),
+        }?)
+    }
+}
+
+async fn own_node(client: &Client, name: &str) -> Result<Value, Error> {
+    let attempt = async || match client.get(Kind::Node, name).await {
+        Ok(node) => node.map(Ok).ok_or("it does not exist".into()),
+        Err(error) if error.code() == Some(403) => {
+            Ok(Err(Error::Program(format!("{error}; the chart grants this with its value health.agent.enabled"))))
+        }
+        Err(error) => Err(error.to_string()),
+    };
+    persist("read the node", attempt).await
+}
+
+async fn serve(Options { node: name, host }: &Options, client: Client) -> Result<(), Error> {
+    let (node, boot) = (own_node(&client, name).await?, host.boot()?);
+    let (uid, size) = (text(&node["metadata"]["uid"]), &node["metadata"]["labels"]["node.kubernetes.io/instance-type"]);
+    let stored = host.ledger();
+    let agent = Agent {
+        host,
+        events: Events::start(client.clone(), name.clone()),
+        node: (name, uid),
+        is_first_run: stored.is_none(),
+        ledger: stored.unwrap_or_default().resumed(&format!("{uid}/{}", text(size)), &boot),
+        log: host.log()?,
+    };
+    let live = items(&node["status"]["conditions"]).find(|condition| condition["type"] == FAULT).cloned();
+    let ((tell, findings), (answer, answers)) = (watch::channel(None), mpsc::channel(1));
+    // Side by side, so that neither a hung program nor a slow API server keeps the log from being read.
+    tokio::select! {
+        result = agent.follow(answers, tell) => result,
+        () = smi::ask_again_and_again(host, answer) => Ok(()),
+        () = report(&client, name, &boot, live.unwrap_or_default(), findings) => Ok(()),
+    }
+}
+
+struct Agent<'a> {
+    host: &'a Host,
+    events: Events,
+    /// Its name and UID.
+    node: (&'a str, &'a str),
+    /// Until the log has been read to its end, on a node that has never had the agent.
+    is_first_run: bool,
+    ledger: Ledger,
+    log: Log,
+}
+
+impl Agent<'_> {
+    async fn follow(
+        mut self,
+        mut answers: mpsc::Receiver<crate::faults::smi::Answer>,
+        tell: watch::Sender<Option<Finding>>,
+    ) -> Result<(), Error> {
+        let (table, mut saved): (&Table, _) = (&self.host.table, Value::Null);
+        loop {
+            let (now, mut notes) = (Timestamp::now().as_second(), Vec::new());
+            let read = if self.is_first_run { Ledger::read_history } else { Ledger::read };
+            let is_at_end = self.log.read(|record| notes.extend(read(&mut self.ledger, record, table, now)))?;
+            self.is_first_run &= !is_at_end;
+            if let Ok(answer) = answers.try_recv() {
+                notes.extend(self.ledger.hear(answer, now));
+            }
+            // Stored first, so that a crash cannot repeat an Event. A full disk must not hide a fault, though.
+            let current = json!(self.ledger);
+            if current != saved && !self.is_first_run {
+                _ = self.host.store(&self.ledger).inspect_err(|cause| warn!(%cause, "cannot store what was read"));
+                saved = current;
+            }
+            for note in notes {
+                info!("{note}");
+                let (about, uid) = (Key::new(Kind::Node, self.node.0), self.node.1.into());
+                self.events.publish(&Event { about, uid, warning: true, reason: "GPUError".into(), note, name: None });
+            }
+            let finding = self.ledger.finding(table);
+            tell.send_if_modified(|told| std::mem::replace(told, finding.clone()) != finding);
+            tokio::time::sleep(if is_at_end { TICK } else { Duration::ZERO }).await;
+        }
+    }
+}
+
+/// Writes the newest finding whenever it differs from the condition that the node has.
+async fn report(
+    client: &Client,
+    node: &str,
+    boot: &str,
+    mut live: Value,
+    mut findings: watch::Receiver<Option<Finding>>,
+) {
+    while findings.changed().await.is_ok() {
+        let attempt = async || {
+            let Some(mut wanted) = findings.borrow().as_ref().map(|finding| finding.condition(boot)) else {
+                return Ok(live.clone());
+            };
+            if ["status", "reason", "message"].iter().all(|field| wanted[field] == live[field]) {
+                return Ok(live.clone());
+            }
+            let now = json!(format!("{:.0}", Timestamp::now()));
+            let since = if wanted["status"] == live["status"] { &live["lastTransitionTime"] } else { &now };
+            crate::json::merge(&mut wanted, &json!({"lastTransitionTime": since, "lastHeartbeatTime": now}));
+            let write = Action::new(Key::new(Kind::Node, node), Change::Condition(wanted.clone()), "");
+            match cluster::perform(client, &write).await {
+                Outcome::Done(_) => Ok(wanted),
+                outcome => Err(outcome.failure().unwrap_or("the node has gone").into()),
+            }
+        };
+        live = persist("write the node's condition", attempt).await;
+    }
+}

@@ -1,0 +1,147 @@
+//! Runs `nvidia-smi` in its driver's root. A sick GPU can hang it for good, so every call has a deadline.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, Command};
+use tokio::sync::mpsc;
+
+use super::host::Host;
+use crate::faults::smi::{self, Answer};
+
+const PROGRAM: &str = "usr/bin/nvidia-smi";
+const QUERY_DEADLINE: Duration = Duration::from_secs(30);
+const INTERVAL: Duration = Duration::from_secs(60);
+/// While there is no answer, as when the driver is starting.
+const SHORT_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Returns only if it fails. The image has no `chroot`, so a child of this program does that.
+pub fn become_in(root: &Path, arguments: &[String]) -> io::Error {
+    match std::os::unix::fs::chroot(root) {
+        Ok(()) => std::process::Command::new(Path::new("/").join(PROGRAM)).args(arguments).current_dir("/").exec(),
+        Err(error) => error,
+    }
+}
+
+pub struct Failure {
+    pub code: Option<i32>,
+    pub output: String,
+    pub answer: Answer,
+}
+
+impl From<String> for Failure {
+    fn from(why: String) -> Self {
+        Self { code: None, output: why.clone(), answer: Answer::None(why) }
+    }
+}
+
+pub struct Smi<'h> {
+    host: &'h Host,
+    /// A call that has outlived its deadline. One that waits in the kernel cannot be killed, and gets no company.
+    hung: Option<Child>,
+}
+
+impl<'h> Smi<'h> {
+    pub fn new(host: &'h Host) -> Self {
+        Self { host, hung: None }
+    }
+
+    fn command(&self) -> Result<Command, String> {
+        // The program would load the module itself, before the driver's container has set its parameters.
+        let roots = self.host.driver_root.iter().filter(|_| self.host.has_module());
+        let root = roots.into_iter().find(|root| root.join(PROGRAM).symlink_metadata().is_ok());
+        let mut command = Command::new("/proc/self/exe");
+        command.args(["health-agent", "smi"]).arg(root.ok_or("no driver with nvidia-smi is loaded")?).arg("--");
+        Ok(command)
+    }
+
+    pub async fn call(&mut self, arguments: &[&str], deadline: Duration) -> Result<String, Failure> {
+        let mut command = self.command()?;
+        self.run(command.args(arguments), deadline).await
+    }
+
+    async fn run(&mut self, command: &mut Command, deadline: Duration) -> Result<String, Failure> {
+        let too_slow = || "nvidia-smi does not answer".to_owned();
+        self.hung.take_if(|child| !matches!(child.try_wait(), Ok(None)));
+        if self.hung.is_some() {
+            return Err(too_slow().into());
+        }
+        let broken = |error: io::Error| format!("cannot run nvidia-smi: {error}");
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(broken)?;
+        let (mut out, mut err) = (Vec::new(), Vec::new());
+        let ending = async {
+            if let Some((mut stdout, mut stderr)) = child.stdout.take().zip(child.stderr.take()) {
+                tokio::try_join!(stdout.read_to_end(&mut out), stderr.read_to_end(&mut err))?;
+            }
+            child.wait().await
+        };
+        let Ok(status) = tokio::time::timeout(deadline, ending).await else {
+            _ = child.start_kill();
+            self.hung = Some(child);
+            return Err(too_slow().into());
+        };
+        let (status, output) = (status.map_err(broken)?, String::from_utf8_lossy(&[out, err].concat()).into_owned());
+        match status.success() {
+            true => Ok(output),
+            false => Err(Failure { code: status.code(), answer: Answer::of_failure(status.code(), &output), output }),
+        }
+    }
+
+    async fn query(&mut self, query: &str) -> Result<String, Failure> {
+        self.call(&[query, smi::FORMAT], QUERY_DEADLINE).await
+    }
+
+    pub async fn ask(&mut self) -> Answer {
+        let listing = match self.query(smi::GPUS).await {
+            Err(Failure { code: Some(smi::BAD_ARGUMENT), .. }) => self.query(smi::GPUS_OF_OLD_DRIVER).await,
+            result => result,
+        };
+        let listing = match listing {
+            Ok(listing) => listing,
+            Err(failure) => return failure.answer,
+        };
+        match self.query(smi::ROWS).await {
+            Err(Failure { code: None, answer, .. }) => answer,
+            // GPUs before Ampere remap no rows.
+            rows => Answer::Listed {
+                gpus: smi::gpus(&listing, &rows.unwrap_or_default()),
+                passed_through: self.host.passed_through(),
+            },
+        }
+    }
+}
+
+pub async fn ask_again_and_again(host: &Host, answers: mpsc::Sender<Answer>) {
+    let mut smi = Smi::new(host);
+    loop {
+        let answer = smi.ask().await;
+        let pause = if matches!(answer, Answer::None(_)) { SHORT_INTERVAL } else { INTERVAL };
+        if answers.send(answer).await.is_err() {
+            return;
+        }
+        tokio::time::sleep(pause).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, FromArgMatches};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_call_that_hangs_means_unknown_and_is_killed() {
+        let flags =
+            Host::augment_args(clap::Command::new("")).get_matches_from(["", "--log=l", "--boot-id=b", "--state=s"]);
+        let host = Host::from_arg_matches(&flags).unwrap();
+        let mut smi = Smi::new(&host);
+        let failure = smi.run(Command::new("sleep").arg("600"), Duration::from_millis(50)).await.err().unwrap();
+        assert_eq!(failure.answer, Answer::None("nvidia-smi does not answer".into()));
+        assert_eq!(smi.hung.as_mut().unwrap().wait().await.unwrap().code(), None);
+        assert_eq!(smi.run(Command::new("echo").arg("fine"), QUERY_DEADLINE).await.ok().unwrap(), "fine\n");
+    }
+}

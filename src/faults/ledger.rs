@@ -1,0 +1,161 @@
+//! What the agent knows of its node. The part that is stored lets it go on where it was after a restart.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::log::{self, Xid};
+use super::smi::Answer;
+use super::{Finding, Table};
+use crate::api::{Remedy, XidAction};
+
+/// How long one code on one device gives no second Event.
+const QUIET_SECONDS: i64 = 600;
+const MOST_KEPT: usize = 256;
+const MOST_NAMED: usize = 3;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Ledger {
+    /// What tells this machine from one that its disk has been moved to.
+    machine: String,
+    /// The most GPUs that it has had, in any boot.
+    gpus: usize,
+    boot: String,
+    /// The last record that was read in that boot.
+    sequence: Option<u64>,
+    faults: Vec<Xid>,
+    /// When each remark was last made.
+    #[serde(skip)]
+    remarks: BTreeMap<String, i64>,
+    #[serde(skip)]
+    answer: Option<Answer>,
+    /// How many answers in a row have lacked a GPU.
+    #[serde(skip)]
+    shortfalls: u8,
+}
+
+/// The remedy that does all that the others would comes first.
+fn rank(remedy: Remedy) -> u8 {
+    match remedy {
+        Remedy::Person => 0,
+        Remedy::Reboot => 1,
+        Remedy::Reset => 2,
+    }
+}
+
+impl Ledger {
+    /// Keeps what still holds on this machine and in this boot.
+    pub fn resumed(self, machine: &str, boot: &str) -> Self {
+        let gpus = if self.machine == machine { self.gpus } else { 0 };
+        let kept = if self.boot == boot { self } else { Self::default() };
+        Self { machine: machine.into(), gpus, boot: boot.into(), ..kept }
+    }
+
+    pub fn in_boot(self, boot: &str) -> Self {
+        let machine = self.machine.clone();
+        self.resumed(&machine, boot)
+    }
+
+    /// A record's fault, unless it has been read before.
+    fn unread(&mut self, record: &str) -> Option<Xid> {
+        let (sequence, xid) = log::parse(record).filter(|(sequence, _)| Some(*sequence) > self.sequence)?;
+        self.sequence = Some(sequence);
+        Some(xid)
+    }
+
+    fn remark(&mut self, text: String, now: i64) -> Option<String> {
+        self.remarks.retain(|_, time| now - *time < QUIET_SECONDS);
+        let is_due = !self.remarks.contains_key(&text) && self.remarks.len() < MOST_KEPT;
+        is_due.then(|| self.remarks.insert(text.clone(), now)).map(|_| text)
+    }
+
+    /// Takes a record in, and gives the text of its Event if it is to have one.
+    pub fn read(&mut self, record: &str, table: &Table, now: i64) -> Option<String> {
+        let xid = self.unread(record)?;
+        let text = match table.action(&xid) {
+            XidAction::Ignore => return None,
+            XidAction::Report => format!("{xid}; nothing is done about this code"),
+            action => format!("{xid}; health.xids or the built-in table says {action:?}"),
+        };
+        if table.action(&xid).remedy().is_some() && !self.faults.contains(&xid) && self.faults.len() < MOST_KEPT {
+            self.faults.push(xid);
+        }
+        self.remark(text, now)
+    }
+
+    /// The same for a record from before the agent was first installed. Someone may have dealt with it long ago.
+    pub fn read_history(&mut self, record: &str, table: &Table, now: i64) -> Option<String> {
+        let xid = self.unread(record).filter(|xid| table.action(xid).remedy().is_some())?;
+        self.remark(format!("{xid}, from before the health agent ran; nothing is done about it"), now)
+    }
+
+    /// Takes an answer in, and gives the texts of its Events.
+    pub fn hear(&mut self, answer: Answer, now: i64) -> Vec<String> {
+        let mut remarks = Vec::new();
+        if let Answer::Listed { gpus, passed_through } = &answer {
+            self.gpus = self.gpus.max(gpus.len() + passed_through);
+            self.shortfalls =
+                if gpus.len() + passed_through < self.gpus { self.shortfalls.saturating_add(1) } else { 0 };
+            let known = if let Some(Answer::Listed { gpus, .. }) = &self.answer { &gpus[..] } else { &[] };
+            let is_known = |address| known.iter().any(|gpu| gpu.has_pending_remap && gpu.address == address);
+            // The driver has taken the row out of use already, so this is worth no job.
+            let pending = gpus.iter().filter(|gpu| gpu.has_pending_remap && !is_known(gpu.address.clone()));
+            remarks
+                .extend(pending.map(|gpu| format!("GPU {} remaps a row of its memory at its next reset", gpu.address)));
+        }
+        self.answer = Some(answer);
+        remarks.into_iter().filter_map(|text| self.remark(text, now)).collect()
+    }
+
+    /// Each fault with its device, if it has one, and its evidence.
+    fn all_faults(&self, table: &Table) -> Vec<(Remedy, Option<&str>, String)> {
+        let logged = self.faults.iter();
+        let mut all: Vec<_> =
+            logged.filter_map(|xid| Some((table.action(xid).remedy()?, Some(&*xid.device), xid.to_string()))).collect();
+        match &self.answer {
+            Some(Answer::Lost) => all.push((Remedy::Reboot, None, "nvidia-smi cannot reach a GPU".into())),
+            Some(Answer::Listed { gpus, passed_through }) => {
+                // One answer may have come while a GPU was changing its driver.
+                if self.shortfalls > 1 {
+                    let (found, expected) = (gpus.len(), self.gpus - passed_through);
+                    all.push((Remedy::Reboot, None, format!("nvidia-smi lists {found} of {expected} GPUs")));
+                }
+                for gpu in gpus {
+                    let (name, device) = (&gpu.address, Some(&*gpu.address));
+                    let asked = |remedy| format!("GPU {name} asks for a {}", format!("{remedy:?}").to_lowercase());
+                    all.extend(gpu.recovery.map(|remedy| (remedy, device, asked(remedy))));
+                    let failed = || format!("GPU {name} has failed to remap a row of its memory");
+                    all.extend(gpu.has_failed_remap.then(|| (Remedy::Person, device, failed())));
+                }
+            }
+            Some(Answer::None(_)) | None => {}
+        }
+        all.sort_by_key(|(remedy, ..)| rank(*remedy));
+        all
+    }
+
+    /// Gives nothing before the first answer, unless the log has a fault.
+    pub fn finding(&self, table: &Table) -> Option<Finding> {
+        let faults = self.all_faults(table);
+        let Some((remedy, ..)) = faults.first() else {
+            return Some(match self.answer.as_ref()? {
+                Answer::None(why) => Finding::Unknown(why.clone()),
+                _ if self.shortfalls > 0 => Finding::Unknown("nvidia-smi has missed a GPU once".into()),
+                _ => Finding::Well,
+            });
+        };
+        let mut named: Vec<_> = faults.iter().take(MOST_NAMED).map(|(.., evidence)| evidence.clone()).collect();
+        named.extend((faults.len() > MOST_NAMED).then(|| format!("and {} more", faults.len() - MOST_NAMED)));
+        Some(Finding::Fault(*remedy, named.join(", ")))
+    }
+
+    pub fn wants_reset(&self, device: &str, table: &Table) -> bool {
+        self.all_faults(table).iter().any(|(remedy, found, _)| *remedy == Remedy::Reset && *found == Some(device))
+    }
+
+    /// Forgets what a reset of this device has cured.
+    pub fn note_reset(&mut self, device: &str, table: &Table) {
+        self.faults.retain(|xid| xid.device != device || table.action(xid).remedy() != Some(Remedy::Reset));
+    }
+}

@@ -1,0 +1,91 @@
+//! The driver's records in `/dev/kmsg`.
+//!
+//! A workload chooses its process's name, of up to 15 bytes, and the kernel prints that at the start of some records and
+//! in the middle of an XID's. So a record counts only if it starts with more than 15 bytes that are the driver's, and
+//! whatever else is read from it is the last thing of its kind, which comes after the name.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::Remedy;
+
+const OFF_THE_BUS: u32 = 79;
+
+/// What a record says besides its code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub enum Detail {
+    #[default]
+    None,
+    /// A link's error that the driver has got over, or a recovery action that is no longer needed.
+    Harmless,
+    Needs(Remedy),
+}
+
+/// An XID of a GPU or an SXID of a switch. Their numbers do not overlap.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Xid {
+    pub code: u32,
+    pub is_of_switch: bool,
+    /// As `address` gives it.
+    pub device: String,
+    pub detail: Detail,
+}
+
+impl std::fmt::Display for Xid {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (name, device) = if self.is_of_switch { ("SXid", "switch") } else { ("Xid", "GPU") };
+        write!(f, "{name} {} on {device} {}", self.code, self.device)
+    }
+}
+
+/// The PCI address that `text` starts with, as `0000:9b:00`, and the rest. Programs differ in the domain's width, the case,
+/// and whether they give the function.
+pub fn address(text: &str) -> Option<(String, &str)> {
+    let hex =
+        |digits: &str| digits.bytes().all(|c| c.is_ascii_hexdigit()).then(|| u32::from_str_radix(digits, 16).ok())?;
+    let (domain, rest) = text.split_once(':').filter(|(domain, _)| domain.len() >= 4)?;
+    let (bus, rest) = rest.split_at_checked(2)?;
+    let (slot, rest) = rest.strip_prefix(':')?.split_at_checked(2)?;
+    Some((format!("{:04x}:{:02x}:{:02x}", hex(domain)?, hex(bus)?, hex(slot)?), rest))
+}
+
+/// Reads `PCI:0000:9b:00): 119, text`.
+fn coded(text: &str, is_of_switch: bool) -> Option<Xid> {
+    let (device, rest) = address(text.strip_prefix("PCI:").unwrap_or(text))?;
+    let (code, rest) = rest.split_once("): ")?.1.split_once(',')?;
+    let code = code.parse().ok()?;
+    let severity = rest.rsplit([' ', ',']).find(|word| ["Fatal", "Nonfatal", "Non-fatal"].contains(word));
+    let detail = match code {
+        154 => match rest.rsplit_once('(').map(|(_, action)| action.trim_end().trim_end_matches(')')) {
+            Some("None") => Detail::Harmless,
+            Some("GPU Reset Required" | "Drain and Reset" | "Drain P2P") => Detail::Needs(Remedy::Reset),
+            Some("Node Reboot Required") => Detail::Needs(Remedy::Reboot),
+            _ => Detail::Needs(Remedy::Person),
+        },
+        144..=150 if severity != Some("Fatal") => Detail::Harmless,
+        _ if is_of_switch && severity != Some("Fatal") => Detail::Harmless,
+        _ => Detail::None,
+    };
+    Some(Xid { code, is_of_switch, device, detail })
+}
+
+fn fault(text: &str) -> Option<Xid> {
+    if let Some(rest) = text.strip_prefix("NVRM: Xid (") {
+        return coded(rest, false);
+    }
+    if let Some(rest) = text.strip_prefix("nvidia-nvswitch") {
+        return coded(rest.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(": SXid (")?, true);
+    }
+    let (device, rest) = address(text.strip_prefix("NVRM: GPU ").or(text.strip_prefix("NVRM: The NVIDIA GPU "))?)?;
+    let is_lost = rest.get(2..).is_some_and(|rest| rest.starts_with(": GPU has fallen off the bus"))
+        || rest.contains("fallen off the bus and is not responding");
+    is_lost.then_some(Xid { code: OFF_THE_BUS, is_of_switch: false, device, detail: Detail::None })
+}
+
+/// A record's sequence number and its fault, if it is the kernel's own and has one.
+pub fn parse(record: &str) -> Option<(u64, Xid)> {
+    let (header, text) = record.split_once(';')?;
+    let mut fields = header.split(',');
+    let (priority, sequence): (u32, _) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    // The facility is the priority divided by 8, and no process can write facility 0.
+    (priority < 8).then(|| fault(text))?.map(|xid| (sequence, xid))
+}

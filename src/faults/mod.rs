@@ -1,0 +1,13 @@
+//! What NVIDIA's driver says of a GPU's faults, and what that means. Nothing here reads a file or a clock.
+
+mod finding;
+mod ledger;
+pub mod log;
+pub mod smi;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use finding::Finding;
+pub use ledger::Ledger;
+pub use table::Table;

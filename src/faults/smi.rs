@@ -1,0 +1,76 @@
+//! What `nvidia-smi` answers.
+
+use super::log::address;
+use crate::api::Remedy;
+
+pub const FORMAT: &str = "--format=csv,noheader";
+pub const GPUS: &str = "--query-gpu=pci.bus_id,uuid,persistence_mode,gpu_recovery_action";
+/// For drivers before 570, which refuse the last field with `BAD_ARGUMENT`.
+pub const GPUS_OF_OLD_DRIVER: &str = "--query-gpu=pci.bus_id,uuid,persistence_mode";
+pub const ROWS: &str = "--query-remapped-rows=gpu_bus_id,remapped_rows.pending,remapped_rows.failure";
+pub const BAD_ARGUMENT: i32 = 2;
+const UNREACHABLE: i32 = 15;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Gpu {
+    pub address: String,
+    pub uuid: String,
+    pub is_persistent: bool,
+    /// What its driver asks for.
+    pub recovery: Option<Remedy>,
+    pub has_pending_remap: bool,
+    pub has_failed_remap: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Listed {
+        gpus: Vec<Gpu>,
+        /// How many more are bound to `vfio-pci`, and so cannot be listed.
+        passed_through: usize,
+    },
+    /// It says that it cannot reach a GPU.
+    Lost,
+    /// With why.
+    None(String),
+}
+
+impl Answer {
+    /// What it means that the program has failed.
+    pub fn of_failure(code: Option<i32>, output: &str) -> Self {
+        match code {
+            _ if code == Some(UNREACHABLE) || output.contains("GPU is lost") => Self::Lost,
+            Some(code) => Self::None(format!("nvidia-smi exits with {code}")),
+            None => Self::None("nvidia-smi was killed".into()),
+        }
+    }
+}
+
+/// Each line that starts with an address, as that and its further fields.
+fn rows(output: &str) -> impl Iterator<Item = (String, Vec<&str>)> {
+    output.lines().filter_map(|line| {
+        let (address, rest) = address(line)?;
+        Some((address, rest.split(',').skip(1).map(str::trim).collect()))
+    })
+}
+
+/// Takes the answers to `GPUS` and to `ROWS`. A field that a GPU does not have reads `[N/A]`.
+pub fn gpus(listing: &str, remapping: &str) -> Vec<Gpu> {
+    let gpu = |(address, fields): (String, Vec<&str>)| {
+        let remap = rows(remapping).find(|(other, _)| *other == address).unwrap_or_default().1;
+        let is_set = |index: usize| remap.get(index).is_some_and(|flag| ["Yes", "1"].contains(flag));
+        Gpu {
+            uuid: fields.first().copied().unwrap_or_default().into(),
+            is_persistent: fields.get(1) == Some(&"Enabled"),
+            recovery: match fields.get(2).copied() {
+                Some("Reboot") => Some(Remedy::Reboot),
+                Some("Reset" | "Drain and Reset" | "Drain P2P" | "[GPU requires reset]") => Some(Remedy::Reset),
+                _ => None,
+            },
+            has_pending_remap: is_set(0),
+            has_failed_remap: is_set(1),
+            address,
+        }
+    };
+    rows(listing).map(gpu).collect()
+}

@@ -1,0 +1,27 @@
+//! The operator's own image, for the pods that run one of its agents.
+
+use super::{Stack, images};
+use crate::operands::Invalid;
+use crate::operands::image::{Image, PULL_POLICIES};
+
+/// `live` is an image to keep in its place. `field` is the setting that asks for it.
+pub fn resolve(stack: &Stack, live: Option<&str>, field: &str) -> Result<Image, Invalid> {
+    let [image, policy, secrets] = images::OWN.map(|name| stack.settings.images.get(name).map(String::as_str));
+    let unknown =
+        || Invalid::new(field, format!("the agent runs the operator's image; set {} on the operator", images::OWN[0]));
+    let current = image.ok_or_else(unknown)?;
+    // An image from another repository may not be there for long.
+    let reference = live.filter(|live| repository(live) == repository(current)).unwrap_or(current);
+    let image = Image {
+        reference: reference.into(),
+        pull_policy: PULL_POLICIES.into_iter().find(|known| Some(*known) == policy).unwrap_or(PULL_POLICIES[0]),
+        pull_secrets: secrets.into_iter().flat_map(|names| names.split(',')).map(String::from).collect(),
+    };
+    image.via(&stack.policy.registry)
+}
+
+/// An image's name without its tag or digest.
+fn repository(reference: &str) -> &str {
+    let name_starts = reference.rfind('/').unwrap_or_default();
+    reference[name_starts..].find([':', '@']).map_or(reference, |length| &reference[..name_starts + length])
+}

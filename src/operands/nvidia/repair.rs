@@ -1,0 +1,36 @@
+//! The pods that repair a node, and the one that tests it afterwards.
+
+use super::{Stack, dra, health_agent, images, validator};
+use crate::operands::container::Container;
+use crate::operands::image::Image;
+use crate::operands::{Invalid, Manifest, reboot};
+
+fn account(stack: &Stack) -> &'static str {
+    if stack.policy.dra.is_some() { dra::kubelet_plugin::ACCOUNT } else { validator::NAME }
+}
+
+/// It has the validator's image, which the node has already. That has `chroot`, with which the validator runs
+/// `nvidia-smi`, and takes `nsenter` from the host.
+pub fn reboot(stack: &Stack, node: &str, boot: &str) -> Result<Manifest, Invalid> {
+    let container = Container::new("reboot", &stack.validator_image()?).mount(stack.host_root()?.read_only());
+    reboot::pod("nvidia", account(stack), node, boot, container, &["chroot", "/host", "nsenter"])
+}
+
+/// `run` tells this pod from the node's earlier ones.
+pub fn reset(stack: &Stack, node: &str, run: &str) -> Result<Manifest, Invalid> {
+    let container = health_agent::container(stack, "reset", "reset", "spec.health.allowReset")?;
+    reboot::single_try("nvidia", "reset", account(stack), node, run, container).once()
+}
+
+pub fn test_image(stack: &Stack) -> Result<Image, Invalid> {
+    stack.image(&images::DCGM, &stack.policy.dcgm.component.workload.program.image, "spec.dcgm")
+}
+
+/// It has an engine of its own, since the one of `spec.dcgm` is off by default.
+pub fn test(stack: &Stack, node: &str, run: &str) -> Result<Manifest, Invalid> {
+    let container = Container::new("test", &test_image(stack)?)
+        .script("sh", include_str!("diagnose.sh"))
+        .env("LEVEL", &stack.policy.health.diagnostic_level.to_string())
+        .env("NVIDIA_VISIBLE_DEVICES", "all");
+    stack.with_gpus(reboot::single_try("nvidia", "test", account(stack), node, run, container), "test")?.once()
+}

@@ -1,0 +1,104 @@
+//! The health agent and the repairs that follow its word. The kernel's log, `nvidia-smi` and `reboot` are stand-ins.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::ops::Range;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use lab::{Cluster, Result, bail, wait_for, wait_up_to};
+
+use crate::machine::{Machine, NAME};
+use crate::steps::{self, PATIENCE, say, wait_until_ready};
+use crate::{journal, run};
+
+const LOG: &str = "/dev/kmsg";
+const STORM: u32 = 40_000;
+
+/// Writes one record for each of these sequence numbers, about the second GPU.
+fn log(numbers: Range<u32>, code: u32) -> Result<()> {
+    assert!(fs::metadata(LOG)?.is_file(), "{LOG} is not made up");
+    let record = |number| format!("4,{number},0,-;NVRM: Xid (PCI:0000:3c:00): {code}, pid=1, name=python, Ch 8\n");
+    Ok(File::options().append(true).open(LOG)?.write_all(numbers.map(record).collect::<String>().as_bytes())?)
+}
+
+/// The agent's folder in `/proc`.
+fn agent() -> Result<String> {
+    let is_agent =
+        |folder: &String| fs::read_to_string(format!("{folder}/cmdline")).is_ok_and(|line| line.contains("\0watch\0"));
+    let processes = run(Command::new("pidof").arg("gpu-operator"))?;
+    let Some(folder) = processes.split(' ').map(|id| format!("/proc/{id}")).find(is_agent) else {
+        bail!("the agent does not run")
+    };
+    Ok(folder)
+}
+
+fn cpu_time(process: &str) -> Result<Duration> {
+    let mut nanoseconds = 0;
+    for thread in fs::read_dir(format!("{process}/task"))? {
+        let statistics = fs::read_to_string(thread?.path().join("schedstat"))?;
+        nanoseconds += statistics.split(' ').next().unwrap_or_default().parse::<u64>()?;
+    }
+    Ok(Duration::from_nanos(nanoseconds))
+}
+
+fn is_tainted(machine: &Machine) -> Result<bool> {
+    Ok(machine.node()?["spec"]["taints"].to_string().contains("gpu-operator/unhealthy"))
+}
+
+fn wait_for_return(machine: &Machine) -> Result<()> {
+    wait_up_to(PATIENCE, "the node to return", || {
+        journal::read()?;
+        Ok(!is_tainted(machine)? && machine.node()?["spec"]["unschedulable"].is_null())
+    })?;
+    wait_until_ready(machine.cluster)
+}
+
+pub fn reset(machine: &Machine) -> Result<()> {
+    let cluster = machine.cluster;
+    cluster.kubectl(&format!("wait node/{NAME} --for=condition=GPUFault=False"))?;
+    steps::start_job(cluster)?;
+    journal::expect(&[])?;
+    let (agent, rest) = (agent()?, Duration::from_secs(5));
+    let before = cpu_time(&agent)?;
+    std::thread::sleep(rest);
+    say(&format!("The agent takes {:.2}% of a core", (cpu_time(&agent)? - before).div_duration_f64(rest) * 100.0));
+
+    log(1..STORM + 1, 31)?;
+    wait_for("the Event", || {
+        Ok(cluster.kubectl("get events -A --field-selector=reason=GPUError")?.contains("Xid 31"))
+    })?;
+    assert!(!is_tainted(machine)?);
+    let status = fs::read_to_string(format!("{agent}/status"))?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default().trim();
+    say(&format!("After a storm of {STORM} records it has taken at most {peak}"));
+
+    log(STORM + 1..2 * STORM, 31)?;
+    let started = Instant::now();
+    log(2 * STORM..2 * STORM + 1, 48)?;
+    wait_for("the taint", || is_tainted(machine))?;
+    say(&format!("A fault behind a second storm has tainted the node in {:.1?}. Resetting its GPU", started.elapsed()));
+    wait_for_return(machine)?;
+    assert!(!journal::read()?.contains("reboot"));
+    journal::expect(&[&[
+        "train: stopped",
+        "nvidia-device-plugin: stopped",
+        "nvidia-smi: -pm 0 -i GPU-two",
+        "nvidia-smi: --gpu-reset -i GPU-two",
+        "nvidia-smi: -pm 1 -i GPU-two",
+        "nvidia-validator: plugin passed",
+    ]])
+}
+
+/// `offer_gpu` does what the plugin's stand-in cannot.
+pub fn reboot(machine: &mut Machine, offer_gpu: impl Fn(&Cluster) -> Result<()>) -> Result<()> {
+    say("Losing a GPU, and rebooting");
+    steps::start_job(machine.cluster)?;
+    log(3 * STORM..3 * STORM + 1, 79)?;
+    journal::expect(&[&["train: stopped", "reboot: asked for"]])?;
+    machine.restart()?;
+    offer_gpu(machine.cluster)?;
+    wait_for_return(machine)?;
+    assert!(!journal::read()?.contains("reboot"));
+    journal::expect(&[&["nvidia-driver: started", "nvidia-validator: plugin passed"]])
+}
