@@ -11,6 +11,7 @@ use crate::api::{Remedy, XidAction};
 
 /// How long one code on one device gives no second Event.
 const QUIET_SECONDS: i64 = 600;
+const RECOVERY: u32 = 154;
 const MOST_KEPT: usize = 256;
 const MOST_NAMED: usize = 3;
 
@@ -24,7 +25,8 @@ pub struct Ledger {
     boot: String,
     /// The last record that was read in that boot.
     sequence: Option<u64>,
-    faults: Vec<Xid>,
+    /// Each with the number of its latest burst, which tells a recurrence from what a person has dismissed.
+    faults: Vec<(Xid, u32)>,
     /// When each remark was last made.
     #[serde(skip)]
     remarks: BTreeMap<String, i64>,
@@ -78,10 +80,17 @@ impl Ledger {
             XidAction::Report => format!("{xid}; nothing is done about this code"),
             action => format!("{xid}; health.xids or the built-in table says {action:?}"),
         };
-        if table.action(&xid).remedy().is_some() && !self.faults.contains(&xid) && self.faults.len() < MOST_KEPT {
-            self.faults.push(xid);
+        let remark = self.remark(text, now);
+        // A change of the recovery action replaces the one before.
+        self.faults.retain(|(old, _)| {
+            *old == xid || old.code != RECOVERY || (xid.code, &xid.device) != (RECOVERY, &old.device)
+        });
+        if let Some((_, bursts)) = self.faults.iter_mut().find(|(old, _)| *old == xid) {
+            *bursts = bursts.saturating_add(remark.is_some().into());
+        } else if table.action(&xid).remedy().is_some() && self.faults.len() < MOST_KEPT {
+            self.faults.push((xid, 1));
         }
-        self.remark(text, now)
+        remark
     }
 
     /// The same for a record from before the agent was first installed. Someone may have dealt with it long ago.
@@ -110,9 +119,11 @@ impl Ledger {
 
     /// Each fault with its device, if it has one, and its evidence.
     fn all_faults(&self, table: &Table) -> Vec<(Remedy, Option<&str>, String)> {
-        let logged = self.faults.iter();
-        let mut all: Vec<_> =
-            logged.filter_map(|xid| Some((table.action(xid).remedy()?, Some(&*xid.device), xid.to_string()))).collect();
+        let logged = self.faults.iter().filter_map(|(xid, bursts)| {
+            let evidence = if *bursts > 1 { format!("{xid} (burst {bursts})") } else { xid.to_string() };
+            Some((table.action(xid).remedy()?, Some(&*xid.device), evidence))
+        });
+        let mut all: Vec<_> = logged.collect();
         match &self.answer {
             Some(Answer::Lost) => all.push((Remedy::Reboot, None, "nvidia-smi cannot reach a GPU".into())),
             Some(Answer::Listed { gpus, passed_through }) => {
@@ -156,6 +167,6 @@ impl Ledger {
 
     /// Forgets what a reset of this device has cured.
     pub fn note_reset(&mut self, device: &str, table: &Table) {
-        self.faults.retain(|xid| xid.device != device || table.action(xid).remedy() != Some(Remedy::Reset));
+        self.faults.retain(|(xid, _)| xid.device != device || table.action(xid).remedy() != Some(Remedy::Reset));
     }
 }

@@ -43,9 +43,11 @@ impl Table {
         self.0.get(&xid.code).copied().unwrap_or_else(|| built_in(xid.code, xid.is_of_switch, xid.detail))
     }
 
-    /// The XIDs that never make a node sick.
-    pub fn harmless(&self) -> impl Iterator<Item = u32> {
-        let action = |code| self.0.get(&code).copied().unwrap_or(built_in(code, false, Detail::None));
+    /// The XIDs whose number alone makes no node sick. Some are judged by their text, if the agent reads that.
+    pub fn harmless(&self, reads_text: bool) -> impl Iterator<Item = u32> {
+        let detail =
+            move |code| if reads_text && matches!(code, 144..=150 | 154) { Detail::Harmless } else { Detail::None };
+        let action = move |code| self.0.get(&code).copied().unwrap_or(built_in(code, false, detail(code)));
         GPU_CODES.filter(move |code| action(*code).remedy().is_none())
     }
 }

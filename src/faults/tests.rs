@@ -94,12 +94,25 @@ fn a_storm_gives_one_event_and_an_override_holds_for_what_was_logged_before() {
     let overrides = [("95".into(), XidAction::Ignore), ("63".into(), XidAction::Reboot)].into();
     let lenient = Table::new(&overrides).unwrap();
     assert_eq!(ledger.finding(&lenient), Some(Finding::Well));
-    let harmless: Vec<_> = lenient.harmless().collect();
+    let harmless: Vec<_> = lenient.harmless(false).collect();
+    assert!(lenient.harmless(true).any(|code| code == 149));
     assert_eq!(
         [31, 94, 95, 63, 79, 149, 154].map(|code| harmless.contains(&code)),
         [true, true, true, false, false, false, false]
     );
     assert_eq!(Table::new(&[("Xid 63".into(), XidAction::Reboot)].into()).err(), Some("Xid 63"));
+}
+
+#[test]
+fn a_later_burst_is_new_evidence_and_a_recovery_action_can_be_taken_back() {
+    let (table, mut ledger) = (Table::default(), Ledger::default());
+    for (sequence, action) in [(1, "Node Reboot Required"), (2, "None")] {
+        ledger.read(&record(sequence, &format!("NVRM: Xid (PCI:0008:01:00): 154, to 0x1 ({action})")), &table, 0);
+    }
+    [(3, 0), (4, 599), (5, 600)]
+        .into_iter()
+        .for_each(|(sequence, now)| _ = ledger.read(&xid(sequence, 48), &table, now));
+    assert_eq!(ledger.finding(&table), fault(Remedy::Reset, "Xid 48 on GPU 0000:9b:00 (burst 2)"));
 }
 
 #[test]

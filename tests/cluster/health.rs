@@ -67,6 +67,9 @@ fn the_agent_reports_a_record_once_and_can_write_only_its_own_node() -> Result<(
     let pod = pod.trim().trim_start_matches("pod/");
     let token =
         scene.kubectl(&format!("create token gpu-health-agent --bound-object-kind=Pod --bound-object-name={pod}"))?;
+    // Unlike the agent, kubectl reads what it patches.
+    scene.kubectl("create clusterrole reader --verb=get --resource=nodes/status")?;
+    scene.kubectl("create clusterrolebinding reader --clusterrole=reader --group=system:serviceaccounts")?;
     let write = |node: &str, patch: &str| {
         let flags = ["patch", "node", node, "--subresource=status", "--patch", patch, "--token", token.trim()];
         scene.run("kubectl", &flags, "").err().map(|error| error.to_string()).unwrap_or_default()

@@ -2,7 +2,7 @@
 
 use super::stack::{Entrypoint, validations};
 use super::{Stack, config_manager, health_agent, images, mps};
-use crate::faults::Table;
+use crate::api::HealthAction;
 use crate::model::keys::deploy;
 use crate::operands::image::Image;
 use crate::operands::objects::{Account, READ_NODES};
@@ -30,8 +30,15 @@ pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
     let cdi = policy.cdi.enabled;
 
     // The plugin withdraws a GPU until it restarts, also for an application's fault. That would pass for a lost GPU.
-    let harmless = policy.health.agent.enabled.then(|| health_agent::table(stack)).transpose()?;
-    let harmless = harmless.iter().flat_map(Table::harmless).map(|code| code.to_string()).collect::<Vec<_>>().join(",");
+    let has_agent = policy.health.agent.enabled;
+    let table =
+        (has_agent || policy.health.action != HealthAction::Report).then(|| health_agent::table(stack)).transpose()?;
+    let harmless = table
+        .iter()
+        .flat_map(|table| table.harmless(has_agent))
+        .map(|code| code.to_string())
+        .collect::<Vec<_>>()
+        .join(",");
 
     let plugin = ENTRYPOINT
         .container(NAME, &image(stack)?)

@@ -4,10 +4,10 @@ use super::Config;
 use crate::api::amd::DeviceConfigSpec;
 use crate::model::keys::amd::{self, NodeKeys};
 use crate::model::keys::{ADMITTED_FOR, BLOCKED_SINCE, GROUP, PROTECTED_SINCE};
-use crate::model::keys::{NFD_OS, NFD_PREFIX};
+use crate::model::keys::{GPU_PRESENT, NFD_OS, NFD_PREFIX};
 use crate::plan::draft::Draft;
 use crate::plan::status::{Place, Reason};
-use crate::plan::{Pass, objects};
+use crate::plan::{Pass, health, objects};
 
 /// Whether the node has anything of a driver, or an upgrade that has not ended.
 pub fn has_driver(keys: &NodeKeys, draft: &Draft) -> bool {
@@ -20,8 +20,8 @@ impl Config<'_> {
     /// was added to the selector since the node matched it has not gone missing.
     pub(super) fn selects(&self, draft: &Draft) -> bool {
         let has_matched = || draft.annotation(amd::SELECTOR).is_none_or(|matched| matched == self.selector_fingerprint);
-        let is_excused =
-            || self.owns(draft) && (draft.label(NFD_OS).is_none() || (has_driver(&self.keys, draft) && has_matched()));
+        let is_in_use = || has_driver(&self.keys, draft) || health::is_quarantined(draft);
+        let is_excused = || self.owns(draft) && (draft.label(NFD_OS).is_none() || (is_in_use() && has_matched()));
         let holds = |(key, value): (&String, &String)| {
             draft.label(key).map_or_else(|| key.starts_with(NFD_PREFIX) && is_excused(), |found| found == value)
         };
@@ -71,6 +71,9 @@ pub fn remove_unselected(pass: &Pass, draft: &mut Draft, is_left_behind: impl Fn
 fn let_go(pass: &Pass, keys: &NodeKeys, draft: &mut Draft) {
     if draft.annotation(amd::STARTED).is_some() {
         draft.remove_taint(amd::UPGRADE_TAINT);
+    }
+    if !draft.is_true(GPU_PRESENT) {
+        health::discharge(draft, pass.now);
     }
     let ours = [amd::OWNER, &keys.version, &keys.driver_type, &keys.bound];
     draft.remove_labels(|key| ours.contains(&key));

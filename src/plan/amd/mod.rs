@@ -222,12 +222,14 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
     let ward = Ward {
         policy,
         spelling: &Amd,
-        has_node: &|draft| draft.label(amd::OWNER) == Some(stack.name),
+        // A node has one record, so one with both vendors' GPUs is left to NVIDIA's resource.
+        has_node: &|draft| draft.label(amd::OWNER) == Some(stack.name) && !draft.is_true(keys::GPU_PRESENT),
         is_changing: &|_| false,
         agent: None,
         validator: &|_| None,
         reset: None,
         reboot: &|node| workers.reboot(node),
+        can_be_tested: |_| true,
         test: &|node, run, case| operands::test_runner::test(stack, node, run, case).map(|pod| ownership.own(pod)),
     };
     health::plan(pass, queue, &ward, drafts, report);

@@ -61,14 +61,8 @@ impl<'c, 'a> Case<'c, 'a> {
 
     pub(super) fn treatment(&self) -> &'c Treatment {
         let (policy, name) = (&self.ward.policy, self.record.illness.as_ref().map(|illness| &illness.fault));
-        match &self.signal {
-            Signal::Fault(fault) => fault.treatment,
-            _ => policy
-                .rules
-                .iter()
-                .find(|rule| Some(&rule.condition) == name)
-                .map_or(&policy.treatment, |rule| &rule.treatment),
-        }
+        let rule = policy.rules.iter().find(|rule| Some(&rule.condition) == name);
+        rule.map_or(&policy.treatment, |rule| &rule.treatment)
     }
 
     pub fn action(&self) -> HealthAction {
@@ -76,18 +70,29 @@ impl<'c, 'a> Case<'c, 'a> {
     }
 
     fn obey(&mut self, now: i64) {
-        let (word, draft) = (self.draft.annotation(WORD).map(String::from), &mut *self.draft);
+        let (treatment, word) = (self.treatment(), self.draft.annotation(WORD).map(String::from));
+        let draft = &mut *self.draft;
         let [resumes, aborts] =
             [amd::RESUME_REPAIR, amd::ABORT_REPAIR].map(|key| draft.is_true(key) && self.record.illness.is_some());
         if word.as_deref() == Some("release") {
             self.record.illness.iter_mut().for_each(|illness| lift_marks(draft, illness));
             (self.record.illness, self.record.reboots, self.record.resets) = Default::default();
             draft.announce(false, "GPUReleased", "A person has returned the node to service".into());
+        } else if let Some(illness) =
+            self.record.illness.as_mut().filter(|illness| {
+                resumes && treatment.needs_approval && !illness.is_approved && illness.parked.is_none()
+            })
+        {
+            illness.is_approved = true;
+        } else if let Some(illness) = self.record.illness.as_mut().filter(|_| resumes && treatment.skips_reboot) {
+            (illness.parked, illness.has_failed_test, illness.since) = (None, false, now);
+            illness.forget_proofs();
         } else if word.as_deref() == Some("repair") || resumes {
             let requested = || Illness {
                 fault: REQUESTED.into(),
                 evidence: "a person has asked for a repair".into(),
                 since: now,
+                expected: signals::present_offer(self.ward, draft, REQUESTED),
                 ..Illness::default()
             };
             let illness = self.record.illness.get_or_insert_with(requested);
@@ -106,13 +111,18 @@ impl<'c, 'a> Case<'c, 'a> {
         };
         self.record.illness.take_if(|illness| !illness.is_confirmed && illness.fault != fault.name);
         let illness = self.record.illness.get_or_insert_with(|| Illness { since: pass.now, ..Illness::default() });
-        (illness.fault, illness.evidence, illness.remedy) =
-            (fault.name.into(), shorten(fault.evidence.clone()), fault.remedy);
+        // The detector that has named the illness decides its treatment, and has to clear it.
+        if !(illness.is_confirmed && fault.is_symptom()) {
+            (illness.fault, illness.remedy) = (fault.name.into(), fault.remedy);
+        }
+        illness.evidence = shorten(fault.evidence.clone());
         illness.since = illness.since.min(pass.now);
         illness.expected = fault.expected.clone().or(illness.expected.take());
         illness.forget_proofs();
         if !illness.is_confirmed && pass.has_come(illness.since.saturating_add(fault.seconds)) {
             illness.is_confirmed = true;
+            illness.expected =
+                illness.expected.take().or_else(|| signals::present_offer(self.ward, self.draft, fault.name));
             let illness = illness.clone();
             self.announce(Turn::Sick, &illness, format!("The node's GPUs are sick: {}", illness.evidence));
         }
@@ -181,7 +191,7 @@ impl<'c, 'a> Case<'c, 'a> {
             reboots: count(&self.record.reboots),
             next: next.clone(),
         });
-        self.set_condition(CONDITION, now, sick.as_ref().map(|node| &node.evidence));
+        set_condition(self.draft, CONDITION, now, sick.as_ref().map(|node| &node.evidence));
         if let Some((condition, node)) = self.hand_over(pass).zip(sick.as_mut()) {
             node.next += &format!("; {condition}=False asks for its replacement");
         }
@@ -210,19 +220,31 @@ impl<'c, 'a> Case<'c, 'a> {
         }
         let condition = self.record.replacement.clone()?;
         let evidence = evidence.filter(|_| wanted == Some(&condition));
-        self.set_condition(&condition, pass.now, evidence.as_ref());
+        set_condition(self.draft, &condition, pass.now, evidence.as_ref());
         self.record.replacement.take_if(|_| evidence.is_none() && node.conditions.get(&condition) != Some("False"));
         evidence.map(|_| condition)
     }
+}
 
-    /// Sets a condition that is `False` while there is evidence. A node that has never had any has no such condition.
-    fn set_condition(&mut self, name: &str, now: i64, evidence: Option<&String>) {
-        if (self.draft.node.conditions.get(name) == Some("False")) != evidence.is_some() {
-            let (status, reason) = if evidence.is_some() { ("False", "Fault") } else { ("True", "Recovered") };
-            self.draft.set_condition(json!({
-                "type": name, "status": status, "reason": reason, "message": evidence.map_or("", String::as_str),
-                "lastTransitionTime": rfc3339(now), "lastHeartbeatTime": rfc3339(now),
-            }));
-        }
+/// Sets a condition that is `False` while there is evidence. A node that has never had any has no such condition.
+fn set_condition(draft: &mut Draft, name: &str, now: i64, evidence: Option<&String>) {
+    if (draft.node.conditions.get(name) == Some("False")) != evidence.is_some() {
+        let (status, reason) = if evidence.is_some() { ("False", "Fault") } else { ("True", "Recovered") };
+        draft.set_condition(json!({
+            "type": name, "status": status, "reason": reason, "message": evidence.map_or("", String::as_str),
+            "lastTransitionTime": rfc3339(now), "lastHeartbeatTime": rfc3339(now),
+        }));
     }
+}
+
+/// Whether the node has been taken out of service for a fault. It stays in care if it then loses its last GPU.
+pub fn is_quarantined(draft: &Draft) -> bool {
+    Record::of(draft).illness.is_some_and(|illness| !illness.taints.is_empty())
+}
+
+/// Leaves nothing of an illness on a node that is no longer looked after.
+pub fn discharge(draft: &mut Draft, now: i64) {
+    Record::of(draft).illness.iter_mut().for_each(|illness| lift_marks(draft, illness));
+    Record::default().store(draft);
+    set_condition(draft, CONDITION, now, None);
 }

@@ -20,6 +20,7 @@ use super::status::{Place, Reason, Report};
 use crate::api::HealthAction;
 use crate::operands::{Invalid, Manifest};
 use crate::snapshot::Node;
+pub use case::{discharge, is_quarantined};
 pub use policy::Policy;
 pub use record::own_marks;
 
@@ -38,6 +39,7 @@ pub struct Ward<'w> {
     pub validator: &'w dyn Fn(&Draft) -> Option<&'static str>,
     pub reset: Option<Reset<'w>>,
     pub reboot: &'w dyn Fn(&Node) -> Task,
+    pub can_be_tested: fn(&Draft) -> bool,
     /// Takes a node's name, what tells the pod from its earlier ones, and `Test::case`.
     pub test: &'w dyn Fn(&str, &str, &Value) -> Task,
 }

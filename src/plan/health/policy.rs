@@ -20,6 +20,8 @@ pub struct Treatment {
     pub labels: StringMap,
     /// Whether a repair waits for a person's word.
     pub needs_approval: bool,
+    /// Whether AMD's label that resumes a repair leads to another test, and to no reboot.
+    pub skips_reboot: bool,
     /// A node is given up after this many attempts within that many seconds.
     pub most_attempts: (usize, i64),
     pub reboot_seconds: i64,
@@ -83,6 +85,7 @@ impl Policy {
             taints: vec![Taint { key: keys::health::TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() }],
             labels: StringMap::new(),
             needs_approval: false,
+            skips_reboot: false,
             most_attempts: (3, 24 * 3600),
             test: None,
             notifications: None,

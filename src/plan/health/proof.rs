@@ -47,7 +47,8 @@ impl Case<'_, '_> {
 
     /// Runs the test of a node that was emptied. After a reset a failure leads to a reboot, and otherwise to a person.
     fn untested(&mut self, pass: &mut Pass, illness: &mut Illness) -> Option<String> {
-        let (test, node) = (self.treatment().test.as_ref().filter(|_| illness.was_emptied)?, self.draft.node);
+        let is_due = illness.was_emptied && (self.ward.can_be_tested)(self.draft);
+        let (test, node) = (self.treatment().test.as_ref().filter(|_| is_due)?, self.draft.node);
         let pod = (self.ward.test)(&node.name, &illness.run(&node.boot_id), &test.case);
         if illness.has_failed_test {
             // Its log says why.

@@ -38,6 +38,7 @@ pub struct Illness {
     pub is_confirmed: bool,
     /// Whether a person has asked for a repair that has not been made yet.
     pub is_requested: bool,
+    pub is_approved: bool,
     pub expected: Option<Expected>,
     /// The keys of the taints and labels that were set for it.
     pub taints: Vec<String>,

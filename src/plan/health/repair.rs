@@ -135,13 +135,17 @@ impl Case<'_, '_> {
             _ if signals::has_other_repairer(self.draft.node) => Some("NVSentinel looks after it".into()),
             HealthAction::Report | HealthAction::Quarantine => Some("mend it, or say `kubectl gpu repair`".into()),
             _ if is_tripped && !is_started => Some("it waits until fewer nodes look sick".into()),
-            _ if self.treatment().needs_approval && !is_started => {
+            _ if self.treatment().needs_approval && !illness.is_approved && !is_started => {
                 Some(format!("it waits for the label {}=true", amd::RESUME_REPAIR))
             }
             HealthAction::Repair => None,
         };
-        let is_changing = !is_started && (self.ward.is_changing)(self.draft);
-        idle.or_else(|| is_changing.then(|| "it waits for its MIG change to end".into()))
+        idle.or_else(|| match self.ward.spelling.read(self.draft) {
+            _ if is_started => None,
+            // The end of a repair would open the node, and forget the failure that halts the rollout.
+            phase if phase.has_failed() => Some("its failed upgrade has to pass first; reboot it yourself".into()),
+            _ => (self.ward.is_changing)(self.draft).then(|| "it waits for its MIG change to end".into()),
+        })
     }
 
     /// Why no further attempt is made, if none is.

@@ -1,7 +1,6 @@
 //! What a node shows of its GPUs' health.
 
 use super::Ward;
-use super::policy::Treatment;
 use super::record::{Expected, Record};
 use crate::api::Remedy;
 use crate::faults::Finding;
@@ -30,15 +29,20 @@ pub struct Fault<'w> {
     pub evidence: String,
     /// How long it must last.
     pub seconds: i64,
-    pub treatment: &'w Treatment,
     pub remedy: Remedy,
+    /// Given only while some GPUs work: a resource with none may be what a former layout has left.
     pub expected: Option<Expected>,
 }
 
 impl Fault<'_> {
     /// What a person's release holds for. The agent has one name for all that it finds.
-    pub fn identity(&self) -> String {
-        if self.name == FAULT { self.evidence.clone() } else { self.name.into() }
+    fn parts(&self) -> impl Iterator<Item = &str> {
+        (if self.name == FAULT { &self.evidence } else { self.name }).split(", ")
+    }
+
+    /// Whether it may only be how another fault shows.
+    pub fn is_symptom(&self) -> bool {
+        [MISSING_GPUS, EXPORTER].contains(&self.name)
     }
 }
 
@@ -57,9 +61,13 @@ fn has_ready(draft: &Draft, is_it: impl Fn(&str) -> bool) -> bool {
     draft.pods.iter().any(|pod| pod.ready && !pod.terminating && is_it(&pod.daemon_set))
 }
 
+fn is_exporter(daemon_set: &str) -> bool {
+    daemon_set.ends_with("-metrics-exporter")
+}
+
 /// The GPUs that AMD's exporter has labelled. It labels them all when it has lost its own agent.
 fn accused_by_exporter(draft: &Draft) -> Vec<String> {
-    if !has_ready(draft, |name| name.ends_with("-metrics-exporter")) {
+    if !has_ready(draft, is_exporter) {
         return Vec::new();
     }
     let unhealthy = draft.node.labels.iter().filter(|(_, value)| *value == "unhealthy");
@@ -68,11 +76,27 @@ fn accused_by_exporter(draft: &Draft) -> Vec<String> {
         .collect()
 }
 
+fn layout(node: &Node) -> String {
+    LAYOUT.map(|key| node.labels.get(key).unwrap_or_default()).join("/")
+}
+
+/// What a node that falls sick of `fault` must offer again before it returns.
+pub fn present_offer(ward: &Ward, draft: &Draft, fault: &str) -> Option<Expected> {
+    let node = draft.node;
+    let usable = node.gpus.first().map(|(resource, _)| (resource.clone(), offered(node, resource)));
+    let (resource, count) = usable.or(node.withheld.first().filter(|_| fault == MISSING_GPUS).cloned())?;
+    let is_served = draft.pods.iter().any(|pod| is_plugin(&pod.daemon_set));
+    (is_served && !(ward.is_changing)(draft)).then(|| Expected { resource, count, layout: layout(node) })
+}
+
+fn is_plugin(daemon_set: &str) -> bool {
+    daemon_set.ends_with("device-plugin-daemonset") || daemon_set.ends_with("-device-plugin")
+}
+
 fn count<'w>(ward: &'w Ward, draft: &Draft, record: &Record) -> Signal<'w> {
     let (node, illness) = (draft.node, record.illness.as_ref());
-    let layout = || LAYOUT.map(|key| node.labels.get(key).unwrap_or_default()).join("/");
     let remembered =
-        illness.and_then(|illness| illness.expected.as_ref()).filter(|expected| expected.layout == layout());
+        illness.and_then(|illness| illness.expected.as_ref()).filter(|expected| expected.layout == layout(node));
     let known = node.withheld.iter().map(|(resource, count)| (resource, *count));
     let mut all = remembered.map(|expected| (&expected.resource, expected.count)).into_iter().chain(known);
     let Some((resource, count)) = all.find(|(resource, count)| offered(node, resource) < *count) else {
@@ -80,7 +104,6 @@ fn count<'w>(ward: &'w Ward, draft: &Draft, record: &Record) -> Signal<'w> {
     };
 
     let is_repaired = illness.is_some_and(|illness| illness.attempt.is_some());
-    let is_plugin = |name: &str| name.ends_with("device-plugin-daemonset") || name.ends_with("-device-plugin");
     // Under DRA, or without operands, no plugin will come, and the kubelet's count is a leftover.
     if remembered.is_none() && !draft.pods.iter().any(|pod| is_plugin(&pod.daemon_set)) {
         return Signal::Clear;
@@ -98,14 +121,8 @@ fn count<'w>(ward: &'w Ward, draft: &Draft, record: &Record) -> Signal<'w> {
         name: MISSING_GPUS,
         evidence: format!("it offers {usable} of {count} {resource}"),
         seconds,
-        treatment: &ward.policy.treatment,
         remedy: Remedy::Reboot,
-        // A resource that has gone while others work is more likely a leftover than a loss.
-        expected: (seconds != LEFTOVER_SECONDS).then(|| Expected {
-            resource: resource.clone(),
-            count,
-            layout: layout(),
-        }),
+        expected: (usable > 0).then(|| Expected { resource: resource.clone(), count, layout: layout(node) }),
     })
 }
 
@@ -118,6 +135,9 @@ fn silence(ward: &Ward, draft: &Draft, fault: &str) -> Option<String> {
             _ => None,
         };
     }
+    if fault == EXPORTER && draft.pods.iter().any(|pod| is_exporter(&pod.daemon_set) && !pod.ready) {
+        return Some("the exporter to run".into());
+    }
     (draft.node.conditions.get(fault) == Some("Unknown")).then(|| format!("the detector of {fault} to know"))
 }
 
@@ -129,23 +149,16 @@ pub fn read<'w>(ward: &'w Ward, draft: &Draft, record: &mut Record) -> Signal<'w
     }
     let (accused, counted) = (accused_by_exporter(draft), count(ward, draft, record));
     let expected = if let Signal::Fault(fault) = &counted { fault.expected.clone() } else { None };
-    let fault = |name, evidence, seconds, treatment, remedy| Fault {
-        name,
-        evidence,
-        seconds,
-        treatment,
-        remedy,
-        expected: expected.clone(),
-    };
-    let (mut faults, mut unknown, usual) = (Vec::new(), None, &ward.policy.treatment);
+    let fault = |name, evidence, seconds, remedy| Fault { name, evidence, seconds, remedy, expected: expected.clone() };
+    let (mut faults, mut unknown) = (Vec::new(), None);
     for rule in ward.policy.rules.iter().filter(|rule| node.conditions.get(&rule.condition) == Some(&rule.status)) {
         let complaint = node.complaints.get(&rule.condition).filter(|message| !message.is_empty());
         let complaint = complaint.map(|message| format!(": {message}")).unwrap_or_default();
         let evidence = format!("{} is {}{complaint}", rule.condition, rule.status);
-        faults.push(fault(&rule.condition, evidence, rule.seconds, &rule.treatment, rule.treatment.remedy));
+        faults.push(fault(&rule.condition, evidence, rule.seconds, rule.treatment.remedy));
     }
     if let Some(Finding::Fault(remedy, evidence)) = node.finding.as_deref().filter(|_| ward.agent.is_some()) {
-        faults.push(fault(FAULT, evidence.clone(), 0, usual, *remedy));
+        faults.push(fault(FAULT, evidence.clone(), 0, *remedy));
     }
     if accused.len() > 1 && node.gpus.is_empty() {
         unknown = Some("the exporter, which accuses every GPU, to reach its agent".into());
@@ -153,7 +166,7 @@ pub fn read<'w>(ward: &'w Ward, draft: &Draft, record: &mut Record) -> Signal<'w
         let evidence = || format!("the exporter finds the GPU {} unhealthy", accused.join(" and "));
         // Where it accuses them all, the plugin takes up to a minute to withdraw them.
         let seconds = if accused.len() > 1 { 2 * RESTART_SECONDS } else { 0 };
-        faults.extend((!accused.is_empty()).then(|| fault(EXPORTER, evidence(), seconds, usual, Remedy::Reboot)));
+        faults.extend((!accused.is_empty()).then(|| fault(EXPORTER, evidence(), seconds, Remedy::Reboot)));
         match counted {
             Signal::Fault(fault) => faults.push(fault),
             Signal::Unknown(what) => unknown = Some(what),
@@ -162,13 +175,13 @@ pub fn read<'w>(ward: &'w Ward, draft: &Draft, record: &mut Record) -> Signal<'w
     }
 
     if draft.annotation(keys::health::WORD) == Some("release") {
-        record.dismissed = faults.iter().map(Fault::identity).collect();
+        record.dismissed = faults.iter().flat_map(Fault::parts).map(String::from).collect();
     }
     let is_in_doubt =
         |name: &str| unknown.is_some() || [name, FAULT].iter().any(|name| silence(ward, draft, name).is_some());
-    record.dismissed.retain(|name| faults.iter().any(|fault| fault.identity() == *name) || is_in_doubt(name));
+    record.dismissed.retain(|name| faults.iter().flat_map(Fault::parts).any(|part| part == name) || is_in_doubt(name));
     let unknown = unknown.or_else(|| silence(ward, draft, &record.illness.as_ref()?.fault));
-    match faults.into_iter().find(|fault| !record.dismissed.contains(&fault.identity())) {
+    match faults.into_iter().find(|fault| fault.parts().any(|part| !record.dismissed.iter().any(|name| name == part))) {
         Some(fault) => Signal::Fault(fault),
         None => unknown.map_or(Signal::Clear, Signal::Unknown),
     }

@@ -106,6 +106,7 @@ fn rules(settings: &Remediation, name: &str, text: &str, notices: &mut Vec<Strin
             taints: if own.len() == 0 { vec![default] } else { own.collect() },
             labels: settings.node_remediation_labels.clone(),
             needs_approval: !settings.auto_start_workflow,
+            skips_reboot: mapping.skip_reboot_step,
             most_attempts: (runs, seconds(or(&recovery.window_size, "300m"), &format!("{field}, windowSize"))?),
             reboot_seconds,
             test: mapping.validation_tests_profile.test(),

@@ -2,6 +2,8 @@
 
 use super::nodes::{mig, pauses, validators};
 use super::{Nvidia, PolicyPass};
+use crate::api::MIG_DISABLED;
+use crate::model::keys;
 use crate::operands::nvidia::{Stack, health_agent, repair};
 use crate::plan::Purpose;
 use crate::plan::draft::Draft;
@@ -31,6 +33,11 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         validator: &|draft| validators::of(spec, draft),
         reset: Some(reset),
         reboot: &|node| repair::reboot(stack, &node.name, &node.boot_id).map(|pod| ownership.own(pod)),
+        // DCGM refuses to diagnose a GPU that is partitioned.
+        can_be_tested: |draft| {
+            draft.label(keys::MIG_CONFIG).is_none_or(|profile| profile == MIG_DISABLED)
+                && draft.node.gpus.iter().all(|(resource, _)| !resource.contains("/mig-"))
+        },
         test: &|node, run, _| repair::test(stack, node, run).map(|pod| ownership.own(pod)),
     };
     health::plan(pass.pass, pass.queue, &ward, drafts, report);

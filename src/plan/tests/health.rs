@@ -348,3 +348,51 @@ fn mappings_that_are_missing_or_cannot_be_read_release_no_node() {
     pool.settle();
     assert_eq!((pool.verdict(), pool.fences()), ("MissingConfigMap".into(), vec![amd::SICK_TAINT]));
 }
+
+#[test]
+fn a_former_layouts_count_is_not_expected_of_the_new_one() {
+    for mut pool in repairing() {
+        pool.offer(0, 0, 56);
+        pool.offer(0, 8, 8);
+        pool.pass_time(DAY);
+        pool.assert_is_well();
+        assert_eq!(pool.gone.len(), 0);
+    }
+}
+
+#[test]
+fn a_node_returns_only_with_the_gpus_that_it_fell_sick_with() {
+    for mut pool in watched(json!({"action": "Quarantine"})) {
+        pool.offer(0, 8, 8);
+        pool.detect(0, "True");
+        pool.offer(0, 7, 7);
+        pool.detect(0, "False");
+        pool.assert_mentions(&["it offers 7 of 8"]);
+    }
+}
+
+#[test]
+fn a_quarantined_node_that_loses_its_last_gpu_stays_in_care_and_one_that_is_let_go_keeps_no_mark() {
+    for mut pool in watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "repair": "Person"}]})) {
+        pool.detect(0, "True");
+        pool.offer(0, 0, 0);
+        let name = pool.name(0);
+        let nfd = ["pci-10de.present", "amd-gpu"].map(|label| (format!("{}{label}", keys::NFD_PREFIX), Value::Null));
+        pool.relabel(&name, nfd.into_iter().collect());
+        pool.pass_time(HOUR);
+        assert_eq!(pool.sick(), "Parked0");
+        pool.say(0, "release");
+        (0..2).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!((pool.sick(), pool.fences(), pool.condition(0, CONDITION)), (String::new(), vec![], Some("True")));
+    }
+}
+
+#[test]
+fn a_sick_node_whose_upgrade_has_failed_says_that_it_is_not_being_repaired() {
+    let [mut pool, _] = repairing();
+    pool.stuck.insert("nvidia-operator-validator".into());
+    pool.roll_out(NEW);
+    pool.pass_time(HOUR);
+    pool.detect(0, "True");
+    pool.assert_mentions(&["Quarantined", "its failed upgrade has to pass first"]);
+}

@@ -239,3 +239,46 @@ fn amds_workflow_runs_its_test_and_has_its_events() {
         }
     }
 }
+
+#[test]
+fn a_release_outlasts_a_part_of_its_evidence() {
+    let mut pool = with_agent(json!({"action": "Quarantine"}));
+    pool.find(0, Finding::Fault(Reset, "Xid 48, it asks for a reset".into()));
+    pool.say(0, "release");
+    pool.find(0, Finding::Fault(Reset, "Xid 48".into()));
+    pool.assert_is_well();
+}
+
+#[test]
+fn a_partitioned_node_is_not_tested_and_no_harmless_code_withdraws_a_gpu_where_that_would_be_acted_on() {
+    let [mut pool, _] = watched(json!({"action": "Repair", "diagnosticLevel": 1}));
+    pool.relabel("gpu-0", json!({keys::MIG_CONFIG: "all-1g.10gb"}));
+    pool.say(0, "repair");
+    pool.assert_is_well();
+    assert_eq!(pool.steps(), "train web reboot");
+    assert!(pool.get(Kind::DaemonSet, "nvidia-device-plugin-daemonset").to_string().contains(",94,"));
+}
+
+#[test]
+fn amds_workflow_keeps_its_taint_and_its_test_while_the_count_lags() {
+    let mut pool = with_workflow(json!({"validationTestsProfile": {"framework": "RVS", "recipe": "mem"}}), json!({}));
+    pool.detect(0, "True");
+    pool.offer(0, 7, 8);
+    pool.detect(0, "False");
+    assert!(pool.fences().contains(&keys::amd::SICK_TAINT));
+    pool.offer(0, 8, 8);
+    pool.assert_is_well();
+    assert_eq!(pool.steps(), "train web reboot test");
+}
+
+#[test]
+fn amds_approval_skips_no_physical_action_and_no_label_reboots_a_node_that_is_to_skip_that() {
+    for (field, steps) in [("physicalActionNeeded", "train web reboot"), ("skipRebootStep", "train")] {
+        let mut pool = with_workflow(json!({field: true}), json!({"autoStartWorkflow": false}));
+        pool.detect(0, "True");
+        for expected in ["train", steps] {
+            pool.relabel("amd-0", json!({keys::amd::RESUME_REPAIR: "true"}));
+            assert_eq!(pool.steps(), expected);
+        }
+    }
+}

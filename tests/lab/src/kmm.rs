@@ -26,7 +26,7 @@ pub fn ready_label(namespace: &str, name: &str) -> String {
 fn tolerates(module: &Value, node: &Value) -> bool {
     let implied = [
         (node["spec"]["unschedulable"] == true, "node.kubernetes.io/unschedulable"),
-        (node["status"]["conditions"][0]["status"] != "True", "node.kubernetes.io/not-ready"),
+        (!crate::host::is_ready(node), "node.kubernetes.io/not-ready"),
     ];
     let set = node["spec"]["taints"].as_array().into_iter().flatten().map(|taint| text(&taint["key"]));
     let mut taints = set.chain(implied.into_iter().filter_map(|(holds, key)| holds.then_some(key)));

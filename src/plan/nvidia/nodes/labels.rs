@@ -5,6 +5,7 @@ use super::{mig, role_change};
 use crate::model::keys;
 use crate::model::keys::deploy::*;
 use crate::plan::draft::Draft;
+use crate::plan::health;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::status::Report;
 use crate::snapshot::Vendor;
@@ -20,6 +21,7 @@ pub fn label<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, report: &
         draft.set_annotation(keys::GPU_MISSING_SINCE, None);
         draft.set_flag(keys::CHANGING_ROLE, false);
         keep_only(draft, |_| false);
+        health::discharge(draft, pass.now);
         return;
     }
     draft.set_label(keys::GPU_PRESENT, Some("true"));
@@ -77,7 +79,10 @@ fn follow_host_driver(pass: &mut PolicyPass, draft: &mut Draft, has_host_driver:
 
 /// Tells a GPU that was removed from an NFD that is restarting, broken or set up to write other labels.
 fn gpu_is_gone(pass: &mut PolicyPass, draft: &mut Draft) -> bool {
-    if !draft.node.labels.has_prefix(keys::NFD_PREFIX) || draft.node.offers(Vendor::Nvidia) {
+    if !draft.node.labels.has_prefix(keys::NFD_PREFIX)
+        || draft.node.offers(Vendor::Nvidia)
+        || health::is_quarantined(draft)
+    {
         draft.set_annotation(keys::GPU_MISSING_SINCE, None);
         return false;
     }

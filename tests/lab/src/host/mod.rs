@@ -95,6 +95,11 @@ pub fn is_driver(pod: &Value) -> bool {
     component(pod) == "nvidia-driver" || component(pod).starts_with("nvidia-vgpu-")
 }
 
+pub fn is_ready(node: &Value) -> bool {
+    let mut conditions = node["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+}
+
 pub fn is_terminating(pod: &Value) -> bool {
     !pod["metadata"]["deletionTimestamp"].is_null()
 }
@@ -126,7 +131,7 @@ impl Host {
         if self.boot.replace(boot.into()).is_some_and(|before| before != boot) {
             self.reboot(scene);
         }
-        let is_alive = scene.node["status"]["conditions"][0]["status"] == "True";
+        let is_alive = is_ready(scene.node);
         for (index, pod) in scene.pods.iter().enumerate() {
             let uid = text(&pod["metadata"]["uid"]);
             let manager = || init_container(pod, "k8s-driver-manager").map(DriverManager::new);
