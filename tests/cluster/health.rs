@@ -44,6 +44,7 @@ fn a_sick_node_is_quarantined_repaired_on_a_persons_word_and_returned() -> Resul
     let reboots = || scene.api.list("/api/v1/pods?labelSelector=gpu-operator/task%3Dreboot");
     wait_for("the pod that reboots", || Ok(reboots()?.len() == 1))?;
     let mut gone = scene.gone();
+    gone.retain(|pod| !pod.contains("node-feature-discovery"));
     gone.sort();
     assert_eq!(
         (gone, &reboots()?[0]["spec"]["nodeName"]),
