@@ -106,21 +106,10 @@ readinessGate:
   # A taint that new GPU nodes start with. Operands and NFD tolerate it, and it is lifted once the node's GPUs work.
   taintKey: ""
 
+# More settings are in charts/amd/values.yaml.
 amd:
   # Serves DeviceConfigs. Leave it off where AMD's own operator runs.
   enabled: false
-  # Makes one of them, `default`, with the spec below; see `kubectl explain deviceconfig.spec`.
-  deployDefaultCR: true
-  deviceConfig:
-    selector:
-      feature.node.kubernetes.io/amd-gpu: "true"
-    driver:
-      enable: false
-    devicePlugin:
-      enableDevicePlugin: true
-      enableNodeLabeller: true
-    metricsExporter:
-      enable: true
 
 # Further objects to install: each a mapping or a string, and rendered as a template.
 extraObjects: []

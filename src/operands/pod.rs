@@ -13,7 +13,7 @@ use crate::api::{Daemonsets, Health, HealthAction, PodOptions, StringMap, Update
 use crate::model::{Key, Kind, keys};
 
 /// Labels that change with each release of a chart. In a pod template they would restart every pod.
-pub const RELEASE_LABELS: [&str; 2] = ["helm.sh/chart", "app.kubernetes.io/managed-by"];
+pub const RELEASE_LABELS: [&str; 2] = ["helm.sh/chart", keys::MANAGED_BY];
 /// Some DaemonSets select on it, so NVIDIA's operator passes the user's value on to no pod.
 const PART_OF: &str = "app.kubernetes.io/part-of";
 

@@ -11,7 +11,7 @@ use super::rollout::{HasPools, Rollouts};
 use super::{Row, View};
 use crate::api::Status;
 use crate::json::{DEEPEST, Shallow, is_too_deep};
-use crate::model::{Key, Kind};
+use crate::model::{Key, Kind, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource<S> {
@@ -68,7 +68,7 @@ impl<S: HasPools + DeserializeOwned + Clone + PartialEq + Debug + Send + 'static
             created: text("creationTimestamp"),
             terminating: !metadata["deletionTimestamp"].is_null(),
             finalizers: Vec::deserialize(&metadata["finalizers"]).unwrap_or_default(),
-            is_from_helm: metadata["labels"]["app.kubernetes.io/managed-by"] == "Helm",
+            is_from_helm: metadata["labels"][keys::MANAGED_BY] == "Helm",
             proven: earlier.filter_map(|(pool, spec)| Some((pool, read_spec(&spec).ok()?))).collect(),
             rollouts,
             spec: read_spec(spec),

@@ -66,8 +66,12 @@ fn with(scene: &Value, changes: &[(&Leaf, Value)]) -> Result<Value, String> {
 
 #[test]
 fn of_the_chart() {
-    let file = std::fs::read_to_string(lab::repository().join("charts/gpu-operator/values.yaml")).unwrap();
-    let mut idle = leaves(&[], &serde_yaml::from_str(&file).unwrap());
+    let defaults = |chart: &str| {
+        let file = std::fs::read_to_string(lab::repository().join("charts").join(chart).join("values.yaml")).unwrap();
+        serde_yaml::from_str(&file).unwrap()
+    };
+    let mut idle = leaves(&[], &defaults("gpu-operator"));
+    idle.extend(leaves(&["amd".into()], &defaults("gpu-operator/charts/amd")));
     let files = |name| json!({"config": {"create": true, "name": name, "data": {"config.yaml": "x"}}});
     let scenes = [
         json!({}),

@@ -50,7 +50,7 @@ fn what_cannot_work_is_refused_with_the_name_of_the_value() {
         ("{cdi: {nriPluginEnabled: true}, toolkit: {enabled: false}}", "set toolkit.enabled=true"),
         ("{driver: {usePrecompiled: true}, gds: {enabled: true}}", "gds.enabled"),
         ("driver: {usePrecompiled: true, version: 'sha256:ab'}", "driver.version is a digest"),
-        ("devicePlugin: {config: {create: true, name: c}}", "devicePlugin.config.data"),
+        ("devicePlugin: {config: {create: true, data: {a: x}}}", "devicePlugin.config.name"),
         ("devicePlugin: {config: {create: true, name: c, default: b, data: {a: x}}}", "choose one of [a]"),
         ("migManager: {config: {create: true, name: c, data: {a: x}}}", "config.yaml"),
         ("gpuCluster: {deployCR: true}", "set clusterPolicy.deployCR=false"),
@@ -234,4 +234,53 @@ fn node_feature_discovery_can_be_left_out_or_set_up_in_full() {
     let args = |name: &str| objects[name]["spec"]["template"]["spec"]["containers"][0]["args"].clone();
     assert_eq!(args("Deployment nfd-master"), json!(["-enable-leader-election", "-port=8080"]));
     assert_eq!(args("Deployment nfd-gc"), json!(["-gc-interval=1h", "-port=9000"]));
+}
+
+#[test]
+fn the_forms_that_nvidias_chart_takes_mean_what_they_do_there() {
+    for (loose, clean) in [
+        ("toolkit: {enabled: 'false'}", "toolkit: {enabled: false}"),
+        (
+            "driver: {enabled: 'false', nvidiaDriverCRD: {enabled: true}}",
+            "driver: {enabled: false, nvidiaDriverCRD: {enabled: true}}",
+        ),
+        ("{gfd: {env: {}, imagePullSecrets: '', args: ''}, operator: {env: '', imagePullSecrets: {}}}", ""),
+        ("dcgmExporter: {config: {name: site, create: true}}", "dcgmExporter: {config: {name: site}}"),
+    ] {
+        assert_eq!(helm(loose).unwrap(), helm(clean).unwrap(), "{loose}");
+    }
+}
+
+#[test]
+fn a_wrapper_may_define_or_call_the_templates_of_nvidias_chart() {
+    let wrapper = tempfile::tempdir().unwrap();
+    for directory in ["charts", "templates"] {
+        std::fs::create_dir(wrapper.path().join(directory)).unwrap();
+    }
+    std::os::unix::fs::symlink(
+        lab::repository().join("charts/gpu-operator"),
+        wrapper.path().join("charts/gpu-operator"),
+    )
+    .unwrap();
+    std::fs::write(wrapper.path().join("Chart.yaml"), "{apiVersion: v2, name: gpu-operator, version: 1.0.0}").unwrap();
+    let own = r#"{{ define "gpu-operator.labels" }}team: a{{ end }}{{ define "gpu-operator.image" }}b{{ end }}"#;
+    std::fs::write(wrapper.path().join("templates/_helpers.tpl"), own).unwrap();
+    assert_eq!(render(wrapper.path(), "").unwrap(), helm("").unwrap());
+
+    let names = ["name", "fullname", "chart", "matchLabels", "operand-labels"];
+    let data = names.map(|name| format!(r#"{name}: {{{{ include "gpu-operator.{name}" . | quote }}}}"#)).join(", ");
+    let extra = format!("{{kind: ConfigMap, metadata: {{name: extra}}, data: {{ {data} }} }}");
+    let objects = helm(&json!({"extraObjects": [extra]}).to_string()).unwrap();
+    let [name, full_name, chart, selector, operands] =
+        names.map(|name| objects["ConfigMap extra"]["data"][name].as_str().unwrap());
+    assert_eq!([name, full_name], ["gpu-operator", "release-gpu-operator"]);
+    assert!(selector.contains("instance: release") && !selector.contains(chart));
+    assert_eq!(operands, format!("app.kubernetes.io/managed-by: gpu-operator\nhelm.sh/chart: {chart}"));
+}
+
+#[test]
+fn a_selector_for_amd_takes_the_place_of_the_default_one() {
+    let selector = |values| helm(values).unwrap()["DeviceConfig default"]["spec"]["selector"].clone();
+    assert_eq!(selector("amd: {enabled: true}"), json!({"feature.node.kubernetes.io/amd-gpu": "true"}));
+    assert_eq!(selector("amd: {enabled: true, deviceConfig: {selector: {pool: a}}}"), json!({"pool": "a"}));
 }

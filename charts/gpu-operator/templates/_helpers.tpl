@@ -1,4 +1,6 @@
-{{- define "gpu-operator.labels" -}}
+{{/* A parent chart's template wins over ours of the same name, so ours are all under `gpu-operator.own`. */}}
+
+{{- define "gpu-operator.own.labels" -}}
 {{- $own := dict
   "app.kubernetes.io/name" (.Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-")
   "app.kubernetes.io/instance" .Release.Name
@@ -7,24 +9,24 @@
   "app.kubernetes.io/managed-by" .Release.Service
   "helm.sh/chart" (printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_")
 }}
-{{- include "gpu-operator.strings" (merge $own (omit (.Values.operator.labels | default dict) "app")) }}
+{{- include "gpu-operator.own.strings" (merge $own (omit (.Values.operator.labels | default dict) "app")) }}
 {{- end }}
 
 {{/* For a resource that goes with its CRD, before Helm gets to it. Helm would fail on a kind that no longer exists. */}}
-{{- define "gpu-operator.keepForCleanup" -}}
+{{- define "gpu-operator.own.keepForCleanup" -}}
 {{- if .Values.operator.cleanupCRD }}annotations: {helm.sh/resource-policy: keep}{{ end }}
 {{- end }}
 
 {{/* The same for the resources that own drivers. Waiting for jobs takes the operator, which Helm deletes in the same step. */}}
-{{- define "gpu-operator.keepDrivers" -}}
+{{- define "gpu-operator.own.keepDrivers" -}}
 {{- if or .Values.operator.cleanupCRD (.Values.disruption).deletionWaitsForJobs }}annotations: {helm.sh/resource-policy: keep}{{ end }}
 {{- end }}
 
 {{/* A mapping with every value as a string. */}}
-{{- define "gpu-operator.strings" -}}
+{{- define "gpu-operator.own.strings" -}}
 {{- $strings := dict }}
 {{- range $key, $value := . }}
-  {{- $_ := set $strings $key (include "gpu-operator.text" (list $value $key)) }}
+  {{- $_ := set $strings $key (include "gpu-operator.own.text" (list $value $key)) }}
 {{- end }}
 {{- toYaml $strings }}
 {{- end }}
@@ -33,7 +35,7 @@
 The text of a value that may have been written without quotes. Takes the value and its path.
 YAML has already dropped the last zero of 580.10, so a fraction is refused instead of guessed at.
 */}}
-{{- define "gpu-operator.text" -}}
+{{- define "gpu-operator.own.text" -}}
 {{- $value := first . }}
 {{- if kindIs "string" $value }}
   {{- $value }}
@@ -45,15 +47,15 @@ YAML has already dropped the last zero of 580.10, so a fraction is refused inste
 {{- end }}
 
 {{/* An image reference. Takes a block with repository, image and version, and the block's path. */}}
-{{- define "gpu-operator.image" -}}
+{{- define "gpu-operator.own.image" -}}
 {{- $block := first . }}
-{{- $version := include "gpu-operator.text" (list $block.version (printf "%s.version" (last .))) }}
+{{- $version := include "gpu-operator.own.text" (list $block.version (printf "%s.version" (last .))) }}
 {{- list $block.repository $block.image | compact | join "/" }}
 {{- with $version }}{{ hasPrefix "sha256:" . | ternary "@" ":" }}{{ . }}{{ end }}
 {{- end }}
 
 {{/* An image with the mirror in place of its registry, by the operator's own rule. Takes the chart and the image. */}}
-{{- define "gpu-operator.mirrored" -}}
+{{- define "gpu-operator.own.mirrored" -}}
 {{- $mirror := ((first .).Values.registry).mirror | default "" | trimSuffix "/" }}
 {{- if or (not $mirror) (hasPrefix (print $mirror "/") (last .)) }}
   {{- last . }}
@@ -63,20 +65,31 @@ YAML has already dropped the last zero of 580.10, so a fraction is refused inste
 {{- end }}
 
 {{/* The operator's image. Values written for NVIDIA's chart name NVIDIA's operator, which is not this program. */}}
-{{- define "gpu-operator.ownImage" -}}
+{{- define "gpu-operator.own.operatorImage" -}}
 {{- $block := pick .Values.operator "repository" "image" "version" }}
 {{- if eq (toString $block.repository) "nvcr.io/nvidia" }}
   {{- $block = dict "image" (index .Chart.Annotations "gpu-operator/image") }}
 {{- end }}
-{{- $image := include "gpu-operator.image" (list (merge $block (dict "version" .Chart.AppVersion)) "operator") }}
-{{- include "gpu-operator.mirrored" (list . $image) }}
+{{- $image := include "gpu-operator.own.image" (list (merge $block (dict "version" .Chart.AppVersion)) "operator") }}
+{{- include "gpu-operator.own.mirrored" (list . $image) }}
 {{- end }}
 
 {{/* What to do about the default image of a chart that is not a release, if that is in use. */}}
-{{- define "gpu-operator.imageAdvice" -}}
-{{- $image := include "gpu-operator.ownImage" . }}
+{{- define "gpu-operator.own.imageAdvice" -}}
+{{- $image := include "gpu-operator.own.operatorImage" . }}
 {{- if hasPrefix "localhost/" $image -}}
 The operator's pod cannot start unless its node has the image {{ $image }}.
 This chart has no published image: build the project's Dockerfile, push it, and set operator.repository.
+{{- end }}
+{{- end }}
+
+{{/* Makes each `enabled` that is in quotes a boolean, in place. NVIDIA's chart drops the quotes, and "false" is true to Helm. */}}
+{{- define "gpu-operator.own.unquoteSwitches" -}}
+{{- range $name, $block := . }}
+  {{- if and (kindIs "map" $block) (not (has $name (list "labels" "annotations" "nodeSelector" "data" "global"))) }}
+    {{- include "gpu-operator.own.unquoteSwitches" $block }}
+  {{- else if and (eq $name "enabled") (has $block (list "true" "false")) }}
+    {{- $_ := set $ $name (eq $block "true") }}
+  {{- end }}
 {{- end }}
 {{- end }}

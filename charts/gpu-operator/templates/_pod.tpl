@@ -1,5 +1,5 @@
 {{/* What the pods that run our own image have in common. */}}
-{{- define "gpu-operator.podSettings" -}}
+{{- define "gpu-operator.own.podSettings" -}}
 {{- $operator := .Values.operator -}}
 serviceAccountName: gpu-operator
 {{- range $field := list "priorityClassName" "tolerations" "affinity" }}
@@ -8,7 +8,7 @@ serviceAccountName: gpu-operator
 {{- end }}
 {{- end }}
 {{- with $operator.nodeSelector }}
-nodeSelector: {{- include "gpu-operator.strings" . | nindent 2 }}
+nodeSelector: {{- include "gpu-operator.own.strings" . | nindent 2 }}
 {{- end }}
 {{- with concat ($operator.imagePullSecrets | default list) ((.Values.registry).imagePullSecrets | default list) | uniq }}
 imagePullSecrets:
@@ -21,8 +21,8 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
-{{- define "gpu-operator.containerSettings" -}}
-image: {{ include "gpu-operator.ownImage" . | quote }}
+{{- define "gpu-operator.own.containerSettings" -}}
+image: {{ include "gpu-operator.own.operatorImage" . | quote }}
 imagePullPolicy: {{ .Values.operator.imagePullPolicy | default "IfNotPresent" }}
 command: [gpu-operator]
 resources: {{ .Values.operator.resources | default dict | toJson }}

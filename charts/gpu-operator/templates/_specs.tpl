@@ -1,5 +1,5 @@
 {{/* The `driver` values under the names that the resources use, as JSON. */}}
-{{- define "gpu-operator.driverValues" -}}
+{{- define "gpu-operator.own.driverValues" -}}
 {{- $driver := omit (deepCopy .Values.driver) "nvidiaDriverCRD" }}
 {{- with $driver.upgradePolicy }}
   {{- $_ := set . "podDeletion" (mergeOverwrite (.gpuPodDeletion | default dict) (.podDeletion | default dict)) }}
@@ -11,7 +11,7 @@
 {{- end }}
 
 {{/* Takes `root`, and a mapping `ignored` that collects the values which reach nothing. */}}
-{{- define "gpu-operator.policySpec" -}}
+{{- define "gpu-operator.own.policySpec" -}}
 {{- $values := toJson .root.Values | fromJson }}
 {{- $spec := omit $values
   "clusterPolicy" "gpuCluster" "draDriver" "platform" "nfd" "node-feature-discovery" "extraObjects" "global"
@@ -26,35 +26,35 @@
 {{- range $block := list $spec.devicePlugin $spec.dcgmExporter $spec.migManager }}
   {{- with ($block).config }}{{ $_ := set $block "config" (omit . "create" "data") }}{{ end }}
 {{- end }}
-{{- $driver := include "gpu-operator.driverValues" .root | fromJson }}
+{{- $driver := include "gpu-operator.own.driverValues" .root | fromJson }}
 {{- $usesPools := not (empty ($values.driver.nvidiaDriverCRD).enabled) }}
 {{- if $usesPools }}
   {{- /* The upgrade policy stays for nodes that are left without an NVIDIADriver. */}}
   {{- $driver = pick $driver "enabled" "upgradePolicy" }}
 {{- end }}
 {{- $_ := set $spec "driver" (set $driver "useNvidiaDriverCRD" $usesPools) }}
-{{- include "gpu-operator.spec" (dict "crd" (.root.Files.Get "crds/clusterpolicies.nvidia.com.yaml") "value" $spec "ignored" .ignored) }}
+{{- include "gpu-operator.own.spec" (dict "crd" (.root.Files.Get "crds/clusterpolicies.nvidia.com.yaml") "value" $spec "ignored" .ignored) }}
 {{- end }}
 
 {{/* Takes the same as policySpec. */}}
-{{- define "gpu-operator.gpuClusterSpec" -}}
+{{- define "gpu-operator.own.gpuClusterSpec" -}}
 {{- $spec := pick (toJson .root.Values | fromJson) "draDriver" "dcgm" "dcgmExporter" "hostPaths" "daemonsets" "registry" "readinessGate" "disruption" "health" }}
 {{- with ($spec.dcgmExporter).config }}{{ $_ := set $spec.dcgmExporter "config" (omit . "create" "data") }}{{ end }}
 {{- if eq (toString ($spec.hostPaths).rootFS) "/" }}{{ $_ := unset $spec.hostPaths "rootFS" }}{{ end }}
-{{- include "gpu-operator.spec" (dict "crd" (.root.Files.Get "crds/gpuclusters.nvidia.com.yaml") "value" $spec "ignored" .ignored) }}
+{{- include "gpu-operator.own.spec" (dict "crd" (.root.Files.Get "crds/gpuclusters.nvidia.com.yaml") "value" $spec "ignored" .ignored) }}
 {{- end }}
 
 {{/* Not empty if the chart makes the default NVIDIADriver. */}}
-{{- define "gpu-operator.hasDefaultDriver" -}}
+{{- define "gpu-operator.own.hasDefaultDriver" -}}
 {{- with .Values.driver }}
   {{- if and .enabled (.nvidiaDriverCRD).enabled (.nvidiaDriverCRD).deployDefaultCR }}true{{ end }}
 {{- end }}
 {{- end }}
 
 {{/* Takes the same as policySpec. */}}
-{{- define "gpu-operator.driverSpec" -}}
+{{- define "gpu-operator.own.driverSpec" -}}
 {{- $values := toJson .root.Values | fromJson }}
-{{- $driver := include "gpu-operator.driverValues" .root | fromJson }}
+{{- $driver := include "gpu-operator.own.driverValues" .root | fromJson }}
 {{- $spec := omit $driver "enabled" "virtualTopology" }}
 {{- $licence := $driver.licensingConfig | default dict }}
 {{- $changes := dict
@@ -71,19 +71,21 @@
 {{- range $key, $value := merge $changes $shared }}
   {{- $_ := set $spec $key $value }}
 {{- end }}
-{{- include "gpu-operator.spec" (dict "crd" (.root.Files.Get "crds/nvidiadrivers.nvidia.com.yaml") "value" $spec "path" "driver" "ignored" .ignored) }}
+{{- include "gpu-operator.own.spec" (dict "crd" (.root.Files.Get "crds/nvidiadrivers.nvidia.com.yaml") "value" $spec "path" "driver" "ignored" .ignored) }}
 {{- end }}
 
 {{/* Not empty if the chart makes the default DeviceConfig. */}}
-{{- define "gpu-operator.hasDeviceConfig" -}}
+{{- define "gpu-operator.own.hasDeviceConfig" -}}
 {{- if and (.Values.amd).enabled .Values.amd.deployDefaultCR }}true{{ end }}
 {{- end }}
 
 {{/* Takes the same as policySpec. */}}
-{{- define "gpu-operator.deviceConfigSpec" -}}
+{{- define "gpu-operator.own.deviceConfigSpec" -}}
 {{- $values := toJson .root.Values | fromJson }}
 {{- $_ := set $values "health" (omit ($values.health | default dict) "agent" "xids" "allowReset" "diagnosticLevel") }}
 {{- $spec := merge ($values.amd.deviceConfig | default dict) (pick $values "registry" "disruption" "health") }}
+{{- /* Not in the values, where Helm would add the user's selector to it. */}}
+{{- $_ := set $spec "selector" ($spec.selector | default (dict "feature.node.kubernetes.io/amd-gpu" "true")) }}
 {{- $crd := .root.Subcharts.amd.Files.Get "crds/deviceconfigs.amd.com.yaml" }}
-{{- include "gpu-operator.spec" (dict "crd" $crd "value" $spec "path" "amd.deviceConfig" "ignored" .ignored) }}
+{{- include "gpu-operator.own.spec" (dict "crd" $crd "value" $spec "path" "amd.deviceConfig" "ignored" .ignored) }}
 {{- end }}

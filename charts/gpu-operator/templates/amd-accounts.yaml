@@ -27,7 +27,7 @@
 }}
 {{- $onOpenShift := or (.Values.platform).openshift (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
 {{- range $suffix, $rules := $accounts }}
-{{- $metadata := dict "name" (print "amd-gpu-operator-" $suffix) "labels" (include "gpu-operator.labels" $ | fromYaml) }}
+{{- $metadata := dict "name" (print "amd-gpu-operator-" $suffix) "labels" (include "gpu-operator.own.labels" $ | fromYaml) }}
 ---
 apiVersion: v1
 kind: ServiceAccount

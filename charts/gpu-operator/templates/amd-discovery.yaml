@@ -12,9 +12,9 @@ apiVersion: nfd.k8s-sigs.io/v1alpha1
 kind: NodeFeatureRule
 metadata:
   name: amd-gpus
-  labels: {{- include "gpu-operator.labels" . | nindent 4 }}
+  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
   {{- if (.Values.nfd).enabled }}
-  {{- include "gpu-operator.keepForCleanup" . | nindent 2 }}
+  {{- include "gpu-operator.own.keepForCleanup" . | nindent 2 }}
   {{- end }}
 spec:
   rules:
@@ -35,7 +35,7 @@ apiVersion: resource.k8s.io/{{ $version }}
 kind: DeviceClass
 metadata:
   name: gpu.amd.com
-  labels: {{- include "gpu-operator.labels" $ | nindent 4 }}
+  labels: {{- include "gpu-operator.own.labels" $ | nindent 4 }}
 spec:
   selectors:
     - cel: {expression: "device.driver == 'gpu.amd.com'"}

@@ -1,4 +1,5 @@
 {{- /* Combinations that cannot work are refused before anything is installed. */}}
+{{- include "gpu-operator.own.unquoteSwitches" .Values }}
 {{- $v := .Values }}
 {{- if contains "//" (($v.registry).mirror | default "") }}
   {{- fail "registry.mirror must be a host and a path, with no URL scheme" }}
@@ -11,7 +12,7 @@
     {{- fail "gpuCluster.deployCR takes its drivers from NVIDIADrivers: set driver.nvidiaDriverCRD.enabled=true, or driver.enabled=false" }}
   {{- end }}
 {{- end }}
-{{- if and .Release.IsUpgrade (include "gpu-operator.hasDeviceConfig" .) (not (.Capabilities.APIVersions.Has "amd.com/v1alpha1")) }}
+{{- if and .Release.IsUpgrade (include "gpu-operator.own.hasDeviceConfig" .) (not (.Capabilities.APIVersions.Has "amd.com/v1alpha1")) }}
   {{- fail "Helm installs no CRD in an upgrade: upgrade with amd.deployDefaultCR=false first, and the operator installs it" }}
 {{- end }}
 {{- if and ($v.cdi).nriPluginEnabled (eq (toJson $v.cdi.enabled) "false") }}
@@ -32,14 +33,12 @@
 {{- end }}
 {{- range $block := list "devicePlugin" "dcgmExporter" "migManager" }}
   {{- $config := (index $v $block).config | default dict }}
-  {{- range $field := list "name" "data" }}
-    {{- if and $config.create (not (index $config $field)) }}
-      {{- fail (printf "%s.config.create is set, so %s.config.%s must be too" $block $block $field) }}
-    {{- end }}
+  {{- if and $config.create $config.data (not $config.name) }}
+    {{- fail (printf "%s.config.create is set, so %s.config.name must be too" $block $block) }}
   {{- end }}
 {{- end }}
 {{- with ($v.devicePlugin).config }}
-  {{- if and .create .default (not (hasKey .data .default)) }}
+  {{- if and .create .data .default (not (hasKey .data .default)) }}
     {{- fail (printf "devicePlugin.config.default is %q, which is not a key of devicePlugin.config.data: choose one of %v" .default (keys .data | sortAlpha)) }}
   {{- end }}
 {{- end }}
@@ -47,12 +46,12 @@
   {{- if and .mergeWithGenerated (not .name) }}
     {{- fail "migManager.config.mergeWithGenerated has nothing to merge: set migManager.config.name" }}
   {{- end }}
-  {{- if and .create (not (hasKey .data "config.yaml")) }}
+  {{- if and .create .data (not (hasKey .data "config.yaml")) }}
     {{- fail "migManager.config.data needs the key config.yaml, which is the file that the MIG manager reads" }}
   {{- end }}
 {{- end }}
 {{- /* Until our operator has made the policy their second owner, an NVIDIADriver takes its DaemonSets with it. */}}
-{{- if and .Release.IsUpgrade (not (include "gpu-operator.hasDefaultDriver" .)) }}
+{{- if and .Release.IsUpgrade (not (include "gpu-operator.own.hasDefaultDriver" .)) }}
   {{- range (lookup "apps/v1" "DaemonSet" .Release.Namespace "").items }}
     {{- $owners := .metadata.ownerReferences | default list }}
     {{- if and (eq (len $owners) 1) (eq (first $owners).kind "NVIDIADriver") (eq (first $owners).name "default") }}

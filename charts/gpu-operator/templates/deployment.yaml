@@ -6,7 +6,7 @@ kind: Deployment
 metadata:
   name: gpu-operator
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "gpu-operator.labels" . | nindent 4 }}
+  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
 spec:
   replicas: {{ $replicas }}
   # The old pod goes first. In a takeover it is NVIDIA's, and must not act on a policy that is no longer meant for it.
@@ -23,15 +23,15 @@ spec:
         app: gpu-operator
         # The operator must not drain itself off a node that it is upgrading.
         nvidia.com/gpu-driver-upgrade-drain.skip: "true"
-        {{- include "gpu-operator.labels" . | nindent 8 }}
+        {{- include "gpu-operator.own.labels" . | nindent 8 }}
       {{- /* `helm --wait` shows no notes when it times out, so the advice is also where one looks next. */}}
       {{- $annotations := deepCopy ($operator.annotations | default dict) }}
-      {{- with include "gpu-operator.imageAdvice" . }}{{ $_ := set $annotations "gpu-operator/advice" . }}{{ end }}
+      {{- with include "gpu-operator.own.imageAdvice" . }}{{ $_ := set $annotations "gpu-operator/advice" . }}{{ end }}
       {{- with $annotations }}
-      annotations: {{- include "gpu-operator.strings" . | nindent 8 }}
+      annotations: {{- include "gpu-operator.own.strings" . | nindent 8 }}
       {{- end }}
     spec:
-      {{- include "gpu-operator.podSettings" . | nindent 6 }}
+      {{- include "gpu-operator.own.podSettings" . | nindent 6 }}
       {{- if gt $replicas 1 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -41,7 +41,7 @@ spec:
       {{- end }}
       containers:
         - name: gpu-operator
-          {{- include "gpu-operator.containerSettings" . | nindent 10 }}
+          {{- include "gpu-operator.own.containerSettings" . | nindent 10 }}
           args:
             - --leader-elect
             {{- if (.Values.amd).enabled }}
@@ -62,18 +62,18 @@ spec:
             {{- /* Our image is for the MIG agent, and the others for resources that name none. A name may be listed only once, and the user's wins. */}}
             {{- $own := dict
               "OPERATOR_NAMESPACE" (dict "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.namespace")))
-              "OPERATOR_IMAGE" (dict "value" (include "gpu-operator.ownImage" .))
+              "OPERATOR_IMAGE" (dict "value" (include "gpu-operator.own.operatorImage" .))
               "OPERATOR_IMAGE_PULL_POLICY" (dict "value" ($operator.imagePullPolicy | default "IfNotPresent"))
-              "OPERATOR_IMAGE_PULL_SECRETS" (dict "value" (join "," $operator.imagePullSecrets))
-              "VALIDATOR_IMAGE" (dict "value" (include "gpu-operator.image" (list (.Values.validator | default dict) "validator")))
-              "DRIVER_MANAGER_IMAGE" (dict "value" (include "gpu-operator.image" (list (.Values.driver.manager | default dict) "driver.manager")))
+              "OPERATOR_IMAGE_PULL_SECRETS" (dict "value" ($operator.imagePullSecrets | default list | join ","))
+              "VALIDATOR_IMAGE" (dict "value" (include "gpu-operator.own.image" (list (.Values.validator | default dict) "validator")))
+              "DRIVER_MANAGER_IMAGE" (dict "value" (include "gpu-operator.own.image" (list (.Values.driver.manager | default dict) "driver.manager")))
             }}
-            {{- range $operator.env }}{{ $_ := unset $own .name }}{{ end }}
+            {{- range $operator.env | default list }}{{ $_ := unset $own .name }}{{ end }}
             {{- range $name, $source := $own }}
             - {{ set $source "name" $name | toJson }}
             {{- end }}
-            {{- range $operator.env }}
-            {{- $text := include "gpu-operator.text" (list .value (printf "operator.env[%s]" .name)) }}
+            {{- range $operator.env | default list }}
+            {{- $text := include "gpu-operator.own.text" (list .value (printf "operator.env[%s]" .name)) }}
             - {{ hasKey . "valueFrom" | ternary . (dict "name" .name "value" $text) | toJson }}
             {{- end }}
           ports:

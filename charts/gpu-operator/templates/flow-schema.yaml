@@ -3,7 +3,7 @@ apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
   name: gpu-operator-lease
-  labels: {{- include "gpu-operator.labels" . | nindent 4 }}
+  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
 spec:
   priorityLevelConfiguration: {name: leader-election}
   matchingPrecedence: 250

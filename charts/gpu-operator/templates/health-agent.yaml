@@ -1,6 +1,6 @@
 {{- /* The health agent's rights, and the policy that limits them. The operator makes its account and its DaemonSet. */}}
 {{- if ((.Values.health).agent).enabled }}
-{{- $metadata := dict "name" "gpu-health-agent" "labels" (include "gpu-operator.labels" . | fromYaml) | toJson }}
+{{- $metadata := dict "name" "gpu-health-agent" "labels" (include "gpu-operator.own.labels" . | fromYaml) | toJson }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{ $metadata }}

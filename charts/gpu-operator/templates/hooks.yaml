@@ -16,7 +16,7 @@ kind: Job
 metadata:
   name: gpu-operator-cleanup-{{ first $hook }}
   namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "gpu-operator.labels" $ | nindent 4 }}
+  labels: {{- include "gpu-operator.own.labels" $ | nindent 4 }}
   annotations:
     helm.sh/hook: pre-delete
     helm.sh/hook-weight: {{ quote $order }}
@@ -25,9 +25,9 @@ spec:
   template:
     spec:
       restartPolicy: OnFailure
-      {{- include "gpu-operator.podSettings" $ | nindent 6 }}
+      {{- include "gpu-operator.own.podSettings" $ | nindent 6 }}
       containers:
         - name: {{ index $hook 1 }}
-          {{- include "gpu-operator.containerSettings" $ | nindent 10 }}
+          {{- include "gpu-operator.own.containerSettings" $ | nindent 10 }}
           args: {{ rest $hook | toJson }}
 {{- end }}

@@ -1,7 +1,7 @@
 {{- /* NFD's programs are rendered from here, because a subchart cannot see the registry and the readiness gate. */}}
 {{- with index .Subcharts "node-feature-discovery" }}
   {{- $values := toJson .Values | fromJson }}
-  {{- $_ := set $values.image "repository" (include "gpu-operator.mirrored" (list $ $values.image.repository)) }}
+  {{- $_ := set $values.image "repository" (include "gpu-operator.own.mirrored" (list $ $values.image.repository)) }}
   {{- $secrets := $values.imagePullSecrets | default ($values.global).imagePullSecrets | default list }}
   {{- range ($.Values.registry).imagePullSecrets }}{{ $secrets = append $secrets (dict "name" .) }}{{ end }}
   {{- $_ := set $values "imagePullSecrets" (uniq $secrets) }}

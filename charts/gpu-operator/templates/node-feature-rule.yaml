@@ -4,7 +4,7 @@ kind: NodeFeatureRule
 metadata:
   name: nvidia-kernel-modules
   {{- if .Values.nfd.enabled }}
-  {{- include "gpu-operator.keepForCleanup" . | nindent 2 }}
+  {{- include "gpu-operator.own.keepForCleanup" . | nindent 2 }}
   {{- end }}
 spec:
   rules:

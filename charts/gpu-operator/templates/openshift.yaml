@@ -3,7 +3,7 @@ apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints
 metadata:
   name: restricted-readonly
-  labels: {{- include "gpu-operator.labels" . | nindent 4 }}
+  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
   annotations:
     kubernetes.io/description: For pods that need nothing of the host, and do not write to their root file system.
 users: [{{ printf "system:serviceaccount:%s:gpu-operator" .Release.Namespace | quote }}]

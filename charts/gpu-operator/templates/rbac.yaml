@@ -6,13 +6,13 @@ kind: ServiceAccount
 metadata:
   name: gpu-operator
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "gpu-operator.labels" . | nindent 4 }}
+  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: gpu-operator
-  labels: {{- include "gpu-operator.labels" . | nindent 4 }}
+  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [nvidia.com], resources: [clusterpolicies, nvidiadrivers], verbs: [get, list, watch, patch]}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies/status, nvidiadrivers/status, gpuclusters/status], verbs: [patch]}
@@ -106,7 +106,7 @@ kind: Role
 metadata:
   name: gpu-operator
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "gpu-operator.labels" . | nindent 4 }}
+  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [configmaps, services, serviceaccounts, pods], verbs: {{ $manage }}}
   # Never `update`: in a takeover NVIDIA's operator runs under this role for a moment, and would restart its operands.
@@ -142,7 +142,7 @@ metadata:
   {{- if eq $kind "Role" }}
   namespace: {{ $.Release.Namespace | quote }}
   {{- end }}
-  labels: {{- include "gpu-operator.labels" $ | nindent 4 }}
+  labels: {{- include "gpu-operator.own.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: gpu-operator}
 subjects:
   - {kind: ServiceAccount, name: gpu-operator, namespace: {{ $.Release.Namespace | quote }}}

@@ -41,6 +41,7 @@ pub const COMPONENT: &str = "gpu-operator/component";
 pub const APPLIED: &str = "gpu-operator/applied";
 /// On a driver DaemonSet: the operating system and kernel that it serves.
 pub const PLATFORM: &str = "gpu-operator/platform";
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// On a DaemonSet whose pod template NVIDIA's operator wrote. That operator leaves it alone while the hash fits.
 pub const NVIDIA_HASH: &str = "nvidia.com/last-applied-hash";
 /// On such a DaemonSet: a fingerprint of the template that we would write in its place, that hash, and that template's

@@ -112,8 +112,10 @@ fn page() -> String {
     shared.iter().for_each(|(name, field)| rows(name, field, &shared, &mut page));
     page.push_str("\n## Chart values\n\nA value without a description is the field of the same name above.\n");
     values("gpu-operator", &mut page);
-    page.push_str("\n### Under `node-feature-discovery`\n");
-    values("gpu-operator/charts/node-feature-discovery", &mut page);
+    for subchart in ["amd", "node-feature-discovery"] {
+        write!(page, "\n### Under `{subchart}`\n").unwrap();
+        values(&format!("gpu-operator/charts/{subchart}"), &mut page);
+    }
     page
 }
 

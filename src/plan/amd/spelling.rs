@@ -94,6 +94,11 @@ impl Spelling for Amd {
         draft.add_taint(taint());
     }
 
+    /// A reboot takes KMM's label away, and the plugin with it. The taint of a sick node still keeps jobs off.
+    fn let_operands_in(&self, draft: &mut Draft) {
+        draft.remove_taint(UPGRADE_TAINT);
+    }
+
     fn release(&self, draft: &mut Draft, is_shown: bool) {
         if self.has_own_fence(draft) {
             draft.remove_taint(UPGRADE_TAINT);

@@ -118,7 +118,10 @@ impl<'a> Machine<'_, 'a> {
         }
         match (&self.entry.repair, phase) {
             (Some(Repair::Release), _) if phase.has_started() => return Step::Enter(Phase::Idle),
-            (Some(Repair::Verify(what)), _) if phase.is_in_progress() => return Step::Spare(what.into()),
+            (Some(Repair::Verify(what)), _) if phase.is_in_progress() => {
+                self.spelling.let_operands_in(self.draft);
+                return Step::Spare(what.into());
+            }
             (Some(Repair::Empty { .. }), Phase::Work) if request.reboot.is_some() => return Step::Enter(Phase::Reboot),
             // The health planner gives such a node up.
             (Some(_), Phase::Failed(_)) => return Step::Stay,

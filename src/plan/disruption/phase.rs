@@ -80,6 +80,8 @@ pub trait Spelling {
     fn is_fenced(&self, draft: &Draft) -> bool;
     fn has_own_fence(&self, draft: &Draft) -> bool;
     fn fence(&self, draft: &mut Draft);
+    /// Lifts a fence that would keep off the operands by which a repair is verified.
+    fn let_operands_in(&self, _draft: &mut Draft) {}
     /// Lifts our fence and removes the record. With `is_shown`, the node goes on saying that it is done.
     fn release(&self, draft: &mut Draft, is_shown: bool);
     /// Opens a node whose work has not begun, and has it wait for another turn.

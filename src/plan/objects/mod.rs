@@ -16,7 +16,7 @@ use super::{Pass, Purpose};
 use crate::hash::fingerprint;
 use crate::model::{Action, Change, Key, Kind, keys};
 use crate::operands::{DaemonSet, Manifest, Need, Operand};
-use crate::snapshot::{Object, Resource, Snapshot};
+use crate::snapshot::{Object, OperandPod, Resource, Snapshot};
 
 /// The component that an object belongs to, and the resources that own it.
 #[derive(Clone)]
@@ -146,7 +146,7 @@ pub fn ensure(pass: &mut Pass, ownership: &Ownership, manifest: &Manifest, repor
         }
     }
 
-    let body = stamped(manifest, ownership);
+    let body = stamped(manifest, ownership, live.map_or_else(|| first_manager(pass, manifest), manager_of));
     let applied = body["metadata"]["annotations"][keys::APPLIED].as_str();
     let is_foreign = live
         .is_some_and(|live| live.annotation(keys::APPLIED).is_none() || live.annotation(keys::NVIDIA_HASH).is_some());
@@ -214,12 +214,28 @@ fn control(manifest: &Manifest, live: &Object) -> Control {
 
 /// Whether this is what we last applied, whatever an admission webhook has made of it.
 pub fn was_applied(live: &Object, manifest: &Manifest, ownership: &Ownership) -> bool {
-    live.annotation(keys::APPLIED) == stamped(manifest, ownership)["metadata"]["annotations"][keys::APPLIED].as_str()
+    let body = stamped(manifest, ownership, manager_of(live));
+    live.annotation(keys::APPLIED) == body["metadata"]["annotations"][keys::APPLIED].as_str()
+}
+
+/// Scripts wait on this label of a DaemonSet's pods. It is worth no restart, so a template keeps what it was made with.
+fn manager_of(live: &Object) -> Option<&str> {
+    live.template()["metadata"]["labels"][keys::MANAGED_BY].as_str()
+}
+
+/// The same label for a new DaemonSet, which would restart any orphan that lacks it.
+fn first_manager<'m>(pass: &Pass, Manifest { key, body }: &'m Manifest) -> Option<&'m str> {
+    let would_restart = |pod: &OperandPod| pod.daemon_set == key.name && !pod.names_manager && !pod.terminating;
+    (key.kind == Kind::DaemonSet && !pass.snapshot.pods.values().any(would_restart))
+        .then(|| body["metadata"]["labels"][keys::MANAGED_BY].as_str().unwrap_or("gpu-operator"))
 }
 
 /// The body to apply. Its fingerprint shows when a field has been dropped, which comparing our fields alone would not.
-fn stamped(manifest: &Manifest, ownership: &Ownership) -> Value {
+fn stamped(manifest: &Manifest, ownership: &Ownership, manager: Option<&str>) -> Value {
     let mut body = manifest.body.clone();
+    if let Some(manager) = manager.filter(|_| manifest.key.kind == Kind::DaemonSet) {
+        body["spec"]["template"]["metadata"]["labels"][keys::MANAGED_BY] = json!(manager);
+    }
     body["metadata"]["ownerReferences"] = json!(ownership.owners);
     body["metadata"]["annotations"][keys::COMPONENT] = json!(ownership.component);
     body["metadata"]["annotations"][keys::APPLIED] = json!(fingerprint(&body.to_string()));

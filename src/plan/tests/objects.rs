@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 
 use super::world::{World, fleet, text};
 use crate::hash::fingerprint;
+use crate::model::keys::MANAGED_BY;
 use crate::model::{Key, Kind};
 
 const PLUGIN: &str = "nvidia-device-plugin-daemonset";
@@ -18,6 +19,24 @@ fn a_settled_cluster_needs_no_write_even_after_a_restart() {
     assert_eq!(world.reconcile(), []);
 }
 
+#[test]
+fn new_operands_name_their_manager_and_none_restarts_to_do_so() {
+    let mut world = installed();
+    assert!(world.all(Kind::Pod).all(|pod| pod["metadata"]["labels"][MANAGED_BY] == "gpu-operator"));
+
+    let unlabelled = json!({"spec": {"template": {"metadata": {"labels": {MANAGED_BY: null}}}}});
+    world.patch(Kind::DaemonSet, PLUGIN, unlabelled);
+    world.settle();
+    let template = |world: &World| world.get(Kind::DaemonSet, PLUGIN)["spec"]["template"].clone();
+    let earlier = template(&world);
+    assert!(earlier["metadata"]["labels"][MANAGED_BY].is_null());
+
+    // The pods are left as orphans.
+    world.remove(Kind::DaemonSet, PLUGIN);
+    world.reconcile();
+    assert_eq!(template(&world), earlier);
+}
+
 /// A change to one of these restarts that operand on every node of every cluster, when the operator is upgraded.
 #[test]
 fn the_default_pod_templates_are_those_of_the_last_release() {
@@ -28,11 +47,10 @@ fn the_default_pod_templates_are_those_of_the_last_release() {
     let pool = worlds[1].names(Kind::DaemonSet).pop().unwrap();
     worlds[1].remove(Kind::DaemonSet, &pool);
     let describe = |daemon_set: &Value| {
-        format!(
-            "{} {}",
-            text(&daemon_set["metadata"]["name"]),
-            fingerprint(&daemon_set["spec"]["template"].to_string())
-        )
+        // Only a new DaemonSet gets this label.
+        let mut template = daemon_set["spec"]["template"].clone();
+        template["metadata"]["labels"].as_object_mut().unwrap().remove(MANAGED_BY);
+        format!("{} {}", text(&daemon_set["metadata"]["name"]), fingerprint(&template.to_string()))
     };
     assert_eq!(
         worlds.iter().flat_map(|world| world.all(Kind::DaemonSet)).map(describe).collect::<Vec<_>>(),

@@ -272,6 +272,23 @@ fn amds_workflow_keeps_its_taint_and_its_test_while_the_count_lags() {
 }
 
 #[test]
+fn a_plugin_that_the_reboot_took_away_comes_back_while_the_node_is_still_tainted() {
+    for mut pool in watched(json!({"action": "Repair"})) {
+        pool.detect(0, "True");
+        let plugin = format!("-{}", pool.name(0));
+        let find = |pool: &Pool| {
+            pool.names(Kind::Pod).into_iter().find(|pod| pod.contains("device-plugin") && pod.ends_with(&plugin))
+        };
+        let pod = find(&pool).unwrap();
+        pool.remove(Kind::Pod, &format!("{NAMESPACE}/{pod}"));
+        assert_eq!(find(&pool), None);
+        pool.settle();
+        assert_eq!((find(&pool), pool.sick()), (Some(pod), "Verifying0".into()));
+        assert!(pool.fences().contains(&"gpu-operator/unhealthy"));
+    }
+}
+
+#[test]
 fn amds_approval_skips_no_physical_action_and_no_label_reboots_a_node_that_is_to_skip_that() {
     for (field, steps) in [("physicalActionNeeded", "train web reboot"), ("skipRebootStep", "train")] {
         let mut pool = with_workflow(json!({field: true}), json!({"autoStartWorkflow": false}));

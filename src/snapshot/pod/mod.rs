@@ -30,6 +30,8 @@ pub struct OperandPod {
     pub terminating: bool,
     /// Whether it is one of ours that reaches GPUs through DRA.
     pub has_claims: bool,
+    /// Whether it has the label `keys::MANAGED_BY`.
+    pub names_manager: bool,
     pub trouble: Option<Box<Trouble>>,
     pub driver: Option<Box<Installed>>,
     /// Its annotation `keys::TEMPLATE`.
@@ -80,6 +82,7 @@ impl View for OperandPod {
             since: readiness.and_then(|condition| condition.last_transition_time.as_deref()).map_or(0, seconds),
             terminating: metadata.deletion_timestamp.is_some(),
             has_claims: !pod.spec.resource_claims.is_empty() && pod.is_operand(),
+            names_manager: metadata.labels.get(keys::MANAGED_BY).is_some(),
             trouble: if ready { None } else { trouble::diagnose(&pod).map(Box::new) },
             driver: is_driver.then(installed).map(Box::new),
             template: metadata.annotations.get(keys::TEMPLATE).map(|mark| mark.as_str().into()),

@@ -181,11 +181,12 @@ impl<'a> Pools<'a> {
         }
     }
 
+    /// NVIDIA's scripts look for the first words of this message, and of that for two selectors.
     fn report_duplicate_defaults(&mut self) {
         let defaults = self.indices(|pool| pool.selector.is_none());
         if defaults.len() > 1 {
             self.block_all(&defaults, Reason::DuplicateDefault, "", |names| {
-                format!("{names} set spec.default; keep it on one")
+                format!("multiple default NVIDIADrivers found: {names} set spec.default; keep it on one")
             });
         }
     }
@@ -199,7 +200,9 @@ impl<'a> Pools<'a> {
         let selecting = self.indices(|pool| pool.selector.is_some_and(|selector| draft.matches(selector)));
         if selecting.len() > 1 {
             let message = |names: &str| {
-                format!("{names} select the node, which keeps the driver that it has; make their selectors disjoint")
+                format!(
+                    "multiple NVIDIADrivers match the same node, which keeps its driver: {names}; make their selectors disjoint"
+                )
             };
             self.block_all(&selecting, Reason::ConflictingNodeSelector, &draft.node.name, message);
             return Membership::Frozen(current);

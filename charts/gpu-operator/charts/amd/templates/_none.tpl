@@ -1,1 +1,1 @@
-{{/* This chart has only its CRD, but `helm lint --strict` wants this directory. */}}
+{{/* This chart has only its CRD and values, but `helm lint --strict` wants this directory. */}}
