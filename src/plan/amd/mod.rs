@@ -14,6 +14,8 @@ mod spelling;
 mod upgrade;
 mod workers;
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use self::listing::Listed;
@@ -208,6 +210,8 @@ fn carry_out<'a>(
 }
 
 fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, stack: &Stack, drafts: &mut [Draft<'a>]) {
+    let is_leaving = |draft: &&Draft| config.owns(draft) && !config.selects(draft);
+    let leaving: BTreeSet<_> = drafts.iter().filter(is_leaving).map(|draft| &draft.node.name).collect();
     let (ownership, report) = (config.identity().owning(health::COMPONENT), &mut config.report);
     let policy = Policy::new(&stack.spec.health, report);
     let Some(policy) = policy.and_then(|policy| policy.with_workflow(pass, &stack.spec.remediation_workflow, report))
@@ -225,6 +229,7 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
         // A node has one record, so one with both vendors' GPUs is left to NVIDIA's resource.
         has_node: &|draft| draft.label(amd::OWNER) == Some(stack.name) && !draft.is_true(keys::GPU_PRESENT),
         is_changing: &|_| false,
+        wants_plugin: &|draft| stack.spec.device_plugin.enable_device_plugin && !leaving.contains(&draft.node.name),
         agent: None,
         validator: &|_| None,
         reset: None,

@@ -33,6 +33,8 @@ pub struct Ward<'w> {
     pub has_node: &'w dyn Fn(&Draft) -> bool,
     /// Whether the node's GPUs are being laid out anew, so that their count means nothing and a reboot would collide.
     pub is_changing: &'w dyn Fn(&Draft) -> bool,
+    /// Whether the node is meant to run a device plugin, be it paused. Without one, no count of GPUs can come back.
+    pub wants_plugin: &'w dyn Fn(&Draft) -> bool,
     /// The DaemonSet of our agent, if that is to run.
     pub agent: Option<&'static str>,
     /// The DaemonSet whose new pod proves the node, if it has one.

@@ -95,8 +95,8 @@ fn is_plugin(daemon_set: &str) -> bool {
 
 fn count<'w>(ward: &'w Ward, draft: &Draft, record: &Record) -> Signal<'w> {
     let (node, illness) = (draft.node, record.illness.as_ref());
-    let remembered =
-        illness.and_then(|illness| illness.expected.as_ref()).filter(|expected| expected.layout == layout(node));
+    let remembered = (illness.and_then(|illness| illness.expected.as_ref()))
+        .filter(|expected| expected.layout == layout(node) && (ward.wants_plugin)(draft));
     let known = node.withheld.iter().map(|(resource, count)| (resource, *count));
     let mut all = remembered.map(|expected| (&expected.resource, expected.count)).into_iter().chain(known);
     let Some((resource, count)) = all.find(|(resource, count)| offered(node, resource) < *count) else {

@@ -3,7 +3,7 @@
 use super::nodes::{mig, pauses, validators};
 use super::{Nvidia, PolicyPass};
 use crate::api::MIG_DISABLED;
-use crate::model::keys;
+use crate::model::keys::{self, deploy};
 use crate::operands::nvidia::{Stack, health_agent, repair};
 use crate::plan::Purpose;
 use crate::plan::draft::Draft;
@@ -29,6 +29,15 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         spelling: &Nvidia,
         has_node: &|_| true,
         is_changing: &mig::is_changing,
+        wants_plugin: &|draft| {
+            let is_wanted = |label| draft.label(label).is_some_and(|value| value != "false");
+            let (plugin, sandbox) = (&spec.device_plugin.component, &spec.sandbox_device_plugin);
+            (is_wanted(deploy::DEVICE_PLUGIN)
+                && plugin.on_unless_disabled()
+                && draft.has_affinity(&plugin.pod.affinity.0))
+                || (is_wanted(deploy::SANDBOX_DEVICE_PLUGIN) && sandbox.on_unless_disabled())
+                || is_wanted(deploy::KATA_DEVICE_PLUGIN)
+        },
         agent: spec.health.agent.enabled.then_some(health_agent::NAME),
         validator: &|draft| validators::of(spec, draft),
         reset: Some(reset),

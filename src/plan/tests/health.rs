@@ -388,6 +388,18 @@ fn a_quarantined_node_that_loses_its_last_gpu_stays_in_care_and_one_that_is_let_
 }
 
 #[test]
+fn no_count_is_awaited_from_a_plugin_that_has_been_turned_off() {
+    for mut pool in repairing() {
+        pool.detect(0, "True");
+        let switch = if pool.vendor == Amd { "enableDevicePlugin" } else { "enabled" };
+        pool.edit(json!({"devicePlugin": {switch: false}}));
+        pool.offer(0, 0, 8);
+        pool.detect(0, "False");
+        pool.assert_is_well();
+    }
+}
+
+#[test]
 fn a_sick_node_whose_upgrade_has_failed_says_that_it_is_not_being_repaired() {
     let [mut pool, _] = repairing();
     pool.stuck.insert("nvidia-operator-validator".into());
