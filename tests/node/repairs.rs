@@ -42,6 +42,18 @@ fn cpu_time(process: &str) -> Result<Duration> {
     Ok(Duration::from_nanos(nanoseconds))
 }
 
+/// Most of what is resident is the program's own file, which the kernel can drop.
+fn memory(process: &str) -> Result<String> {
+    let status = fs::read_to_string(format!("{process}/status"))?;
+    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
+    Ok(format!(
+        "{} resident, {} of it anonymous, and {} at the peak",
+        field("VmRSS:"),
+        field("RssAnon:"),
+        field("VmHWM:")
+    ))
+}
+
 fn is_tainted(machine: &Machine) -> Result<bool> {
     Ok(machine.node()?["spec"]["taints"].to_string().contains("gpu-operator/unhealthy"))
 }
@@ -63,15 +75,14 @@ pub fn reset(machine: &Machine) -> Result<()> {
     let before = cpu_time(&agent)?;
     std::thread::sleep(rest);
     say(&format!("The agent takes {:.2}% of a core", (cpu_time(&agent)? - before).div_duration_f64(rest) * 100.0));
+    say(&format!("At rest it has {}", memory(&agent)?));
 
     log(1..STORM + 1, 31)?;
     wait_for("the Event", || {
         Ok(cluster.kubectl("get events -A --field-selector=reason=GPUError")?.contains("Xid 31"))
     })?;
     assert!(!is_tainted(machine)?);
-    let status = fs::read_to_string(format!("{agent}/status"))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default().trim();
-    say(&format!("After a storm of {STORM} records it has taken at most {peak}"));
+    say(&format!("After a storm of {STORM} records it has {}", memory(&agent)?));
 
     log(STORM + 1..2 * STORM, 31)?;
     let started = Instant::now();

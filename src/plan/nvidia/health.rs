@@ -31,12 +31,12 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         is_changing: &mig::is_changing,
         wants_plugin: &|draft| {
             let is_wanted = |label| draft.label(label).is_some_and(|value| value != "false");
-            let (plugin, sandbox) = (&spec.device_plugin.component, &spec.sandbox_device_plugin);
+            let plugin = &spec.device_plugin.component;
             (is_wanted(deploy::DEVICE_PLUGIN)
                 && plugin.on_unless_disabled()
                 && draft.has_affinity(&plugin.pod.affinity.0))
-                || (is_wanted(deploy::SANDBOX_DEVICE_PLUGIN) && sandbox.on_unless_disabled())
-                || is_wanted(deploy::KATA_DEVICE_PLUGIN)
+                || (is_wanted(deploy::SANDBOX_DEVICE_PLUGIN) && spec.sandbox_device_plugin.on_if_enabled())
+                || (is_wanted(deploy::KATA_DEVICE_PLUGIN) && spec.kata_sandbox_device_plugin.on_if_enabled())
         },
         agent: spec.health.agent.enabled.then_some(health_agent::NAME),
         validator: &|draft| validators::of(spec, draft),
