@@ -56,6 +56,8 @@ pub const SETUP: &str = "gpu-operator/runtime";
 pub const CONFIG: &str = "gpu-operator/config";
 /// On a driver DaemonSet: the digest that it would have if its ConfigMaps had no keys.
 pub const DIGEST_WITHOUT_FILES: &str = "gpu-operator/digest-without-files";
+/// On a driver DaemonSet from another release of NVIDIA's operator: `OURS=THEIRS`, two digests of one driver.
+pub const DIGEST_ALIAS: &str = "gpu-operator/digest-alias";
 /// On a vGPU manager's pod, whose image takes no `DRIVER_CONFIG_DIGEST`: a fingerprint of what it installs.
 pub const DIGEST: &str = "gpu-operator/digest";
 /// On a DaemonSet whose pods have clients: a fingerprint of the template whose pods have no `TEMPLATE`.

@@ -16,6 +16,8 @@ const IGNORED: [&str; 7] =
 #[derive(Debug, PartialEq)]
 pub struct Difference {
     pub path: String,
+    pub theirs: Value,
+    pub ours: Value,
     /// Whether it is there with unchanged settings too: NVIDIA's operator ignores the setting, or a tool has added it.
     pub is_inherited: bool,
 }
@@ -119,8 +121,12 @@ pub fn differences(theirs: &Value, ours: &Value) -> Vec<Difference> {
     let paths: BTreeSet<_> = theirs.keys().chain(ours.keys()).collect();
     let differ = |path: &String| {
         let [theirs, ours] = [&theirs, &ours].map(|facts| facts.get(path).unwrap_or(&Value::Null));
-        (theirs != ours && !is_reworded_script(path, theirs, ours))
-            .then(|| Difference { path: path.clone(), is_inherited: is_inherited(path, theirs, ours, drops_secrets) })
+        (theirs != ours && !is_reworded_script(path, theirs, ours)).then(|| Difference {
+            path: path.clone(),
+            theirs: theirs.clone(),
+            ours: ours.clone(),
+            is_inherited: is_inherited(path, theirs, ours, drops_secrets),
+        })
     };
     paths.into_iter().filter_map(differ).collect()
 }

@@ -3,7 +3,7 @@
 pub mod adoption;
 pub mod component;
 pub mod diff;
-mod differences;
+pub mod differences;
 pub mod readiness;
 
 use std::collections::BTreeSet;

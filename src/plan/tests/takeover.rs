@@ -25,6 +25,11 @@ const UPGRADE: [&str; 9] = [
 
 /// A fleet that runs jobs as NVIDIA's operator has left it, with or without a default NVIDIADriver.
 fn inherited(nodes: &[Node], pooled: bool, extra: Value) -> World {
+    inherited_from(|_| {}, nodes, pooled, extra)
+}
+
+/// `release` turns a driver's pod template of v26.7.0 into that of another release.
+fn inherited_from(release: impl Fn(&mut Value), nodes: &[Node], pooled: bool, extra: Value) -> World {
     let mut spec = json!({"driver": {"useNvidiaDriverCRD": pooled, "upgradePolicy": {"autoUpgrade": true}}});
     merge(&mut spec, &extra);
     let mut world = World::new(nodes, spec);
@@ -34,6 +39,9 @@ fn inherited(nodes: &[Node], pooled: bool, extra: Value) -> World {
     world.settle();
     for (Key { kind, name }, mut object) in world.objects.clone() {
         lab::as_nvidia_leaves_it(&mut object);
+        if kind == Kind::DaemonSet && name.contains("driver") {
+            release(&mut object["spec"]["template"]);
+        }
         if kind == Kind::Pod { world.remove(kind, &name) } else { world.put(kind, &name, object) }
     }
     world.hosts.clear();
@@ -288,4 +296,69 @@ fn lost_discovery_labels_at_the_takeover_remove_nothing() {
     world.take_over();
     assert_eq!((world.gone.len(), world.ever_cordoned.len(), world.owned().len()), (0, 0, 0));
     world.assert_says(&[r#""state":"ready""#]);
+}
+
+/// One that nobody has seen, with this digest or none.
+fn another_release(digest: Option<&'static str>) -> impl Fn(&mut Value) {
+    move |template| {
+        merge(&mut template["metadata"]["labels"], &json!({"helm.sh/chart": "gpu-operator-v99", "novel": "yes"}));
+        let spec = &mut template["spec"];
+        spec["initContainers"][0]["image"] = json!("nvcr.io/nvidia/cloud-native/k8s-driver-manager:v9");
+        for list in ["initContainers", "containers"] {
+            let env = spec[list][0]["env"].as_array_mut().unwrap();
+            env.retain(|variable| variable["name"] != "DRIVER_CONFIG_DIGEST");
+            env.push(json!({"name": "NOVEL", "value": "yes"}));
+            env.extend(digest.map(|digest| json!({"name": "DRIVER_CONFIG_DIGEST", "value": digest})));
+        }
+        spec["initContainers"].as_array_mut().unwrap().push(json!({"name": "novel-wait", "image": "wait:1"}));
+    }
+}
+
+fn from_each_release(check: impl Fn(World, bool)) {
+    for (digest, pooled) in [(Some("12345"), false), (Some("12345"), true), (None, false), (None, true)] {
+        check(inherited_from(another_release(digest), &fleet(2), pooled, json!({})), pooled);
+    }
+}
+
+#[test]
+fn the_same_driver_from_another_release_keeps_running_until_it_is_changed() {
+    from_each_release(|mut world, pooled| {
+        world.take_over();
+        world.restart();
+        assert_eq!(world.reconcile(), []);
+        assert_eq!((world.gone.len(), world.ever_cordoned.len(), world.owned().len()), (0, 0, 1));
+        world.assert_says(&[r#""state":"ready""#]);
+
+        world.set_driver_version(pooled);
+        world.settle();
+        assert_eq!(world.drivers(), [JAMMY_NEW; 2]);
+        assert_eq!(world.gone_from("gpu-0"), UPGRADE);
+    });
+}
+
+#[test]
+fn a_change_that_comes_with_the_switch_from_another_release_is_an_upgrade() {
+    let env = json!({"env": [{"name": "A", "value": "1"}]});
+    for change in [json!({"version": NEW}), env, json!({"args": ["init", "-a"]}), json!({"rdma": {"enabled": true}})] {
+        from_each_release(|mut world, pooled| {
+            match pooled {
+                true => world.patch(Kind::NvidiaDriver, "default", json!({"spec": change})),
+                false => world.edit(json!({"driver": change})),
+            }
+            world.take_over();
+            assert_eq!(world.gone_from("gpu-1").first(), Some(&"train"), "{change}");
+        });
+    }
+}
+
+#[test]
+fn taking_a_change_back_spares_the_drivers_of_another_release() {
+    let as_in_the_chart = json!({"driver": {"manager": {"version": "v0.12.0"}}});
+    let mut world = inherited_from(another_release(Some("12345")), &fleet(2), false, as_in_the_chart);
+    world.take_over();
+    world.edit(json!({"driver": {"version": NEW, "upgradePolicy": {"paused": true}}}));
+    world.settle();
+    world.edit(json!({"driver": {"version": null, "upgradePolicy": {"paused": false}}}));
+    world.settle();
+    assert_eq!((world.gone.len(), world.ever_cordoned.len()), (0, 0));
 }

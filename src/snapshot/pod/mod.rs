@@ -42,6 +42,7 @@ pub struct OperandPod {
 /// What a driver pod installs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Installed {
+    /// Before v26.3, NVIDIA's operator gives a driver none, and its tag stands in.
     pub digest: String,
     /// Of its image.
     pub tag: Box<str>,
@@ -62,15 +63,19 @@ impl View for OperandPod {
         let readiness = pod.condition("Ready");
         let ready = readiness.is_some_and(|condition| condition.status == "True");
         let is_driver = driver::is_driver(|key| metadata.labels.get(key));
+        let main = pod.spec.containers.first();
+        let tag = main.map_or("", |main| image::tag(&main.image));
         let installed = || Installed {
             digest: pod
                 .all_containers()
                 .find_map(|container| container.env.iter().rfind(|variable| variable.name == driver::DIGEST_VARIABLE))
                 .map(|variable| &variable.value)
                 .or(metadata.annotations.get(keys::DIGEST))
-                .cloned()
-                .unwrap_or_default(),
-            tag: pod.spec.containers.first().map_or("", |main| image::tag(&main.image)).into(),
+                .map(String::as_str)
+                .or(main.filter(|main| main.name == driver::DRIVER_CONTAINER).map(|_| tag))
+                .unwrap_or_default()
+                .into(),
+            tag: tag.into(),
         };
         let view = Self {
             name: metadata.name.clone(),

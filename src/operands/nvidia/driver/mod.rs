@@ -41,11 +41,20 @@ const VGPU_COMPONENT: &str = "nvidia-vgpu-manager";
 pub const COMPONENTS: [&str; 3] = [GUEST_COMPONENT, VGPU_COMPONENT, HOST_COMPONENT];
 
 pub const MANAGER_CONTAINER: &str = "k8s-driver-manager";
-const DRIVER_CONTAINER: &str = "nvidia-driver-ctr";
+pub const DRIVER_CONTAINER: &str = "nvidia-driver-ctr";
 const PEERMEM_CONTAINER: &str = "nvidia-peermem-ctr";
 const GDS_CONTAINER: &str = "nvidia-fs-ctr";
 const GDRCOPY_CONTAINER: &str = "nvidia-gdrcopy-ctr";
-const PROBE_CONFIG_MAP: &str = "nvidia-driver-startup-probe";
+/// Those that build or load a module.
+pub const INSTALLING_CONTAINERS: [&str; 6] = [
+    DRIVER_CONTAINER,
+    PEERMEM_CONTAINER,
+    GDS_CONTAINER,
+    GDRCOPY_CONTAINER,
+    toolkit::CONTAINER,
+    vgpu_manager::CONTAINER,
+];
+pub const PROBE_CONFIG_MAP: &str = "nvidia-driver-startup-probe";
 const PROBE_FILE: &str = "startup-probe.sh";
 
 /// What the driver manager needs to pause operands and, where upgrades are manual, to evict pods.

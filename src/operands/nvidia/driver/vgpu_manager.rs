@@ -12,7 +12,7 @@ use crate::operands::pod::Pod;
 use crate::operands::volume::{Mount, Volume};
 use crate::operands::{Invalid, extras};
 
-const CONTAINER: &str = "nvidia-vgpu-manager-ctr";
+pub(super) const CONTAINER: &str = "nvidia-vgpu-manager-ctr";
 pub const RULES: &[Rule] =
     &[LABEL_NODES, ("", "pods", READ), ("", "pods/eviction", &["create"]), ("apps", "daemonsets", &["get"])];
 

@@ -11,9 +11,10 @@ use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver::{self, Driver, Platform, Request, Unbuildable};
 use crate::operands::nvidia::{Runtime, Stack};
 use crate::operands::pull::Pull;
-use crate::operands::{DaemonSet, Need};
+use crate::operands::{DaemonSet, Need, image};
 use crate::plan::disruption::Revision;
 use crate::plan::draft::Draft;
+use crate::plan::nvidia::takeover::digests::Alias;
 use crate::plan::nvidia::takeover::drivers::is_inherited;
 use crate::plan::nvidia::{PolicyPass, edits};
 use crate::plan::objects::readiness;
@@ -57,12 +58,12 @@ pub fn variant_of(daemon_set: &Object) -> Option<&str> {
     daemon_set.daemon_set().node_selector.get(keys::DRIVER_VARIANT).map(String::as_str)
 }
 
-/// A vGPU manager that NVIDIA's operator made has none.
+/// Before v26.3 a driver has none, and its tag stands in. A vGPU manager that NVIDIA's operator made has neither.
 pub fn digest_of(daemon_set: &Object) -> &str {
-    daemon_set
-        .daemon_set()
-        .env(driver::DIGEST_VARIABLE)
+    let view = daemon_set.daemon_set();
+    view.env(driver::DIGEST_VARIABLE)
         .or(daemon_set.template_annotation(keys::DIGEST))
+        .or_else(|| Some(image::tag(&view.container(driver::DRIVER_CONTAINER)?.image)))
         .unwrap_or_default()
 }
 
@@ -191,20 +192,34 @@ fn build(
             manager_image,
             digest: None,
         };
-        if config.config_maps().next().is_none() && !config.is_vgpu_manager() {
-            return driver::build(stack, &request);
-        }
+        let fresh = driver::build(stack, &request)?;
+        let has_files = config.config_maps().next().is_some() || config.is_vgpu_manager();
         // A key that is added to a ConfigMap is mounted, but is no more cause to drain a node than any other edit.
-        let without_files = driver::build(stack, &Request { entries: &|_| Some(Vec::new()), ..request })?.digest;
-        let as_it_is = driver::build(stack, &Request { digest: live_digest, ..request })?;
-        let can_be_adopted = |(live, ours): (&Object, &DaemonSet)| {
-            config.is_vgpu_manager() && adoption::judge(live, &ours.manifest()).is_some()
+        let without_files = match has_files {
+            true => driver::build(stack, &Request { entries: &|_| Some(Vec::new()), ..request })?.digest,
+            false => fresh.digest.clone(),
         };
-        let is_unchanged = live.and_then(|live| live.annotation(keys::DIGEST_WITHOUT_FILES)) == Some(&without_files)
-            || live.zip(as_it_is.operand.daemon_set.as_ref()).is_some_and(can_be_adopted);
-        let mut driver = if is_unchanged { as_it_is } else { driver::build(stack, &request)? };
+        let alias = (live.zip(fresh.operand.daemon_set.as_ref()))
+            .and_then(|(live, wanted)| Alias::of(live, wanted, &fresh.digest, &without_files));
+        let with_digest = |digest| driver::build(stack, &Request { digest, ..request });
+        let can_be_adopted = |live: &Object| {
+            let as_it_is = with_digest(live_digest).ok().and_then(|driver| driver.operand.daemon_set);
+            as_it_is.is_some_and(|ours| adoption::judge(live, &ours.manifest()).is_some())
+        };
+        let is_unchanged = |live: &Object| {
+            live.annotation(keys::DIGEST_WITHOUT_FILES) == Some(&without_files)
+                || (config.is_vgpu_manager() && can_be_adopted(live))
+        };
+        let mut driver = match &alias {
+            Some(alias) if alias.ours == without_files => with_digest(Some(alias.theirs))?,
+            _ if has_files && live.is_some_and(is_unchanged) => with_digest(live_digest)?,
+            _ => fresh,
+        };
         if let Some(daemon_set) = &mut driver.operand.daemon_set {
-            daemon_set.annotate(keys::DIGEST_WITHOUT_FILES, without_files);
+            alias.iter().for_each(|alias| alias.record(daemon_set));
+            if has_files {
+                daemon_set.annotate(keys::DIGEST_WITHOUT_FILES, &without_files);
+            }
         }
         Ok(driver)
     };

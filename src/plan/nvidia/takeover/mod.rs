@@ -1,5 +1,6 @@
 //! What taking over from NVIDIA's operator needs besides the adoption of pod templates.
 
+pub mod digests;
 pub mod drivers;
 
 use crate::model::{Action, Change, Kind, keys};
