@@ -13,7 +13,8 @@ fn account(stack: &Stack) -> &'static str {
 /// `nvidia-smi`, and takes `nsenter` from the host.
 pub fn reboot(stack: &Stack, node: &str, boot: &str) -> Result<Manifest, Invalid> {
     let container = Container::new("reboot", &stack.validator_image()?).mount(stack.host_root()?.read_only());
-    reboot::pod("nvidia", account(stack), node, boot, container, &["chroot", "/host", "nsenter"])
+    // Given a bare name, BusyBox's `chroot` may run its own `nsenter`, which lacks `--all`.
+    reboot::pod("nvidia", account(stack), node, boot, container, &["chroot", "/host", "/usr/bin/env", "nsenter"])
 }
 
 /// `run` tells this pod from the node's earlier ones.
