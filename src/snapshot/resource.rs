@@ -5,12 +5,12 @@ use std::fmt::Debug;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::rollout::{HasPools, Rollouts};
 use super::{Row, View};
 use crate::api::Status;
-use crate::json::{DEEPEST, Shallow, is_too_deep};
+use crate::json::{DEEPEST, Shallow, is_too_deep, merge};
 use crate::model::{Key, Kind, keys};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +25,10 @@ pub struct Resource<S> {
     pub terminating: bool,
     pub finalizers: Vec<String>,
     pub is_from_helm: bool,
+    /// The blocks of the spec that `keys::DEFERRED_SPEC` adds to.
+    pub deferred_blocks: Vec<String>,
+    /// The paths in `keys::DORMANT_VALUES`.
+    pub dormant_values: Vec<String>,
     pub rollouts: Rollouts,
     /// By pool, the spec with its proven driver, while it asks for another.
     pub proven: BTreeMap<&'static str, S>,
@@ -50,16 +54,26 @@ fn read_spec<S: DeserializeOwned>(spec: &Value) -> Result<S, String> {
     serde_path_to_error::deserialize(spec).map_err(|error| format!("spec cannot be read: {error}"))
 }
 
+/// An annotation that holds a JSON object.
+fn read_annotation(metadata: &Value, key: &str) -> serde_json::Result<Map<String, Value>> {
+    serde_json::from_str(metadata["annotations"][key].as_str().unwrap_or("{}"))
+}
+
 impl<S: HasPools + DeserializeOwned + Clone + PartialEq + Debug + Send + 'static> View for Resource<S> {
     type Wire = Shallow;
 
     fn row(Shallow(body): Shallow) -> Row<Self> {
         let metadata = &body["metadata"];
         let text = |field: &str| metadata[field].as_str().unwrap_or_default().to_owned();
-        let unset = json!({});
-        let spec = body.get("spec").unwrap_or(&unset);
-        let rollouts = Rollouts::read::<S>(&metadata["annotations"], spec);
-        let earlier = rollouts.earlier_specs::<S>(spec);
+        let mut spec = body.get("spec").cloned().unwrap_or(json!({}));
+        let deferred = read_annotation(metadata, keys::DEFERRED_SPEC).map_err(|error| {
+            format!("the annotation {} cannot be read: {error}; run `helm upgrade` again", keys::DEFERRED_SPEC)
+        });
+        if let Some(patch) = deferred.as_ref().ok().filter(|patch| !patch.is_empty()) {
+            merge(&mut spec, &patch.clone().into());
+        }
+        let rollouts = Rollouts::read::<S>(&metadata["annotations"], &spec);
+        let earlier = rollouts.earlier_specs::<S>(&spec);
         let resource = Self {
             name: text("name"),
             namespace: text("namespace"),
@@ -69,9 +83,15 @@ impl<S: HasPools + DeserializeOwned + Clone + PartialEq + Debug + Send + 'static
             terminating: !metadata["deletionTimestamp"].is_null(),
             finalizers: Vec::deserialize(&metadata["finalizers"]).unwrap_or_default(),
             is_from_helm: metadata["labels"][keys::MANAGED_BY] == "Helm",
+            deferred_blocks: deferred.iter().flat_map(Map::keys).cloned().collect(),
+            dormant_values: read_annotation(metadata, keys::DORMANT_VALUES)
+                .iter()
+                .flat_map(Map::keys)
+                .cloned()
+                .collect(),
             proven: earlier.filter_map(|(pool, spec)| Some((pool, read_spec(&spec).ok()?))).collect(),
             rollouts,
-            spec: read_spec(spec),
+            spec: deferred.and_then(|_| read_spec(&spec)),
             status: Status::deserialize(&body["status"]).ok(),
         };
         Row::new(resource.path(), &text("resourceVersion"), resource)

@@ -284,3 +284,13 @@ fn a_selector_for_amd_takes_the_place_of_the_default_one() {
     assert_eq!(selector("amd: {enabled: true}"), json!({"feature.node.kubernetes.io/amd-gpu": "true"}));
     assert_eq!(selector("amd: {enabled: true, deviceConfig: {selector: {pool: a}}}"), json!({"pool": "a"}));
 }
+
+#[test]
+fn the_guard_of_a_switch_knows_the_default_drivers() {
+    let extra =
+        r#"{kind: ConfigMap, metadata: {name: known}, data: {{ include "gpu-operator.own.driverDefaults" . }} }"#;
+    let objects = helm(&json!({"extraObjects": [extra]}).to_string()).unwrap();
+    let spec = &objects["ClusterPolicy cluster-policy"]["spec"];
+    let defaults = ["driver", "gds", "gdrcopy"].map(|block| (block, spec[block]["version"].clone()));
+    assert_eq!(objects["ConfigMap known"]["data"], Value::from_iter(defaults));
+}

@@ -15,5 +15,6 @@ mod recipes;
 mod rollouts;
 mod scene;
 mod status;
+mod switching;
 mod takeover;
 mod upgrades;

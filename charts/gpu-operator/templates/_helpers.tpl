@@ -17,11 +17,6 @@
 {{- if .Values.operator.cleanupCRD }}annotations: {helm.sh/resource-policy: keep}{{ end }}
 {{- end }}
 
-{{/* The same for the resources that own drivers. Waiting for jobs takes the operator, which Helm deletes in the same step. */}}
-{{- define "gpu-operator.own.keepDrivers" -}}
-{{- if or .Values.operator.cleanupCRD (.Values.disruption).deletionWaitsForJobs }}annotations: {helm.sh/resource-policy: keep}{{ end }}
-{{- end }}
-
 {{/* A mapping with every value as a string. */}}
 {{- define "gpu-operator.own.strings" -}}
 {{- $strings := dict }}

@@ -62,3 +62,4 @@
     {{- end }}
   {{- end }}
 {{- end }}
+{{- include "gpu-operator.own.checkVersions" . }}

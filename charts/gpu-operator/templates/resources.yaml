@@ -1,46 +1,66 @@
 {{- include "gpu-operator.own.unquoteSwitches" .Values }}
+{{- $values := toJson .Values | fromJson }}
+{{- $dormant := dict }}
+{{- include "gpu-operator.own.setDormantAside" (dict "root" . "values" $values "dormant" $dormant) }}
+{{- $awake := dict "root" (set (omit . "Values") "Values" $values) "ignored" dict }}
+
+{{- /*
+Helm must leave a resource that goes with its CRD, since it would fail on a kind that no longer exists. It must also leave
+one whose deletion takes the operator, which it deletes in the same step.
+*/}}
+{{- $keepsDrivers := or .Values.operator.cleanupCRD (.Values.disruption).deletionWaitsForJobs }}
+{{- $resources := list }}
 {{- if (.Values.clusterPolicy).deployCR }}
-apiVersion: nvidia.com/v1
-kind: ClusterPolicy
-metadata:
-  name: cluster-policy
-  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
-  {{- include "gpu-operator.own.keepDrivers" . | nindent 2 }}
-spec: {{- include "gpu-operator.own.policySpec" (dict "root" . "ignored" dict) | nindent 2 }}
+  {{- $resources = append $resources (dict
+    "kind" "ClusterPolicy" "apiVersion" "nvidia.com/v1" "crd" "clusterpolicies.nvidia.com" "name" "cluster-policy"
+    "spec" (include "gpu-operator.own.policySpec" $awake | fromYaml) "isKept" $keepsDrivers)
+  }}
 {{- end }}
 {{- if (.Values.gpuCluster).deployCR }}
----
-apiVersion: nvidia.com/v1alpha1
-kind: GPUCluster
-metadata:
-  name: gpu-cluster
-  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
-  {{- /* Its finalizer takes the operator, so a hook deletes it before Helm deletes that. */}}
-  annotations: {helm.sh/resource-policy: keep}
-spec: {{- include "gpu-operator.own.gpuClusterSpec" (dict "root" . "ignored" dict) | nindent 2 }}
+  {{- $resources = append $resources (dict
+    "kind" "GPUCluster" "apiVersion" "nvidia.com/v1alpha1" "crd" "gpuclusters.nvidia.com" "name" "gpu-cluster"
+    "spec" (include "gpu-operator.own.gpuClusterSpec" $awake | fromYaml) "isKept" true)
+  }}
 {{- end }}
 {{- if include "gpu-operator.own.hasDefaultDriver" . }}
----
-apiVersion: nvidia.com/v1alpha1
-kind: NVIDIADriver
-metadata:
-  name: default
-  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
-  {{- include "gpu-operator.own.keepDrivers" . | nindent 2 }}
-spec: {{- include "gpu-operator.own.driverSpec" (dict "root" . "ignored" dict) | nindent 2 }}
+  {{- $resources = append $resources (dict
+    "kind" "NVIDIADriver" "apiVersion" "nvidia.com/v1alpha1" "crd" "nvidiadrivers.nvidia.com" "name" "default"
+    "spec" (include "gpu-operator.own.driverSpec" $awake | fromYaml) "isKept" $keepsDrivers)
+  }}
 {{- end }}
 {{- if include "gpu-operator.own.hasDeviceConfig" . }}
-{{- $spec := include "gpu-operator.own.deviceConfigSpec" (dict "root" . "ignored" dict) }}
----
-apiVersion: amd.com/v1alpha1
-kind: DeviceConfig
-metadata:
-  name: default
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
-  {{- /* Removing a driver takes the operator, which `helm uninstall` would delete in the same step. */}}
-  {{- if ((fromYaml $spec).driver).enable }}
-  annotations: {helm.sh/resource-policy: keep}
+  {{- $spec := include "gpu-operator.own.deviceConfigSpec" $awake | fromYaml }}
+  {{- $resources = append $resources (dict
+    "kind" "DeviceConfig" "apiVersion" "amd.com/v1alpha1" "crd" "deviceconfigs.amd.com" "name" "default"
+    "namespace" .Release.Namespace "spec" $spec "isKept" ($spec.driver).enable)
+  }}
+{{- end }}
+
+{{- range $resource := $resources }}
+{{- $annotations := dict }}
+{{- if .isKept }}{{ $_ := set $annotations "helm.sh/resource-policy" "keep" }}{{ end }}
+{{- if and $dormant (eq .kind (include "gpu-operator.own.mainKind" $)) }}
+  {{- $_ := set $annotations "gpu-operator/dormant-values" (toJson $dormant) }}
+{{- end }}
+{{- /* Helm upgrades no CRD. What the cluster's cannot store yet reaches the operator in an annotation. */}}
+{{- range ((lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" .crd).spec).versions }}
+  {{- if hasSuffix (print "/" .name) $resource.apiVersion }}
+    {{- $deferred := dict }}
+    {{- include "gpu-operator.own.defer" (dict "value" $resource.spec "schema" .schema.openAPIV3Schema.properties.spec "deferred" $deferred) }}
+    {{- if $deferred }}{{ $_ := set $annotations "gpu-operator/deferred-spec" (toJson $deferred) }}{{ end }}
   {{- end }}
-spec: {{- $spec | nindent 2 }}
+{{- end }}
+---
+apiVersion: {{ .apiVersion }}
+kind: {{ .kind }}
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "gpu-operator.own.labels" $ | nindent 4 }}
+  {{- with $annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec: {{- toYaml .spec | nindent 2 }}
 {{- end }}

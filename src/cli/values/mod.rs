@@ -2,16 +2,18 @@
 
 mod mapping;
 mod measure;
+mod pins;
 mod recipe;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
+use serde_json::Value;
 
 use super::output::Output;
 use super::{Exit, Failure, Target, input};
-use crate::yaml;
+use crate::{json, yaml};
 
 /// By `subtype.key`, such as `mig.strategy`.
 type Measurements = BTreeMap<String, String>;
@@ -32,12 +34,17 @@ pub struct Values {
 impl Values {
     pub async fn run(&self, target: &Target) -> Result<Exit, Failure> {
         let mut notes = Vec::new();
-        let measurements = match &self.recipe {
-            Some(path) => recipe::read(&input::read(path)?, &mut notes)
-                .map_err(|why| Failure::Refused(format!("{}: {why}", path.display())))?,
-            None => measure::cluster(&target.connect().await?, &mut notes).await?,
+        let (measurements, mut values) = match &self.recipe {
+            Some(path) => {
+                let read = recipe::read(&input::read(path)?, &mut notes);
+                (read.map_err(|why| Failure::Refused(format!("{}: {why}", path.display())))?, Value::Null)
+            }
+            None => {
+                let client = target.connect().await?;
+                (measure::cluster(&client, &mut notes).await?, pins::cluster(&client).await?)
+            }
         };
-        let values = mapping::values(&measurements, &mut notes).map_err(Failure::Refused)?;
+        json::merge(&mut values, &mapping::values(&measurements, &mut notes).map_err(Failure::Refused)?);
         notes.iter().for_each(|note| eprintln!("note: {note}"));
         self.output.print(&values, || yaml::to_string(&values))?;
         Ok(Exit::Success)

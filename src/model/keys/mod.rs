@@ -62,6 +62,10 @@ pub const DIGEST_ALIAS: &str = "gpu-operator/digest-alias";
 pub const DIGEST: &str = "gpu-operator/digest";
 /// On a DaemonSet whose pods have clients: a fingerprint of the template whose pods have no `TEMPLATE`.
 pub const FIRST_TEMPLATE: &str = "gpu-operator/first-template";
+/// On a resource, from the chart: a merge patch with the settings that the cluster's CRD could not store yet.
+pub const DEFERRED_SPEC: &str = "gpu-operator/deferred-spec";
+/// On a resource, from the chart: the values that NVIDIA's chart ignored and ours keeps off, as JSON by path.
+pub const DORMANT_VALUES: &str = "gpu-operator/dormant-values";
 /// On a resource: the nodes on which its pools' newest drivers have failed, as JSON lists by component.
 pub const FAILURES: &str = "gpu-operator/failed-nodes";
 /// On a resource: each of its pools' proven driver and candidate, as JSON by component.

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
 use crate::api::{Blocker, Pending, State, Status};
-use crate::model::{Action, Change, Event, Kind};
+use crate::model::{Action, Change, Event, Kind, keys};
 use crate::snapshot::Resource;
 
 pub use reason::Reason;
@@ -107,6 +107,26 @@ fn old_condition<'a, S>(resource: &'a Resource<S>, name: &str) -> Option<&'a Con
     resource.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == name)
 }
 
+/// Where the spec alone does not show what the Helm values say.
+fn chart_notices<S>(resource: &Resource<S>) -> impl Iterator<Item = String> {
+    let deferred = (!resource.deferred_blocks.is_empty()).then(|| {
+        format!(
+            "the annotation {} has settings that the earlier CRD could not store, and they win over the spec's; \
+             the next `helm upgrade` moves them into the spec: {}",
+            keys::DEFERRED_SPEC,
+            resource.deferred_blocks.join(", ")
+        )
+    });
+    let dormant = resource.dormant_values.iter().map(|path| {
+        format!(
+            "the Helm value {path} has no effect, as it had none in NVIDIA's chart; to turn it on, change it, or remove \
+             the annotation {} and run `helm upgrade`",
+            keys::DORMANT_VALUES
+        )
+    });
+    deferred.into_iter().chain(dormant)
+}
+
 pub fn compose<S>(
     kind: Kind,
     resource: &Resource<S>,
@@ -143,7 +163,11 @@ pub fn compose<S>(
         components: report.components.clone(),
         blockers: report.blockers(),
         blocker_count: report.blocker_count(),
-        notices: report.notices.iter().take(report.limit).cloned().map(shorten).collect(),
+        notices: chart_notices(resource)
+            .chain(report.notices.iter().cloned())
+            .take(report.limit)
+            .map(shorten)
+            .collect(),
         upgrade: report.upgrade.clone(),
         rollouts: report.rollouts.iter().take(report.limit).cloned().collect(),
         pending,

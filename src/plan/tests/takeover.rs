@@ -362,3 +362,37 @@ fn taking_a_change_back_spares_the_drivers_of_another_release() {
     world.settle();
     assert_eq!((world.gone.len(), world.ever_cordoned.len()), (0, 0));
 }
+
+#[test]
+fn the_charts_default_version_replaces_no_driver_of_nvidias_operator_until_someone_says_so() {
+    for (pooled, is_meant) in [(false, false), (false, true), (true, false), (true, true)] {
+        let older = |template: &mut Value| {
+            another_release(Some("12345"))(template);
+            template["spec"]["containers"][0]["image"] = json!("nvcr.io/nvidia/driver:580.1.2-ubuntu22.04");
+        };
+        let mut world = inherited_from(older, &fleet(2), pooled, json!({}));
+        let set_version = |world: &mut World, version| match pooled {
+            true => world.patch(Kind::NvidiaDriver, "default", json!({"spec": {"version": version}})),
+            false => world.edit(json!({"driver": {"version": version}})),
+        };
+        set_version(&mut world, "595.91.07");
+        world.take_over();
+        world.assert_says(&["version: 595.91.07 is the chart's default", r#"set \"580.1.2\""#]);
+        assert_eq!((world.gone.len(), world.ever_cordoned.len()), (0, 0));
+
+        if is_meant {
+            let names = world.all(Kind::DaemonSet).map(|daemon_set| text(&daemon_set["metadata"]["name"]).to_owned());
+            let name = names.into_iter().find(|name| name.contains("driver")).unwrap();
+            world.patch(Kind::DaemonSet, &name, json!({"metadata": {"annotations": {keys::NVIDIA_HASH: null}}}));
+            world.take_over();
+            assert_eq!(world.drivers(), [JAMMY; 2]);
+            assert_eq!(world.gone_from("gpu-0"), UPGRADE);
+        } else {
+            set_version(&mut world, "580.1.2");
+            world.take_over();
+            assert_eq!((world.gone.len(), world.ever_cordoned.len()), (0, 0));
+            assert_eq!(world.status().rollouts, []);
+        }
+        world.assert_says(&[r#""state":"ready""#]);
+    }
+}

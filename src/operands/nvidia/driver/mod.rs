@@ -80,6 +80,17 @@ pub enum Unbuildable {
     Missing(Key),
 }
 
+/// The versions that are set to what the chart has by default, each after its container and its field.
+pub fn default_versions(config: &DriverConfig) -> impl Iterator<Item = (&'static str, String, &'static str)> {
+    let parts = [
+        (DRIVER_CONTAINER, config.block(), &config.options.workload.program, images::DRIVER),
+        (GDS_CONTAINER, "spec.gds", &config.gds.program, images::GDS),
+        (GDRCOPY_CONTAINER, "spec.gdrcopy", &config.gdrcopy.program, images::GDRCOPY),
+    ];
+    let at_default = parts.into_iter().filter(|(_, _, program, default)| program.image.version == default.version);
+    at_default.map(|(container, block, _, default)| (container, format!("{block}.version"), default.version))
+}
+
 #[derive(Debug)]
 pub struct Driver {
     pub operand: Operand,

@@ -16,6 +16,7 @@ use crate::plan::disruption::Revision;
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::takeover::digests::Alias;
 use crate::plan::nvidia::takeover::drivers::is_inherited;
+use crate::plan::nvidia::takeover::versions;
 use crate::plan::nvidia::{PolicyPass, edits};
 use crate::plan::objects::readiness;
 use crate::plan::objects::{self, adoption};
@@ -174,6 +175,7 @@ fn build(
     runtime: Runtime,
 ) -> Result<Driver, Unbuildable> {
     let live = snapshot.object(Kind::DaemonSet, name);
+    live.map_or(Ok(()), |live| versions::check(live, &pool.config, platform))?;
     let live_digest = live.map(digest_of);
     let entries = |name: &str| snapshot.object(Kind::ConfigMap, name).map(|config_map| config_map.entries.clone());
     let (config, toolkit) = (&pool.config, openshift::toolkit(stack.openshift, platform, live));

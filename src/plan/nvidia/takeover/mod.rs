@@ -2,6 +2,7 @@
 
 pub mod digests;
 pub mod drivers;
+pub mod versions;
 
 use crate::model::{Action, Change, Kind, keys};
 use crate::operands::Manifest;
