@@ -10,6 +10,8 @@ shift
 rm -rf /sys/module/nvidia
 [ -f /dev/kmsg ] || { echo "/dev/kmsg is not made up" >&2; exit 1; }
 : >/dev/kmsg
+# The kubelet would spend seconds on each cgroup of the last boot. These are in the node's own branch.
+find /sys/fs/cgroup -depth -type d -path '*/kubepods/*' -exec rmdir {} +
 
 # The kubelet insists on these, and no namespace covers them.
 for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
