@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lab::{Cluster, Result, repository};
+use lab::{Cluster, Result, repository, wait_for};
 use serde_json::{Value, json};
 
 use crate::scene::{POLICY, Scene, gpu_nodes, gpu_operator};
@@ -28,11 +28,11 @@ fn install_older(cluster: &Cluster, versions: &Value) -> Result<()> {
     policy["metadata"]["labels"] = json!({"app.kubernetes.io/version": "v26.3.3"});
     policy["spec"]["dcgmExporter"]["serviceMonitor"] = json!({});
 
+    cluster.run("kubectl", &["apply", "--server-side", "-f", "-"], &crd.to_string())?;
+    wait_for("the CRD", || Ok(cluster.kubectl("get clusterpolicies").is_ok()))?;
     let chart = tempfile::tempdir()?;
-    for (directory, object) in [("crds", crd), ("templates", policy)] {
-        fs::create_dir(chart.path().join(directory))?;
-        fs::write(chart.path().join(directory).join("policy.yaml"), serde_yaml::to_string(&object)?)?;
-    }
+    fs::create_dir(chart.path().join("templates"))?;
+    fs::write(chart.path().join("templates/policy.yaml"), policy.to_string())?;
     fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: gpu-operator, version: v26.3.3}")?;
     cluster.helm_upgrade_to(chart.path(), &json!({}), &[]).map(drop)
 }

@@ -377,7 +377,8 @@ fn the_charts_default_version_replaces_no_driver_of_nvidias_operator_until_someo
         };
         set_version(&mut world, "595.91.07");
         world.take_over();
-        world.assert_says(&["version: 595.91.07 is the chart's default", r#"set \"580.1.2\""#]);
+        let (kind, name) = if pooled { (Kind::NvidiaDriver, "default") } else { (Kind::ClusterPolicy, "policy") };
+        world.assert_status(kind, name, &["version: 595.91.07 is the chart's default", r#"set \"580.1.2\""#]);
         assert_eq!((world.gone.len(), world.ever_cordoned.len()), (0, 0));
 
         if is_meant {
@@ -391,8 +392,8 @@ fn the_charts_default_version_replaces_no_driver_of_nvidias_operator_until_someo
             set_version(&mut world, "580.1.2");
             world.take_over();
             assert_eq!((world.gone.len(), world.ever_cordoned.len()), (0, 0));
-            assert_eq!(world.status().rollouts, []);
+            assert_eq!(world.status_of(kind, name).rollouts, []);
         }
-        world.assert_says(&[r#""state":"ready""#]);
+        world.assert_status(kind, name, &[r#""state":"ready""#]);
     }
 }
