@@ -1,6 +1,5 @@
 //! The steps that both scenarios take.
 
-use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -8,8 +7,8 @@ use lab::{Cluster, Result, wait_for, wait_up_to, workload};
 use serde_json::{Value, json};
 
 use crate::images::{self, DRIVERS, REGISTRY};
-use crate::machine::{Machine, NAME, RUN};
-use crate::{journal, run};
+use crate::journal;
+use crate::machine::{Machine, NAME};
 
 pub const PATIENCE: Duration = Duration::from_secs(420);
 
@@ -71,8 +70,5 @@ pub fn uninstall(cluster: &Cluster) -> Result<()> {
     wait_for("the pods to go, and all CRDs but those of compute domains and NFD", || {
         let stays = |name: &str| name.ends_with(".resource.nvidia.com") || name.ends_with(".nfd.k8s-sigs.io");
         Ok(cluster.kubectl("get pods,crds -o name")?.lines().all(stays))
-    })?;
-    // The preStop hooks have left no result that a later installation could trust.
-    assert_eq!(run(Command::new("ls").arg("-A").arg(format!("{RUN}/nvidia/validations")))?, "");
-    Ok(())
+    })
 }

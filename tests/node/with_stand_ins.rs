@@ -7,7 +7,7 @@ use lab::{Cluster, Node, Result, repository, wait_for};
 use serde_json::{Value, json};
 
 use crate::images::{self, DRIVERS};
-use crate::machine::{Machine, NAME};
+use crate::machine::{Machine, NAME, RUN};
 use crate::steps::{self, image, say, wait_until_ready};
 use crate::{journal, repairs, run};
 
@@ -46,6 +46,8 @@ pub fn scenario(cluster: &Cluster) -> Result<()> {
     repairs::reboot(&mut machine, offer_gpu)?;
     say("Uninstalling");
     steps::uninstall(cluster)?;
+    // The preStop hooks have left no result that a later installation could trust.
+    assert_eq!(run(Command::new("ls").arg("-A").arg(format!("{RUN}/nvidia/validations")))?, "");
     journal::expect(&[&["nvidia-driver: stopped"], &["nvidia-toolkit: stopped"]])
 }
 
