@@ -41,10 +41,13 @@ fn install_older(cluster: &Cluster, versions: &Value) -> Result<()> {
 fn a_switch_changes_no_version_wakes_no_ignored_value_and_loses_no_new_setting() -> Result<()> {
     let cluster = Cluster::start(&gpu_nodes(1))?;
     let versions = [("driver", "580.126.20"), ("toolkit", "v1.100.0"), ("gfd", "v0.9.0")];
-    install_older(&cluster, &Value::from_iter(versions.map(|(block, version)| (block, json!({"version": version})))))?;
+    let mut older = Value::from_iter(versions.map(|(block, version)| (block, json!({"version": version}))));
+    older["vfioManager"] = json!({"image": "cuda", "version": "13.0.1-base-ubi9"});
+    install_older(&cluster, &older)?;
     let refusal = cluster.helm_upgrade(&json!({}), &[]).unwrap_err().to_string();
     let lines = "switch:\ndriver: {version: \"580.126.20\"}\ntoolkit: {version: \"v1.100.0\"}";
     assert!(refusal.contains(lines) && !refusal.contains("gfd"), "{refusal}");
+    assert!(!refusal.contains("vfioManager"), "{refusal}");
     assert_eq!(cluster.kubectl("get deployments -o name")?, "");
 
     let mut values: Value = serde_json::from_str(&gpu_operator(&cluster, "values --from-cluster -o json", "")?.1)?;

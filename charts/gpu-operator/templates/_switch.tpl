@@ -116,7 +116,9 @@ They are the pod settings that NVIDIA's chart ignores. They stay off after a swi
     {{- $from := $block.version | default "" }}
     {{- $to := $wanted.version | default "" | toString }}
     {{- $isUnasked := eq $to (get $drivers $name | default "none") }}
-    {{- if and (not (hasKey $drivers $name)) (regexMatch $release $from) (regexMatch $release $to) }}
+    {{- /* Only one image's versions have an order. The VFIO manager of v25.10 is a CUDA image. */}}
+    {{- $isSameImage := eq (toString $block.image) (toString $wanted.image) }}
+    {{- if and (not (hasKey $drivers $name)) $isSameImage (regexMatch $release $from) (regexMatch $release $to) }}
       {{- $digits := "0*([0-9]+)" }}
       {{- $isUnasked = semverCompare
         (print "<" (regexReplaceAll $digits (regexFind $release $from) "${1}"))
