@@ -88,7 +88,7 @@ impl Live {
 
     fn start((client, deployment): (Client, Option<Value>), resources: &Resources) -> Self {
         let settings = resources.settings(client.namespace(), deployment.as_ref());
-        let cache = Cache::start(client.clone(), &settings, false);
+        let cache = Cache::start(client.clone(), &settings);
         if resources.items.iter().any(|item| item.is(Kind::GpuCluster)) {
             cache.include(&Kind::FOR_DRA);
         }

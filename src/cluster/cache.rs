@@ -8,9 +8,7 @@ use futures::FutureExt;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
-use tracing::warn;
 
-use super::batches::{Batches, OwnThread};
 use super::watch::{Source, Update, follow};
 use super::workloads::Workloads;
 use super::{Client, feeds};
@@ -34,6 +32,8 @@ enum Feed {
 #[derive(Default)]
 pub struct Store {
     pub snapshot: Snapshot,
+    /// What is left of `Plan::pod_changes_that_can_wait`.
+    pub pod_changes_that_can_wait: usize,
     /// The feeds that may be out of date, and since when.
     unsynced: BTreeMap<Feed, Instant>,
     /// The feeds that have been out of date for so long that planning does not wait for them.
@@ -67,6 +67,13 @@ impl Store {
             self.snapshot.overdue.remove(&kind);
         }
         self.unsynced.remove(&feed).is_some()
+    }
+
+    /// Counts a minor change to a pod, and makes it a major one if too many have come since the last plan.
+    fn count_pod_change(&mut self) -> Urgency {
+        let Some(left) = self.pod_changes_that_can_wait.checked_sub(1) else { return Urgency::Major };
+        self.pod_changes_that_can_wait = left;
+        Urgency::Minor
     }
 
     /// Stops waiting for the feeds whose time is up, so that they hold up only what depends on them. Returns when the
@@ -142,8 +149,6 @@ impl Drop for Running {
 
 pub struct Cache {
     client: Client,
-    /// Whether the operands' pods are read in batches, which pays for a process that runs for long.
-    is_lasting: bool,
     shared: Arc<Shared>,
     watches: BTreeMap<Feed, Running>,
     workloads: Workloads,
@@ -173,15 +178,14 @@ pub fn notify_of_changes<V: View>(client: &Client, kind: Kind, name: &str, chang
             changed.notify_one();
         }
     };
-    tokio::spawn(follow::<V, false>(client.clone(), Source::all(kind).named(name), None, deliver));
+    tokio::spawn(follow::<V, false>(client.clone(), Source::all(kind).named(name), deliver));
 }
 
 impl Cache {
-    pub fn start(client: Client, settings: &Settings, is_lasting: bool) -> Self {
+    pub fn start(client: Client, settings: &Settings) -> Self {
         let mut cache = Self {
             workloads: Workloads::new(&client),
             client,
-            is_lasting,
             shared: Arc::default(),
             watches: BTreeMap::new(),
             watched_nodes: BTreeMap::new(),
@@ -261,7 +265,8 @@ impl Cache {
     fn feed<V: View, const METADATA: bool>(&mut self, source: Source, table: fn(&mut Snapshot, Kind) -> &mut Table<V>) {
         let kind = source.kind;
         let is_optional = !feeds::always().any(|always| always == kind);
-        self.run::<V, METADATA>(Feed::Objects(kind), source, move |Store { snapshot, .. }, update| {
+        self.run::<V, METADATA>(Feed::Objects(kind), source, move |store, update| {
+            let snapshot = &mut store.snapshot;
             match update {
                 Update::Refused { is_absent: true, .. } if is_optional => snapshot.forget(kind),
                 Update::Refused { answer, .. } => {
@@ -271,7 +276,12 @@ impl Cache {
                 Update::Changed(row) if row.view.is_awaited(snapshot) => {
                     return Urgency::major_if(table(snapshot, kind).observe(row));
                 }
-                update @ (Update::Changed(_) | Update::Deleted(_)) => return absorb(table(snapshot, kind), update),
+                update @ (Update::Changed(_) | Update::Deleted(_)) => {
+                    return match absorb(table(snapshot, kind), update) {
+                        Urgency::Minor if kind == Kind::Pod => store.count_pod_change(),
+                        urgency => urgency,
+                    };
+                }
                 update => {
                     snapshot.unseen.remove(&kind);
                     absorb(table(snapshot, kind), update);
@@ -310,16 +320,7 @@ impl Cache {
                 update => Urgency::major_if(store.resume(feed)).max(take(store, update)),
             });
         };
-        let thread = (self.is_lasting && source.kind == Kind::Pod).then(|| OwnThread::start(&self.client));
-        let task = match thread
-            .and_then(|started| started.inspect_err(|cause| warn!(%cause, "cannot read in batches")).ok())
-        {
-            Some(thread) => {
-                let client = thread.client.clone();
-                thread.run(follow::<V, METADATA>(client, source, Some(Batches::starting_now()), deliver))
-            }
-            None => tokio::spawn(follow::<V, METADATA>(self.client.clone(), source, None, deliver)).abort_handle(),
-        };
+        let task = tokio::spawn(follow::<V, METADATA>(self.client.clone(), source, deliver)).abort_handle();
         self.watches.insert(feed, Running(task));
     }
 
@@ -361,7 +362,7 @@ impl Cache {
             };
             let running =
                 Source::all(Kind::Pod).everywhere().with_fields("status.phase!=Succeeded,status.phase!=Failed");
-            Running(tokio::spawn(follow::<_, false>(self.client.clone(), running, None, deliver)).abort_handle())
+            Running(tokio::spawn(follow::<_, false>(self.client.clone(), running, deliver)).abort_handle())
         });
     }
 

@@ -1,6 +1,5 @@
 //! Single requests, each with a deadline and none retried behind our back.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, HeaderValue, USER_AGENT};
@@ -27,7 +26,6 @@ pub struct Client {
     /// The operator's namespace.
     pub(super) namespace: String,
     deadline: Duration,
-    config: Arc<kube::Config>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,12 +71,7 @@ impl Client {
         config
             .headers
             .push((USER_AGENT, HeaderValue::from_static(concat!("gpu-operator/", env!("CARGO_PKG_VERSION")))));
-        let kube = sign_in(&config)?;
-        Ok(Self { kube, namespace: namespace.into(), deadline, config: config.into() })
-    }
-
-    pub(super) fn with_own_connections(&self) -> kube::Result<Self> {
-        Ok(Self { kube: sign_in(&self.config)?, ..self.clone() })
+        Ok(Self { kube: sign_in(&config)?, namespace: namespace.into(), deadline })
     }
 
     pub fn namespace(&self) -> &str {

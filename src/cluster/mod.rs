@@ -2,7 +2,6 @@
 
 mod address;
 mod backoff;
-mod batches;
 mod cache;
 mod client;
 mod definitions;

@@ -14,7 +14,6 @@ use kube::core::DynamicResourceScope;
 use serde::{Deserialize, Deserializer};
 use tokio::time::{Instant, timeout};
 
-use super::batches::Batches;
 use super::client::PAGE;
 use super::rewatch::{Failure, Rewatch};
 use super::{Client, pages};
@@ -205,7 +204,6 @@ impl Cursor {
         &mut self,
         api: &Api<Item<V, METADATA>>,
         source: &Source,
-        mut batches: Option<&mut Batches>,
         deliver: &mut impl FnMut(Update<V>),
     ) -> Result<Infallible, Failure> {
         loop {
@@ -213,8 +211,8 @@ impl Cursor {
             let mut events = pin!(answer(PAGE_DEADLINE, api.watch(&source.watch_params(), &from)).await?);
             let read = async {
                 loop {
-                    let next = match (self.behind, &mut batches) {
-                        (Some(goal), _) => match timeout(REPLAYED, events.next()).await {
+                    let next = match self.behind {
+                        Some(goal) => match timeout(REPLAYED, events.next()).await {
                             Ok(next) if self.version < goal || !matches!(next, Some(Ok(_))) => next,
                             caught_up => {
                                 self.behind = None;
@@ -223,8 +221,7 @@ impl Cursor {
                                 next
                             }
                         },
-                        (None, Some(batches)) => batches.next(&mut events).await,
-                        (None, None) => events.next().await,
+                        None => events.next().await,
                     };
                     match next.transpose()? {
                         Some(event) => self.take(event)?.into_iter().for_each(&mut *deliver),
@@ -258,12 +255,7 @@ impl Cursor {
 }
 
 /// Runs until it is dropped.
-pub async fn follow<V: View, const METADATA: bool>(
-    client: Client,
-    source: Source,
-    mut batches: Option<Batches>,
-    mut deliver: impl FnMut(Update<V>),
-) {
+pub async fn follow<V: View, const METADATA: bool>(client: Client, source: Source, mut deliver: impl FnMut(Update<V>)) {
     let (kind, mut rewatch, mut place) = (source.kind, Rewatch::default(), None::<Cursor>);
     loop {
         let (started, mut watched_since) = (Instant::now(), None);
@@ -286,7 +278,7 @@ pub async fn follow<V: View, const METADATA: bool>(
                 }
             };
             watched_since = Some(Instant::now());
-            cursor.watch(&api, &source, batches.as_mut(), &mut deliver).await
+            cursor.watch(&api, &source, &mut deliver).await
         };
         let Err(failure) = attempt.await;
         let (lasted, answer) = (watched_since.map(|since| since.elapsed()), failure.cause.clone());

@@ -73,7 +73,7 @@ impl Workloads {
     ) -> Result<Infallible, Failure> {
         let Listed { table, version } = self.list_in_turn(source, asked).await?;
         deliver(Update::Listed(table));
-        Cursor::at(version).watch(&self.pods, source, None, deliver).await
+        Cursor::at(version).watch(&self.pods, source, deliver).await
     }
 
     async fn list_in_turn(&self, source: &Source, asked: Instant) -> Result<Listed<WorkloadPod>, Failure> {

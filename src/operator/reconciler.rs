@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, info, warn};
 
 use super::http::Served;
@@ -19,20 +19,16 @@ use crate::snapshot::Outcome;
 const PARALLEL_WRITES: usize = 16;
 /// After this many writes the plan is made anew, from what has been seen meanwhile.
 const WRITES_PER_PLAN: usize = 500;
-/// Planning may take one part in this many of the time. Changes are collected meanwhile.
+/// Planning may take one part in this many of the time. It is a ceiling for a large fleet's rollout, whose events would
+/// otherwise keep a whole core busy with full plans.
 const PLANNING_SHARE: u32 = 10;
-/// How much unused time the pacing of plans can save up, so that a change after a quiet spell is planned at once.
-const SAVINGS: Duration = Duration::from_millis(500);
-/// How long minor changes are collected after a plan, for each node. Both a plan's cost and an installation's length
-/// grow with the fleet, so at any fixed pace the cost of an installation would grow with its square.
-const PAUSE_PER_NODE: Duration = Duration::from_millis(2);
 /// A plan that is older than this sends nothing that could disturb a job.
 const FRESH: Duration = Duration::from_secs(5);
 /// How long other writes may put a status off, since they would make it out of date. Without any it is written at once.
 const STATUS_PATIENCE: Duration = Duration::from_secs(1);
 /// How long statuses wait for the list of all jobs. Without it, waiting for a protected job would read as progress.
 const JOBS_PATIENCE: Duration = Duration::from_secs(30);
-/// The least time between two statuses that differ only in counts and lists.
+/// The least time between two statuses that differ only in counts and lists, and so between two plans for minor changes.
 const DETAIL_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Reconciler<'a> {
@@ -70,7 +66,7 @@ impl<'a> Reconciler<'a> {
         served: &'a Served,
         is_leader: &'a dyn Fn() -> bool,
     ) -> Self {
-        let (cache, events) = (Cache::start(client.clone(), &settings, true), Events::start(client.clone(), identity));
+        let (cache, events) = (Cache::start(client.clone(), &settings), Events::start(client.clone(), identity));
         Self {
             client,
             settings,
@@ -90,15 +86,11 @@ impl<'a> Reconciler<'a> {
     }
 
     pub async fn run(mut self) {
-        let mut rested = Instant::now();
         loop {
             let started = Instant::now();
-            let mut minor_changes_wait_until = started;
             if let Some(plan) = self.plan() {
-                rested = rested.max(started - SAVINGS) + started.elapsed() * PLANNING_SHARE;
-                let pause = pause_for_minor_changes(&plan);
+                let rested = started + started.elapsed() * PLANNING_SHARE;
                 self.carry_out(plan).await;
-                minor_changes_wait_until = Instant::now() + pause;
                 sleep_until(rested).await;
             }
             let due = async |at| match at {
@@ -106,7 +98,7 @@ impl<'a> Reconciler<'a> {
                 None => std::future::pending().await,
             };
             let minor_change = async {
-                sleep_until(minor_changes_wait_until).await;
+                sleep(DETAIL_INTERVAL).await;
                 self.cache.changed().await;
             };
             tokio::select! {
@@ -141,6 +133,7 @@ impl<'a> Reconciler<'a> {
         let now = Timestamp::now();
         let mut plan = self.shortcut.plan(&mut store.snapshot, &self.settings, now.as_second());
         plan.forget_rejections(&mut store.snapshot);
+        store.pod_changes_that_can_wait = plan.pod_changes_that_can_wait();
         let lacks_jobs = plan.watch_jobs && store.snapshot.jobs.is_none();
         drop(store);
         self.served.metrics.plan_seconds.observe(self.basis.0.elapsed().as_secs_f64());
@@ -250,16 +243,6 @@ impl<'a> Reconciler<'a> {
     }
 }
 
-fn pause_for_minor_changes(plan: &Plan) -> Duration {
-    // A node under upgrade stays cordoned until its pods' changes are seen, so they are not collected.
-    if plan.verdicts.iter().flat_map(|(_, status)| &status.upgrade).any(|nodes| nodes.in_progress > 0) {
-        return Duration::ZERO;
-    }
-    let pause = |nodes: usize| PAUSE_PER_NODE * nodes.try_into().unwrap_or(u32::MAX);
-    // Settled nodes cost a plan nothing, so they add no more than a status would wait anyway.
-    pause(plan.drafted).max(pause(plan.figures.gpu_nodes).min(DETAIL_INTERVAL))
-}
-
 fn log(action: &Action, outcome: &Outcome, pause: Duration) {
     let (object, why) = (&action.key, &action.reason);
     let (verb, is_routine) = match action.change {
@@ -275,27 +258,5 @@ fn log(action: &Action, outcome: &Outcome, pause: Duration) {
         None if *outcome == Outcome::Stale => debug!(verb, %object, "a write was overtaken"),
         None if is_routine => debug!(verb, %object, why, "wrote"),
         None => info!(verb, %object, why, "wrote"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::api::{Status, UpgradeStatus};
-    use crate::model::Kind;
-
-    fn pause(gpu_nodes: usize, drafted: usize, in_progress: i32) -> u128 {
-        let status =
-            Status { upgrade: Some(UpgradeStatus { in_progress, ..Default::default() }), ..Default::default() };
-        let mut plan =
-            Plan { drafted, verdicts: vec![(Key::new(Kind::ClusterPolicy, "p"), status)], ..Plan::default() };
-        plan.figures.gpu_nodes = gpu_nodes;
-        pause_for_minor_changes(&plan).as_millis()
-    }
-
-    #[test]
-    fn the_pause_grows_with_the_unsettled_nodes_and_holds_no_upgrade_up() {
-        assert_eq!([pause(100, 1, 0), pause(5000, 1, 0), pause(5000, 5000, 0)], [200, 2000, 10_000]);
-        assert_eq!(pause(5000, 5000, 1), 0);
     }
 }

@@ -18,8 +18,8 @@ pub trait View: Clone + PartialEq + std::fmt::Debug + Send + 'static {
         true
     }
 
-    /// Whether the change to this view can wait for others to be planned with. An object that has just come or gone has
-    /// no `_before`.
+    /// Whether the change to this view can wait until a status is next brought up to date. An object that has just come
+    /// or gone has no `_before`.
     fn is_minor_change(&self, _before: Option<&Self>) -> bool {
         false
     }

@@ -120,9 +120,9 @@ impl View for OperandPod {
         Row::new(metadata.name.clone(), &metadata.resource_version, view)
     }
 
-    /// Every change is minor, because a rollout changes thousands of pods.
+    /// An installation changes thousands of pods, and only a task's is always waited for.
     fn is_minor_change(&self, _before: Option<&Self>) -> bool {
-        true
+        self.task.is_none()
     }
 
     fn is_awaited(&self, snapshot: &Snapshot) -> bool {
