@@ -6,6 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use lab::{Cluster, IDLE, NAMESPACE, Node, Result, workload};
 use serde_json::{Value, json};
 
+/// A node counts as labelled once it has this one.
+pub const DEPLOY_LABEL: &str = "nvidia.com/gpu.deploy.driver";
+
 #[derive(Default)]
 pub struct Seen {
     pub labelled: HashSet<String>,
@@ -25,10 +28,12 @@ impl Progress {
     pub fn of(cluster: &Cluster) -> Self {
         let (progress, nodes) = (Self::default(), &cluster.api);
         let (of_nodes, of_pods) = (progress.clone(), progress.clone());
-        nodes.watch("v1", "nodes", move |node, _| {
+        nodes.watch("v1", "nodes", move |node, is_gone| {
             let (name, labels) = (node["metadata"]["name"].as_str().unwrap_or_default(), &node["metadata"]["labels"]);
             let (mut seen, state) = (of_nodes.seen(), &labels["nvidia.com/gpu-driver-upgrade-state"]);
-            if labels["nvidia.com/gpu.deploy.driver"].is_string() {
+            if is_gone {
+                seen.labelled.remove(name);
+            } else if labels[DEPLOY_LABEL].is_string() {
                 seen.labelled.insert(name.into());
             }
             _ = if node["spec"]["taints"].is_array() {

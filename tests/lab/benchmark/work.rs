@@ -4,7 +4,7 @@ use std::path::Path;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use lab::{Cluster, Operator, PodState, Result, Tunnel, wait_up_to};
+use lab::{Cluster, Node, Operator, PodState, Result, Tunnel, wait_up_to};
 use serde_json::{Value, json};
 
 use crate::fleet::{self, Progress};
@@ -172,21 +172,34 @@ impl Run {
 
     fn join(&self, name: &str) -> Result<Duration> {
         self.cluster.add_node(&fleet::node(name))?;
-        let started = Instant::now();
+        self.time_until_labelled(name, Instant::now())
+    }
+
+    /// What any operator needs at least. The node has no GPU, and the benchmark labels it as soon as it is there.
+    fn join_without_operator(&self, name: &str) -> Result<Duration> {
+        self.cluster.add_node(&Node::cpu(name).full_size())?;
+        let (started, path) = (Instant::now(), format!("/api/v1/nodes/{name}"));
+        self.cluster.api.patch(&path, &json!({"metadata": {"labels": {fleet::DEPLOY_LABEL: "false"}}}))?;
+        let took = self.time_until_labelled(name, started)?;
+        self.cluster.api.delete(&path, &json!({}))?;
+        Ok(took)
+    }
+
+    fn time_until_labelled(&self, name: &str, started: Instant) -> Result<Duration> {
         while !self.progress.seen().labelled.contains(name) {
             if started.elapsed() > PATIENCE / 10 {
                 lab::bail!("{name} was not labelled: {}", self.operator.last_log_lines());
             }
-            sleep(Duration::from_millis(1));
+            sleep(Duration::from_micros(200));
         }
         Ok(started.elapsed())
     }
 
     /// The median, in milliseconds.
-    fn join_several(&self, prefix: &str) -> Result<f64> {
+    fn join_several(&self, prefix: &str, join: fn(&Self, &str) -> Result<Duration>) -> Result<f64> {
         // Uneven pauses, so that the nodes do not keep step with any period of the operator's.
         let join = |index: u64| {
-            self.join(&format!("{prefix}-{index}")).inspect(|_| sleep(Duration::from_millis(1000 + 57 * index)))
+            join(self, &format!("{prefix}-{index}")).inspect(|_| sleep(Duration::from_millis(1000 + 57 * index)))
         };
         let mut times = (0..9).map(join).collect::<Result<Vec<_>>>()?;
         times.sort();
@@ -194,11 +207,11 @@ impl Run {
     }
 
     fn new_nodes(&mut self) -> Result<()> {
-        self.note("A new node labelled, ms", self.join_several("late")?);
+        self.note("A new node labelled, ms", self.join_several("late", Self::join)?);
         let among_reports = thread::scope(|scope| {
             let joins = scope.spawn(|| {
                 sleep(Duration::from_secs(3));
-                self.join_several("later")
+                self.join_several("later", Self::join)
             });
             for node in self.nodes.iter().cycle().take_while(|_| !joins.is_finished()) {
                 self.report_status(node)?;
@@ -207,6 +220,7 @@ impl Run {
             joins.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })?;
         self.note("The same among status reports, ms", among_reports);
+        self.note("The same with no operator involved, ms", self.join_several("plain", Self::join_without_operator)?);
         Ok(())
     }
 
@@ -218,12 +232,14 @@ impl Run {
         self.wait_for_state("ready")?;
         self.progress.seen().upgraded.clear();
         self.cluster.api.patch(POLICY, &json!({"spec": {"driver": {"version": "600.10.01"}}}))?;
-        let (started, count, mut peak) = (Instant::now(), self.progress.seen().labelled.len(), 0.0);
+        let (started, count) = (Instant::now(), self.progress.seen().labelled.len());
+        let (mut peak, mut cpu, cpu_before) = (0.0, 0.0, self.operator.cpu_seconds()?);
         while self.progress.seen().upgraded.len() < count
             && started.elapsed() < patience
             && !self.operator.has_exited()?
         {
             peak = self.operator.peak_memory().unwrap_or(peak);
+            cpu = self.operator.cpu_seconds().map_or(cpu, |now| now - cpu_before);
             if without_controller {
                 let lost = std::mem::take(&mut self.progress.seen().lost_operands);
                 daemon_sets::replace_pods(&self.cluster, &lost)?;
@@ -236,6 +252,7 @@ impl Run {
         }
         self.note("Upgrade: s", started.elapsed().as_secs_f64());
         self.note("Upgrade: nodes finished, %", 100.0 * finished as f64 / count as f64);
+        self.note("Upgrade: CPU, s", cpu);
         self.note("Upgrade: exits", u8::from(has_exited).into());
         self.note("Peak memory, MiB", peak);
         Ok(())
