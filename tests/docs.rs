@@ -68,7 +68,8 @@ fn each_link_leads_to_a_file_and_a_heading_and_the_readme_to_each_page() {
     assert_eq!(broken, [""; 0]);
 }
 
-/// A block labelled `yaml` holds values or our resources. `yaml recipe` is a recipe, and `yaml other` is for another program.
+/// A block labelled `yaml` holds values or our resources. `yaml recipe` is a recipe, and `yaml other` is for another
+/// program.
 #[test]
 fn each_yaml_example_is_valid() {
     let (file, mut checked) = (tempfile::NamedTempFile::new().unwrap(), 0);

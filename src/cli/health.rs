@@ -5,12 +5,11 @@ use std::io::{self, Write};
 use clap::Args;
 use serde_json::json;
 
-use super::live::Live;
+use super::live::{Live, find_node};
 use super::output::{Output, plain, table};
 use super::verdicts::examine;
 use super::{Exit, Failure, Target};
 use crate::model::{Edit, Key, Kind, keys};
-use crate::suggest::did_you_mean;
 
 #[derive(Debug, Args)]
 pub struct Health {
@@ -54,11 +53,7 @@ impl Word {
     pub async fn say(&self, target: &Target, word: &str) -> Result<Exit, Failure> {
         let (mut live, name) = (Live::connect(target).await?, &self.node);
         let snapshot = live.snapshot().await?;
-        let names = snapshot.nodes.values().map(|node| node.name.as_str());
-        let node = snapshot
-            .nodes
-            .get(name)
-            .ok_or_else(|| Failure::Refused(format!("there is no node {name}{}", did_you_mean(name, names))))?;
+        let node = find_node(&snapshot, name)?;
         if !node.labels.is_true(keys::GPU_PRESENT) && node.labels.get(keys::amd::OWNER).is_none() {
             return Err(Failure::Refused(format!("the operator looks after no GPU on the node {name}")));
         }

@@ -15,7 +15,8 @@ use crate::cluster::{Cache, Client, Error, perform};
 use crate::json::text;
 use crate::model::{Action, Change, Edit, Key, Kind};
 use crate::operands::Settings;
-use crate::snapshot::{Outcome, Snapshot};
+use crate::snapshot::{Node, Outcome, Snapshot};
+use crate::suggest::did_you_mean;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 /// How many times an edit is tried while its object keeps changing.
@@ -31,6 +32,12 @@ pub struct Live {
 
 pub fn now() -> i64 {
     Timestamp::now().as_second()
+}
+
+pub fn find_node<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a Node, Failure> {
+    let names = snapshot.nodes.values().map(|node| node.name.as_str());
+    let unknown = || Failure::Refused(format!("there is no node {name}{}", did_you_mean(name, names)));
+    snapshot.nodes.get(name).ok_or_else(unknown)
 }
 
 /// The Deployment of this operator or of NVIDIA's, in whichever namespace.

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::Failure;
+use super::live::find_node;
 use super::output::{Colour, paint, plain};
 use super::status::next_step;
 use super::verdicts::Verdicts;
@@ -12,7 +13,6 @@ use crate::api::Blocker;
 use crate::model::{Kind, keys};
 use crate::plan::Reason;
 use crate::snapshot::{Node, Snapshot};
-use crate::suggest::did_you_mean;
 
 #[derive(Serialize)]
 pub struct Chain {
@@ -48,9 +48,7 @@ impl Link {
 
 impl Chain {
     pub fn of(name: &str, snapshot: &Snapshot, verdicts: &Verdicts) -> Result<Self, Failure> {
-        let names = snapshot.nodes.values().map(|node| node.name.as_str());
-        let unknown = || Failure::Refused(format!("there is no node {name}{}", did_you_mean(name, names)));
-        let node = snapshot.nodes.get(name).ok_or_else(unknown)?;
+        let node = find_node(snapshot, name)?;
         let mut links = vec![discovery(node)];
         if links[0].ok {
             links.extend(node.labels.get(keys::POOL).map(|pool| Link::ok("pool", pool)));

@@ -22,8 +22,8 @@ pub fn is_too_deep(field: &Value) -> bool {
     depth(field) > DEEPEST
 }
 
-/// A shallow object without its `managedFields`. They are half of a DaemonSet, which is sent again whenever one of its pods
-/// changes.
+/// A shallow object without its `managedFields`. They are half of a DaemonSet, which is sent again whenever one of its
+/// pods changes.
 pub struct Lean(pub Value);
 
 impl<'de> Deserialize<'de> for Lean {

@@ -1,14 +1,13 @@
 //! A node together with the changes planned for it so far, so that each rule sees the earlier ones' results and the
 //! node is written once.
 
+use serde_json::Value;
+
 use crate::api::StringMap;
-use crate::model::keys;
-use crate::model::{Action, Change, Edit, Event, Key, Kind, Taint};
+use crate::model::{Action, Change, Edit, Event, Key, Kind, Taint, affinity, keys};
+use crate::operands::DaemonSet;
 use crate::operands::nvidia::pooled;
 use crate::snapshot::{Node, OperandPod};
-
-use crate::model::affinity;
-use serde_json::Value;
 
 /// How far, in seconds, another replica's clock may be ahead without a time limit starting afresh.
 const CLOCK_SKEW: i64 = 10;
@@ -22,6 +21,15 @@ pub struct Draft<'a> {
     edit: Edit,
     events: Vec<Event>,
     condition: Option<Value>,
+}
+
+/// The drafts that a DaemonSet's selector and affinity admit, whatever their taints.
+pub fn selected_by<'d, 'a>(
+    daemon_set: &DaemonSet,
+    drafts: &'d [Draft<'a>],
+) -> impl Iterator<Item = &'d Draft<'a>> + use<'d, 'a> {
+    let (selector, affinity) = (daemon_set.node_selector.clone(), daemon_set.affinity());
+    drafts.iter().filter(move |draft| draft.matches(&selector) && draft.has_affinity(&affinity))
 }
 
 impl<'a> Draft<'a> {

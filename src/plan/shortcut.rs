@@ -61,7 +61,8 @@ impl Shortcut {
 }
 
 /// Whether no node may be left out. A rollout chooses its canaries among all nodes, the record of failures names nodes,
-/// a GPUCluster's removal waits for each pod, and a plan that could not see a kind has not shown any node to be settled.
+/// a GPUCluster's removal waits for each pod, and a plan that could not see a kind has not shown any node to be
+/// settled.
 fn needs_every_node(snapshot: &Snapshot, plan: &Plan) -> bool {
     !snapshot.unseen.is_empty()
         || snapshot.gpu_clusters.values().any(|cluster| cluster.terminating)

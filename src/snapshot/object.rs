@@ -9,7 +9,7 @@ use super::daemon_set::DaemonSetView;
 use super::{Content, WorkloadPod};
 use super::{Row, View, profiles};
 use crate::hash::fingerprint;
-use crate::json::{Lean, Shallow};
+use crate::json::{Lean, Shallow, text};
 use crate::mig;
 use crate::model::keys;
 use crate::model::selector::Selector;
@@ -50,10 +50,6 @@ pub struct Object {
     pub established: bool,
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
-}
-
 impl Object {
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.body["metadata"]["annotations"][key].as_str()
@@ -85,12 +81,12 @@ impl View for Object {
 
     fn row(Lean(mut body): Lean) -> Row<Self> {
         let (metadata, status) = (&body["metadata"], &body["status"]);
-        let version = text(&metadata["resourceVersion"]);
+        let version = text(&metadata["resourceVersion"]).to_owned();
         let count = |field: &str| status[field].as_i64().unwrap_or_default();
         let keys_of = |field: &str| body[field].as_object().into_iter().flat_map(|map| map.keys().cloned()).collect();
         let mut object = Self {
-            name: text(&metadata["name"]),
-            uid: text(&metadata["uid"]),
+            name: text(&metadata["name"]).into(),
+            uid: text(&metadata["uid"]).into(),
             owners: Vec::deserialize(&metadata["ownerReferences"]).unwrap_or_default(),
             terminating: !metadata["deletionTimestamp"].is_null(),
             entries: keys_of("data"),
@@ -145,8 +141,8 @@ impl View for CreateFailure {
             .split_once("\" is ")
             .or_else(|| message.split_once("Error creating: "))
             .map_or(message, |(_, cause)| cause);
-        let view = Self { daemon_set_uid: text(&event["involvedObject"]["uid"]), message: cause.into() };
-        Row::new(text(&event["metadata"]["name"]), &text(&event["metadata"]["resourceVersion"]), view)
+        let view = Self { daemon_set_uid: text(&event["involvedObject"]["uid"]).into(), message: cause.into() };
+        Row::new(text(&event["metadata"]["name"]).into(), text(&event["metadata"]["resourceVersion"]), view)
     }
 }
 
@@ -173,12 +169,12 @@ impl View for DisruptionBudget {
     fn row(Shallow(budget): Shallow) -> Row<Self> {
         let (metadata, status) = (&budget["metadata"], &budget["status"]);
         let view = Self {
-            namespace: text(&metadata["namespace"]),
-            name: text(&metadata["name"]),
+            namespace: text(&metadata["namespace"]).into(),
+            name: text(&metadata["name"]).into(),
             generation: status["observedGeneration"].as_i64().unwrap_or_default(),
             allowed: usize::deserialize(&status["disruptionsAllowed"]).unwrap_or_default(),
             selector: Selector::of_object(&budget["spec"]["selector"]),
         };
-        Row::new(format!("{}/{}", view.namespace, view.name), &text(&metadata["resourceVersion"]), view)
+        Row::new(format!("{}/{}", view.namespace, view.name), text(&metadata["resourceVersion"]), view)
     }
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use lab::{Call, Cluster, Fault, Operator, Proxy, Result, bail, wait_for, workload};
+use lab::{Call, Cluster, Fault, Operator, Proxy, Result, bail, text, wait_for, workload};
 use serde_json::{Value, json};
 
 use crate::scene::{POLICY, gpu_nodes, program};
@@ -33,10 +33,6 @@ pub struct FaultRun {
     pub proxy: Proxy,
     pub cluster: Cluster,
     witness: Arc<Mutex<Witness>>,
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
 }
 
 /// Returns a closure that is given every request of a phase, and says whether the phase is well under way. Its first
@@ -89,7 +85,7 @@ impl FaultRun {
     }
 
     pub fn nodes(&self) -> Result<Vec<String>> {
-        Ok(self.cluster.api.list("/api/v1/nodes")?.iter().map(|node| text(&node["metadata"]["name"])).collect())
+        Ok(self.cluster.api.list("/api/v1/nodes")?.iter().map(|node| text(&node["metadata"]["name"]).into()).collect())
     }
 
     pub fn cordoned(&self) -> Vec<String> {
@@ -122,7 +118,7 @@ impl FaultRun {
             Ok(policy["status"]["state"] == "ready"
                 && policy["status"]["observedGeneration"] == policy["metadata"]["generation"]
                 && current
-                    .map(|pod| text(&pod["spec"]["nodeName"]))
+                    .map(|pod| text(&pod["spec"]["nodeName"]).to_owned())
                     .collect::<BTreeSet<_>>()
                     .is_superset(&self.nodes()?.into_iter().collect()))
         })?;
@@ -137,8 +133,9 @@ fn watch(cluster: &Cluster) -> Arc<Mutex<Witness>> {
     let witness = Arc::<Mutex<Witness>>::default();
     let (of_pods, of_nodes) = (Arc::clone(&witness), Arc::clone(&witness));
     cluster.observe_pods(move |pod, is_gone| {
-        let (mut seen, node, metadata) = (of_pods.lock().unwrap(), text(&pod["spec"]["nodeName"]), &pod["metadata"]);
-        match text(&metadata["labels"]["app"]).as_str() {
+        let (mut seen, node, metadata) =
+            (of_pods.lock().unwrap(), text(&pod["spec"]["nodeName"]).to_owned(), &pod["metadata"]);
+        match text(&metadata["labels"]["app"]) {
             "train" if is_gone => _ = seen.busy.remove(&node),
             "train" => _ = seen.busy.insert(node),
             "nvidia-driver-daemonset"
@@ -150,7 +147,7 @@ fn watch(cluster: &Cluster) -> Arc<Mutex<Witness>> {
         }
     });
     cluster.api.watch("v1", "nodes", move |node, is_gone| {
-        let (mut seen, name) = (of_nodes.lock().unwrap(), text(&node["metadata"]["name"]));
+        let (mut seen, name) = (of_nodes.lock().unwrap(), text(&node["metadata"]["name"]).to_owned());
         _ = if node["spec"]["unschedulable"] == true && !is_gone {
             seen.cordoned.insert(name)
         } else {

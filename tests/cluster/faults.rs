@@ -9,9 +9,7 @@ use lab::{Call, Cluster, Ending, Fault, Node, Proxy, Result, wait_for, workload}
 use serde_json::{Value, json};
 
 use crate::fault_run::{FaultRun, Phase, well_into};
-use crate::scene::{Scene, gpu_operator, program};
-
-const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/gpu-operator/leases/53822513.nvidia.com";
+use crate::scene::{LEASE, Scene, gpu_operator, program};
 
 fn is_bulk_write(call: &Call) -> bool {
     call.is_write && !call.is_lease

@@ -74,7 +74,8 @@ impl MigNode {
         self.scene.api.patch(NODE, &json!({"metadata": {"labels": {"nvidia.com/mig.config": name}}})).map(drop)
     }
 
-    /// Waits until the manager has applied `count` profiles in all and is in this state. Returns the last one's devices.
+    /// Waits until the manager has applied `count` profiles in all and is in this state. Returns the last one's
+    /// devices.
     fn wait_for_runs(&self, count: usize, state: &str) -> Result<Value> {
         let runs = || fs::read_to_string(self.directory.path().join("applied")).unwrap_or_default();
         let waited = wait_for(&format!("{count} runs and the state {state}"), || {

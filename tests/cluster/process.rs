@@ -6,9 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use lab::{PodState, Result, wait_for};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, gpu_nodes, program};
-
-const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/gpu-operator/leases/53822513.nvidia.com";
+use crate::scene::{LEASE, Scene, gpu_nodes, program};
 
 fn log_lines(path: &std::path::Path) -> Result<Vec<Value>> {
     let text = fs::read_to_string(path)?;

@@ -6,11 +6,13 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+pub use lab::assert_said;
 use lab::{Cluster, Node, Operator, Result, bail, wait_for, workload};
 use serde_json::{Value, json};
 
 pub const POLICY: &str = "/apis/nvidia.com/v1/clusterpolicies/cluster-policy";
 pub const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/gpu-operator/daemonsets";
+pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/gpu-operator/leases/53822513.nvidia.com";
 pub const PLUGIN: &str = "nvidia-device-plugin-daemonset";
 
 pub fn program() -> &'static Path {
@@ -27,12 +29,6 @@ pub fn gpu_operator(cluster: &Cluster, line: &str, input: &str) -> Result<(i32, 
     let output = command.args(line.split(' ')).stdin(stdin).output()?;
     let said = if output.stdout.is_empty() { output.stderr } else { output.stdout };
     Ok((output.status.code().unwrap_or(-1), String::from_utf8(said)?))
-}
-
-#[track_caller]
-pub fn assert_said((code, said): (i32, String), expected_code: i32, words: &[&str]) {
-    assert!(code == expected_code && words.iter().all(|word| said.contains(word)), "{words:?}? {code}: {said}");
-    assert!(!said.contains('\x1b'), "colour is for terminals");
 }
 
 pub fn gpu_nodes(count: usize) -> Vec<Node> {

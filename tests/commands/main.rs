@@ -7,6 +7,8 @@ mod values;
 
 use std::process::Command;
 
+use lab::assert_said;
+
 /// The exit code, and all that was printed.
 fn run(args: &[&str]) -> (i32, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gpu-operator"));
@@ -23,11 +25,6 @@ fn run_on(line: &str, content: impl AsRef<[u8]>) -> (i32, String) {
     let path = file.path().to_string_lossy();
     let (code, said) = run(&line.split(' ').chain([&*path]).collect::<Vec<_>>());
     (code, said.replace(&*path, "FILE"))
-}
-
-#[track_caller]
-fn assert_said((code, said): (i32, String), expected_code: i32, words: &[&str]) {
-    assert!(code == expected_code && words.iter().all(|word| said.contains(word)), "{words:?}? {code}: {said}");
 }
 
 #[test]

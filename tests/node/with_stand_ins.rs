@@ -1,4 +1,5 @@
-//! The scenario on stand-ins: an installation, a driver upgrade, a MIG change, a power limit, two repairs and an uninstall.
+//! The scenario on stand-ins: an installation, a driver upgrade, a MIG change, a power limit, two repairs and an
+//! uninstall.
 
 use std::fs;
 use std::process::Command;

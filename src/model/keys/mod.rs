@@ -126,6 +126,8 @@ pub const ADMITTED_FOR: &str = "gpu-operator/admitted-for";
 /// On the nodes of the group whose turn has begun: the group's name, since the label that gives it may go while a node
 /// has no driver.
 pub const GROUP: &str = "gpu-operator/group";
+/// What the queue notes on a node of either vendor.
+pub const QUEUE_ANNOTATIONS: [&str; 4] = [ADMITTED_FOR, BLOCKED_SINCE, PROTECTED_SINCE, GROUP];
 /// The prefix of a node label that ends in a component's name. The value is the UID of a DaemonSet that is being
 /// removed, and has left the node.
 pub const WITHOUT: &str = "gpu-operator/without.";

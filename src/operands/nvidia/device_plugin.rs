@@ -1,13 +1,12 @@
 //! The device plugin: offers a node's GPUs to the scheduler.
 
-use super::stack::{Entrypoint, validations};
+use super::stack::{Entrypoint, plugin_sockets, validations};
 use super::{Stack, config_manager, health_agent, images, mps};
 use crate::api::HealthAction;
 use crate::model::keys::deploy;
 use crate::operands::image::Image;
 use crate::operands::objects::{Account, READ_NODES};
 use crate::operands::pod::Pod;
-use crate::operands::volume::Volume;
 use crate::operands::{Invalid, Operand};
 
 pub const DAEMON_SET: &str = "nvidia-device-plugin-daemonset";
@@ -25,7 +24,6 @@ pub fn image(stack: &Stack) -> Result<Image, Invalid> {
 }
 
 pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
-    const SOCKETS: &str = "/var/lib/kubelet/device-plugins";
     let policy = stack.policy;
     let workload = &policy.device_plugin.component.workload;
     let cdi = policy.cdi.enabled;
@@ -56,7 +54,7 @@ pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
         .env_if(policy.gds.enabled, "GDS_ENABLED", "true")
         .env_if(policy.gds.enabled, "MOFED_ENABLED", "true")
         .env_if(policy.gdrcopy.enabled, "GDRCOPY_ENABLED", "true")
-        .mount(Volume::host("device-plugin", SOCKETS).at(SOCKETS))
+        .mount(plugin_sockets())
         .mount(stack.host_root()?.read_only())
         .mounts(stack.driver_mounts()?)
         .mounts(mps::mounts(stack)?);

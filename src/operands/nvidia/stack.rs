@@ -180,6 +180,12 @@ pub fn host_sys() -> Mount {
     Volume::host_typed("host-sys", "/sys", "Directory").at("/sys")
 }
 
+pub fn plugin_sockets() -> Mount {
+    const SOCKETS: &str = "/var/lib/kubelet/device-plugins";
+    Volume::host("device-plugin", SOCKETS).at(SOCKETS)
+}
+
+/// The driver's directory, for a pod that must wait until it exists.
 pub fn run_nvidia() -> Mount {
     Volume::host_typed("run-nvidia", "/run/nvidia", "Directory").at("/run/nvidia")
 }

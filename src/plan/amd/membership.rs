@@ -3,8 +3,7 @@
 use super::Config;
 use crate::api::amd::DeviceConfigSpec;
 use crate::model::keys::amd::{self, NodeKeys};
-use crate::model::keys::{ADMITTED_FOR, BLOCKED_SINCE, GROUP, PROTECTED_SINCE};
-use crate::model::keys::{GPU_PRESENT, NFD_OS, NFD_PREFIX};
+use crate::model::keys::{GPU_PRESENT, NFD_OS, NFD_PREFIX, QUEUE_ANNOTATIONS};
 use crate::plan::draft::Draft;
 use crate::plan::status::{Place, Reason};
 use crate::plan::{Pass, health, objects};
@@ -88,8 +87,5 @@ fn let_go(pass: &Pass, keys: &NodeKeys, draft: &mut Draft) {
     let ours = [amd::OWNER, &keys.version, &keys.driver_type, &keys.bound];
     draft.remove_labels(|key| ours.contains(&key));
     remove_unselected(pass, draft, |key| amd::is_from_labeller(key) || amd::is_from_test_runner(key));
-    amd::ANNOTATIONS
-        .into_iter()
-        .chain([ADMITTED_FOR, BLOCKED_SINCE, PROTECTED_SINCE, GROUP])
-        .for_each(|key| draft.set_annotation(key, None));
+    amd::ANNOTATIONS.into_iter().chain(QUEUE_ANNOTATIONS).for_each(|key| draft.set_annotation(key, None));
 }

@@ -17,7 +17,7 @@ use crate::model::{Kind, keys};
 use crate::operands::DaemonSet;
 use crate::operands::nvidia::pooled::{GFD, PLUGIN};
 use crate::plan::disruption::Cause;
-use crate::plan::draft::Draft;
+use crate::plan::draft::{Draft, selected_by};
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::{Content, Object, Vendor};
 
@@ -68,9 +68,7 @@ pub fn follow<'a>(
     let live = snapshot.object(Kind::DaemonSet, &name);
     let known: Option<Record> = live.and_then(|live| serde_json::from_str(live.annotation(keys::ENTRIES)?).ok());
     let known = known.filter(|known| known.config_map == config_map);
-    let affinity = daemon_set.affinity();
-    let served =
-        drafts.iter().filter(|draft| draft.matches(&daemon_set.node_selector) && draft.has_affinity(&affinity));
+    let served = selected_by(daemon_set, drafts);
     let readers: Vec<_> =
         served.map(|draft| (draft, only_entry.or_else(|| configs::chosen_entry(policy, draft)))).collect();
 

@@ -6,7 +6,7 @@ use crate::api::ComponentStatus;
 use crate::model::{Kind, keys, taints};
 use crate::operands::DaemonSet;
 use crate::plan::Pass;
-use crate::plan::draft::Draft;
+use crate::plan::draft::{Draft, selected_by};
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::{Object, OperandPod, TroubleKind};
 
@@ -22,9 +22,7 @@ pub fn check(pass: &mut Pass, component: &str, daemon_set: &DaemonSet, drafts: &
     let mut counts =
         ComponentStatus { name: component.into(), daemon_set: name.clone(), runtime, ready: 0, desired: 0 };
 
-    let affinity = &daemon_set.affinity();
-    for draft in drafts.iter().filter(|draft| draft.matches(&daemon_set.node_selector) && draft.has_affinity(affinity))
-    {
+    for draft in selected_by(daemon_set, drafts) {
         let (node, pod) = (draft.node, draft.pod_of(name));
         let weight = i32::try_from(node.weight()).unwrap_or(i32::MAX);
         counts.desired += weight;

@@ -80,8 +80,7 @@ struct Month {
 
 impl Month {
     fn below(&mut self, limit: usize) -> usize {
-        self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.random >> 33) as usize % limit
+        super::below(&mut self.random, limit)
     }
 
     fn schedule(&mut self, after: i64, node: &str, happening: Happening) {

@@ -26,6 +26,7 @@ mod rollout_costs;
 mod rollouts;
 mod sandbox;
 mod shortcut;
+mod shorthands;
 mod simulation;
 mod status;
 mod takeover;
@@ -34,6 +35,12 @@ mod vendors_programs;
 mod world;
 
 use proptest::test_runner::{Config, RngSeed};
+
+/// The next number below `limit` from a linear congruential generator, which gives the same figures on every machine.
+fn below(state: &mut u64, limit: usize) -> usize {
+    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+    (*state >> 33) as usize % limit
+}
 
 /// `$PROPTEST_CASES` takes the place of `cases`.
 fn seeded(cases: u32) -> Config {

@@ -59,8 +59,7 @@ struct Fleet {
 
 impl Fleet {
     fn below(&mut self, limit: usize) -> usize {
-        self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.random >> 33) as usize % limit
+        super::below(&mut self.random, limit)
     }
 
     /// Starts jobs until `BUSY_PERCENT` of the nodes have one. With `is_first`, they are already partway through.

@@ -1,4 +1,5 @@
-//! Stands in for the DaemonSet controller, on nodes that are all alike. The real one goes through every node for each event.
+//! Stands in for the DaemonSet controller, on nodes that are all alike. The real one goes through every node for each
+//! event.
 
 use lab::{Cluster, NAMESPACE, Result};
 use serde_json::{Value, json};

@@ -8,15 +8,13 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use crate::text;
+
 use crate::{Api, Cluster, NAMESPACE};
 
 const API: &str = "kmm.sigs.x-k8s.io/v1beta1";
 /// Images of this version fail to build.
 pub const BAD_VERSION: &str = "666.0.0";
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
 
 pub fn ready_label(namespace: &str, name: &str) -> String {
     format!("kmm.node.kubernetes.io/{namespace}.{name}.ready")

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::Api;
 use crate::host::{Effect, Host, Pace, PodState, Scene};
 use crate::operator::http_get;
+use crate::text;
 
 #[derive(Clone, Debug)]
 pub struct Deleted {
@@ -69,10 +70,6 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
-}
-
 impl Kubelets {
     pub fn start(&mut self, api: &Api) {
         let (of_pods, of_nodes) = (Arc::clone(&self.state), Arc::clone(&self.state));
@@ -116,7 +113,7 @@ impl State {
     }
 
     fn observe_node(&mut self, mut node: Value, is_gone: bool) {
-        let name = text(&node["metadata"]["name"]);
+        let name = text(&node["metadata"]["name"]).to_owned();
         node["status"]["images"].take();
         self.machines.entry(name.clone()).or_default().node = if is_gone { Value::Null } else { node };
         self.due.insert(name);
@@ -124,12 +121,12 @@ impl State {
 
     fn observe_pod(&mut self, mut pod: Value, is_gone: bool) {
         self.observer.iter_mut().for_each(|observer| observer(&pod, is_gone));
-        let (uid, bound_to) = (text(&pod["metadata"]["uid"]), text(&pod["spec"]["nodeName"]));
-        let node = if bound_to.is_empty() && self.binds { text(meant_for(&pod)) } else { bound_to.clone() };
+        let (uid, bound_to) = (text(&pod["metadata"]["uid"]).to_owned(), text(&pod["spec"]["nodeName"]).to_owned());
+        let node = if bound_to.is_empty() && self.binds { text(meant_for(&pod)).into() } else { bound_to.clone() };
         // A pod that has only pulled an image is no loss to anyone.
         if is_gone && !bound_to.is_empty() && pod["metadata"]["labels"]["gpu-operator/task"] != "pull" {
             let is_driver = pod["metadata"]["labels"]["app.kubernetes.io/component"] == "nvidia-driver";
-            self.deleted.push(Deleted { name: text(&pod["metadata"]["name"]), node: bound_to, is_driver });
+            self.deleted.push(Deleted { name: text(&pod["metadata"]["name"]).into(), node: bound_to, is_driver });
         }
         if !node.is_empty() && pod["spec"]["schedulerName"] != IDLE {
             let pods = &mut self.machines.entry(node.clone()).or_default().pods;
@@ -151,7 +148,7 @@ impl State {
             }
         }
         let outcome = |pod: &Value| match &self.rule {
-            _ if is_operator(pod) && !self.probed.contains(&text(&pod["metadata"]["uid"])) => PodState::Unready,
+            _ if is_operator(pod) && !self.probed.contains(text(&pod["metadata"]["uid"])) => PodState::Unready,
             Some(rule) if !is_operator(pod) => rule(pod),
             _ => PodState::Ready,
         };

@@ -38,6 +38,18 @@ pub fn repository() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
 }
 
+/// A JSON string, or an empty one for any other value.
+pub fn text(value: &serde_json::Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Fails unless a command has exited with this code, and has printed each of these words without colour.
+#[track_caller]
+pub fn assert_said((code, said): (i32, String), expected_code: i32, words: &[&str]) {
+    assert!(code == expected_code && words.iter().all(|word| said.contains(word)), "{words:?}? {code}: {said}");
+    assert!(!said.contains('\x1b'), "colour is for terminals");
+}
+
 /// Polls until `holds` is true. The limit is only there to end a test that has failed.
 pub fn wait_for(what: &str, holds: impl FnMut() -> Result<bool>) -> Result<()> {
     wait_up_to(Duration::from_secs(120), what, holds)

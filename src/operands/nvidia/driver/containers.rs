@@ -40,7 +40,8 @@ impl Extension {
     }
 }
 
-pub fn run_nvidia() -> Mount {
+/// The driver's directory, which the kubelet makes if it is missing.
+pub fn created_run_nvidia() -> Mount {
     Volume::host_dir("run-nvidia", "/run/nvidia").at("/run/nvidia")
 }
 
@@ -172,7 +173,7 @@ impl Containers<'_> {
         let sources = if self.host_mofed() { "/usr/src" } else { MOFED_SOURCES };
         let probe = Volume::config_map("driver-startup-probe-script", PROBE_CONFIG_MAP).mode(0o755);
         [
-            run_nvidia().bidirectional(),
+            created_run_nvidia().bidirectional(),
             Volume::host_dir("run-nvidia-fabricmanager", "/run/nvidia-fabricmanager").at("/run/nvidia-fabricmanager"),
             Volume::host_dir("run-nvidia-topologyd", "/run/nvidia-topologyd").at("/run/nvidia-topologyd"),
             same_path("var-log", "/var/log"),
@@ -211,7 +212,7 @@ impl Containers<'_> {
             .args(&["reload_nvidia_peermem"])
             .env_if(self.config.is_resource(), "NVIDIA_VISIBLE_DEVICES", "void")
             .env_if(self.host_mofed(), "USE_HOST_MOFED", "true")
-            .mounts([run_nvidia().bidirectional(), mellanox()])
+            .mounts([created_run_nvidia().bidirectional(), mellanox()])
             .mounts(sidecar_logs())
             .mounts(self.sidecar_files(&self.files.parameters))
             .startup(timed(&check, [10, 10, 10, 120]))
@@ -224,7 +225,7 @@ impl Containers<'_> {
             .script("bash", &extension.script())
             .user_env(&settings.program.env)
             .env_secret(&self.config.options.secret_env)
-            .mount(run_nvidia().following_host())
+            .mount(created_run_nvidia().following_host())
             .mounts(sidecar_logs())
             .mounts(self.sidecar_files(&self.files.packages))
             .startup(timed(&["sh", "-c", &extension.probe()], [10, 10, 10, 120]))

@@ -1,6 +1,6 @@
 //! The pod of a ClusterPolicy's vGPU manager, which is the driver of a host whose virtual machines share its GPUs.
 
-use super::containers::{run_nvidia, same_path};
+use super::containers::{created_run_nvidia, same_path};
 use super::files::Files;
 use super::{MANAGER_CONTAINER, Request, Unbuildable, toolkit};
 use crate::operands::container::Container;
@@ -27,7 +27,7 @@ pub fn unloader(image: &Image, host_root: Mount) -> Container {
         .env("NVIDIA_VISIBLE_DEVICES", "void")
         .env("ENABLE_GPU_POD_EVICTION", "false")
         .env("ENABLE_AUTO_DRAIN", "false")
-        .mounts([run_nvidia().bidirectional(), host_root.read_only(), host_sys()])
+        .mounts([created_run_nvidia().bidirectional(), host_root.read_only(), host_sys()])
 }
 
 pub fn fill(pod: Pod, stack: &Stack, request: &Request) -> Result<Pod, Unbuildable> {
@@ -48,7 +48,7 @@ pub fn fill(pod: Pod, stack: &Stack, request: &Request) -> Result<Pod, Unbuildab
         .args(&["init"])
         .env_if(stack.openshift.is_some(), "OPENSHIFT_VERSION", stack.openshift.map_or("", |cluster| cluster.version))
         .mounts([
-            run_nvidia().bidirectional(),
+            created_run_nvidia().bidirectional(),
             Volume::host("host-os-release", "/etc/os-release").at("/host-etc/os-release"),
             directory("cgroup", "/sys/fs/cgroup"),
             directory("vfio", "/dev/vfio"),

@@ -4,7 +4,7 @@ use crate::api::Component;
 use crate::model::keys::deploy;
 use crate::operands::container::Container;
 use crate::operands::image::Published;
-use crate::operands::nvidia::stack::validations;
+use crate::operands::nvidia::stack::{plugin_sockets, validations};
 use crate::operands::nvidia::{Stack, images};
 use crate::operands::objects::Account;
 use crate::operands::pod::Pod;
@@ -56,13 +56,12 @@ impl Plugin<'_> {
     }
 
     fn container(&self, stack: &Stack) -> Result<Container, Invalid> {
-        const SOCKETS: &str = "/var/lib/kubelet/device-plugins";
         let image = stack.image(&self.image, &self.settings.workload.program.image, self.block)?;
         Ok(Container::new(&format!("{}-ctr", self.name), &image)
             .privileged()
             .node_name_env()
             .namespace_env("POD_NAMESPACE")
-            .mount(Volume::host("device-plugin", SOCKETS).at(SOCKETS))
+            .mount(plugin_sockets())
             .mount(Volume::host_dir("cdi-root", "/var/run/cdi").at("/var/run/cdi")))
     }
 

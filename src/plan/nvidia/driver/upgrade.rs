@@ -28,9 +28,7 @@ pub struct Group<'a> {
 pub fn release(draft: &mut Draft) {
     let phase = Nvidia.read(draft);
     draft.set_label(keys::DRIVER_VARIANT, None);
-    [keys::ADMITTED_FOR, keys::BLOCKED_SINCE, keys::PROTECTED_SINCE, keys::GROUP]
-        .into_iter()
-        .for_each(|key| draft.set_annotation(key, None));
+    keys::QUEUE_ANNOTATIONS.into_iter().for_each(|key| draft.set_annotation(key, None));
     if phase != Phase::Idle {
         spelling::observe_cordon(draft, phase);
         Nvidia.release(draft, false);

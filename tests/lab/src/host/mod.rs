@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 use driver_manager::DriverManager;
 use mig_manager::MigManager;
 use serde_json::{Value, json};
+
+use crate::text;
 pub use status::PodState;
 
 const DEPLOY: &str = "nvidia.com/gpu.deploy.";
@@ -78,10 +80,6 @@ pub struct Host {
     mig: MigManager,
     /// Whether the last step has left something to do that only further steps bring about.
     pub is_busy: bool,
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 fn app(pod: &Value) -> &str {
