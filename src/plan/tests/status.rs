@@ -1,7 +1,7 @@
 use lab::Node;
 use serde_json::json;
 
-use super::world::{World, fleet};
+use super::world::{NEW, OLD, World, fleet};
 use crate::api::{State, Status};
 use crate::model::Kind;
 use crate::plan::Purpose;
@@ -126,4 +126,19 @@ fn a_crashing_driver_comes_before_an_exporter_whose_image_cannot_be_pulled() {
     report.block(Reason::ImagePullBackOff, Place::node("dcgm-exporter", "a"), String::new);
     report.block(Reason::CrashLoopBackOff, Place::node("driver", "b"), String::new);
     assert_eq!(report.worst(), Some(Reason::CrashLoopBackOff));
+}
+
+#[test]
+fn changes_to_pods_can_wait_only_while_they_cannot_make_the_policy_ready_and_no_node_is_worked_on() {
+    let can_wait = |world: &mut World| world.plan().pod_changes_that_can_wait();
+    let mut world = World::with_driver(&fleet(3), json!({"version": OLD}));
+    assert_eq!(can_wait(&mut world), 0);
+
+    world.stuck.insert("nvidia-operator-validator".into());
+    world.settle();
+    assert_eq!(can_wait(&mut world), 2);
+
+    world.patch(Kind::ClusterPolicy, "policy", json!({"spec": {"driver": {"version": NEW}}}));
+    world.run_until(|world| !world.cordoned().is_empty());
+    assert_eq!((world.cordoned().len(), can_wait(&mut world)), (1, 0));
 }
