@@ -99,7 +99,7 @@ impl<V: PartialEq> Table<V> {
     /// Takes a deletion from the watch.
     pub fn forget(&mut self, row: &Row<V>) -> bool {
         self.watched = self.watched.max(row.version);
-        if self.has_newer(row) {
+        if self.version(&row.key).is_some_and(|version| version > row.version) {
             return false;
         }
         let Some((_, before)) = self.rows.remove(&row.key) else { return false };
@@ -175,18 +175,21 @@ impl<V: PartialEq> Table<V> {
         }
     }
 
-    fn has_newer(&self, row: &Row<V>) -> bool {
-        self.version(&row.key).is_some_and(|version| version > row.version)
-    }
-
     fn store(&mut self, row: Row<V>) -> bool {
-        if self.has_newer(&row) {
+        let Some((version, view)) = self.rows.get_mut(&row.key) else {
+            self.record((row.key.clone(), None));
+            self.rows.insert(row.key, (row.version, row.view));
+            return true;
+        };
+        if *version > row.version {
             return false;
         }
-        let changed_key = (self.get(&row.key) != Some(&row.view)).then(|| row.key.clone());
-        let before = self.rows.insert(row.key, (row.version, row.view));
-        let Some(key) = changed_key else { return false };
-        self.record((key, before.map(|(_, view)| view)));
+        *version = row.version;
+        if *view == row.view {
+            return false;
+        }
+        let before = std::mem::replace(view, row.view);
+        self.record((row.key, Some(before)));
         true
     }
 }
