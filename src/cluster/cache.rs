@@ -9,7 +9,8 @@ use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
-use super::watch::{Source, Update, follow};
+use super::collection::Source;
+use super::watch::{Update, follow};
 use super::workloads::Workloads;
 use super::{Client, feeds};
 use crate::model::Kind;
@@ -178,7 +179,7 @@ pub fn notify_of_changes<V: View>(client: &Client, kind: Kind, name: &str, chang
             changed.notify_one();
         }
     };
-    tokio::spawn(follow::<V, false>(client.clone(), Source::all(kind).named(name), deliver));
+    tokio::spawn(follow::<V>(client.clone(), Source::all(kind).named(name), deliver));
 }
 
 impl Cache {
@@ -228,44 +229,42 @@ impl Cache {
         let objects: fn(&mut Snapshot, Kind) -> &mut Table<Object> =
             |snapshot, kind| snapshot.objects.entry(kind).or_default();
         match kind {
-            Kind::ClusterPolicy => self.feed::<_, false>(all, |snapshot, _| &mut snapshot.policies),
-            Kind::NvidiaDriver => self.feed::<_, false>(all, |snapshot, _| &mut snapshot.drivers),
-            Kind::DeviceConfig => self.feed::<_, false>(all.everywhere(), |snapshot, _| &mut snapshot.device_configs),
-            Kind::GpuCluster => self.feed::<_, false>(all, |snapshot, _| &mut snapshot.gpu_clusters),
-            Kind::ClusterVersion => {
-                self.feed::<_, false>(all.named("version"), |snapshot, _| &mut snapshot.openshift.versions)
-            }
-            Kind::Proxy => self.feed::<_, false>(all.named("cluster"), |snapshot, _| &mut snapshot.openshift.proxies),
+            Kind::ClusterPolicy => self.feed(all, |snapshot, _| &mut snapshot.policies),
+            Kind::NvidiaDriver => self.feed(all, |snapshot, _| &mut snapshot.drivers),
+            Kind::DeviceConfig => self.feed(all.everywhere(), |snapshot, _| &mut snapshot.device_configs),
+            Kind::GpuCluster => self.feed(all, |snapshot, _| &mut snapshot.gpu_clusters),
+            Kind::ClusterVersion => self.feed(all.named("version"), |snapshot, _| &mut snapshot.openshift.versions),
+            Kind::Proxy => self.feed(all.named("cluster"), |snapshot, _| &mut snapshot.openshift.proxies),
             Kind::ImageStream => {
                 let toolkit = all.everywhere().with_fields("metadata.name=driver-toolkit,metadata.namespace=openshift");
-                self.feed::<_, false>(toolkit, |snapshot, _| &mut snapshot.openshift.toolkits);
+                self.feed(toolkit, |snapshot, _| &mut snapshot.openshift.toolkits);
             }
-            Kind::Node => self.feed::<_, false>(all.resuming(), |snapshot, _| &mut snapshot.nodes),
-            Kind::NodeModulesConfig => self.feed::<_, false>(all, |snapshot, _| &mut snapshot.node_modules),
-            Kind::ResourceClaim => self.feed::<_, false>(all.everywhere(), |snapshot, _| &mut snapshot.claims),
-            Kind::PodDisruptionBudget => self.feed::<_, false>(all.everywhere(), |snapshot, _| &mut snapshot.budgets),
+            Kind::Node => self.feed(all.resuming(), |snapshot, _| &mut snapshot.nodes),
+            Kind::NodeModulesConfig => self.feed(all, |snapshot, _| &mut snapshot.node_modules),
+            Kind::ResourceClaim => self.feed(all.everywhere(), |snapshot, _| &mut snapshot.claims),
+            Kind::PodDisruptionBudget => self.feed(all.everywhere(), |snapshot, _| &mut snapshot.budgets),
             Kind::Pod => {
                 // The operands have no label in common.
                 let operands = all.labelled("app.kubernetes.io/name!=node-feature-discovery").resuming();
-                self.feed::<_, false>(operands, |snapshot, _| &mut snapshot.pods);
+                self.feed(operands, |snapshot, _| &mut snapshot.pods);
             }
             Kind::Event => {
                 let failures = all.with_fields("reason=FailedCreate,involvedObject.kind=DaemonSet");
-                self.feed::<_, false>(failures, |snapshot, _| &mut snapshot.create_failures);
+                self.feed(failures, |snapshot, _| &mut snapshot.create_failures);
             }
-            Kind::Namespace => self.feed::<_, false>(all.named(&self.client.namespace), objects),
+            Kind::Namespace => self.feed(all.named(&self.client.namespace), objects),
             Kind::ValidatingAdmissionPolicy | Kind::ValidatingAdmissionPolicyBinding => {
-                self.feed::<_, false>(all.named(SLICE_POLICY), objects)
+                self.feed(all.named(SLICE_POLICY), objects)
             }
-            Kind::Secret => self.feed::<_, true>(all, objects),
-            _ => self.feed::<_, false>(all, objects),
+            Kind::Secret => self.feed(all.only_metadata(), objects),
+            _ => self.feed(all, objects),
         }
     }
 
-    fn feed<V: View, const METADATA: bool>(&mut self, source: Source, table: fn(&mut Snapshot, Kind) -> &mut Table<V>) {
+    fn feed<V: View>(&mut self, source: Source, table: fn(&mut Snapshot, Kind) -> &mut Table<V>) {
         let kind = source.kind;
         let is_optional = !feeds::always().any(|always| always == kind);
-        self.run::<V, METADATA>(Feed::Objects(kind), source, move |store, update| {
+        self.run::<V>(Feed::Objects(kind), source, move |store, update| {
             let snapshot = &mut store.snapshot;
             match update {
                 Update::Refused { is_absent: true, .. } if is_optional => snapshot.forget(kind),
@@ -294,7 +293,7 @@ impl Cache {
     fn watch_definition(&mut self, kind: Kind) {
         let (name, mut table) = (kind.definition(), Table::<Object>::default());
         let source = Source::all(Kind::CustomResourceDefinition).named(&name);
-        self.run::<_, false>(Feed::Definition(kind), source, move |store, update| {
+        self.run(Feed::Definition(kind), source, move |store, update| {
             // A CRD that we may not read is assumed to exist, and the kind's own watch shows whether it does.
             let is_hidden = matches!(update, Update::Refused { .. });
             absorb(&mut table, update);
@@ -304,7 +303,7 @@ impl Cache {
     }
 
     /// `take` gets each update but an interruption.
-    fn run<V: View, const METADATA: bool>(
+    fn run<V: View>(
         &mut self,
         feed: Feed,
         source: Source,
@@ -320,7 +319,7 @@ impl Cache {
                 update => Urgency::major_if(store.resume(feed)).max(take(store, update)),
             });
         };
-        let task = tokio::spawn(follow::<V, METADATA>(self.client.clone(), source, deliver)).abort_handle();
+        let task = tokio::spawn(follow(self.client.clone(), source, deliver)).abort_handle();
         self.watches.insert(feed, Running(task));
     }
 
@@ -362,7 +361,7 @@ impl Cache {
             };
             let running =
                 Source::all(Kind::Pod).everywhere().with_fields("status.phase!=Succeeded,status.phase!=Failed");
-            Running(tokio::spawn(follow::<_, false>(self.client.clone(), running, deliver)).abort_handle())
+            Running(tokio::spawn(follow(self.client.clone(), running, deliver)).abort_handle())
         });
     }
 

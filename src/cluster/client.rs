@@ -150,21 +150,15 @@ impl Client {
         let collection = kube::core::Request::new(path);
         let mut params = ListParams::default().labels(selector).limit(PAGE);
         loop {
-            let Shallow(page) = parse(&self.page(&collection, &params).await?)?;
+            let may_pass = |error: &Error| error.code().is_none_or(pages::may_pass);
+            let text = pages::ask_for(&params, || self.send(collection.list(&params)), may_pass).await?;
+            let Shallow(page) = parse(&text)?;
             page["items"].as_array().into_iter().flatten().for_each(&mut each);
             match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
                 Some(token) => params = params.continue_token(token),
                 None => return Ok(()),
             }
         }
-    }
-
-    async fn page(&self, collection: &kube::core::Request, params: &ListParams) -> Result<String, Error> {
-        let ask = || self.send(collection.list(params));
-        if params.continue_token.is_none() {
-            return ask().await;
-        }
-        pages::retry(ask, |answer| answer.as_ref().is_err_and(|error| error.code().is_none_or(pages::may_pass))).await
     }
 
     /// Server-side apply, which takes the fields that it sends from whoever has them.

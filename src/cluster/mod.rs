@@ -4,6 +4,7 @@ mod address;
 mod backoff;
 mod cache;
 mod client;
+mod collection;
 mod definitions;
 mod events;
 mod feeds;

@@ -8,21 +8,20 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::api::{Api, VersionMatch};
+use kube::api::VersionMatch;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::Client;
 use super::client::PAGE;
+use super::collection::{Collection, Listed, Source};
 use super::rewatch::{Failure, Rewatch};
-use super::watch::{Cursor, Item, Listed, Source, Update, api, list, newest};
+use super::watch::{Cursor, Update};
 use crate::model::Kind;
 use crate::snapshot::WorkloadPod;
 
 /// A consistent list that takes less than this is not worth avoiding.
 const CHEAP: Duration = Duration::from_millis(50);
-
-type Pods = Api<Item<WorkloadPod, false>>;
 
 /// What the lists so far have shown.
 #[derive(Default)]
@@ -36,14 +35,14 @@ struct Experience {
 
 #[derive(Clone)]
 pub struct Workloads {
-    pods: Pods,
+    client: Client,
     /// The node whose turn it is to list holds this lock.
     experience: Arc<Mutex<Experience>>,
 }
 
 impl Workloads {
     pub fn new(client: &Client) -> Self {
-        Self { pods: api(client, (Kind::Pod, Kind::Pod.api_version()), true), experience: Arc::default() }
+        Self { client: client.clone(), experience: Arc::default() }
     }
 
     /// Runs until it is dropped. The first list shows the node as it is now or later.
@@ -52,12 +51,12 @@ impl Workloads {
         node: &str,
         mut deliver: D,
     ) -> impl Future<Output = ()> + use<D> {
-        let (source, mut asked) =
-            (Source::all(Kind::Pod).with_fields(&format!("spec.nodeName={node}")), Instant::now());
+        let source = Source::all(Kind::Pod).everywhere().with_fields(&format!("spec.nodeName={node}"));
+        let (pods, mut asked) = (Collection::new(&self.client, Kind::Pod.api_version(), source), Instant::now());
         async move {
             let mut rewatch = Rewatch::default();
             loop {
-                let Err(failure) = self.follow_until_error(&source, asked, &mut deliver).await;
+                let Err(failure) = self.follow_until_error(&pods, asked, &mut deliver).await;
                 deliver(Update::Interrupted { needs_list: true });
                 rewatch.pause(Kind::Pod, &failure, asked.elapsed()).await;
                 asked = Instant::now();
@@ -67,25 +66,25 @@ impl Workloads {
 
     async fn follow_until_error(
         &self,
-        source: &Source,
+        pods: &Collection,
         asked: Instant,
         deliver: &mut impl FnMut(Update<WorkloadPod>),
     ) -> Result<Infallible, Failure> {
-        let Listed { table, version } = self.list_in_turn(source, asked).await?;
+        let Listed { table, version } = self.list_in_turn(pods, asked).await?;
         deliver(Update::Listed(table));
-        Cursor::at(version).watch(&self.pods, source, deliver).await
+        Cursor::at(version).watch(pods, deliver).await
     }
 
-    async fn list_in_turn(&self, source: &Source, asked: Instant) -> Result<Listed<WorkloadPod>, Failure> {
+    async fn list_in_turn(&self, pods: &Collection, asked: Instant) -> Result<Listed<WorkloadPod>, Failure> {
         let mut experience = self.experience.lock().await;
         // With an old etcd the cache advances only when a pod changes, so it gets as long as a consistent list took.
         if experience.cost > CHEAP
-            && let Ok(Ok(listed)) = timeout(experience.cost, self.list_cached(&mut experience, source, asked)).await
+            && let Ok(Ok(listed)) = timeout(experience.cost, self.list_cached(&mut experience, pods, asked)).await
         {
             return Ok(listed);
         }
         let sent = Instant::now();
-        let listed = list(&self.pods, source.list_params().limit(PAGE)).await;
+        let listed = pods.list(|params| params.limit(PAGE)).await;
         experience.cost = sent.elapsed();
         listed.inspect(|listed| experience.newest = Some((sent, listed.version)))
     }
@@ -93,14 +92,14 @@ impl Workloads {
     async fn list_cached(
         &self,
         experience: &mut Experience,
-        source: &Source,
+        pods: &Collection,
         asked: Instant,
     ) -> Result<Listed<WorkloadPod>, Failure> {
         let (_, version) = match &mut experience.newest {
             Some(known) if known.0 >= asked => known,
-            outdated => outdated.insert((Instant::now(), newest(&self.pods).await?)),
+            outdated => outdated.insert((Instant::now(), pods.newest().await?)),
         };
         // With a limit the request would go to etcd after all.
-        list(&self.pods, source.list_params().at(&version.to_string()).matching(VersionMatch::NotOlderThan)).await
+        pods.list(|params| params.at(&version.to_string()).matching(VersionMatch::NotOlderThan)).await
     }
 }

@@ -28,8 +28,8 @@ impl Outcome {
 
 fn overlay<V: View>(table: &mut Table<V>, json: &str) {
     // An answer that cannot be read costs nothing but the head start on the watch.
-    if let Ok(wire) = serde_json::from_str(json) {
-        table.overlay(V::row(wire));
+    if let Ok(row) = serde_json::from_str(json) {
+        table.overlay(row);
     }
 }
 

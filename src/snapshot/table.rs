@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 use super::Snapshot;
 
@@ -41,6 +42,12 @@ pub struct Row<V> {
 impl<V> Row<V> {
     pub fn new(key: String, version: &str, view: V) -> Self {
         Self { key, version: version.parse().unwrap_or_default(), view }
+    }
+}
+
+impl<'de, V: View> Deserialize<'de> for Row<V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        V::Wire::deserialize(deserializer).map(V::row)
     }
 }
 

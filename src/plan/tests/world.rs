@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use k8s_openapi::jiff::Timestamp;
 use lab::host::{Host, Pace};
 use lab::{Node, PodState};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use crate::json::{merge, text};
 use crate::model::{Action, Change, Key, Kind};
 use crate::operands::Settings;
 use crate::plan::{Plan, Shortcut};
-use crate::snapshot::{Outcome, Snapshot, Table, View};
+use crate::snapshot::{Outcome, Row, Snapshot, Table, View};
 
 pub const NAMESPACE: &str = "gpu";
 pub const OLD: &str = "595.91.07";
@@ -68,7 +69,7 @@ pub struct World {
 }
 
 pub fn feed<V: View>(table: &mut Table<V>, object: &Value, is_gone: bool) {
-    let row = V::row(serde_json::from_value(object.clone()).unwrap());
+    let row = Row::<V>::deserialize(object).unwrap();
     _ = if is_gone || !row.view.is_kept() { table.forget(&row) } else { table.observe(row) };
 }
 
