@@ -25,7 +25,7 @@ pub struct Flags {
     /// Make the operands' pods in place of the DaemonSet controller, which is too slow for a large fleet
     #[arg(long)]
     without_controller: bool,
-    /// Quarantine sick nodes and name a startup taint, and time both taints in place of the upgrade. It needs 500 nodes
+    /// Quarantine sick nodes and name a startup taint, and time both taints at the end. It needs 500 nodes
     #[arg(long)]
     taints: bool,
     /// After the installation, do nothing but have nodes join and leave for this many seconds

@@ -61,12 +61,14 @@ pub fn measure(chart: &Path, program: &Path, flags: &Flags) -> Result<Figures> {
     run.relist()?;
     run.new_nodes()?;
     run.note("Peak memory before the upgrade, MiB", run.operator.peak_memory()?);
+    if flags.patience > 0 {
+        run.upgrade(Duration::from_secs(flags.patience), flags.without_controller)?;
+    }
     if flags.taints {
+        run.wait_for_calm()?;
         let [fault, offer] = taints::measure(&run.cluster, &run.progress, &run.nodes)?;
         run.note("From a fault to its taint, 99th of 100, ms", fault);
         run.note("From GPUs to no taint, 99th of 100, ms", offer);
-    } else if flags.patience > 0 {
-        run.upgrade(Duration::from_secs(flags.patience), flags.without_controller)?;
     }
     Ok(run.figures)
 }
@@ -234,12 +236,17 @@ impl Run {
         self.cluster.api.patch(POLICY, &json!({"spec": {"driver": {"version": "600.10.01"}}}))?;
         let (started, count) = (Instant::now(), self.progress.seen().labelled.len());
         let (mut peak, mut cpu, cpu_before) = (0.0, 0.0, self.operator.cpu_seconds()?);
+        let mut tenths = 0;
         while self.progress.seen().upgraded.len() < count
             && started.elapsed() < patience
             && !self.operator.has_exited()?
         {
             peak = self.operator.peak_memory().unwrap_or(peak);
             cpu = self.operator.cpu_seconds().map_or(cpu, |now| now - cpu_before);
+            if self.progress.seen().upgraded.len() * 10 / count > tenths {
+                tenths += 1;
+                eprintln!("  Upgrade: {tenths}0% after {:.0?}, with a peak of {peak:.0} MiB", started.elapsed());
+            }
             if without_controller {
                 let lost = std::mem::take(&mut self.progress.seen().lost_operands);
                 daemon_sets::replace_pods(&self.cluster, &lost)?;
