@@ -1,10 +1,10 @@
 //! The requests that list and watch one collection. Each object is read straight into its view.
 
 use std::future::ready;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::time::Duration;
 
-use futures::{AsyncBufReadExt, Stream, StreamExt};
+use futures::{AsyncBufRead, AsyncBufReadExt, Stream, StreamExt};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::Error::{BuildRequest, ReadEvents, SerdeError};
 use kube::api::{ListParams, WatchEvent, WatchParams};
@@ -87,9 +87,12 @@ pub struct Listed<V> {
 }
 
 #[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
 struct Page<T> {
     #[serde(default)]
     metadata: ListMeta,
+    /// It may be null. Naming its reader keeps serde from taking a missing field for null.
+    #[serde(deserialize_with = "Option::deserialize")]
     items: Option<Vec<T>>,
 }
 
@@ -146,8 +149,7 @@ impl Collection {
         Ok(number(first.metadata.resource_version.as_deref()))
     }
 
-    /// The changes after a version, until the server or a proxy ends the watch. kube's own reader would keep a buffer of
-    /// twice the largest event, for each of a rollout's hundreds of watches.
+    /// The changes after a version, until the server or a proxy ends the watch.
     pub async fn events<V: View>(
         &self,
         after: u64,
@@ -157,9 +159,40 @@ impl Collection {
             true => requests.watch_metadata(&source.watch_params(), &after),
             false => requests.watch(&source.watch_params(), &after),
         };
-        let lines = answer(PAGE_DEADLINE, kube.request_stream(request.map_err(BuildRequest)?)).await?.lines();
-        let is_cut = |error: &io::Error| error.kind() == ErrorKind::UnexpectedEof;
-        let whole = lines.take_while(move |line| ready(!line.as_ref().is_err_and(is_cut)));
-        Ok(whole.map(|line| serde_json::from_str(&line.map_err(ReadEvents)?).map_err(SerdeError)))
+        Ok(read_events(answer(PAGE_DEADLINE, kube.request_stream(request.map_err(BuildRequest)?)).await?))
+    }
+}
+
+/// An event that is cut off is left out, since the next watch sends it again. kube's own reader would keep a buffer of
+/// twice the largest event, for each of a rollout's hundreds of watches.
+fn read_events<T: DeserializeOwned>(body: impl AsyncBufRead) -> impl Stream<Item = kube::Result<WatchEvent<T>>> {
+    let events = body.lines().map(|line| serde_json::from_str(&line.map_err(ReadEvents)?).map_err(SerdeError));
+    events.take_while(|event| {
+        ready(match event {
+            Err(ReadEvents(error)) => error.kind() != ErrorKind::UnexpectedEof,
+            Err(SerdeError(error)) => !error.is_eof(),
+            _ => true,
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_event_that_is_cut_off_ends_the_watch_and_an_unreadable_one_fails_it() {
+        let read = async |rest: &str| {
+            let body = format!("{{\"type\":\"ADDED\",\"object\":{{}}}}\n{rest}");
+            read_events::<IgnoredAny>(body.as_bytes()).map(|event| event.is_ok()).collect::<Vec<_>>().await
+        };
+        assert_eq!(read(r#"{"type":"ADDED","object":{"meta"#).await, [true]);
+        assert_eq!(read("<html>\n").await, [true, false]);
+    }
+
+    #[test]
+    fn an_answer_without_items_is_no_empty_list() {
+        let is_a_page = |json| serde_json::from_str::<Page<IgnoredAny>>(json).is_ok();
+        assert_eq!([r#"{"items":[]}"#, r#"{"items":null}"#, "{}"].map(is_a_page), [true, true, false]);
     }
 }
