@@ -28,8 +28,7 @@ const FRESH: Duration = Duration::from_secs(5);
 const STATUS_PATIENCE: Duration = Duration::from_secs(1);
 /// How long statuses wait for the list of all jobs. Without it, waiting for a protected job would read as progress.
 const JOBS_PATIENCE: Duration = Duration::from_secs(30);
-/// The least time between two statuses that differ only in counts and lists, and so between two plans for minor
-/// changes.
+/// The least time between two statuses that differ only in counts and lists. A minor change waits as long for its plan.
 const DETAIL_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Reconciler<'a> {

@@ -70,14 +70,15 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// How many changes to operands' pods need no new plan, because they cannot make a resource ready. While a node is
-    /// being worked on there are none, since it stays out of service until its pods' changes are seen.
+    /// How many changes to operands' pods can wait for the next refresh of the statuses: one fewer than a resource lacks
+    /// ready pods. None waits where a plan is cheap, or while a node is emptied or upgraded and so is out of service.
     pub fn pod_changes_that_can_wait(&self) -> usize {
         let statuses = || self.verdicts.iter().map(|(_, status)| status);
         let is_working = !self.watch_workloads.is_empty()
             || statuses().flat_map(|status| &status.upgrade).any(|nodes| nodes.in_progress > 0);
         let missing = statuses().map(|status| status.components.iter().map(|pods| pods.desired - pods.ready).sum());
-        let fewest = missing.filter(|count: &i32| *count > 0).min().filter(|_| !is_working);
+        let fewest =
+            missing.filter(|count: &i32| *count > 0).min().filter(|_| !is_working && self.drafted > shortcut::FEW);
         fewest.and_then(|count| usize::try_from(count - 1).ok()).unwrap_or_default()
     }
 

@@ -15,8 +15,8 @@ use crate::model::Kind;
 use crate::operands::Settings;
 use crate::snapshot::{Node, OperandPod, RowChange, Snapshot};
 
-/// Copying this many nodes for a plan costs next to nothing.
-const FEW: usize = 32;
+/// Copying or planning this many nodes costs next to nothing.
+pub const FEW: usize = 32;
 
 /// Whether so few of the nodes need planning that it pays to leave the others out.
 fn is_few(count: usize, snapshot: &Snapshot) -> bool {

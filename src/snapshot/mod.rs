@@ -163,10 +163,13 @@ impl Snapshot {
         }
     }
 
-    /// Whether the node has a taint that goes when its validator has passed.
+    /// Whether the node has a taint that goes when its operands work.
     pub fn is_held_back(&self, node: &str) -> bool {
         let policies = self.policies.values().filter_map(|policy| policy.spec.as_ref().ok());
-        let mut lifted = policies.map(|policy| policy.readiness_gate.taint_key.as_str()).chain([keys::health::TAINT]);
+        let clusters = self.gpu_clusters.values().filter_map(|cluster| Some(&cluster.spec.as_ref().ok()?.0));
+        let of_amd = self.device_configs.values().filter_map(|config| Some(&config.spec.as_ref().ok()?.readiness_gate));
+        let gates = policies.chain(clusters).map(|policy| &policy.readiness_gate).chain(of_amd);
+        let mut lifted = gates.map(|gate| gate.taint_key.as_str()).chain([keys::health::TAINT]);
         self.nodes.get(node).is_some_and(|node| lifted.any(|key| node.taints.iter().any(|taint| taint.key == key)))
     }
 

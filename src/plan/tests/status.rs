@@ -4,9 +4,10 @@ use serde_json::json;
 use super::world::{NEW, OLD, World, fleet};
 use crate::api::{State, Status};
 use crate::model::Kind;
-use crate::plan::Purpose;
 use crate::plan::status::report::LIMIT;
 use crate::plan::status::{Place, Reason, Report};
+use crate::plan::{Plan, Purpose};
+use crate::snapshot::{OperandPod, View};
 
 /// Each condition as `type=status/reason`.
 fn conditions(status: &Status) -> String {
@@ -129,16 +130,35 @@ fn a_crashing_driver_comes_before_an_exporter_whose_image_cannot_be_pulled() {
 }
 
 #[test]
-fn changes_to_pods_can_wait_only_while_they_cannot_make_the_policy_ready_and_no_node_is_worked_on() {
-    let can_wait = |world: &mut World| world.plan().pod_changes_that_can_wait();
+fn changes_to_pods_wait_only_in_a_large_fleet_that_lacks_pods_and_has_no_node_under_upgrade() {
+    let can_wait = |world: &mut World| Plan { drafted: 1000, ..world.plan() }.pod_changes_that_can_wait();
     let mut world = World::with_driver(&fleet(3), json!({"version": OLD}));
     assert_eq!(can_wait(&mut world), 0);
 
     world.stuck.insert("nvidia-operator-validator".into());
     world.settle();
-    assert_eq!(can_wait(&mut world), 2);
+    assert_eq!((can_wait(&mut world), world.plan().pod_changes_that_can_wait()), (2, 0));
 
     world.patch(Kind::ClusterPolicy, "policy", json!({"spec": {"driver": {"version": NEW}}}));
     world.run_until(|world| !world.cordoned().is_empty());
     assert_eq!((world.cordoned().len(), can_wait(&mut world)), (1, 0));
+}
+
+#[test]
+fn every_ready_pod_of_a_node_with_the_startup_taint_of_any_kind_of_resource_is_planned_at_once() {
+    const TAINT: &str = "example.com/starting";
+    for (kind, name) in [(Kind::ClusterPolicy, "policy"), (Kind::GpuCluster, "c"), (Kind::DeviceConfig, "gpu/d")] {
+        let mut world = World::new(&fleet(2), json!({}));
+        world.patch(kind, name, json!({"spec": {"readinessGate": {"taintKey": TAINT}}}));
+        world.patch(Kind::Node, "gpu-0", json!({"spec": {"taints": [{"key": TAINT, "effect": "NoSchedule"}]}}));
+        world.catch_up();
+        let is_awaited = |(node, ready): (&str, _)| {
+            OperandPod { node: node.into(), ready, ..Default::default() }.is_awaited(&world.snapshot)
+        };
+        assert_eq!(
+            [("gpu-0", true), ("gpu-0", false), ("gpu-1", true)].map(is_awaited),
+            [true, false, false],
+            "{kind}"
+        );
+    }
 }

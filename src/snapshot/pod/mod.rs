@@ -17,7 +17,7 @@ pub use trouble::{Trouble, TroubleKind};
 use super::{Row, Snapshot, Vendor, View};
 use crate::model::{Labels, keys};
 use crate::operands::image;
-use crate::operands::nvidia::{driver, pooled, validator};
+use crate::operands::nvidia::driver;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OperandPod {
@@ -120,13 +120,13 @@ impl View for OperandPod {
         Row::new(metadata.name.clone(), &metadata.resource_version, view)
     }
 
-    /// An installation changes thousands of pods, and only a task's is always waited for.
+    /// An installation changes thousands of operands' pods. A task's pod is different, since a node waits for its end.
     fn is_minor_change(&self, _before: Option<&Self>) -> bool {
         self.task.is_none()
     }
 
     fn is_awaited(&self, snapshot: &Snapshot) -> bool {
-        self.ready && pooled::is_of(&self.daemon_set, validator::NAME) && snapshot.is_held_back(&self.node)
+        self.ready && snapshot.is_held_back(&self.node)
     }
 }
 
