@@ -12,6 +12,8 @@ pub const STARTUP: &str = "example.com/starting";
 const SAMPLES: usize = 100;
 /// Between two changes to an exporter's pod.
 const CHURN: Duration = Duration::from_millis(20);
+/// A sample that takes longer than this is named, so that it can be looked up in the operator's log.
+const SLOW: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The second longest time from a fault to its taint, and from an offer of GPUs to the end of the startup taint, in ms.
@@ -31,13 +33,20 @@ pub fn measure(cluster: &Cluster, progress: &Progress, nodes: &[String]) -> Resu
             }
             sleep(Duration::from_millis(1));
         }
+        if started.elapsed() > SLOW {
+            eprintln!("  The taint of {node} took {:.1?} to change", started.elapsed());
+        }
         Ok(started.elapsed())
     };
     let fault = |node: &String| offer(node, "8", "7").and_then(|_| until(node, true));
     let start = |node: &String| {
         offer(node, "0", "0")?;
-        let taints = json!({"spec": {"taints": [{"key": STARTUP, "effect": "NoSchedule"}]}});
-        cluster.api.patch(&format!("/api/v1/nodes/{node}"), &taints)?;
+        // No MIG manager runs here. Without its label the taint would stay until that pod has been silent for minutes.
+        let starting = json!({
+            "metadata": {"labels": {"nvidia.com/mig.config.state": "success"}},
+            "spec": {"taints": [{"key": STARTUP, "effect": "NoSchedule"}]},
+        });
+        cluster.api.patch(&format!("/api/v1/nodes/{node}"), &starting)?;
         until(node, true)?;
         offer(node, "8", "8").and_then(|_| until(node, false))
     };
