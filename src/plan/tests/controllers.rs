@@ -47,10 +47,12 @@ fn may_run(spec: &Value, node: &Value) -> (bool, bool) {
 }
 
 impl World {
-    fn pods(&self) -> Vec<(String, Value)> {
-        self.objects
-            .iter()
-            .filter(|(key, pod)| key.kind == Kind::Pod && self.is_in_focus(node_of(pod)))
+    /// The pods that no host looks after: tasks, and those that have no node.
+    fn pods_without_host(&self) -> Vec<(String, Value)> {
+        let has_host =
+            |spec: &Value| spec["restartPolicy"].is_null() && !self.get(Kind::Node, text(&spec["nodeName"])).is_null();
+        self.entries(Kind::Pod)
+            .filter(|(_, pod)| self.is_in_focus(node_of(pod)) && !has_host(&pod["spec"]))
             .map(|(key, pod)| (key.name.clone(), pod.clone()))
             .collect()
     }
@@ -202,7 +204,7 @@ impl World {
 
     /// Does the scheduler's work, and moves each node one step.
     pub fn run_kubelets(&mut self) {
-        for (path, pod) in self.pods() {
+        for (path, pod) in self.pods_without_host() {
             let (bound_to, node) = (text(&pod["spec"]["nodeName"]), text(&pod["metadata"]["annotations"]["node"]));
             let is_task = pod["spec"]["restartPolicy"].is_string();
             let has_lost_its_node = !bound_to.is_empty() && self.get(Kind::Node, bound_to).is_null();
@@ -226,9 +228,9 @@ impl World {
 
     fn run_host(&mut self, node: &str) {
         let mut host = self.hosts.remove(node).unwrap_or_default();
-        let on_node = self.objects.iter().filter(|(key, pod)| {
-            key.kind == Kind::Pod && pod["spec"]["nodeName"] == node && pod["spec"]["restartPolicy"].is_null()
-        });
+        let on_node = self
+            .entries(Kind::Pod)
+            .filter(|(_, pod)| pod["spec"]["nodeName"] == node && pod["spec"]["restartPolicy"].is_null());
         let (paths, pods): (Vec<_>, Vec<_>) = on_node.map(|(key, pod)| (key.name.clone(), pod)).unzip();
         let outcome = |pod: &Value| {
             let (metadata, image) = (&pod["metadata"], text(&pod["spec"]["containers"][0]["image"]));
@@ -280,32 +282,46 @@ impl World {
             let is_up = !self.stuck.contains(&name);
             self.patch(Kind::Deployment, &name, json!({"status": {"availableReplicas": u8::from(is_up)}}));
         }
-        for daemon_set in self.all(Kind::DaemonSet).cloned().collect::<Vec<_>>() {
-            let (metadata, template) = (&daemon_set["metadata"], &daemon_set["spec"]["template"]);
-            let name = text(&metadata["name"]);
-            let revision = crate::hash::fingerprint(&template.to_string());
-            let is_new = daemon_set["status"]["observedGeneration"] != metadata["generation"];
-            for node in if is_new { self.names(Kind::Node) } else { self.nodes_in_focus() } {
-                let path = format!("{NAMESPACE}/{name}-{node}");
-                let (pod, (may_start, may_stay)) =
-                    (self.get(Kind::Pod, &path), may_run(&template["spec"], self.get(Kind::Node, &node)));
-                let is_due = daemon_set["spec"]["updateStrategy"]["type"] != "OnDelete"
-                    && pod["metadata"]["annotations"]["revision"] != revision;
-                if pod.is_null() && may_start {
-                    let mut pod = template.clone();
-                    let owner = json!({"kind": "DaemonSet", "name": name, "uid": metadata["uid"], "controller": true});
-                    let pin = json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]});
-                    let additions = json!({
-                        "metadata": {"namespace": NAMESPACE, "ownerReferences": [owner], "annotations": {"node": node, "revision": revision}},
-                        "spec": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": pin}}},
-                    });
-                    super::world::merge(&mut pod, &additions);
-                    self.put(Kind::Pod, &path, pod);
-                } else if !pod.is_null() && (!may_stay || is_due || pod["status"]["phase"] == "Failed") {
-                    self.terminate(&path);
-                }
+        self.names(Kind::DaemonSet).iter().for_each(|name| self.run_daemon_set(name));
+    }
+
+    fn run_daemon_set(&mut self, name: &str) {
+        let daemon_set = &self.objects[&Key::new(Kind::DaemonSet, name)];
+        let (metadata, template) = (&daemon_set["metadata"], &daemon_set["spec"]["template"]);
+        let generation = metadata["generation"].as_i64();
+        let revision = self.revisions.entry((text(&metadata["uid"]).into(), generation));
+        let revision = revision.or_insert_with(|| crate::hash::fingerprint(&template.to_string())).clone();
+        let is_new = daemon_set["status"]["observedGeneration"] != metadata["generation"];
+        // Each pod that is to be created, or else deleted.
+        let mut changes = Vec::new();
+        for node in if is_new { self.names(Kind::Node) } else { self.nodes_in_focus() } {
+            let path = format!("{NAMESPACE}/{name}-{node}");
+            let (pod, (may_start, may_stay)) =
+                (self.get(Kind::Pod, &path), may_run(&template["spec"], self.get(Kind::Node, &node)));
+            let is_due = daemon_set["spec"]["updateStrategy"]["type"] != "OnDelete"
+                && pod["metadata"]["annotations"]["revision"] != revision;
+            if pod.is_null() && may_start {
+                let mut pod = template.clone();
+                let owner = json!({"kind": "DaemonSet", "name": name, "uid": metadata["uid"], "controller": true});
+                let pin = json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]});
+                let additions = json!({
+                    "metadata": {"namespace": NAMESPACE, "ownerReferences": [owner], "annotations": {"node": node, "revision": revision}},
+                    "spec": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": pin}}},
+                });
+                super::world::merge(&mut pod, &additions);
+                changes.push((path, Some(pod)));
+            } else if !pod.is_null() && (!may_stay || is_due || pod["status"]["phase"] == "Failed") {
+                changes.push((path, None));
             }
-            self.patch(Kind::DaemonSet, name, json!({"status": {"observedGeneration": metadata["generation"]}}));
+        }
+        for (path, pod) in changes {
+            match pod {
+                Some(pod) => self.put(Kind::Pod, &path, pod),
+                None => self.terminate(&path),
+            }
+        }
+        if is_new {
+            self.patch(Kind::DaemonSet, name, json!({"status": {"observedGeneration": generation}}));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A model of a cluster for the planner to act on: objects with versions, and watches that may lag.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
 
 use k8s_openapi::jiff::Timestamp;
 use lab::host::{Host, Pace};
@@ -40,7 +41,7 @@ pub struct World {
     pub settings: Settings,
     pub now: i64,
     /// Events that the operator has not seen yet, each with whether it is a deletion.
-    pub unseen: BTreeMap<Stream, VecDeque<(Value, bool)>>,
+    pub unseen: BTreeMap<Stream, VecDeque<(Rc<Value>, bool)>>,
     /// Whether a disruption budget protects every workload.
     pub protected: bool,
     /// Objects whose writes are refused.
@@ -64,6 +65,8 @@ pub struct World {
     /// If set, the controllers look only at these nodes and at those in `changed`.
     pub focus: Option<BTreeSet<String>>,
     pub changed: BTreeSet<String>,
+    /// The fingerprints of DaemonSets' templates, by UID and generation.
+    pub revisions: BTreeMap<(String, Option<i64>), String>,
     /// Grows with every change.
     pub version: u64,
 }
@@ -102,8 +105,12 @@ impl World {
         self.objects.get(&Key::new(kind, name)).unwrap_or(&Value::Null)
     }
 
+    pub fn entries(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Value)> {
+        self.objects.range(Key::new(kind, "")..).take_while(move |(key, _)| key.kind == kind)
+    }
+
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
-        self.objects.iter().filter(move |(key, _)| key.kind == kind).map(|(_, object)| object)
+        self.entries(kind).map(|(_, object)| object)
     }
 
     pub fn names(&self, kind: Kind) -> Vec<String> {
@@ -112,7 +119,7 @@ impl World {
 
     /// Creates or replaces an object. A pod's name is `namespace/name`.
     pub fn put(&mut self, kind: Kind, name: &str, mut object: Value) {
-        let old = self.get(kind, name).clone();
+        let old = self.get(kind, name);
         let generation = old["metadata"]["generation"].as_i64().unwrap_or_default()
             + i64::from(old.is_null() || old["spec"] != object["spec"]);
         // The fraction keeps objects of one second in order.
@@ -127,7 +134,7 @@ impl World {
         if let Some((namespace, _)) = name.split_once('/') {
             object["metadata"]["namespace"] = json!(namespace);
         }
-        if object != old {
+        if object != *old {
             self.announce(kind, &mut object, false);
             self.objects.insert(Key::new(kind, name), object);
         }
@@ -153,11 +160,12 @@ impl World {
         if object["spec"]["unschedulable"] == true {
             self.ever_cordoned.insert(text(&object["metadata"]["name"]).into());
         }
+        let event = Rc::new(object.clone());
         for stream in [Stream::Kind(kind), Stream::Workloads(text(&object["spec"]["nodeName"]).into())]
             .into_iter()
             .chain((kind == Kind::Pod).then_some(Stream::Jobs))
         {
-            self.unseen.entry(stream).and_modify(|events| events.push_back((object.clone(), is_gone)));
+            self.unseen.entry(stream).and_modify(|events| events.push_back((event.clone(), is_gone)));
         }
     }
 
@@ -219,7 +227,7 @@ impl World {
             Stream::Jobs => key.kind == Kind::Pod,
             Stream::Workloads(node) => object["spec"]["nodeName"] == *node,
         });
-        self.unseen.insert(stream.clone(), listed.map(|(_, object)| (object.clone(), false)).collect());
+        self.unseen.insert(stream.clone(), listed.map(|(_, object)| (Rc::new(object.clone()), false)).collect());
         self.deliver(&stream, usize::MAX);
     }
 
@@ -304,14 +312,15 @@ impl World {
                 self.put(*kind, name, json!({"metadata": live["metadata"], "spec": live["spec"], "status": status}))
             }
         }
-        let answer = self.get(*kind, name).clone();
+        let answer = self.get(*kind, name);
+        let outcome = Outcome::Done(answer.to_string());
         if *kind != Kind::Pod
             && answer["metadata"]["deletionTimestamp"].is_string()
             && answer["metadata"]["finalizers"] == json!([])
         {
             self.remove(*kind, name);
         }
-        Outcome::Done(answer.to_string())
+        outcome
     }
 
     /// One plan from an up-to-date snapshot, with all its writes. Returns them.
