@@ -1,5 +1,7 @@
 //! Changing any field of any resource changes what the operator does, or the field is on the list below.
 
+use std::collections::HashMap;
+
 use lab::Node;
 use serde_json::{Value, json};
 
@@ -176,7 +178,13 @@ impl Scene {
         Some(trace)
     }
 
-    fn is_affected_by(&self, field: &Field) -> bool {
+    /// `known` holds this scene's outcomes by stored spec, since the fields of a block start from the same one.
+    fn is_affected_by(&self, field: &Field, known: &mut HashMap<Value, Option<String>>) -> bool {
+        let mut outcome = |spec: &Value| {
+            let mut stored = json!({"spec": spec});
+            schema::conform(self.kind, &mut stored);
+            known.entry(stored).or_insert_with(|| self.outcome(spec)).clone()
+        };
         let mut before = field.frame.clone();
         merge(&mut before, &self.spec);
         if field.name().starts_with("extraVolume") {
@@ -189,28 +197,27 @@ impl Scene {
         if before.pointer(&pointer).is_none() {
             set(&mut before, &field.path, Value::Null);
         }
-        let unchanged = self.outcome(&before);
+        let unchanged = outcome(&before);
         field.examples().into_iter().any(|example| {
             let mut after = before.clone();
             set(&mut after, &field.path, example);
-            unchanged.is_some()
-                && after != before
-                && self.outcome(&after).is_some_and(|changed| Some(changed) != unchanged)
+            unchanged.is_some() && after != before && outcome(&after).is_some_and(|changed| Some(changed) != unchanged)
         })
     }
 }
 
 fn walk(scenes: &[Scene]) {
     let (first, mut idle) = (&scenes[0], fields(scenes[0].kind));
+    let mut known = vec![HashMap::new(); scenes.len()];
     idle.retain(|field| {
         let path = field.path.join(".");
         let is_about_upgrades = path.trim_start_matches("driver.").starts_with("upgradePolicy")
             || (path.starts_with("disruption") && !path.ends_with("deletionWaitsForJobs"));
         let is_about_repairs = path.starts_with("health") || path.starts_with("remediationWorkflow");
-        let mut fitting = scenes.iter().filter(|scene| {
+        let mut fitting = scenes.iter().zip(&mut known).filter(|(scene, _)| {
             (scene.rounds == UPGRADE_ROUNDS) == is_about_upgrades && (scene.rounds == REPAIR_ROUNDS) == is_about_repairs
         });
-        !fitting.any(|scene| scene.is_affected_by(field))
+        !fitting.any(|(scene, known)| scene.is_affected_by(field, known))
     });
     for (_, start, why) in WITHOUT_EFFECT.iter().filter(|(kind, ..)| *kind == first.kind) {
         let excused: Vec<_> =
