@@ -7,8 +7,13 @@ pub fn fnv32(text: &str) -> u32 {
 
 /// Sixteen hex digits that tell one content from another.
 pub fn fingerprint(text: &str) -> String {
-    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    format!("{:016x}", text.bytes().fold(0xcbf2_9ce4_8422_2325, step))
+    let (mut hash, mut bytes) = (0xcbf2_9ce4_8422_2325_u64, text.as_bytes());
+    // Each plan hashes every manifest, and in the tests' unoptimised build an iterator costs several calls a byte.
+    while let [byte, rest @ ..] = bytes {
+        hash = (hash ^ *byte as u64).wrapping_mul(0x0100_0000_01b3);
+        bytes = rest;
+    }
+    format!("{hash:016x}")
 }
 
 #[cfg(test)]
