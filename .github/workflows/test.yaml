@@ -22,5 +22,5 @@ jobs:
       - run: sudo apt-get update -qq && sudo apt-get install -y -qq busybox-static
       - run: cargo fmt --check
       - run: cargo clippy --workspace --all-targets -- -D warnings
-      - run: git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+      - run: git ls-files -z '*.sh' .ci | xargs -0 shellcheck
       - run: cargo test --workspace
