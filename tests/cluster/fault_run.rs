@@ -113,14 +113,16 @@ impl FaultRun {
     fn converge(&self, version: &str) -> Result<()> {
         self.wait(&format!("every node to run {version}"), || {
             let policy = self.cluster.api.get(POLICY)?;
+            let status = &policy["status"];
+            if status["state"] != "ready" || status["observedGeneration"] != policy["metadata"]["generation"] {
+                return Ok(false);
+            }
             let pods = self.cluster.api.list("/api/v1/pods?labelSelector=app%3Dnvidia-driver-daemonset")?;
             let current = pods.iter().filter(|pod| text(&pod["spec"]["containers"][0]["image"]).contains(version));
-            Ok(policy["status"]["state"] == "ready"
-                && policy["status"]["observedGeneration"] == policy["metadata"]["generation"]
-                && current
-                    .map(|pod| text(&pod["spec"]["nodeName"]).to_owned())
-                    .collect::<BTreeSet<_>>()
-                    .is_superset(&self.nodes()?.into_iter().collect()))
+            Ok(current
+                .map(|pod| text(&pod["spec"]["nodeName"]).to_owned())
+                .collect::<BTreeSet<_>>()
+                .is_superset(&self.nodes()?.into_iter().collect()))
         })?;
         assert!(!self.proxy.struck().is_empty(), "no request met the fault");
         assert_eq!(self.cluster.api.list("/api/v1/nodes?fieldSelector=spec.unschedulable%3Dtrue")?, [Value::Null; 0]);

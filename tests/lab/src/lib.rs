@@ -50,18 +50,28 @@ pub fn assert_said((code, said): (i32, String), expected_code: i32, words: &[&st
     assert!(!said.contains('\x1b'), "colour is for terminals");
 }
 
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+
 /// Polls until `holds` is true. The limit is only there to end a test that has failed.
+///
+/// It polls less often as time passes. A long wait is mostly for a lease or a back-off, and each poll takes processor
+/// time from the tests that run beside it.
 pub fn wait_for(what: &str, holds: impl FnMut() -> Result<bool>) -> Result<()> {
-    wait_up_to(Duration::from_secs(120), what, holds)
+    poll(Duration::from_secs(120), Duration::from_millis(500), what, holds)
 }
 
-pub fn wait_up_to(limit: Duration, what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-    let deadline = Instant::now() + limit;
+/// Polls at a steady pace, so that the wait can be timed.
+pub fn wait_up_to(limit: Duration, what: &str, holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    poll(limit, SHORTEST_PAUSE, what, holds)
+}
+
+fn poll(limit: Duration, longest_pause: Duration, what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let start = Instant::now();
     while !holds()? {
-        if Instant::now() > deadline {
+        if start.elapsed() > limit {
             bail!("waited {limit:?} for {what}");
         }
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep((start.elapsed() / 5).clamp(SHORTEST_PAUSE, longest_pause));
     }
     Ok(())
 }
