@@ -42,8 +42,7 @@ jobs:
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker push "$image"
           docker cp "$(docker create "$image"):/usr/local/bin/gpu-operator" gpu-operator
-          ln -s gpu-operator kubectl-gpu
-          tar -czf "gpu-operator-linux-$ARCH.tar.gz" gpu-operator kubectl-gpu LICENSE NOTICE
+          tar -czf "gpu-operator-linux-$ARCH.tar.gz" gpu-operator LICENSE NOTICE
       - uses: actions/upload-artifact@v4
         with:
           name: program-${{ matrix.arch }}
@@ -66,8 +65,7 @@ jobs:
           rustup toolchain install 1.95 --profile minimal --target "$TARGET"
           cargo +1.95 build --release --locked --target "$TARGET"
           cp "target/$TARGET/release/gpu-operator" .
-          ln -s gpu-operator kubectl-gpu
-          tar -czf "gpu-operator-darwin-$ARCH.tar.gz" gpu-operator kubectl-gpu LICENSE NOTICE
+          tar -czf "gpu-operator-darwin-$ARCH.tar.gz" gpu-operator LICENSE NOTICE
       - uses: actions/upload-artifact@v4
         with:
           name: program-darwin-${{ matrix.arch }}
