@@ -54,7 +54,17 @@ impl System {
             (Family::Ubuntu, "22.04") if patch < Some(5) => "6.1.3",
             (Family::Ubuntu, _) => "6.3.3",
             (Family::Sles, _) => "31.30",
-            (Family::CoreOs, _) => "6.2.2",
+            (Family::CoreOs, _) => self.coreos_default(),
+        }
+    }
+
+    /// CoreOS is numbered like 418.94 up to OpenShift 4.18, and like its RHEL from then on: 9.6 in 4.19, and 9.8 in 4.22.
+    /// An imagined node has OpenShift's own number. AMD publishes a driver only for the releases of RHEL of its day.
+    fn coreos_default(&self) -> &'static str {
+        match self.release.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>()[..] {
+            [400..=499, _] | [4, ..=18] | [9, ..=5] => "6.2.2",
+            [4, ..=21] | [9, ..=7] => "30.20.1",
+            _ => "31.30",
         }
     }
 

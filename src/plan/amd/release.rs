@@ -50,6 +50,7 @@ impl<'a> Release<'a> {
             return None;
         }
         let module = describe(stack, live(pass, stack), nodes);
+        report.notices.extend(outgrown_default(&module, nodes));
         let options = Loaded::options(&module.modprobe(), module.is_insecure());
         let mut release = Self { module, label: String::new(), settings: String::new(), options, is_live: false };
         release.label = release.label_for(pass, nodes);
@@ -146,6 +147,24 @@ impl<'a> Release<'a> {
         let is_same_tag = image.contains('$') && image.rsplit(':').next() == loaded.image.rsplit(':').next();
         (loaded.image == image || is_same_tag) && loaded.options == self.options
     }
+}
+
+/// A default version stays through an update of OpenShift, whose new kernel it may not build for.
+fn outgrown_default(module: &Module, nodes: &[&Draft]) -> Option<String> {
+    let driver = &module.stack.spec.driver;
+    if !driver.version.is_empty() || !module.stack.is_openshift {
+        return None;
+    }
+    let default_of = |draft: &&Draft| {
+        let os_image = &draft.node.os_image;
+        Some(System::parse(os_image, driver.driver_type).ok()?.default_version(os_image))
+    };
+    let default = nodes.iter().filter_map(default_of).find(|default| *default != module.version)?;
+    Some(format!(
+        "spec.driver.version is not set, so the nodes keep {}, which may not build on their system; set {default:?} to move \
+         to its default",
+        module.version
+    ))
 }
 
 fn live<'s>(pass: &Pass<'s>, stack: &Stack) -> &'s Value {
