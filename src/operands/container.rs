@@ -1,5 +1,7 @@
 //! Builds one container.
 
+use std::collections::HashMap;
+
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -9,7 +11,7 @@ use super::volume::Mount;
 use super::{Invalid, extras, script, unless_empty};
 use crate::api::{EnvVar, Resources, Workload};
 
-/// Building and comparing a container take time that grows with the square of its number of variables.
+/// Linux gives a program 2 MiB for its arguments and variables, and etcd an object 1.5 MiB.
 const MOST_VARIABLES: usize = 10_000;
 
 #[derive(Clone, Debug)]
@@ -22,6 +24,8 @@ pub struct Container {
     /// A setting that could not be applied, which fails the pod that the container is put into.
     pub invalid: Option<Invalid>,
     from_user: Vec<String>,
+    /// Each variable's index in `spec.env`, by name.
+    positions: HashMap<String, usize>,
 }
 
 impl Container {
@@ -39,6 +43,7 @@ impl Container {
             overruled: Vec::new(),
             invalid: None,
             from_user: Vec::new(),
+            positions: HashMap::new(),
         }
     }
 
@@ -102,7 +107,8 @@ impl Container {
 
     fn variable(mut self, variable: core::EnvVar) -> Self {
         let env = self.spec.env.get_or_insert_default();
-        match env.iter_mut().find(|set| set.name == variable.name) {
+        let position = *self.positions.entry(variable.name.clone()).or_insert(env.len());
+        match env.get_mut(position) {
             Some(set) => *set = variable,
             None => env.push(variable),
         }

@@ -51,9 +51,16 @@ fn field_is_contained(field: &str, wanted: &Value, live: &Value) -> bool {
             _ => field_is_contained(key, value, &live[key]),
         }),
         (Value::Array(wanted), Value::Array(live)) => match merge_key(field) {
-            Some(key) => wanted
-                .iter()
-                .all(|item| live.iter().any(|other| other[key] == item[key] && field_is_contained(field, item, other))),
+            Some(key) => {
+                // Both lists are mostly in the same order, so each search starts after the last find.
+                let mut start = 0;
+                wanted.iter().all(|item| {
+                    let is_it = |index: &usize| {
+                        live[*index][key] == item[key] && field_is_contained(field, item, &live[*index])
+                    };
+                    (start..live.len()).chain(0..start).find(is_it).inspect(|found| start = found + 1).is_some()
+                })
+            }
             None => {
                 wanted.len() == live.len()
                     && wanted.iter().zip(live).all(|(item, other)| field_is_contained(field, item, other))
