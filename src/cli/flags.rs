@@ -35,7 +35,7 @@ pub struct Flags {
     /// The kubeconfig's context to use instead of its current one
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
-    /// For commands: the operator's namespace [default: where it is installed]
+    /// For commands: the operator's namespace [default: where it is installed]. For `pods`, any other lists only its own
     #[arg(short, long, global = true, value_name = "NAME", value_parser = namespace)]
     pub namespace: Option<String>,
     /// Create or update the operator's CRDs at the start

@@ -49,32 +49,50 @@ pub async fn find_operator(client: &Client) -> Result<Option<Value>, Error> {
     Ok(deployment)
 }
 
-/// A client for the operator's namespace, and the operator's Deployment. The namespace is the one asked for, or else
-/// the one where the Deployment is found, or else the context's.
+/// A client for the operator's namespace, and the operator's Deployment. The namespace is the one asked for if the
+/// Deployment is there, or else the one where it is found, or else the one asked for or the context's.
 pub async fn locate(target: &Target) -> Result<(Client, Option<Value>), Failure> {
     let client = target.connect().await?;
-    let deployment = match target.namespace {
-        Some(_) => None,
-        None => find_operator(&client).await.map_err(|error| match error.code() {
-            Some(403) => Failure::Refused(format!("cannot find the operator; name its namespace with -n: {error}")),
-            _ => error.into(),
-        })?,
-    };
+    if target.namespace.is_some()
+        && let Some(deployment) = client.get(Kind::Deployment, "gpu-operator").await?
+    {
+        return Ok((client, Some(deployment)));
+    }
+    let deployment = find_operator(&client).await.map_err(|error| match error.code() {
+        Some(403) => Failure::Refused(format!("cannot find the operator; name its namespace with -n: {error}")),
+        _ => error.into(),
+    })?;
     Ok(match deployment.as_ref().and_then(|found| found["metadata"]["namespace"].as_str()) {
         Some(namespace) => (client.within(namespace), deployment.clone()),
         None => (client.clone(), client.get(Kind::Deployment, "gpu-operator").await?),
     })
 }
 
+/// Tells the user if the operator was found outside the namespace that was asked for.
+pub fn note_other_namespace(target: &Target, operators: &str) {
+    if let Some(asked) = target.namespace.as_ref().filter(|asked| *asked != operators) {
+        eprintln!("note: -n {asked} has no effect: this is about the whole cluster, whose operator is in {operators}");
+    }
+}
+
 impl Live {
     pub async fn connect(target: &Target) -> Result<Self, Failure> {
-        Ok(Self::start(locate(target).await?, &Resources::default()))
+        let (client, deployment) = locate(target).await?;
+        note_other_namespace(target, client.namespace());
+        Ok(Self::start((client, deployment), &Resources::default()))
     }
 
     /// Connects, reads the users' files, and takes the settings that the operator would have once they were applied.
     pub async fn connect_with(target: &Target, files: &[PathBuf]) -> Result<(Self, Resources), Failure> {
         let mut resources = Resources::load(files)?.refuse_problems()?;
-        let (client, deployment) = locate(target).await?;
+        let (client, deployment) = if target.namespace.is_some() && resources.is_only_for_amd() {
+            // Such a release stands beside NVIDIA's, and may not have been installed yet.
+            let client = target.connect().await?;
+            (client.clone(), client.get(Kind::Deployment, "gpu-operator").await?)
+        } else {
+            locate(target).await?
+        };
+        note_other_namespace(target, client.namespace());
         let usual = Release::usual(Some(client.namespace()));
         let name = deployment
             .as_ref()

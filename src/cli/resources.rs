@@ -114,18 +114,29 @@ impl Resources {
                     .for_each(|body| self.check(Item { body, source, document: None, path: Vec::new() }));
                 self.items.extend(written);
             }
-            Err(message) => self.problems.push(Problem {
-                file: self.sources[source].name.clone(),
-                line: None,
-                field: String::new(),
-                message,
-            }),
+            Err(message) => {
+                let about_values = message.lines().filter_map(|line| Some(&line[line.find("the Helm value ")?..]));
+                match about_values.map(|line| self.problem_in_values(line)).collect::<Option<Vec<_>>>() {
+                    Some(located) if !located.is_empty() => self.problems.extend(located),
+                    _ => {
+                        let file = self.sources[source].name.clone();
+                        self.problems.push(Problem { file, line: None, field: String::new(), message });
+                    }
+                }
+            }
         }
         Ok(())
     }
 
+    /// Locates a message that starts by naming a Helm value.
+    pub fn problem_in_values(&self, message: &str) -> Option<Problem> {
+        let path = message.strip_prefix("the Helm value ")?.split(' ').next()?;
+        let (file, line) = self.find_value(&steps_of(path))?;
+        Some(Problem { file, line, field: String::new(), message: message.into() })
+    }
+
     /// The file and the line of a Helm value.
-    pub fn find_value(&self, path: &[Step]) -> Option<(String, Option<usize>)> {
+    fn find_value(&self, path: &[Step]) -> Option<(String, Option<usize>)> {
         let has_it = |values: &Value| {
             let found = path.iter().try_fold(values, |block, step| match step {
                 Step::Field(name) => block.get(name),
@@ -279,6 +290,11 @@ impl Resources {
         }
     }
 
+    /// Whether the files, as values or as a rendered chart, are for a release with `amd.only`.
+    pub fn is_only_for_amd(&self) -> bool {
+        self.values.iter().any(|(_, values)| values["amd"]["only"] == true) || self.settings("", None).only_amd
+    }
+
     /// The namespace of the ConfigMaps and Secrets, if all that name one agree.
     pub fn only_namespace(&self) -> Option<&str> {
         let items = self.items.iter().filter(|item| item.is(Kind::ConfigMap) || item.is(Kind::Secret));
@@ -311,6 +327,11 @@ impl Resources {
             }
         }
     }
+}
+
+pub fn steps_of(path: &str) -> Vec<Step> {
+    let step = |part: &str| part.parse().map_or_else(|_| Step::Field(part.into()), Step::Item);
+    path.split(['.', '[', ']']).filter(|part| !part.is_empty()).map(step).collect()
 }
 
 fn misspelt_metadata(body: &Value) -> Option<(Vec<Step>, String)> {

@@ -5,10 +5,9 @@ use serde_json::json;
 
 use super::offline::Fleet;
 use super::output::{Output, findings};
-use super::resources::{Problem, Resources};
+use super::resources::{Problem, Resources, steps_of};
 use super::{Exit, Failure, Target};
 use crate::model::{Key, Kind};
-use crate::yaml::Step;
 
 #[derive(Debug, Args)]
 pub struct Validate {
@@ -43,11 +42,6 @@ impl Validate {
     }
 }
 
-fn steps_of(path: &str) -> Vec<Step> {
-    let step = |part: &str| part.parse().map_or_else(|_| Step::Field(part.into()), Step::Item);
-    path.split(['.', '[', ']']).filter(|part| !part.is_empty()).map(step).collect()
-}
-
 /// The planner's messages about a setting start with its path, and those about a ConfigMap with its name.
 fn locate(resources: &Resources, about: &Key, message: &str) -> Problem {
     let (first, rest) = message.split_once(' ').unwrap_or_default();
@@ -57,9 +51,8 @@ fn locate(resources: &Resources, about: &Key, message: &str) -> Problem {
         None if first.starts_with("spec.") => (about.clone(), first.trim_end_matches(':'), rest),
         None => (about.clone(), "", message),
     };
-    let value = message.strip_prefix("the Helm value ").and_then(|rest| rest.split(' ').next());
-    if let Some((file, line)) = value.and_then(|path| resources.find_value(&steps_of(path))) {
-        return Problem { file, line, field: String::new(), message: message.into() };
+    if let Some(problem) = resources.problem_in_values(message) {
+        return problem;
     }
     match resources.find(&key) {
         Some(item) => Problem { field: path.into(), ..resources.problem(item, &steps_of(path), message.into()) },

@@ -23,6 +23,8 @@ pub struct Devices {
 }
 
 pub struct Census {
+    /// None if no operator is installed.
+    pub operators_namespace: Option<String>,
     pub nodes: Vec<Node>,
     /// The pods that hold GPUs, each with the devices of its claims.
     pub holders: Vec<(Holder, BTreeSet<String>)>,
@@ -84,7 +86,7 @@ fn devices_by_holder(claims: &[Value]) -> BTreeMap<&str, BTreeSet<String>> {
 impl Census {
     /// `selector` is for the nodes' labels.
     pub async fn take(target: &Target, selector: &str) -> Result<Self, Failure> {
-        let (client, _) = locate(target).await?;
+        let (client, deployment) = locate(target).await?;
         // Most pods are operands, so the pods of DaemonSets in the operator's namespace are not listed as holders.
         let [here, elsewhere] =
             ["=", "!="].map(|test| format!("metadata.namespace{test}{},{RUNNING}", client.namespace()));
@@ -104,6 +106,7 @@ impl Census {
         let driver_tags =
             drivers.into_iter().filter(|pod| pod.ready).filter_map(|pod| Some((pod.node, pod.driver?.tag)));
         let mut census = Self {
+            operators_namespace: deployment.map(|_| client.namespace().into()),
             nodes,
             holders: holders.collect(),
             driver_tags: driver_tags.collect(),

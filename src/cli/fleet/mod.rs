@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::census::Census;
-use super::live::now;
+use super::live::{note_other_namespace, now};
 use super::output::{Output, plain, table};
 use super::{Exit, Failure, Target};
 use crate::model::selector::Selector;
@@ -144,7 +144,8 @@ impl Fleet {
     }
 
     pub async fn nodes(&self, target: &Target) -> Result<Exit, Failure> {
-        let (_, rows) = self.read(target).await?;
+        let (census, rows) = self.read(target).await?;
+        census.operators_namespace.iter().for_each(|namespace| note_other_namespace(target, namespace));
         let sum = |count: fn(&NodeRow) -> u64| rows.iter().map(count).sum::<u64>();
         let (used, offered, expected) = (sum(|row| row.used), sum(|row| row.offered), sum(|row| row.expected));
         let (unhealthy, pending) =
@@ -164,7 +165,15 @@ impl Fleet {
     }
 
     pub async fn pods(&self, target: &Target) -> Result<Exit, Failure> {
-        let (census, nodes) = self.read(target).await?;
+        let (mut census, nodes) = self.read(target).await?;
+        // The operator's own namespace has no jobs, so naming it only says where the operator is.
+        if let Some(namespace) = &target.namespace
+            && target.namespace != census.operators_namespace
+        {
+            census.holders.retain(|(holder, _)| holder.pod.namespace == *namespace);
+        }
+        let on_nodes = in_use(&census);
+        let used: u64 = nodes.iter().filter_map(|row| on_nodes.get(row.name.as_str())).sum();
         let (models, now): (BTreeMap<_, _>, _) = (nodes.iter().map(|row| (&row.name, &row.model)).collect(), now());
         let rows = census.holders.into_iter().filter_map(|(holder, devices)| {
             Some(PodRow {
@@ -179,7 +188,7 @@ impl Fleet {
                 age_seconds: now - holder.pod.created,
             })
         });
-        let (rows, used): (Vec<_>, u64) = (rows.collect(), nodes.iter().map(|row| row.used).sum());
+        let rows: Vec<_> = rows.collect();
         self.output.print(&json!({"pods": rows, "totals": {"pods": rows.len(), "used": used}}), || {
             let cells = rows.iter().map(|row| {
                 let requested = row.requests.iter().map(|(resource, count)| format!("{count} {resource}"));
