@@ -687,7 +687,7 @@ spec:
                     description: Has a fault of NVIDIA's that asks for a `Reset` get one, before the node is rebooted.
                     type: boolean
                   conditions:
-                    description: Node conditions of any detector that mean a sick GPU.
+                    description: Node conditions of any detector that mean a sick GPU; at most 100.
                     items:
                       properties:
                         for:
@@ -735,7 +735,7 @@ spec:
                       - Reboot
                       - Person
                       type: string
-                    description: What the agent does about an XID or an SXID, by its number, in place of what its table says.
+                    description: What the agent does about an XID or an SXID, by its number, in place of what its table says; at most 1,000.
                     type: object
                 type: object
               metricsExporter:
@@ -1328,8 +1328,10 @@ spec:
                 type: object
               selector:
                 additionalProperties:
+                  nullable: true
                   type: string
                 description: The labels that a node must have. Empty selects every node.
+                nullable: true
                 type: object
               testRunner:
                 description: The test runner, which tests GPUs that the exporter finds unhealthy.
@@ -1429,6 +1431,9 @@ spec:
                     type: object
                 type: object
             type: object
+            x-kubernetes-validations:
+            - message: spec.selector would be empty, and so select every node; check its spelling, or if that is meant, select on feature.node.kubernetes.io/amd-gpu
+              rule: (has(self.selector) && size(self.selector) > 0) || !(has(oldSelf.selector) && size(oldSelf.selector) > 0)
           status:
             description: What the operator last saw.
             properties:

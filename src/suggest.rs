@@ -2,9 +2,13 @@
 
 /// The end of a message that offers the closest of `known`, or nothing if none is close.
 pub fn did_you_mean<'a>(written: &str, known: impl Iterator<Item = &'a str>) -> String {
+    closest(written, known).map(|name| format!("; did you mean {name}?")).unwrap_or_default()
+}
+
+pub fn closest<'a>(written: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     // Comparing takes time that grows with the length.
     let written: String = written.chars().take(100).flat_map(char::to_lowercase).collect();
     let scored = known.map(|name| (strsim::normalized_damerau_levenshtein(&written, &name.to_lowercase()), name));
     let best = scored.filter(|(likeness, _)| *likeness >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));
-    best.map(|(_, name)| format!("; did you mean {name}?")).unwrap_or_default()
+    best.map(|(_, name)| name)
 }

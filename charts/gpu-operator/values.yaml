@@ -140,6 +140,13 @@ rbac:
 # Keeps Helm, Flux and Argo CD from deleting the chart's ClusterPolicy, GPUCluster, NVIDIADriver and DeviceConfig.
 pruneProtection: false
 
+# Set it to this chart's version to let its defaults replace what runs: the version of the driver, GDS or GDRCopy, and
+# values that an upgrade drops while jobs run. It does not accept the defaults of a later chart.
+acceptDefaults: ""
+
+# The paths of keys that the chart is to ignore, though they look like misspelt ones, such as driver.enable.
+ignoredValues: []
+
 # Further objects to install: each a mapping or a string, and rendered as a template.
 extraObjects: []
 

@@ -32,6 +32,7 @@ pub struct ClusterPolicySpec {
     /// What counts as a sick GPU, and what is done about one.
     pub health: Health,
     /// Settings for some of the nodes. The first pool that selects a node is merged over this policy for it.
+    #[schemars(length(max = super::MOST_POOLS))]
     pub node_pools: Vec<NodePool>,
     /// Where things are on the nodes.
     pub host_paths: HostPaths,

@@ -75,6 +75,8 @@ pub struct NvidiaDriverSpec {
     #[schemars(extend("x-stored" = true))]
     pub default: bool,
     /// Labels that a GPU node must have to get this driver. Empty selects all GPU nodes.
+    #[serde(deserialize_with = "super::read_selector")]
+    #[schemars(extend("x-selector" = true))]
     pub node_selector: StringMap,
     /// The data-centre driver, the vGPU guest driver, or the vGPU host driver.
     #[schemars(extend("x-stored" = true))]

@@ -13,11 +13,11 @@ use super::Resources;
 pub struct Health {
     /// `Report` only names a sick node, `Quarantine` also taints it, and `Repair` also empties and reboots it.
     pub action: HealthAction,
-    /// Node conditions of any detector that mean a sick GPU.
+    /// Node conditions of any detector that mean a sick GPU; at most 100.
     pub conditions: Vec<HealthCondition>,
     /// A pod on each of NVIDIA's nodes that reads the kernel's log and asks `nvidia-smi`.
     pub agent: HealthAgent,
-    /// What the agent does about an XID or an SXID, by its number, in place of what its table says.
+    /// What the agent does about an XID or an SXID, by its number, in place of what its table says; at most 1,000.
     pub xids: BTreeMap<String, XidAction>,
     /// Has a fault of NVIDIA's that asks for a `Reset` get one, before the node is rebooted.
     pub allow_reset: bool,

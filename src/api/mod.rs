@@ -13,6 +13,7 @@ mod gpu_cluster;
 mod health;
 mod node_pool;
 mod sandbox;
+mod selector;
 mod status;
 mod upgrade;
 
@@ -24,5 +25,6 @@ pub use gpu_cluster::*;
 pub use health::*;
 pub use node_pool::*;
 pub use sandbox::*;
+pub use selector::*;
 pub use status::*;
 pub use upgrade::*;

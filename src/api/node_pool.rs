@@ -1,22 +1,30 @@
 //! `nodePools`: settings that only some nodes get.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{ClusterPolicySpec, StringMap};
 use crate::json::{items, merge};
 
 /// Each pool costs a copy of the policy, and up to eight DaemonSets.
-const MOST_POOLS: usize = 100;
+pub(super) const MOST_POOLS: usize = 100;
+/// The most bytes of JSON that all pools together may inherit. Each copy ends up in a DaemonSet, which the operator holds
+/// in memory several times over.
+const MOST_INHERITED: usize = 2 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["name"]))]
 pub struct NodePool {
     /// Its nodes get it as their label `gpu-operator/pool`: up to 40 lower-case letters, digits and hyphens.
+    #[schemars(length(max = 253))]
     pub name: String,
     /// The labels that a node must have. Empty selects every GPU node that no earlier pool does.
+    #[serde(deserialize_with = "super::read_selector")]
+    #[schemars(extend("x-selector" = true))]
     pub node_selector: StringMap,
     /// The MIG profile of its MIG-capable nodes. Each takes a change once its GPUs are free.
     pub mig_profile: String,
@@ -25,9 +33,9 @@ pub struct NodePool {
     pub power_limit_watts: Option<u32>,
     /// Whether the operator installs a driver. The driver's other settings are the policy's, or an NVIDIADriver's.
     pub driver: PoolDriver,
-    /// The policy with the pool's blocks merged over it.
+    /// The policy with the pool's blocks merged over it, if the pool has any.
     #[serde(skip)]
-    pub policy: Box<ClusterPolicySpec>,
+    pub policy: Option<Arc<ClusterPolicySpec>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -47,13 +55,28 @@ impl ClusterPolicySpec {
         if self.node_pools.len() > MOST_POOLS {
             return Err(format!("nodePools: there may be at most {MOST_POOLS}"));
         }
+        let others = spec.as_object().into_iter().flatten().filter(|(name, _)| *name != "nodePools");
+        let shared: Value = others.map(|(name, block)| (name.clone(), block.clone())).collect();
+        let has_blocks = |written: &Value| POOL_BLOCKS.iter().any(|block| written.get(block).is_some());
+        let (heirs, size) =
+            (items(&spec["nodePools"]).filter(|pool| has_blocks(pool)).count(), shared.to_string().len());
+        // One copy costs no more than the policy itself.
+        if heirs > 1 && heirs * size > MOST_INHERITED {
+            return Err(format!(
+                "nodePools: {heirs} pools with blocks of their own would each inherit {} KiB of the policy, and {} KiB in all is \
+                 the most; use fewer pools, or move long lists such as env into the pools that need them",
+                size >> 10,
+                MOST_INHERITED >> 10
+            ));
+        }
         for (index, (pool, written)) in self.node_pools.iter_mut().zip(items(&spec["nodePools"])).enumerate() {
-            let mut merged = spec.clone();
-            merge(&mut merged, &json!({"nodePools": null}));
-            let blocks = POOL_BLOCKS.into_iter().filter_map(|block| Some((block, written.get(block)?.clone())));
-            merge(&mut merged, &blocks.collect());
-            pool.policy =
-                serde_path_to_error::deserialize(&merged).map_err(|error| format!("nodePools[{index}].{error}"))?;
+            if has_blocks(written) {
+                let mut merged = shared.clone();
+                let blocks = POOL_BLOCKS.into_iter().filter_map(|block| Some((block, written.get(block)?.clone())));
+                merge(&mut merged, &blocks.collect());
+                let policy = serde_path_to_error::deserialize(&merged);
+                pool.policy = Some(Arc::new(policy.map_err(|error| format!("nodePools[{index}].{error}"))?));
+            }
         }
         Ok(())
     }
@@ -62,8 +85,13 @@ impl ClusterPolicySpec {
         self.node_pools.iter().find(|pool| Some(pool.name.as_str()) == name)
     }
 
-    /// The policy itself, and then each pool's.
+    /// The settings that hold in a pool, or outside all pools.
+    pub fn in_pool<'a>(&'a self, pool: Option<&'a NodePool>) -> &'a Self {
+        pool.and_then(|pool| pool.policy.as_deref()).unwrap_or(self)
+    }
+
+    /// The policy itself, and then that of each pool which has its own.
     pub fn with_those_of_pools(&self) -> impl Iterator<Item = &Self> {
-        [self].into_iter().chain(self.node_pools.iter().map(|pool| &*pool.policy))
+        [self].into_iter().chain(self.node_pools.iter().filter_map(|pool| pool.policy.as_deref()))
     }
 }

@@ -43,15 +43,27 @@ impl Published {
         Ok(Image { reference, pull_policy: pull_policy.unwrap_or("IfNotPresent"), pull_secrets })
     }
 
+    /// The published version, if an image gets it because neither `spec` nor the operator's environment names one.
+    pub fn implied_version(&self, spec: &ImageSpec, settings: &Settings) -> Option<&'static str> {
+        (spec.version.is_empty() && self.whole_reference(spec, settings).is_none()).then_some(self.version)
+    }
+
+    /// A reference that is given in one piece, by `image` or by the operator's environment.
+    fn whole_reference<'s>(&self, spec: &'s ImageSpec, settings: &'s Settings) -> Option<&'s String> {
+        let ImageSpec { repository, image, version, .. } = spec;
+        if !repository.is_empty() || !version.is_empty() {
+            None
+        } else if image.is_empty() {
+            settings.images.get(self.variable)
+        } else {
+            image.rsplit('/').next().is_some_and(|name| name.contains(':')).then_some(image)
+        }
+    }
+
     fn reference(&self, spec: &ImageSpec, settings: &Settings) -> String {
         let ImageSpec { repository, image, version, .. } = spec;
-        if repository.is_empty() && version.is_empty() {
-            if image.rsplit('/').next().is_some_and(|name| name.contains(':')) {
-                return image.clone();
-            }
-            if let Some(replacement) = settings.images.get(self.variable).filter(|_| image.is_empty()) {
-                return replacement.clone();
-            }
+        if let Some(whole) = self.whole_reference(spec, settings) {
+            return whole.clone();
         }
         // NVIDIADriver stores the whole path as the default of `image`, also beside the default repository.
         let repeats_repository = *image == format!("{repository}/{}", self.name);

@@ -1,5 +1,7 @@
 //! What the operator knows of the cluster: slim views that hold only what planning reads.
 
+mod blank_selectors;
+mod chart_defaults;
 mod claim;
 mod content;
 mod daemon_set;
@@ -23,6 +25,7 @@ use self::openshift::OpenShiftViews;
 use crate::api::amd::DeviceConfigSpec;
 use crate::api::{ClusterPolicySpec, DraPolicy, NvidiaDriverSpec, Status};
 use crate::model::{Key, Kind, keys};
+pub use chart_defaults::ChartDefaults;
 pub use claim::Claim;
 pub use content::Content;
 pub use modules::{Loaded, NodeModules};

@@ -1,5 +1,7 @@
 //! Changes to a snapshot that have not happened in a cluster, for previews and for commands that have no cluster.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -17,11 +19,14 @@ where
 {
     let row = Resource::<S>::row(Shallow(body.clone()));
     let (uid, created) = table.get(&row.key).map_or((row.key.as_str(), CREATED), |live| (&live.uid, &live.created));
-    let ignored = body["metadata"]["annotations"][keys::IGNORED_VALUES].take();
+    let from_chart =
+        [keys::IGNORED_VALUES, keys::DEFAULT_VERSIONS].map(|key| (key, body["metadata"]["annotations"][key].take()));
     body["metadata"] =
         json!({"name": row.view.name, "namespace": row.view.namespace, "uid": uid, "creationTimestamp": created});
     body["metadata"]["annotations"] = table.get(&row.key).map(|live| live.rollouts.annotations()).into();
-    body["metadata"]["annotations"][keys::IGNORED_VALUES] = ignored;
+    for (key, value) in from_chart {
+        body["metadata"]["annotations"][key] = value;
+    }
     if let Some(record) = table.get(&row.key).map(|live| &live.dormant_fields).filter(|record| !record.is_empty()) {
         body["metadata"]["annotations"][keys::DORMANT_FIELDS] = json!(json!(record).to_string());
     }
@@ -98,7 +103,9 @@ impl Snapshot {
             match key.kind {
                 Kind::ClusterPolicy => self.policies.edit(&key.name, |policy| {
                     for spec in policy.spec.iter_mut() {
-                        spec.node_pools.iter_mut().for_each(|pool| pool.policy.registry = Registry::default());
+                        for policy in spec.node_pools.iter_mut().filter_map(|pool| pool.policy.as_mut()) {
+                            Arc::make_mut(policy).registry = Registry::default();
+                        }
                         forget(&mut spec.registry);
                     }
                 }),

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::rollout::{HasPools, Rollouts};
-use super::{Row, View, dormant};
+use super::{ChartDefaults, Row, View, blank_selectors, dormant};
 use crate::api::Status;
 use crate::json::{DEEPEST, Shallow, is_too_deep, merge};
 use crate::model::{Key, Kind, keys};
@@ -31,6 +31,7 @@ pub struct Resource<S> {
     pub dormant_values: Vec<String>,
     /// `keys::IGNORED_VALUES`.
     pub ignored_values: BTreeMap<String, Vec<String>>,
+    pub chart_defaults: ChartDefaults,
     /// The entries of `keys::DORMANT_FIELDS` that still hold.
     pub dormant_fields: Map<String, Value>,
     /// If it has fields that a switch would make dormant: their record, and the spec without them.
@@ -87,6 +88,8 @@ impl<S: HasPools + DeserializeOwned + Clone + PartialEq + Debug + Send + 'static
         if let Some(patch) = deferred.as_ref().ok().filter(|patch| !patch.is_empty()) {
             merge(&mut spec, &patch.clone().into());
         }
+        let status = Status::deserialize(&body["status"]).ok();
+        blank_selectors::restore(&mut spec, metadata, status.as_ref());
         let recorded = read_annotation(metadata, keys::DORMANT_FIELDS).unwrap_or_default();
         let asleep = dormant::set_aside(&mut spec, &|path, mark| recorded.get(path).is_some_and(|found| found == mark));
         let at_a_switch = || {
@@ -113,12 +116,13 @@ impl<S: HasPools + DeserializeOwned + Clone + PartialEq + Debug + Send + 'static
                 .collect(),
             ignored_values: serde_json::from_str(crate::json::text(&metadata["annotations"][keys::IGNORED_VALUES]))
                 .unwrap_or_default(),
+            chart_defaults: ChartDefaults::read(metadata),
             dormant_fields: asleep,
             at_a_switch: recorded.is_empty().then(at_a_switch).flatten(),
             proven: earlier.filter_map(|(pool, spec)| Some((pool, read_spec(&spec).ok()?))).collect(),
             rollouts,
             spec: deferred.and_then(|_| read_spec(&spec)),
-            status: Status::deserialize(&body["status"]).ok(),
+            status,
         };
         Row::new(resource.path(), &text("resourceVersion"), resource)
     }

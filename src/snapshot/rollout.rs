@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::amd::DeviceConfigSpec;
-use crate::api::{ClusterPolicySpec, DraPolicy, NvidiaDriverSpec};
+use crate::api::{BLANK_SELECTOR, ClusterPolicySpec, DraPolicy, NvidiaDriverSpec};
 use crate::hash::fingerprint;
 use crate::json::text;
 use crate::model::keys;
@@ -52,6 +52,14 @@ impl HasPools for ClusterPolicySpec {
 
 impl HasPools for NvidiaDriverSpec {
     const POOLS: &[(&str, &[&str])] = &[("driver", &[WHOLE])];
+
+    /// The default takes no selector, so a blank one is no mistake there.
+    fn complete(&mut self, _spec: &Value) -> Result<(), String> {
+        if self.default {
+            self.node_selector.remove(BLANK_SELECTOR);
+        }
+        Ok(())
+    }
 }
 
 impl HasPools for DeviceConfigSpec {

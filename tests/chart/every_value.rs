@@ -5,8 +5,10 @@ use serde_json::{Value, json};
 
 use crate::helm;
 
-const WITHOUT_EFFECT: [(&str, &str); 1] =
-    [("driver.nvidiaDriverCRD.nodeSelector", "a default NVIDIADriver takes the nodes that no other selects")];
+const WITHOUT_EFFECT: [(&str, &str); 2] = [
+    ("driver.nvidiaDriverCRD.nodeSelector", "a default NVIDIADriver takes the nodes that no other selects"),
+    ("ignoredValues", "it only lifts a refusal"),
+];
 
 type Leaf = (Vec<String>, Value);
 
@@ -24,6 +26,7 @@ fn leaves(path: &[String], value: &Value) -> Vec<Leaf> {
 fn changed((path, default): &Leaf, mark: &str) -> Value {
     let name = path.last().unwrap().as_str();
     match (name, default) {
+        ("acceptDefaults", _) => json!(env!("CARGO_PKG_VERSION")),
         ("dra", _) => json!(true),
         ("nodePools", _) => json!([{"name": mark}]),
         ("readers", _) => json!([{"kind": "Group", "name": mark}]),

@@ -2,6 +2,7 @@
 
 mod amd;
 mod every_value;
+mod guards;
 mod rights;
 
 use std::io::Write;

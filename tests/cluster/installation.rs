@@ -151,11 +151,11 @@ fn the_stored_resources_equal_the_rendered_ones_and_the_notes_name_unknown_value
             "dcgmExporter": {"serviceMonitor": {"relabelings": [{"targetLabel": "node", "replacement": ""}]}},
             "kataManager": {"config": {"runtimeClasses": []}},
             "migManager": {"config": {"default": ""}},
-            "toolkit": {"versoin": "v1"},
+            "toolkit": {"flavour": false},
         }),
         &[],
     )?;
-    assert!(notes.trim_end().ends_with("These values have no effect:\n  toolkit.versoin"), "{notes}");
+    assert!(notes.trim_end().ends_with("These values have no effect:\n  toolkit.flavour"), "{notes}");
     let manifest = cluster.run("helm", &["get", "manifest", "gpu-operator"], "")?;
     let rendered: Vec<Value> = manifest.split("\n---\n").map(serde_yaml::from_str).collect::<Result<_, _>>()?;
     for path in [POLICY, "/apis/nvidia.com/v1alpha1/nvidiadrivers/default"] {

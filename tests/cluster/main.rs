@@ -10,6 +10,7 @@ mod installation;
 mod kubeconfigs;
 mod life_cycle;
 mod mig;
+mod mistakes;
 mod openshift;
 mod pools;
 mod process;

@@ -129,7 +129,7 @@ fn migrating_deleting_pools_and_migrating_back_each_evict_first() -> Result<()> 
     scene.wait_for_drivers(&["600.10.01-ubuntu22.04", "600.10.01-ubuntu24.04"])?;
     expect_evicted_first(&["a"])?;
 
-    scene.install(&json!({}))?;
+    scene.install(&json!({"acceptDefaults": env!("CARGO_PKG_VERSION")}))?;
     scene.wait_for_drivers(&from_policy)?;
     expect_evicted_first(&["a", "b"])?;
     wait_for("the pools' objects to go", || {

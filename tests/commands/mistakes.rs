@@ -20,13 +20,45 @@ fn pool(name: &str, mut spec: Value) -> String {
 #[test]
 fn a_misspelt_value_is_named_with_its_likely_name() {
     for (values, words) in [
-        (json!({"drivr": {"version": "580"}}), "drivr has no effect; did you mean driver?"),
-        (json!({"driver": {"upgradePolicy": {"maxParalelUpgrades": 2}}}), "did you mean maxParallelUpgrades?"),
-        (json!({"monitoring": {"dashbord": {"enabled": true}}}), "did you mean dashboard?"),
-        (json!({"nodePools": [{"name": "a", "migProfil": "b"}]}), "did you mean migProfile?"),
+        (json!({"drivr": {"version": "580"}}), "FILE:1: the Helm value drivr does not exist; did you mean driver?"),
+        (
+            json!({"driver": {"upgradePolicy": {"maxParalelUpgrades": 2}}}),
+            "did you mean driver.upgradePolicy.maxParallelUpgrades?",
+        ),
+        (json!({"monitoring": {"dashbord": {"enabled": true}}}), "did you mean monitoring.dashboard?"),
+        (json!({"nodePools": [{"name": "a", "migProfil": "b"}]}), "did you mean nodePools[0].migProfile?"),
     ] {
-        assert_said(validate(values), 0, &[words]);
+        assert_said(validate(values), 1, &[words]);
     }
+    assert_said(validate(json!({"driver": {"futureLimit": 0}})), 0, &["driver.futureLimit has no effect"]);
+    assert_said(run_on("validate -f", pool("a", json!({"nodeSelector": null}))), 1, &["spec.nodeSelector: it is null"]);
+}
+
+#[test]
+fn pools_and_health_rules_have_limits_and_pools_without_blocks_cost_no_copy() {
+    let policy = |pool: Value| {
+        let env: Vec<_> =
+            (0..5000).map(|index| json!({"name": format!("V{index}"), "value": "x".repeat(100)})).collect();
+        let pools = (0..100).map(|index| {
+            let mut pool = pool.clone();
+            (pool["name"], pool["nodeSelector"]) = (json!(format!("p{index}")), json!({"a": index.to_string()}));
+            pool
+        });
+        let blocks =
+            ["daemonsets", "dcgm", "dcgmExporter", "driver", "gfd", "nodeStatusExporter", "operator", "toolkit"];
+        let mut spec = Value::from_iter(blocks.map(|block| (block, json!({}))));
+        (spec["devicePlugin"], spec["nodePools"]) = (json!({"env": env}), pools.collect());
+        validate(
+            json!({"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "metadata": {"name": "a"}, "spec": spec}),
+        )
+    };
+    assert_said(policy(json!({"driver": {"enabled": false}})), 0, &["Errors: 0"]);
+    assert_said(policy(json!({"devicePlugin": {"version": "v1"}})), 1, &["100 pools", "use fewer pools"]);
+    let conditions: Vec<_> = (0..101).map(|index| json!({"type": format!("Fault{index}")})).collect();
+    let xids: Value = (0..1001).map(|code| (code.to_string(), "Report")).collect();
+    let health = json!({"conditions": conditions, "xids": xids, "agent": {"enabled": true}});
+    let limits = ["health.conditions: there may be at most 100", "health.xids: there may be at most 1000"];
+    assert_said(validate(json!({"health": health})), 1, &limits);
 }
 
 #[test]

@@ -1444,7 +1444,7 @@ spec:
                     description: Has a fault of NVIDIA's that asks for a `Reset` get one, before the node is rebooted.
                     type: boolean
                   conditions:
-                    description: Node conditions of any detector that mean a sick GPU.
+                    description: Node conditions of any detector that mean a sick GPU; at most 100.
                     items:
                       properties:
                         for:
@@ -1492,7 +1492,7 @@ spec:
                       - Reboot
                       - Person
                       type: string
-                    description: What the agent does about an XID or an SXID, by its number, in place of what its table says.
+                    description: What the agent does about an XID or an SXID, by its number, in place of what its table says; at most 1,000.
                     type: object
                 type: object
               hostPaths:
@@ -2387,11 +2387,14 @@ spec:
                       type: string
                     name:
                       description: "Its nodes get it as their label `gpu-operator/pool`: up to 40 lower-case letters, digits and hyphens."
+                      maxLength: 253
                       type: string
                     nodeSelector:
                       additionalProperties:
+                        nullable: true
                         type: string
                       description: The labels that a node must have. Empty selects every GPU node that no earlier pool does.
+                      nullable: true
                       type: object
                     powerLimitWatts:
                       description: The most power that each of its GPUs may draw.
@@ -2684,7 +2687,11 @@ spec:
                   required:
                   - name
                   type: object
+                maxItems: 100
                 type: array
+                x-kubernetes-validations:
+                - message: "a pool's nodeSelector would be empty, and so select every node; check its spelling, or if that is meant, select on kubernetes.io/os: linux"
+                  rule: self.all(pool, (has(pool.nodeSelector) && size(pool.nodeSelector) > 0) || !oldSelf.exists(old, old.name == pool.name && (has(old.nodeSelector) && size(old.nodeSelector) > 0)))
               nodeStatusExporter:
                 description: The exporter of each node's validation results. Off unless enabled.
                 properties:

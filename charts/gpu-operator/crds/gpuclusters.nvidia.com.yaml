@@ -776,7 +776,7 @@ spec:
                     description: Has a fault of NVIDIA's that asks for a `Reset` get one, before the node is rebooted.
                     type: boolean
                   conditions:
-                    description: Node conditions of any detector that mean a sick GPU.
+                    description: Node conditions of any detector that mean a sick GPU; at most 100.
                     items:
                       properties:
                         for:
@@ -824,7 +824,7 @@ spec:
                       - Reboot
                       - Person
                       type: string
-                    description: What the agent does about an XID or an SXID, by its number, in place of what its table says.
+                    description: What the agent does about an XID or an SXID, by its number, in place of what its table says; at most 1,000.
                     type: object
                 type: object
               hostPaths:

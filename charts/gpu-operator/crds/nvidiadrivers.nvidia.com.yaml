@@ -423,8 +423,10 @@ spec:
                 type: object
               nodeSelector:
                 additionalProperties:
+                  nullable: true
                   type: string
                 description: Labels that a GPU node must have to get this driver. Empty selects all GPU nodes.
+                nullable: true
                 type: object
               podSecurityContext:
                 description: The pods' security context.
@@ -778,8 +780,8 @@ spec:
                 type: object
             type: object
             x-kubernetes-validations:
-            - message: "a default NVIDIADriver takes the nodes that no other selects: remove spec.nodeSelector or spec.default"
-              rule: "!(has(self.default) && self.default && has(self.nodeSelector) && size(self.nodeSelector) > 0)"
+            - message: spec.nodeSelector would be empty, and so select every node; check its spelling, or if that is meant, set spec.default
+              rule: (has(self.nodeSelector) && size(self.nodeSelector) > 0) || !(has(oldSelf.nodeSelector) && size(oldSelf.nodeSelector) > 0) || (has(self.default) && self.default)
           status:
             description: What the operator last saw.
             properties:

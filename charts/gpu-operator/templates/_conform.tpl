@@ -11,7 +11,7 @@ the CRD does not have, each with the names that it has there. Inside a list's it
   {{- $path := list $.path $key | compact | join "." }}
   {{- $field := get ($.schema.properties | default dict) $key | default $.schema.additionalProperties }}
   {{- if not $field }}
-    {{- if $value }}{{ $_ := set $.ignored $path (keys ($.schema.properties | default dict) | sortAlpha) }}{{ end }}
+    {{- if include "gpu-operator.own.isSet" $value }}{{ $_ := set $.ignored $path (keys ($.schema.properties | default dict) | sortAlpha) }}{{ end }}
     {{- $_ := unset $object $key }}
   {{- else }}
     {{- $slot := dict "value" $value "schema" $field "path" $path "ignored" $.ignored "keepBlank" $.keepBlank }}

@@ -41,6 +41,11 @@ YAML has already dropped the last zero of 580.10, so a fraction is refused inste
 {{- end }}
 {{- end }}
 
+{{/* Not empty unless a value is blank. To Helm, `false` and 0 are blank too. */}}
+{{- define "gpu-operator.own.isSet" -}}
+{{- if not (has (toJson .) (list "null" `""` "{}" "[]")) }}true{{ end }}
+{{- end }}
+
 {{/* An image reference. Takes a block with repository, image and version, and the block's path. */}}
 {{- define "gpu-operator.own.image" -}}
 {{- $block := first . }}

@@ -15,7 +15,7 @@
 {{- toJson (dict
   "" (list
     "clusterPolicy" "gpuCluster" "draDriver" "platform" "nfd" "node-feature-discovery" "extraObjects" "global"
-    "nameOverride" "amd" "kmm" "rbac" "pruneProtection" "monitoring" "enabled")
+    "nameOverride" "amd" "kmm" "rbac" "pruneProtection" "monitoring" "enabled" "acceptDefaults" "ignoredValues")
   "operator" (list
     "repository" "image" "version" "imagePullPolicy" "imagePullSecrets" "env" "labels" "annotations" "priorityClassName"
     "nodeSelector" "tolerations" "affinity" "resources" "logging" "replicas" "upgradeCRD" "cleanupCRD")
@@ -42,7 +42,7 @@
     {{- $path := list $block $key | compact | join "." }}
     {{- if hasKey $.ignored $path }}
       {{- $_ := set $.ignored $path (concat (get $.ignored $path) $names) }}
-    {{- else if and $value (not (has $key $names)) (not (has $block (list "" "operator"))) }}
+    {{- else if and (include "gpu-operator.own.isSet" $value) (not (has $key $names)) (not (has $block (list "" "operator"))) }}
       {{- $_ := set $.ignored $path $names }}
     {{- end }}
   {{- end }}

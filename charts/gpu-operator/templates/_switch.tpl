@@ -91,7 +91,10 @@ They are the pod settings that NVIDIA's chart ignores. They stay off after a swi
 {{- end }}
 {{- end }}
 
-{{/* Refuses a switch that would change a driver to our default, or take another operand back to an older version. */}}
+{{/*
+Refuses a switch that would give a driver a version that nobody chose, or take another operand back to an older one. Our
+operator would hold both back, but NVIDIA's may see the new resources before its pod has stopped.
+*/}}
 {{- define "gpu-operator.own.checkVersions" -}}
 {{- $values := toJson .Values | fromJson }}
 {{- $running := dict }}
@@ -106,7 +109,7 @@ They are the pod settings that NVIDIA's chart ignores. They stay off after a swi
     {{- $_ := mergeOverwrite $running $live.spec }}
   {{- end }}
 {{- end }}
-{{- /* A template cannot tell a default from a user's value, but by comparing. */}}
+{{- $unchosen := include "gpu-operator.own.unchosenVersions" . | fromJson }}
 {{- $drivers := include "gpu-operator.own.driverDefaults" . | fromJson }}
 {{- $release := "^v?[0-9]+\\.[0-9]+\\.[0-9]+" }}
 {{- $lines := list }}
@@ -115,7 +118,7 @@ They are the pod settings that NVIDIA's chart ignores. They stay off after a swi
     {{- $wanted := get $values $name }}
     {{- $from := $block.version | default "" }}
     {{- $to := $wanted.version | default "" | toString }}
-    {{- $isUnasked := eq $to (get $drivers $name | default "none") }}
+    {{- $isUnasked := hasKey $unchosen $name }}
     {{- /* Only one image's versions have an order. The VFIO manager of v25.10 is a CUDA image. */}}
     {{- $isSameImage := eq (toString $block.image) (toString $wanted.image) }}
     {{- if and (not (hasKey $drivers $name)) $isSameImage (regexMatch $release $from) (regexMatch $release $to) }}
@@ -131,7 +134,7 @@ They are the pod settings that NVIDIA's chart ignores. They stay off after a swi
   {{- end }}
 {{- end }}
 {{- with $lines }}
-  {{- fail (printf "these values would replace a driver with this chart's default, or downgrade an operand. Add the versions that run to your values, and change them after the switch:\n%s" (join "\n" .)) }}
+  {{- fail (printf "these values would replace a driver with this chart's default, or downgrade an operand. Set acceptDefaults=%s to move the driver, or add the versions that run to your values, and change them after the switch:\n%s" $.Chart.Version (join "\n" .)) }}
 {{- end }}
 {{- end }}
 
@@ -148,5 +151,3 @@ They are the pod settings that NVIDIA's chart ignores. They stay off after a swi
   {{- fail "this release is of AMD's chart: convert its values with `helm get values RELEASE -o yaml | kubectl gpu values --from-amd -`, and upgrade with the result" }}
 {{- end }}
 {{- end }}
-
-{{- define "gpu-operator.own.driverDefaults" }}{"driver": "595.91.07", "gds": "2.29.4", "gdrcopy": "v2.6"}{{ end }}

@@ -4,11 +4,6 @@
 {{- if contains "//" (($v.registry).mirror | default "") }}
   {{- fail "registry.mirror must be a host and a path, with no URL scheme" }}
 {{- end }}
-{{- range list "deviceConfig" "controllerManager" "installdefaultNFDRule" }}
-  {{- if hasKey $v . }}
-    {{- fail (printf "%s is a value of AMD's chart: convert the file with `kubectl gpu values --from-amd FILE`" .) }}
-  {{- end }}
-{{- end }}
 {{- include "gpu-operator.own.checkSwitchFromAmd" . }}
 {{- if and (include "gpu-operator.own.isOnlyAmd" .) (or ($v.gpuCluster).deployCR $v.operator.cleanupCRD) }}
   {{- fail "amd.only leaves NVIDIA's resources and CRDs alone: turn gpuCluster.deployCR and operator.cleanupCRD off" }}
@@ -93,3 +88,4 @@
   {{- end }}
 {{- end }}
 {{- include "gpu-operator.own.checkVersions" . }}
+{{- include "gpu-operator.own.checkForgottenValues" . }}

@@ -1,3 +1,4 @@
+{{- include "gpu-operator.own.unquoteSwitches" .Values }}
 {{- $operator := .Values.operator }}
 {{- $logging := $operator.logging | default dict }}
 {{- $replicas := kindIs "invalid" $operator.replicas | ternary 1 (int $operator.replicas) }}
@@ -7,13 +8,15 @@ metadata:
   name: gpu-operator
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
+  annotations:
+    gpu-operator/chosen-values: {{ include "gpu-operator.own.chosenValues" . | quote }}
   {{- if (.Values.registry).mirror }}
   {{- $sources := dict }}
   {{- $own := regexReplaceAll "(@.*|:[^:/]*)$" (include "gpu-operator.own.operatorSource" .) "" }}
   {{- range list $own ((index .Values "node-feature-discovery").image).repository | compact }}
     {{- $_ := set $sources (include "gpu-operator.own.mirrored" (list $ .)) . }}
   {{- end }}
-  annotations: {gpu-operator/image-sources: {{ toJson $sources | quote }}}
+    gpu-operator/image-sources: {{ toJson $sources | quote }}
   {{- end }}
 spec:
   replicas: {{ $replicas }}

@@ -1,4 +1,7 @@
 {{- include "gpu-operator.own.unquoteSwitches" .Values }}
+{{- /* Helm renders this file before checks.yaml, and a misplaced key would fail here with a less helpful error. */}}
+{{- include "gpu-operator.own.checkSpelling" . }}
+{{- include "gpu-operator.own.checkSelectors" . }}
 {{- $values := toJson .Values | fromJson }}
 {{- $dormant := dict }}
 {{- include "gpu-operator.own.setDormantAside" (dict "root" . "values" $values "dormant" $dormant) }}
@@ -45,6 +48,7 @@ one whose deletion takes the operator, which it deletes in the same step.
 {{- if and $awake.ignored (eq $index 0) }}{{ $_ := set $annotations "gpu-operator/ignored-values" (toJson $awake.ignored) }}{{ end }}
 {{- if or .isKept $.Values.pruneProtection }}{{ $_ := set $annotations "helm.sh/resource-policy" "keep" }}{{ end }}
 {{- if $.Values.pruneProtection }}{{ $_ := set $annotations "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" }}{{ end }}
+{{- with include "gpu-operator.own.defaultVersions" (list $ .kind) }}{{ $_ := set $annotations "gpu-operator/default-versions" . }}{{ end }}
 {{- if and $dormant (eq .kind (include "gpu-operator.own.mainKind" $)) }}
   {{- $_ := set $annotations "gpu-operator/dormant-values" (toJson $dormant) }}
 {{- end }}

@@ -25,6 +25,8 @@ use crate::api::Health;
 #[serde(default, rename_all = "camelCase")]
 pub struct DeviceConfigSpec {
     /// The labels that a node must have. Empty selects every node.
+    #[serde(deserialize_with = "super::read_selector")]
+    #[schemars(extend("x-selector" = true))]
     pub selector: StringMap,
     /// Where every image is pulled from, but those of a driver's build.
     pub registry: Registry,

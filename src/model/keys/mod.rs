@@ -3,12 +3,15 @@
 
 pub mod amd;
 
+use crate::api::{BLANK_SELECTOR, BLANK_SELECTOR_PROBLEM, StringMap};
+
 pub const NFD_PREFIX: &str = "feature.node.kubernetes.io/";
 /// NFD's label for an NVIDIA GPU, as the chart configures it. `is_nfd_gpu` knows the other spellings.
 pub const NFD_GPU: &str = "feature.node.kubernetes.io/pci-10de.present";
 pub const NFD_OS: &str = "feature.node.kubernetes.io/system-os_release.ID";
 pub const NFD_OS_VERSION: &str = "feature.node.kubernetes.io/system-os_release.VERSION_ID";
 pub const NFD_RHCOS: &str = "feature.node.kubernetes.io/system-os_release.OSTREE_VERSION";
+pub const NFD_OPENSHIFT: &str = "feature.node.kubernetes.io/system-os_release.OPENSHIFT_VERSION";
 pub const NFD_KERNEL: &str = "feature.node.kubernetes.io/kernel-version.full";
 
 pub const GPU_PRESENT: &str = "nvidia.com/gpu.present";
@@ -60,12 +63,16 @@ pub const ENTRIES: &str = "gpu-operator/entries";
 pub const IMAGE_SOURCES: &str = "gpu-operator/image-sources";
 /// On a resource, from the chart: the values that reach nothing, as JSON by path, each with the names that would.
 pub const IGNORED_VALUES: &str = "gpu-operator/ignored-values";
+/// On a resource, from the chart: the driver's versions that are the chart's defaults, and the chart's version, as JSON.
+pub const DEFAULT_VERSIONS: &str = "gpu-operator/default-versions";
 /// On an object that we applied: the component that it belongs to.
 pub const COMPONENT: &str = "gpu-operator/component";
 /// On an object that we applied: a fingerprint of what we sent.
 pub const APPLIED: &str = "gpu-operator/applied";
 /// On a driver DaemonSet: the operating system and kernel that it serves.
 pub const PLATFORM: &str = "gpu-operator/platform";
+/// On a driver DaemonSet: the version of OpenShift that went into its digest.
+pub const OPENSHIFT_VERSION: &str = "gpu-operator/openshift-version";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// On a DaemonSet whose pod template NVIDIA's operator wrote. That operator leaves it alone while the hash fits.
 pub const NVIDIA_HASH: &str = "nvidia.com/last-applied-hash";
@@ -165,7 +172,10 @@ pub fn is_label_value(text: &str) -> bool {
 }
 
 /// Why no node could ever match a selector, if none could.
-pub fn selector_fault(selector: &crate::api::StringMap) -> Option<String> {
+pub fn selector_fault(selector: &StringMap) -> Option<String> {
+    if selector.contains_key(BLANK_SELECTOR) {
+        return Some(format!("{BLANK_SELECTOR_PROBLEM}; give it a label with a value, or `{{}}` for every node"));
+    }
     selector.iter().find_map(|(key, value)| {
         let is_key = key
             .split_once('/')

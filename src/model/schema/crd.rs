@@ -25,7 +25,24 @@ fn cluster_policy() -> Value {
             json!(format!("Merged over `spec.{block}`, whose fields it has. A list replaces the policy's."));
         spec["properties"]["nodePools"]["items"]["properties"][block] = copy;
     }
+    let (had_one, has_one) = (has_labels("old.nodeSelector"), has_labels("pool.nodeSelector"));
+    spec["properties"]["nodePools"]["x-kubernetes-validations"] = keeps_selector(
+        &format!("self.all(pool, {has_one} || !oldSelf.exists(old, old.name == pool.name && {had_one}))"),
+        "a pool's nodeSelector",
+        "select on kubernetes.io/os: linux",
+    );
     definition(Kind::ClusterPolicy, &[], about, spec, (None, ".spec.driver.version"))
+}
+
+fn has_labels(selector: &str) -> String {
+    format!("(has({selector}) && size({selector}) > 0)")
+}
+
+/// Refuses an edit that leaves a selector empty. A misspelt key or a null is dropped before the operator sees it.
+fn keeps_selector(rule: &str, what: &str, for_all: &str) -> Value {
+    let message =
+        format!("{what} would be empty, and so select every node; check its spelling, or if that is meant, {for_all}");
+    json!([{"rule": rule, "message": message}])
 }
 
 /// In a pool's copy of a block, a default would win over the policy's setting, and a description would repeat one.
@@ -51,6 +68,12 @@ fn nvidia_driver() -> Value {
     let mut spec = schema::<NvidiaDriverSpec>();
     // The image block is shared with every component, and has a stored default only here.
     spec["properties"]["image"]["default"] = json!("nvcr.io/nvidia/driver");
+    let (had_one, has_one) = (has_labels("oldSelf.nodeSelector"), has_labels("self.nodeSelector"));
+    spec["x-kubernetes-validations"] = keeps_selector(
+        &format!("{has_one} || !{had_one} || (has(self.default) && self.default)"),
+        "spec.nodeSelector",
+        "set spec.default",
+    );
     let default_column = json!({"name": "Default", "type": "boolean", "jsonPath": ".spec.default"});
     definition(
         Kind::NvidiaDriver,
@@ -74,8 +97,13 @@ fn gpu_cluster() -> Value {
 
 fn device_config() -> Value {
     let about = "Sets up AMD GPU nodes. It must be in the operator's namespace.";
-    let mut crd =
-        definition(Kind::DeviceConfig, &["gpue"], about, schema::<DeviceConfigSpec>(), (None, ".spec.driver.version"));
+    let mut spec = schema::<DeviceConfigSpec>();
+    spec["x-kubernetes-validations"] = keeps_selector(
+        &format!("{} || !{}", has_labels("self.selector"), has_labels("oldSelf.selector")),
+        "spec.selector",
+        &format!("select on {}", crate::model::keys::amd::GPU),
+    );
+    let mut crd = definition(Kind::DeviceConfig, &["gpue"], about, spec, (None, ".spec.driver.version"));
     // AMD's operator requires neither a spec nor a state, and must be able to take its resources back.
     let changes = json!({"required": null, "properties": {"status": {"required": null, "properties": schema::<AmdStatus>()["properties"]}}});
     merge(&mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &changes);
@@ -161,6 +189,10 @@ fn tidy(schema: &mut Value, name: &str, in_core: bool) {
             child["description"] = json!(core_fields::describe(name, field));
         }
         tidy(child, field, in_core);
+    }
+    // The API server would drop a null, and what is left of a selector then selects every node.
+    if rules.remove("x-selector").is_some() {
+        merge(schema, &json!({"nullable": true, "additionalProperties": {"nullable": true}}));
     }
 }
 

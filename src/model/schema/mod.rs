@@ -101,7 +101,8 @@ impl Checker {
     fn check_fields(&mut self, object: &mut Value, schema: &Value) {
         let Some(fields) = object.as_object_mut() else { return };
         let known = || schema["properties"].as_object().into_iter().flatten();
-        fields.retain(|_, value| !value.is_null());
+        let rules_of = |name: &str| schema["properties"].get(name).or(schema.get("additionalProperties"));
+        fields.retain(|name, value| !value.is_null() || rules_of(name).is_some_and(|rules| rules["nullable"] == true));
         for (name, default) in known().filter_map(|(name, rules)| Some((name, rules.get("default")?))) {
             fields.entry(name).or_insert_with(|| default.clone());
         }
@@ -115,14 +116,11 @@ impl Checker {
             self.refuse(format!("the field {name} is required{hint}"));
         }
         for (name, value) in fields {
-            self.within(Step::Field(name.clone()), |checker| {
-                match schema["properties"].get(name).or(schema.get("additionalProperties")) {
-                    Some(rules) => checker.check(value, rules),
-                    None => checker.refuse(format!(
-                        "{UNKNOWN_FIELD}{}",
-                        did_you_mean(name, known().map(|(name, _)| name.as_str()))
-                    )),
-                }
+            self.within(Step::Field(name.clone()), |checker| match rules_of(name) {
+                Some(_) if value.is_null() => {}
+                Some(rules) => checker.check(value, rules),
+                None => checker
+                    .refuse(format!("{UNKNOWN_FIELD}{}", did_you_mean(name, known().map(|(name, _)| name.as_str())))),
             });
         }
     }
@@ -150,6 +148,12 @@ fn out_of_range(value: &Value, schema: &Value) -> Option<String> {
             "it must be one of {}",
             choices.iter().map(Value::to_string).collect::<Vec<_>>().join(", ")
         ));
+    }
+    let length = value.as_array().map(Vec::len).or(value.as_str().map(|text| text.chars().count()));
+    for (rule, unit) in [("maxItems", "items"), ("maxLength", "characters")] {
+        if let Some(most) = schema[rule].as_u64().filter(|most| length.is_some_and(|length| length as u64 > *most)) {
+            return Some(format!("it may have at most {most} {unit}"));
+        }
     }
     let number = value.as_f64()?;
     let least =

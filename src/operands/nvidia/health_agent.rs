@@ -14,8 +14,15 @@ use crate::operands::{Invalid, Operand};
 
 /// The name of the DaemonSet, the container and the account.
 pub const NAME: &str = "gpu-health-agent";
+/// The agent gets the codes in one argument, which Linux limits to 128 KiB.
+const MOST_XIDS: usize = 1000;
 
 pub fn table(stack: &Stack) -> Result<Table, Invalid> {
+    if stack.policy.health.xids.len() > MOST_XIDS {
+        let problem =
+            format!("there may be at most {MOST_XIDS}; list only the codes that differ from the built-in table");
+        return Err(Invalid::new("spec.health.xids", problem));
+    }
     Table::new(&stack.policy.health.xids).map_err(|key| {
         Invalid::new("spec.health.xids", format!("{key:?} is no code; give the number alone, such as \"63\""))
     })

@@ -100,7 +100,7 @@ fn cluster_policy(spec: &ClusterPolicySpec) -> Vec<String> {
         ),
     ];
     let of_pools = spec.node_pools.iter().enumerate().flat_map(|(index, pool)| {
-        let (own, prefix) = (&pool.policy, format!("spec.nodePools[{index}]"));
+        let (own, prefix) = (spec.in_pool(Some(pool)), format!("spec.nodePools[{index}]"));
         let args = &own.toolkit.component.workload.program.args;
         let checks = [(
             "toolkit.args",
@@ -126,8 +126,17 @@ fn cluster_policy(spec: &ClusterPolicySpec) -> Vec<String> {
         driver_options("spec.driver", &driver.options, &driver.repo_config.config_map_name),
         sidecars(&spec.gds, &spec.gdrcopy),
         of_pools.collect(),
+        Vec::from_iter(shadowed_pools(spec)),
     ]
     .concat()
+}
+
+fn shadowed_pools(spec: &ClusterPolicySpec) -> Option<String> {
+    let (_, earlier) = spec.node_pools.split_last()?;
+    let index = earlier.iter().position(|pool| pool.node_selector.is_empty())?;
+    Some(format!(
+        "spec.nodePools[{index}] has no nodeSelector, so the pools after it get no node; give it one, or put it last"
+    ))
 }
 
 /// The images of the blocks that a node pool can have.

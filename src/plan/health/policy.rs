@@ -10,6 +10,8 @@ use crate::plan::disruption::{Limit, seconds};
 use crate::plan::status::{Place, Reason, Report};
 
 const RESERVED: [&str; 3] = ["Ready", keys::health::CONDITION, keys::health::FAULT];
+/// Each rule is tried on each node in every plan.
+const MOST_CONDITIONS: usize = 100;
 
 /// What is done about a fault.
 #[derive(Clone)]
@@ -74,6 +76,12 @@ impl Policy {
     }
 
     fn parse(health: &Health) -> Result<Self, Invalid> {
+        if health.conditions.len() > MOST_CONDITIONS {
+            let problem = format!(
+                "there may be at most {MOST_CONDITIONS}; have the detector sum its faults up in fewer conditions"
+            );
+            return Err(Invalid::new("spec.health.conditions", problem));
+        }
         let replacement = health.replacement_condition.as_str();
         if RESERVED.contains(&replacement) || !(replacement.is_empty() || keys::is_label_value(replacement)) {
             let problem = "name a condition that only your autoscaler reads, such as AcceleratedHardwareReady";

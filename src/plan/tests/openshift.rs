@@ -70,6 +70,58 @@ fn a_node_that_boots_into_another_release_gets_that_releases_driver_at_once() {
     assert!(world.get(Kind::DaemonSet, DRIVER).is_null());
 }
 
+fn update_control_plane(world: &mut World) {
+    world.patch(
+        Kind::ClusterVersion,
+        "version",
+        json!({"status": {"history": [{"state": "Completed", "version": "4.19.1"}]}}),
+    );
+    world.settle();
+}
+
+fn told_version<'w>(world: &'w World, daemon_set: &str) -> Option<&'w str> {
+    world.snapshot.object(Kind::DaemonSet, daemon_set)?.daemon_set().env("OPENSHIFT_VERSION")
+}
+
+#[test]
+fn an_update_of_the_control_plane_alone_replaces_no_driver() {
+    for pool in [None, Some(json!({"default": true})), Some(json!({"default": true, "usePrecompiled": true}))] {
+        let mut world = world(&[node("a", "418.1")]);
+        if let Some(spec) = &pool {
+            world.patch(Kind::NvidiaDriver, "default", json!({"spec": spec}));
+            world.change(json!({"driver": {"useNvidiaDriverCRD": true}}));
+        }
+        let mut world = world.with_workloads();
+        world.gone.clear();
+        // A DaemonSet of an earlier release has no record of the version.
+        for name in world.names(Kind::DaemonSet) {
+            world.patch(Kind::DaemonSet, &name, json!({"metadata": {"annotations": {keys::OPENSHIFT_VERSION: null}}}));
+        }
+        world.settle();
+        update_control_plane(&mut world);
+        assert_eq!(world.gone, [""; 0], "{pool:?}");
+    }
+}
+
+#[test]
+fn the_version_follows_the_nodes() {
+    let mut world = world(&[node("a", "418.1")]);
+    update_control_plane(&mut world);
+    world.add_node(&node("b", "418.2"));
+    world.settle();
+    assert_eq!(
+        [DRIVER, "nvidia-driver-daemonset-418.2"].map(|name| told_version(&world, name)),
+        [Some("4.18"), Some("4.19")]
+    );
+
+    let mut world = self::world(&["a", "b"].map(|name| Node::gpu(name).os("rhel", "9.6")));
+    update_control_plane(&mut world);
+    for (node, version) in [("a", "4.18"), ("b", "4.19")] {
+        world.relabel(node, json!({keys::NFD_OPENSHIFT: "4.19"}));
+        assert_eq!(told_version(&world, "nvidia-driver-daemonset"), Some(version));
+    }
+}
+
 #[test]
 fn the_certificates_that_openshift_injects_are_left_alone() {
     let mut world = world(&[node("a", "418.1")]);

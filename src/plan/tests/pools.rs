@@ -1,7 +1,7 @@
 use lab::Node;
 use serde_json::{Value, json};
 
-use super::world::{NAMESPACE, NEW, World, fleet, text};
+use super::world::{NAMESPACE, NEW, OLD, World, fleet, text};
 use crate::api::State;
 use crate::model::Kind;
 use crate::model::keys::{self, deploy};
@@ -112,7 +112,7 @@ fn precompiled_on_and_off_and_migration_there_and_back_each_evict_first() {
         (json!({"usePrecompiled": true}), "595.91.07-5.15.0-119-generic-ubuntu22.04", None),
         (json!({"usePrecompiled": false}), JAMMY, None),
         (json!({"useNvidiaDriverCRD": true}), JAMMY_NEW, Some("default")),
-        (json!({"useNvidiaDriverCRD": false}), JAMMY, None),
+        (json!({"useNvidiaDriverCRD": false, "version": OLD}), JAMMY, None),
     ] {
         world = world.with_workloads();
         world.change(json!({"driver": driver}));

@@ -402,15 +402,15 @@ fn the_charts_default_version_replaces_no_driver_of_nvidias_operator_until_someo
             false => world.edit(json!({"driver": {"version": version}})),
         };
         set_version(&mut world, "595.91.07");
-        world.take_over();
         let (kind, name) = if pooled { (Kind::NvidiaDriver, "default") } else { (Kind::ClusterPolicy, "policy") };
+        let field = if pooled { "spec.version" } else { "spec.driver.version" };
+        world.patch(kind, name, json!({"metadata": super::default_versions::defaulted(json!({field: "595.91.07"}))}));
+        world.take_over();
         world.assert_status(kind, name, &["version: 595.91.07 is the chart's default", r#"set \"580.1.2\""#]);
         assert_eq!((world.gone.len(), world.ever_cordoned.len()), (0, 0));
 
         if is_meant {
-            let names = world.all(Kind::DaemonSet).map(|daemon_set| text(&daemon_set["metadata"]["name"]).to_owned());
-            let name = names.into_iter().find(|name| name.contains("driver")).unwrap();
-            world.patch(Kind::DaemonSet, &name, json!({"metadata": {"annotations": {keys::NVIDIA_HASH: null}}}));
+            world.patch(kind, name, json!({"metadata": {"annotations": {keys::DEFAULT_VERSIONS: null}}}));
             world.take_over();
             assert_eq!(world.drivers(), [JAMMY; 2]);
             assert_eq!(world.gone_from("gpu-0"), UPGRADE);

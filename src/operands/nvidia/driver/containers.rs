@@ -155,8 +155,9 @@ impl Containers<'_> {
 
     /// Gives the driver's container what it needs to fetch packages on OpenShift.
     pub fn on_openshift(&self, driver: Container, cluster: OpenShift, has_toolkit: bool) -> Container {
-        let driver = driver
-            .when(has_toolkit || !self.config.is_resource(), |driver| driver.env("OPENSHIFT_VERSION", cluster.version));
+        let driver = driver.when(has_toolkit || !self.config.is_resource(), |driver| {
+            driver.env(super::OPENSHIFT_VARIABLE, cluster.version)
+        });
         let Some(proxy) = cluster.proxy else { return driver };
         let variables = [("HTTPS_PROXY", &proxy.https), ("HTTP_PROXY", &proxy.http), ("NO_PROXY", &proxy.exceptions)];
         let set = |driver: Container, (name, value): (&str, &String)| {

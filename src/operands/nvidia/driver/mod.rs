@@ -4,6 +4,7 @@ mod config;
 pub(super) mod containers;
 mod digest;
 mod files;
+mod modules;
 mod names;
 mod platform;
 #[cfg(test)]
@@ -30,11 +31,13 @@ use crate::operands::pod::Pod;
 use crate::operands::{Invalid, Manifest, Operand, extras, script};
 pub use config::{DriverConfig, Origin};
 pub use files::SUBSCRIPTION_VOLUME;
+pub use modules::Module;
 pub use names::{PROVEN, proven_name};
 pub use platform::Platform;
 pub(super) use vgpu_manager::unloader;
 
 pub const DIGEST_VARIABLE: &str = "DRIVER_CONFIG_DIGEST";
+pub const OPENSHIFT_VARIABLE: &str = "OPENSHIFT_VERSION";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 const GUEST_COMPONENT: &str = "nvidia-driver";
 const HOST_COMPONENT: &str = "nvidia-vgpu-host-manager";
@@ -80,17 +83,6 @@ pub enum Unbuildable {
     Unsupported(Invalid),
     #[error("{0} does not exist")]
     Missing(Key),
-}
-
-/// The container, the field and the version of each image whose version is set to the chart's default.
-pub fn default_versions(config: &DriverConfig) -> impl Iterator<Item = (&'static str, String, &'static str)> {
-    let parts = [
-        (DRIVER_CONTAINER, config.block(), &config.options.workload.program, images::DRIVER),
-        (GDS_CONTAINER, "spec.gds", &config.gds.program, images::GDS),
-        (GDRCOPY_CONTAINER, "spec.gdrcopy", &config.gdrcopy.program, images::GDRCOPY),
-    ];
-    let at_default = parts.into_iter().filter(|(_, _, program, default)| program.image.version == default.version);
-    at_default.map(|(container, block, _, default)| (container, format!("{block}.version"), default.version))
 }
 
 #[derive(Debug)]
@@ -193,7 +185,7 @@ fn fill(pod: Pod, stack: &Stack, request: &Request) -> Result<(Pod, String), Unb
         .declare([validations().volume])
         .declare(files.volumes.clone());
     for (extension, image, settings) in
-        [(containers::GDS, &images.gds, config.gds), (containers::GDRCOPY, &images.gdrcopy, config.gdrcopy)]
+        [(containers::GDS, &images.gds, &config.gds), (containers::GDRCOPY, &images.gdrcopy, &config.gdrcopy)]
     {
         if let Some(image) = image {
             pod = pod.container(containers.extension(&extension, image, settings));
@@ -298,8 +290,8 @@ impl Images {
         Ok(Self {
             driver: driver.suffixed(&os),
             manager,
-            gds: extension(&images::GDS, config.gds, "spec.gds")?,
-            gdrcopy: extension(&images::GDRCOPY, config.gdrcopy, "spec.gdrcopy")?,
+            gds: extension(&images::GDS, &config.gds, "spec.gds")?,
+            gdrcopy: extension(&images::GDRCOPY, &config.gdrcopy, "spec.gdrcopy")?,
         })
     }
 }

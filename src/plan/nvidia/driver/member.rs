@@ -186,9 +186,11 @@ impl<'m, 'a> Member<'m, 'a> {
 
     /// Whether the driver pod has tried to start and failed.
     pub fn driver_is_failing(&self) -> bool {
-        matches!(
-            self.trouble(),
-            Some(TroubleKind::ImagePull | TroubleKind::CannotStart | TroubleKind::CrashLoop { .. })
-        )
+        self.pod.is_some_and(is_failing)
     }
+}
+
+pub fn is_failing(pod: &OperandPod) -> bool {
+    let trouble = pod.trouble.as_ref().map(|trouble| trouble.kind);
+    matches!(trouble, Some(TroubleKind::ImagePull | TroubleKind::CannotStart | TroubleKind::CrashLoop { .. }))
 }

@@ -1,6 +1,7 @@
 //! Plans the drivers: pools, their DaemonSets, and each node's way from the driver that it has to the one it should
 //! have.
 
+mod default_versions;
 pub mod member;
 mod metadata;
 mod openshift;
@@ -81,6 +82,15 @@ pub fn plan<'a>(
         drafts.iter().zip(&memberships).map(|(draft, (membership, _))| (draft, *membership)),
         report,
     );
+    let mut nodes = vec![Vec::new(); pools.usable.len()];
+    for (draft, (membership, _)) in drafts.iter().zip(&memberships) {
+        if let Membership::Member(pool) | Membership::Frozen(Some(pool)) = *membership {
+            nodes[pool].push(draft);
+        }
+    }
+    for (pool, nodes) in pools.usable.iter_mut().zip(nodes) {
+        default_versions::keep_running(pass, pool, &existing, &nodes);
+    }
     let in_use = daemon_sets_in_use(pass, drafts);
     if !pools.usable.is_empty() || !in_use.is_empty() {
         let ownership = pass.owned_by_policy(PROBE_COMPONENT);
@@ -141,7 +151,12 @@ pub fn plan<'a>(
         }
         let mut member = Member::new(index, draft, goal);
         if let Membership::Member(pool) = membership {
-            member.compare(newest(pool), pools.usable[pool].course);
+            let (newest, pool) = (newest(pool), &mut pools.usable[pool]);
+            // A node without a standing proves nothing, so the spec's default does not go on record as proven.
+            if pool.withheld.is_none() {
+                member.compare(newest, pool.course);
+            }
+            default_versions::hold(pool, &mut member, &existing);
         }
         inherited.iter_mut().for_each(|daemon_set| daemon_set.consider(&mut member));
         members[membership.pool().unwrap_or(pools.usable.len())].push(member);

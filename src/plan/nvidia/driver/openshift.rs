@@ -1,12 +1,51 @@
-//! Finds the Driver Toolkit's image for each release of RHCOS, and says where it cannot be used.
+//! What a driver is told of OpenShift: its version, and the Driver Toolkit's image for each release of RHCOS.
 
 use super::pools::Pool;
+use crate::api::env_value;
 use crate::model::{Kind, keys};
-use crate::operands::nvidia::driver::Platform;
 use crate::operands::nvidia::driver::toolkit::{CONTAINER, IMAGE_MISSING, Toolkit};
+use crate::operands::nvidia::driver::{OPENSHIFT_VARIABLE, Platform};
 use crate::operands::nvidia::openshift::OpenShift;
+use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
-use crate::snapshot::Object;
+use crate::snapshot::{Object, Snapshot};
+
+/// The version of OpenShift for a platform's DaemonSet. It is part of the digest, and the control plane can move while
+/// the nodes stay, so a DaemonSet keeps the version that it has until its nodes have all left that.
+pub fn version<'a>(
+    snapshot: &'a Snapshot,
+    cluster: OpenShift<'a>,
+    pool: &Pool,
+    (platform, name): (&Platform, &str),
+    drafts: &[Draft<'a>],
+) -> &'a str {
+    let is_of_platform = |draft: &&Draft| match &platform.rhcos {
+        Some(release) => draft.label(keys::NFD_RHCOS) == Some(release),
+        None => draft
+            .label(keys::NFD_OS)
+            .zip(draft.label(keys::NFD_OS_VERSION))
+            .is_none_or(|(os, version)| Platform::new(os, version, None).os_tag() == platform.os_tag()),
+    };
+    let mut reported = drafts.iter().filter(is_of_platform).map(|draft| draft.node.labels.get(keys::NFD_OPENSHIFT));
+    let of_all_nodes = reported.next().flatten().filter(|first| reported.all(|other| other == Some(*first)));
+
+    // The proven driver's DaemonSet must come out with the digest that the pool's own had.
+    let spelt = platform.to_string();
+    let is_sibling = |live: &&Object| {
+        live.annotation(keys::PLATFORM) == Some(&spelt)
+            && live.annotation(keys::COMPONENT) == Some(&pool.ownership.component)
+    };
+    let Some(live) = snapshot.object(Kind::DaemonSet, name).or_else(|| snapshot.all(Kind::DaemonSet).find(is_sibling))
+    else {
+        return of_all_nodes.unwrap_or(cluster.version);
+    };
+    let is_users = env_value(&pool.config.options.workload.program.env, OPENSHIFT_VARIABLE).is_some();
+    let in_template = if is_users { None } else { live.daemon_set().env(OPENSHIFT_VARIABLE) };
+    let kept = live.annotation(keys::OPENSHIFT_VERSION).or(in_template).unwrap_or(cluster.version);
+    // A driver for one release of RHCOS or for one kernel is replaced when its node boots into another.
+    let follows_a_boot = platform.rhcos.is_some() || platform.kernel.is_some();
+    if !follows_a_boot && of_all_nodes == Some(cluster.version) { cluster.version } else { kept }
+}
 
 /// The toolkit for a platform's DaemonSet. A `live` DaemonSet keeps its image if the ImageStream loses that.
 pub fn toolkit<'a>(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::default_versions::Withheld;
 use crate::api::{ClusterPolicySpec, NvidiaDriverSpec, StringMap, UpgradeRules};
 use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver::DriverConfig;
@@ -26,6 +27,8 @@ pub struct Pool<'a> {
     pub course: Course<'a>,
     /// The proven driver, while the spec asks for another.
     pub proven: Option<DriverConfig<'a>>,
+    /// Set while `config` has a version that runs, in place of a default.
+    pub withheld: Option<Withheld>,
     pub ownership: Ownership,
     pub auto_upgrade: bool,
     pub rules: &'a UpgradeRules,
@@ -123,6 +126,7 @@ impl<'a> Pools<'a> {
             config: config(pass.policy),
             course: Course::Steady,
             proven: resource.and_then(|resource| resource.proven.get(component)).map(config),
+            withheld: None,
             ownership: pass.owned_by_policy(component),
             auto_upgrade,
             rules: &pass.policy.driver.upgrade_policy.rules,
@@ -154,6 +158,7 @@ impl<'a> Pools<'a> {
             config: config(spec),
             course: Course::Steady,
             proven: resource.proven.get(POLICY_COMPONENT).map(config),
+            withheld: None,
             ownership,
             auto_upgrade: spec.upgrade_policy.auto_upgrade,
             rules: &spec.upgrade_policy.rules,

@@ -9,6 +9,7 @@ use super::{metadata, openshift};
 use crate::api::ImageSpec;
 use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver::{self, Driver, Platform, Request, Unbuildable};
+use crate::operands::nvidia::openshift::OpenShift;
 use crate::operands::nvidia::{Runtime, Stack};
 use crate::operands::pull::Pull;
 use crate::operands::{DaemonSet, Need, image};
@@ -16,7 +17,6 @@ use crate::plan::disruption::Revision;
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::takeover::digests::Alias;
 use crate::plan::nvidia::takeover::drivers::is_inherited;
-use crate::plan::nvidia::takeover::versions;
 use crate::plan::nvidia::{PolicyPass, edits};
 use crate::plan::objects::readiness;
 use crate::plan::objects::{self, adoption};
@@ -94,7 +94,17 @@ pub fn plan<'a>(
         }
         let name = existing.name(&id, &names, &variants);
         let runtime = runtime(pass.snapshot.object(Kind::DaemonSet, &name), stack, &platform, &id, drafts);
+        let on_openshift = stack.openshift.map(|cluster| OpenShift {
+            version: openshift::version(pass.snapshot, cluster, pool, (&platform, &name), drafts),
+            ..cluster
+        });
+        let stack = &Stack { openshift: on_openshift, ..*stack };
         let mut built = build(pass.snapshot, stack, pool, &platform, (&id, &name), runtime);
+        if let (Some(withheld), Ok(driver)) = (&pool.withheld, &built)
+            && pass.snapshot.object(Kind::DaemonSet, &name).is_some_and(|live| digest_of(live) != driver.digest)
+        {
+            built = Err(withheld.refusal().into());
+        }
         if let Ok(driver) = &mut built
             && pass.snapshot.object(Kind::DaemonSet, &name).is_some_and(is_inherited)
         {
@@ -102,6 +112,9 @@ pub fn plan<'a>(
             driver.template.clear();
         }
         if let Some(daemon_set) = built.as_mut().ok().and_then(|driver| driver.operand.daemon_set.as_mut()) {
+            if let Some(cluster) = on_openshift {
+                daemon_set.annotate(keys::OPENSHIFT_VERSION, cluster.version);
+            }
             edits::note_pending(pass, pool, daemon_set, drafts);
             metadata::note_dropped(pass, daemon_set, drafts);
         }
@@ -178,7 +191,6 @@ fn build(
     runtime: Runtime,
 ) -> Result<Driver, Unbuildable> {
     let live = snapshot.object(Kind::DaemonSet, name);
-    live.map_or(Ok(()), |live| versions::check(live, &pool.config, platform))?;
     let live_digest = live.map(digest_of);
     let entries = |name: &str| snapshot.object(Kind::ConfigMap, name).map(|config_map| config_map.entries.clone());
     let (config, toolkit) = (&pool.config, openshift::toolkit(stack.openshift, platform, live));

@@ -27,7 +27,7 @@ pub fn pool_of<'a>(policy: &'a ClusterPolicySpec, draft: &Draft) -> Option<&'a N
 
 /// The settings that hold for a node.
 pub fn policy_of<'a>(policy: &'a ClusterPolicySpec, draft: &Draft) -> &'a ClusterPolicySpec {
-    pool_of(policy, draft).map_or(policy, |pool| &pool.policy)
+    policy.in_pool(pool_of(policy, draft))
 }
 
 fn fault(pool: &NodePool, earlier: &[NodePool]) -> Option<(&'static str, String)> {
@@ -61,12 +61,15 @@ pub fn is_adrift(policy: &ClusterPolicySpec, draft: &Draft) -> bool {
 
 /// A GPU's product counts without what sharing and MIG add to it.
 fn selects(draft: &Draft, selector: &StringMap, is_current: bool) -> bool {
-    let mut unmet = selector.clone();
-    unmet.retain(|key, value| {
+    let mut unmet = selector.iter().filter(|(key, value)| {
         let found = draft.label(key);
-        found != Some(value) && !(key == keys::GPU_PRODUCT && found.map(keys::model_of) == Some(keys::model_of(value)))
+        found != Some(value) && !(*key == keys::GPU_PRODUCT && found.map(keys::model_of) == Some(keys::model_of(value)))
     });
-    unmet.is_empty() || (is_current && awaits_discovery(draft, &unmet))
+    if !is_current {
+        return unmet.next().is_none();
+    }
+    let unmet: StringMap = unmet.map(|(key, value)| (key.clone(), value.clone())).collect();
+    unmet.is_empty() || awaits_discovery(draft, &unmet)
 }
 
 /// Gives each of NVIDIA's nodes the label of its pool.

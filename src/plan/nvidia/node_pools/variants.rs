@@ -78,14 +78,22 @@ fn template_of(operand: &Operand) -> String {
     fingerprint(&operand.daemon_set.iter().map(|daemon_set| daemon_set.template().to_string()).collect::<String>())
 }
 
+/// The fingerprint of the main DaemonSet's template, if the operand is enabled.
+type Main = Result<Option<String>, Invalid>;
+
+fn main_of(stack: &Stack, operand: &Pooled, setup: Option<Setup>) -> Main {
+    Ok(nvidia::operand(stack, operand.components[0], setup).transpose()?.as_ref().map(template_of))
+}
+
 /// Says where the nodes of a case belong, and adds the DaemonSets that they need.
 fn decide<'a>(
     pass: &mut PolicyPass<'_, 'a>,
     stack: &Stack,
     (operand, case): (&Pooled, Case),
+    main: &Main,
     planned: &mut Planned<'a>,
 ) -> Result<Target, Invalid> {
-    let (policy, variant) = (pass.policy.node_pool(case.pool).map_or(pass.policy, |pool| &pool.policy), case.variant());
+    let (policy, variant) = (pass.policy.in_pool(pass.policy.node_pool(case.pool)), case.variant());
     let without_plugin = case.lacks_plugin.then(|| {
         let mut policy = policy.clone();
         policy.device_plugin.component.enabled = Some(false);
@@ -97,8 +105,11 @@ fn decide<'a>(
     );
     let build = |stack: &Stack| nvidia::operand(stack, operand.components[0], case.setup).transpose();
     // A fault of the main DaemonSet is reported where that is built.
-    let Ok(main) = build(stack) else { return Ok(Target::Unknown) };
+    let Ok(main) = main else { return Ok(Target::Unknown) };
     let live = pass.snapshot.object(Kind::DaemonSet, &name);
+    if live.is_none() && std::ptr::eq(own_stack.policy, pass.policy) {
+        return Ok(Target::Main);
+    }
     let Some(own) = build(&own_stack)? else {
         // A main DaemonSet that is about to go would still start a pod on the nodes that join it.
         let is_going = live.is_some() && pass.snapshot.object(Kind::DaemonSet, operand.daemon_set).is_some();
@@ -109,7 +120,7 @@ fn decide<'a>(
     let own_stack = components::keep_agent_images(pass.snapshot, own_stack, Some((operand, &variant)));
     let mark = build(&own_stack)?.as_ref().map(template_of).unwrap_or_default();
     let is_current = live.is_some_and(|live| live.annotation(keys::POOL_TEMPLATE) == Some(&mark));
-    if !is_current && main.as_ref().map(template_of) == Some(template_of(&own)) {
+    if !is_current && *main == Some(template_of(&own)) {
         return Ok(Target::Main);
     }
 
@@ -170,13 +181,17 @@ pub fn plan<'a>(
             pass.policy.node_pools.iter().filter(|_| operand.components[0] != pooled::TOOLKIT && !drafts.is_empty());
         let of_pools = pools.map(|pool| Case { pool: Some(&pool.name), ..Case::default() });
         let mut targets = BTreeMap::from([(Case::default(), Target::Main)]);
+        let mut mains = BTreeMap::new();
         for case in of_pools.chain(cases.iter().copied()) {
             targets.entry(case).or_insert_with(|| match is_frozen {
                 true => Target::Unknown,
-                false => decide(pass, stack, (operand, case), &mut planned).unwrap_or_else(|invalid| {
-                    report_fault(pass, operand, case, invalid, report);
-                    Target::Unknown
-                }),
+                false => {
+                    let main = mains.entry(case.setup).or_insert_with(|| main_of(stack, operand, case.setup));
+                    decide(pass, stack, (operand, case), main, &mut planned).unwrap_or_else(|invalid| {
+                        report_fault(pass, operand, case, invalid, report);
+                        Target::Unknown
+                    })
+                }
             });
         }
         let targets: Vec<_> =

@@ -153,7 +153,7 @@ fn check_pools(pass: &PolicyPass, report: &mut Report) {
         check(pass.policy, format!("spec.migManager.config.pools[{index}].profile"), &pool.profile);
     }
     for (index, pool) in pass.policy.node_pools.iter().enumerate().filter(|(_, pool)| !pool.mig_profile.is_empty()) {
-        check(&pool.policy, format!("spec.nodePools[{index}].migProfile"), &pool.mig_profile);
+        check(pass.policy.in_pool(Some(pool)), format!("spec.nodePools[{index}].migProfile"), &pool.mig_profile);
     }
 }
 
