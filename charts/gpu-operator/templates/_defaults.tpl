@@ -62,8 +62,8 @@ The annotation by which the operator knows those versions, and keeps a running d
 {{- $values := toJson .Values | fromJson }}
 {{- range $path, $default := include "gpu-operator.own.costlyDefaults" . | fromJson }}
   {{- $value := $values }}
-  {{- range splitList "." $path }}{{ $value = and (kindIs "map" $value) (get $value .) }}{{ end }}
-  {{- if and (or $value $default) (ne (toJson $value) (toJson $default)) }}
+  {{- range splitList "." $path }}{{ $value = get (kindIs "map" $value | ternary $value dict) . }}{{ end }}
+  {{- if and (or $value (and $default (kindIs "bool" $value))) (ne (toJson $value) (toJson $default)) }}
     {{- $_ := set $chosen $path (toJson $value | sha256sum | trunc 10) }}
   {{- end }}
 {{- end }}
@@ -78,11 +78,16 @@ values are back at their defaults, and none is as it was.
 {{- if and .Release.IsUpgrade (not (include "gpu-operator.own.acceptsDefaults" .)) }}
   {{- $live := lookup "apps/v1" "Deployment" .Release.Namespace "gpu-operator" }}
   {{- $chosen := include "gpu-operator.own.chosenValues" . | fromJson }}
+  {{- $defaults := include "gpu-operator.own.costlyDefaults" . | fromJson }}
   {{- $lost := list }}
   {{- $hasSurvivor := false }}
   {{- range $path, $mark := dig "metadata" "annotations" "gpu-operator/chosen-values" "{}" $live | fromJson }}
-    {{- if not (hasKey $chosen $path) }}{{ $lost = append $lost $path }}{{ end }}
-    {{- if eq (get $chosen $path) $mark }}{{ $hasSurvivor = true }}{{ end }}
+    {{- /* A chosen value may have become this chart's default. */}}
+    {{- if eq (get $chosen $path | default (get $defaults $path | toJson | sha256sum | trunc 10)) $mark }}
+      {{- $hasSurvivor = true }}
+    {{- else if not (hasKey $chosen $path) }}
+      {{- $lost = append $lost $path }}
+    {{- end }}
   {{- end }}
   {{- with and $lost (not $hasSurvivor) (include "gpu-operator.own.someJob" .) }}
     {{- fail (printf "this upgrade would set %s back to the chart's defaults while the pod %s uses a GPU. Pass the release's values with -f or --reuse-values, or if the defaults are meant, add --set acceptDefaults=%s" (join ", " $lost) . $.Chart.Version) }}
