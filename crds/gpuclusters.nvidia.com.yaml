@@ -527,7 +527,7 @@ spec:
                 description: Limits on taking GPUs out of service, over all pools and both vendors.
                 properties:
                   deletionWaitsForJobs:
-                    description: Makes the deletion of a ClusterPolicy or a GPUCluster wait until no pod uses its GPUs. A DeviceConfig's deletion always goes node by node.
+                    description: Unless this is false, deleting the resource, its drivers or their namespace waits for the jobs on its GPUs, or is refused while they run.
                     type: boolean
                   groupBy:
                     description: A node label. The nodes with one value of it are finished before those with another start.
@@ -976,7 +976,7 @@ spec:
                       format: int32
                       type: integer
                     reason:
-                      description: "`Paused`, `Window`, `Soak`, `Approval`, `Skipped`, `ProtectedJob`, `Canary` or `Group`."
+                      description: "`Paused`, `Window`, `Soak`, `Approval`, `Skipped`, `ProtectedJob`, `UnevictablePod`, `RunningJob`, `Canary` or `Group`."
                       type: string
                     until:
                       description: When the wait ends, if that is known, in RFC 3339.

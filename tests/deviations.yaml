@@ -127,3 +127,8 @@
 - {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[nvidia.com/gpu.family*]", why: *selector}
 - {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[nvidia.com/gpu.workload*]", why: *selector}
 - {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[nvidia.com/mig*]", why: *selector}
+- fact: DaemonSet/nvidia-mig-manager init[install-mig-agent].*
+  why: &agent Our agent runs beside the MIG manager, and holds a change of the layout back while the node has jobs.
+- {fact: DaemonSet/nvidia-mig-manager initContainers, why: *agent}
+- {fact: "DaemonSet/nvidia-mig-manager container[nvidia-mig-manager].env[POD_UID]", why: *agent}
+- {fact: "DaemonSet/nvidia-mig-manager container[nvidia-mig-manager].mount[/mig-agent]", why: *agent}

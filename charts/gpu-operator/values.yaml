@@ -61,8 +61,8 @@ disruption:
   paused: null
   # How many GPU nodes may be cordoned or not ready at once, such as 3 or "10%". Unset, each pool has only its own budget.
   maxUnavailable: null
-  # Makes the deletion of the ClusterPolicy or the GPUCluster wait until no pod uses a GPU. `helm uninstall` then leaves
-  # it in place, with its operands.
+  # Unless this is false, deleting a resource, its drivers or their namespace waits for the jobs or is refused while they
+  # run, and so is `helm uninstall`.
   deletionWaitsForJobs: null
   # Planned work starts only inside one, such as {schedule: "0 22 * * 1-5", duration: 6h, timeZone: Europe/Berlin}.
   windows: []

@@ -160,9 +160,9 @@ pub struct Disruption {
     pub paused: bool,
     /// How many GPU nodes may be cordoned or not ready over all pools and causes: a number, or a share that is rounded up.
     pub max_unavailable: Option<IntOrString>,
-    /// Makes the deletion of a ClusterPolicy or a GPUCluster wait until no pod uses its GPUs. A DeviceConfig's deletion
-    /// always goes node by node.
-    pub deletion_waits_for_jobs: bool,
+    /// Unless this is false, deleting the resource, its drivers or their namespace waits for the jobs on its GPUs, or is
+    /// refused while they run.
+    pub deletion_waits_for_jobs: Option<bool>,
     /// Planned work starts only inside one of these, and what has started finishes. Without any, it starts at any time.
     pub windows: Vec<Window>,
     /// A node label. The nodes with one value of it are finished before those with another start.

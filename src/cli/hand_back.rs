@@ -7,14 +7,15 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use clap::Subcommand;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::live::Live;
 use super::verdicts::examine;
 use super::{Exit, Failure, Target};
 use crate::json::{items, text};
 use crate::model::keys::{self, upgrade};
-use crate::model::{Edit, Key, Kind};
+use crate::model::{Change, Edit, Key, Kind};
+use crate::plan::guards::marks;
 use crate::plan::hand_back::{is_unchanged, obstacles};
 use crate::snapshot::{Node, Snapshot};
 
@@ -100,6 +101,25 @@ async fn revisions(live: &Live) -> Result<BTreeMap<String, (i64, String)>, Failu
     Ok(newest)
 }
 
+/// NVIDIA's operator would leave our finalizer and our marks for ever.
+async fn lift_guards(live: &Live, snapshot: &Snapshot) -> Result<(), Failure> {
+    let namespace = Key::new(Kind::Namespace, live.client.namespace());
+    live.edit(&namespace, &marks::removal(snapshot, &BTreeMap::new()), |_| true).await?;
+    for (key, ..) in snapshot.resources().filter(|(key, ..)| !key.kind.is_only_for_amd()) {
+        let without_finalizer = |found: &Value, version| {
+            let all = &found["metadata"]["finalizers"];
+            let others: Value = items(all).filter(|name| *name != keys::JOBS_FINALIZER).cloned().collect();
+            let patch = json!({"metadata": {"finalizers": others}});
+            items(all).any(|name| name == keys::JOBS_FINALIZER).then_some(Change::Amend { version, patch })
+        };
+        live.change(&key, without_finalizer).await?;
+    }
+    for Key { kind, name } in marks::policy_keys(&live.settings) {
+        live.client.delete(kind, &name).await?;
+    }
+    Ok(())
+}
+
 async fn finish(live: &mut Live) -> Result<Exit, Failure> {
     // The revisions are read last, so that they are no older than the templates.
     let snapshot = live.snapshot().await?;
@@ -131,6 +151,9 @@ async fn finish(live: &mut Live) -> Result<Exit, Failure> {
         let edit = if is_queued { hold(None).label(upgrade::STATE, Some("upgrade-done")) } else { hold(None) };
         edit_node(live, &node.name, &edit).await?;
         released += 1;
+    }
+    if live.has_nvidias_operator() {
+        lift_guards(live, &snapshot).await?;
     }
     writeln!(io::stdout(), "Nodes handed back: {released}")?;
     Ok(exit)

@@ -122,10 +122,16 @@ impl Live {
 
     /// Edits an object as it is now, unless it has gone or the edit is no longer due.
     pub async fn edit(&self, key: &Key, edit: &Edit, is_due: impl Fn(&Value) -> bool) -> Result<(), Failure> {
+        self.change(key, |found, version| is_due(found).then(|| Change::Patch { version, edit: edit.clone() })).await
+    }
+
+    /// Makes the change that `decide` gives for an object as it is now, and for its version.
+    pub async fn change(&self, key: &Key, decide: impl Fn(&Value, u64) -> Option<Change>) -> Result<(), Failure> {
         for _ in 0..ROUNDS {
-            let found = self.client.get(key.kind, &key.name).await?.filter(&is_due).unwrap_or_default();
-            let Ok(version) = text(&found["metadata"]["resourceVersion"]).parse() else { return Ok(()) };
-            let action = Action::new(key.clone(), Change::Patch { version, edit: edit.clone() }, "");
+            let found = self.client.get(key.kind, &key.name).await?.unwrap_or_default();
+            let version = text(&found["metadata"]["resourceVersion"]).parse().ok();
+            let Some(change) = version.and_then(|version| decide(&found, version)) else { return Ok(()) };
+            let action = Action::new(key.clone(), change, "");
             match perform(&self.client, &action).await {
                 Outcome::Stale => {}
                 outcome => {
@@ -141,7 +147,7 @@ impl Live {
     }
 
     pub async fn snapshot_with_jobs(&mut self) -> Result<Snapshot, Failure> {
-        self.cache.follow_jobs(true);
+        self.cache.follow_jobs();
         self.snapshot_when(|snapshot| snapshot.jobs.is_some()).await
     }
 

@@ -28,7 +28,9 @@ pub async fn examine(live: &mut Live) -> Result<(Snapshot, Verdicts), Failure> {
         }
         let plan = plan_for(Purpose::Explain, &snapshot, &live.settings, now());
         live.cache.follow_workloads(&plan.watch_workloads);
-        live.cache.follow_jobs(plan.watch_jobs);
+        if plan.watch_jobs {
+            live.cache.follow_jobs();
+        }
         let lacks_jobs = plan.watch_jobs && snapshot.jobs.is_none();
         let deadline = started + if lacks_jobs { CENSUS } else { LISTING };
         let is_listed = !lacks_jobs && plan.watch_workloads.iter().all(|node| snapshot.workloads.contains_key(node));

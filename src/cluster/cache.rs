@@ -13,10 +13,10 @@ use super::collection::Source;
 use super::watch::{Update, follow};
 use super::workloads::Workloads;
 use super::{Client, feeds};
-use crate::model::Kind;
+use crate::model::{Kind, keys};
 use crate::operands::Settings;
-use crate::operands::nvidia::dra::SLICE_POLICY;
-use crate::snapshot::{Object, Snapshot, Table, View};
+use crate::plan::guards::marks::Witnesses;
+use crate::snapshot::{Job, Object, Snapshot, Table, View};
 
 /// How long all planning waits for one watch.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -35,6 +35,9 @@ pub struct Store {
     pub snapshot: Snapshot,
     /// What is left of `Plan::pod_changes_that_can_wait`.
     pub pod_changes_that_can_wait: usize,
+    /// From the last plan: the jobs that the guards go by, and whether any node's turn depends on jobs.
+    pub witnesses: Witnesses,
+    pub jobs_matter: bool,
     /// The feeds that may be out of date, and since when.
     unsynced: BTreeMap<Feed, Instant>,
     /// The feeds that have been out of date for so long that planning does not wait for them.
@@ -75,6 +78,19 @@ impl Store {
         let Some(left) = self.pod_changes_that_can_wait.checked_sub(1) else { return Urgency::Major };
         self.pod_changes_that_can_wait = left;
         Urgency::Minor
+    }
+
+    /// Most of a cluster's jobs come and go without changing any plan.
+    fn absorb_job(&mut self, update: Update<Job>) -> Urgency {
+        let is_witness = match &update {
+            Update::Changed(row) | Update::Deleted(row) => self.witnesses.are_affected_by(&row.key),
+            _ => true,
+        };
+        match absorb(self.snapshot.jobs.get_or_insert_default(), update) {
+            Urgency::Minor if is_witness => Urgency::Major,
+            Urgency::Minor if !self.jobs_matter => Urgency::None,
+            urgency => urgency,
+        }
     }
 
     /// Stops waiting for the feeds whose time is up, so that they hold up only what depends on them. Returns when the
@@ -253,9 +269,6 @@ impl Cache {
                 self.feed(failures, |snapshot, _| &mut snapshot.create_failures);
             }
             Kind::Namespace => self.feed(all.named(&self.client.namespace), objects),
-            Kind::ValidatingAdmissionPolicy | Kind::ValidatingAdmissionPolicyBinding => {
-                self.feed(all.named(SLICE_POLICY), objects)
-            }
             Kind::Secret => self.feed(all.only_metadata(), objects),
             _ => self.feed(all, objects),
         }
@@ -343,24 +356,23 @@ impl Cache {
         }
     }
 
-    /// Starts or ends the watch of all nodes' jobs. No plan waits for its list, which is long.
-    pub fn follow_jobs(&mut self, is_wanted: bool) {
-        if !is_wanted {
-            (self.jobs, self.shared.lock().snapshot.jobs) = (None, None);
-            return;
-        }
+    /// Watches the jobs of all nodes from now on. No plan waits for their list, which is long.
+    pub fn follow_jobs(&mut self) {
         self.jobs.get_or_insert_with(|| {
             let shared = Arc::clone(&self.shared);
             let deliver = move |update| {
-                shared.update(|Store { snapshot, .. }| match update {
+                shared.update(|store| match update {
                     Update::Interrupted { .. } | Update::Refused { .. } => {
-                        Urgency::major_if(snapshot.jobs.take().is_some())
+                        Urgency::major_if(store.snapshot.jobs.take().is_some())
                     }
-                    update => absorb(snapshot.jobs.get_or_insert_default(), update),
+                    update => store.absorb_job(update),
                 });
             };
-            let running =
-                Source::all(Kind::Pod).everywhere().with_fields("status.phase!=Succeeded,status.phase!=Failed");
+            // The operands' pods are left out, or each of their many changes would be read twice.
+            let running = Source::all(Kind::Pod)
+                .everywhere()
+                .labelled(&format!("{}!=gpu-operator", keys::MANAGED_BY))
+                .with_fields("status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=");
             Running(tokio::spawn(follow(self.client.clone(), running, deliver)).abort_handle())
         });
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::Kind::{self, *};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, Usage};
 
 pub fn always() -> impl Iterator<Item = Kind> {
     [ClusterPolicy, NvidiaDriver, Node, Pod, PodDisruptionBudget, Event, Namespace, Secret]
@@ -24,7 +24,9 @@ pub fn optional(snapshot: &Snapshot, defined: &BTreeSet<Kind>) -> BTreeSet<Kind>
     if snapshot.openshift.detect().is_some() {
         kinds.extend([Proxy, ImageStream, SecurityContextConstraints, PrometheusRule]);
     }
-    let has_claims = snapshot.workloads.values().flat_map(|pods| pods.values()).any(|pod| pod.has_claims);
+    let of_nodes = snapshot.workloads.values().flat_map(|pods| pods.values()).map(|pod| &pod.usage);
+    let of_jobs = snapshot.jobs.iter().flat_map(|jobs| jobs.values()).map(|job| &job.usage);
+    let has_claims = of_nodes.chain(of_jobs).any(Usage::has_claims);
     if has_claims || snapshot.gpu_clusters.values().any(|cluster| cluster.terminating) {
         kinds.insert(ResourceClaim);
     }

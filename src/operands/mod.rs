@@ -4,6 +4,7 @@ pub mod amd;
 mod container;
 mod daemon_set;
 mod extras;
+pub mod guard;
 pub mod image;
 pub mod nvidia;
 mod objects;
@@ -38,6 +39,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The name of the chart's cluster role, which the names of our cluster-wide objects start with.
+    pub fn cluster_name(&self) -> &'static str {
+        if self.only_amd { "gpu-operator-amd" } else { "gpu-operator" }
+    }
+
     pub fn serves(&self, kind: Kind) -> bool {
         if kind.is_only_for_amd() { self.serves_amd } else { !(self.only_amd && Kind::OURS.contains(&kind)) }
     }

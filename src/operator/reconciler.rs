@@ -13,7 +13,7 @@ use super::retries::Retries;
 use crate::cluster::{self, Cache, Client, Events};
 use crate::model::{Action, Change, Key};
 use crate::operands::Settings;
-use crate::plan::{Plan, Shortcut, StatusUpdate};
+use crate::plan::{Plan, Shortcut, StatusUpdate, guards};
 use crate::snapshot::Outcome;
 
 const PARALLEL_WRITES: usize = 16;
@@ -66,7 +66,9 @@ impl<'a> Reconciler<'a> {
         served: &'a Served,
         is_leader: &'a dyn Fn() -> bool,
     ) -> Self {
-        let (cache, events) = (Cache::start(client.clone(), &settings), Events::start(client.clone(), identity));
+        let (mut cache, events) = (Cache::start(client.clone(), &settings), Events::start(client.clone(), identity));
+        cache.include(&guards::marks::POLICY_KINDS);
+        cache.follow_jobs();
         Self {
             client,
             settings,
@@ -134,6 +136,7 @@ impl<'a> Reconciler<'a> {
         let mut plan = self.shortcut.plan(&mut store.snapshot, &self.settings, now.as_second());
         plan.forget_rejections(&mut store.snapshot);
         store.pod_changes_that_can_wait = plan.pod_changes_that_can_wait();
+        (store.witnesses, store.jobs_matter) = (plan.witnesses.clone(), plan.watch_jobs);
         let lacks_jobs = plan.watch_jobs && store.snapshot.jobs.is_none();
         drop(store);
         self.served.metrics.plan_seconds.observe(self.basis.0.elapsed().as_secs_f64());
@@ -148,7 +151,6 @@ impl<'a> Reconciler<'a> {
         let planned: BTreeSet<_> = plan.actions.iter().chain(statuses).map(|action| &action.key).collect();
         self.retries.forget_unless_planned(&planned, Instant::now());
         self.cache.follow_workloads(&plan.watch_workloads);
-        self.cache.follow_jobs(plan.watch_jobs);
         self.served.metrics.observe(&plan, now.as_second());
         if let Some(due) = plan.wake_at {
             // A deadline comes from an annotation, which anyone can set to any number.

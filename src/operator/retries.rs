@@ -31,6 +31,8 @@ pub struct Retries {
 /// What makes two writes to an object the same. Patches and statuses carry times, which do not make a new write.
 fn identity(change: &Change) -> u64 {
     match change {
+        // A finalizer comes and goes with the jobs, which is no fight.
+        Change::Amend { patch, .. } if patch["metadata"]["finalizers"].is_array() => hash(patch),
         Change::Patch { .. } | Change::Amend { .. } | Change::Condition(_) | Change::Status { .. } => 0,
         _ => hash(change),
     }

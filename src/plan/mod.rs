@@ -4,6 +4,7 @@ mod amd;
 mod disruption;
 mod draft;
 mod gate;
+pub mod guards;
 mod health;
 pub mod inventory;
 mod nvidia;
@@ -14,9 +15,9 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use self::disruption::{Queue, RETRY, Spelling};
+use self::disruption::{FOR_REPAIR, Phase, Queue, RETRY, Spelling};
 use self::draft::Draft;
 use self::pass::Pass;
 use crate::api::{State, Status, UpgradeStatus};
@@ -26,6 +27,7 @@ use crate::snapshot::{Node, Snapshot};
 pub use disruption::Replacement;
 pub use health::{health_of, own_marks};
 pub use nvidia::nodes::leftovers::leftovers;
+pub use nvidia::nodes::mig::has_gate as has_mig_gate;
 pub use nvidia::takeover::hand_back;
 pub use objects::adoption::SETTLE_SECONDS;
 pub use shortcut::Shortcut;
@@ -46,8 +48,11 @@ pub struct Plan {
     pub statuses: Vec<StatusUpdate>,
     /// The nodes whose pods the next plan needs to see.
     pub watch_workloads: BTreeSet<String>,
-    /// Whether the next plan needs to see the jobs of all nodes.
+    /// Whether a node's turn depends on the jobs of all nodes.
     pub watch_jobs: bool,
+    pub witnesses: guards::marks::Witnesses,
+    /// The nodes on which a change is held back by jobs, each with that change.
+    pub awaiting_jobs: BTreeMap<String, String>,
     /// When a time-out falls due, in Unix seconds.
     pub wake_at: Option<i64>,
     /// The nodes that the plan changes, watches, waits for or reports on. No other node can stand for one of these.
@@ -143,10 +148,26 @@ pub fn retry_of(snapshot: &Snapshot, node: &Node) -> Option<Edit> {
         .then(|| Edit::default().annotation(keys::upgrade::REQUESTED, Some("true")))
 }
 
-pub fn plan(snapshot: &Snapshot, settings: &Settings, now: i64) -> Plan {
-    plan_for(Purpose::Act, snapshot, settings, now)
+/// Whether the queue is emptying the node for a new driver of NVIDIA's, or is replacing that.
+pub fn is_emptied_for_its_driver(node: &Node) -> bool {
+    let phase = nvidia::Nvidia.read(&Draft::new(node, 0, Vec::new()));
+    (phase.precedes_work() || phase == Phase::Work) && node.annotations.get(keys::ADMITTED_FOR) != Some(FOR_REPAIR)
 }
 
+/// The plan for all nodes, which `Shortcut` must equal.
+#[cfg(test)]
+pub fn plan(snapshot: &Snapshot, settings: &Settings, now: i64) -> Plan {
+    with_guards(plan_for(Purpose::Act, snapshot, settings, now), snapshot, settings, now)
+}
+
+/// The guards come last and apart, since they need every node even where the rest of a plan is shortened.
+fn with_guards(plan: Plan, snapshot: &Snapshot, settings: &Settings, now: i64) -> Plan {
+    let mut pass = Pass::new(Purpose::Act, snapshot, settings, now).resuming(plan);
+    guards::marks::plan(&mut pass);
+    pass.finish()
+}
+
+/// Plans all but the guards.
 pub fn plan_for(purpose: Purpose, snapshot: &Snapshot, settings: &Settings, now: i64) -> Plan {
     let mut pass = Pass::new(purpose, snapshot, settings, now);
     let mut drafts = pass.drafts(|node| match nvidia::is_of_interest(node) {

@@ -1,6 +1,7 @@
 //! The inputs and the growing result of one plan.
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 use super::draft::Draft;
 use super::objects::{self, Kept};
@@ -8,7 +9,7 @@ use super::status::{self, Place, Reason, Report, Verdict};
 use super::{Plan, Purpose};
 use crate::model::{Action, Change, Key, Kind};
 use crate::operands::Settings;
-use crate::snapshot::{Node, OperandPod, Resource, Snapshot};
+use crate::snapshot::{GpuUsers, Job, Node, OperandPod, Protection, Resource, Snapshot};
 
 const USUAL_OPERANDS: usize = 8;
 
@@ -26,6 +27,9 @@ pub struct Pass<'a> {
     pub tasks: BTreeSet<String>,
     /// Only in a preview: the UIDs of the workloads that would have gone by now.
     pub departed: BTreeSet<String>,
+    pub gpu_users: Rc<GpuUsers<'a>>,
+    /// Each node's jobs, by `namespace/name`. It is filled when it is first asked for.
+    jobs: Option<HashMap<&'a str, Vec<(&'a str, &'a Job)>>>,
 }
 
 impl<'a> Pass<'a> {
@@ -40,7 +44,30 @@ impl<'a> Pass<'a> {
             reported_nodes: BTreeSet::new(),
             tasks: BTreeSet::new(),
             departed: BTreeSet::new(),
+            gpu_users: Rc::new(GpuUsers::of(snapshot)),
+            jobs: None,
         }
+    }
+
+    /// The node's pods that may use a GPU or are protected, once all nodes' have been listed. The list may be a little
+    /// behind, so it can show that a node is busy, but never that it is idle.
+    pub fn jobs_on(&mut self, node: &str) -> Option<Vec<(&'a str, &'a Job)>> {
+        self.plan.watch_jobs = true;
+        let all = self.snapshot.jobs.as_ref()?;
+        let by_node = self.jobs.get_or_insert_with(|| {
+            let mut by_node = HashMap::<_, Vec<_>>::new();
+            all.with_keys().for_each(|(path, job)| by_node.entry(&*job.node).or_default().push((path, job)));
+            by_node
+        });
+        Some(by_node.get(node).cloned().unwrap_or_default())
+    }
+
+    /// Whether a pod's protection still holds. The operator will wake when it ends.
+    pub fn is_protected(&mut self, protection: Protection) -> bool {
+        if let Protection::Until(end) = protection {
+            self.has_come(end);
+        }
+        protection.holds_at(self.now)
     }
 
     /// Whether `deadline` has come. If not, the operator will wake when it does.
@@ -122,8 +149,17 @@ impl<'a> Pass<'a> {
         self.plan.actions.iter().any(|action| action.key == *key)
     }
 
+    /// Goes on with a plan that was made from part of the snapshot.
+    pub fn resuming(self, plan: Plan) -> Self {
+        Self { plan, ..self }
+    }
+
     pub fn finish(self) -> Plan {
         let Self { snapshot, mut plan, .. } = self;
+        // Several rules can have cause to delete one pod.
+        let mut deleted = BTreeSet::new();
+        plan.actions
+            .retain(|action| !matches!(action.change, Change::Delete { .. }) || deleted.insert(action.key.clone()));
         plan.actions.sort_by_key(Action::stage);
         let written = plan.actions.iter().filter_map(|Action { key, .. }| match key.kind {
             Kind::Node => Some(&key.name),

@@ -10,7 +10,7 @@ use std::mem::swap;
 
 use super::disruption::{Phase, Spelling};
 use super::draft::Draft;
-use super::{Plan, amd, nvidia, plan};
+use super::{Plan, Purpose, amd, nvidia, plan_for, with_guards};
 use crate::model::Kind;
 use crate::operands::Settings;
 use crate::snapshot::{Node, OperandPod, RowChange, Snapshot};
@@ -49,14 +49,14 @@ impl Shortcut {
             Some((index.plan(snapshot, settings, now)?, Some(index)))
         });
         let (plan, index) = short.unwrap_or_else(|| {
-            let plan = plan(snapshot, settings, now);
+            let plan = plan_for(Purpose::Act, snapshot, settings, now);
             let unsettled = || snapshot.nodes.values().filter(|node| !may_settle(node, &plan)).count();
             let pays = !needs_every_node(snapshot, &plan) && is_few(unsettled(), snapshot);
             (plan, pays.then(|| Index::with_none_settled(snapshot)))
         });
         self.0 = index;
         self.0.iter_mut().for_each(|index| index.settle(snapshot, &plan));
-        plan
+        with_guards(plan, snapshot, settings, now)
     }
 }
 
@@ -123,7 +123,7 @@ impl Index {
             swap(&mut snapshot.pods, &mut pods);
         };
         exchange(snapshot);
-        let plan = plan(snapshot, settings, now);
+        let plan = plan_for(Purpose::Act, snapshot, settings, now);
         exchange(snapshot);
         let is_concerned = firsts.iter().any(|(name, _)| plan.singled_out.contains(*name));
         // An object can serve some nodes of a group and not others, so it is changed only with all of them in view.

@@ -1,6 +1,8 @@
 //! Runs the planner on a copy of the cluster until it has nothing more to do.
 
 pub mod fields;
+pub mod jobs;
+mod offers;
 
 use std::collections::{BTreeMap, BTreeSet};
 

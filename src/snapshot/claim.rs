@@ -26,4 +26,9 @@ impl View for Claim {
         };
         Row::new(view.name.clone(), text(&metadata["resourceVersion"]), view)
     }
+
+    /// A claim changes with each job that starts or ends, and a node that waits for a job sees its pod go.
+    fn is_minor_change(&self, _before: Option<&Self>) -> bool {
+        true
+    }
 }

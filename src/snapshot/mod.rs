@@ -6,6 +6,7 @@ mod claim;
 mod content;
 mod daemon_set;
 mod dormant;
+mod gpu_users;
 mod modules;
 mod node;
 mod object;
@@ -28,11 +29,14 @@ use crate::model::{Key, Kind, keys};
 pub use chart_defaults::ChartDefaults;
 pub use claim::Claim;
 pub use content::Content;
+pub use gpu_users::GpuUsers;
 pub use modules::{Loaded, NodeModules};
 pub use node::Node;
 pub use object::{CreateFailure, DisruptionBudget, Object};
 pub use outcome::Outcome;
-pub use pod::{Controller, Ending, Holder, Job, OperandPod, Pulling, Task, TroubleKind, WorkloadPod};
+pub use pod::{
+    Controller, Ending, Holder, Job, OperandPod, Protection, Pulling, Task, TroubleKind, Usage, WorkloadPod,
+};
 pub use resource::Resource;
 pub use rollout::{Candidate, Described, Rollback, Rollout, Rollouts};
 pub use table::{Row, RowChange, Table, View};
@@ -57,9 +61,9 @@ pub struct Snapshot {
     pub budgets: Table<DisruptionBudget>,
     /// All pods of each node that the last plan asked about, once they have been listed.
     pub workloads: BTreeMap<String, Table<WorkloadPod>>,
-    /// The pods of all nodes that use GPUs or are protected, if the last plan asked for them and they have been listed.
+    /// The pods of all nodes that may use GPUs or are protected, once they have been listed.
     pub jobs: Option<Table<Job>>,
-    /// Claims are watched only while a pod in `workloads` has one, or a GPUCluster is being deleted.
+    /// Claims are watched only while a pod in `workloads` or `jobs` has one, or a GPUCluster is being deleted.
     pub claims: Table<Claim>,
     /// The kinds whose watches are refused or overdue, with the API server's answer.
     pub unseen: BTreeMap<Kind, String>,

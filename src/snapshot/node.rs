@@ -79,6 +79,12 @@ impl Node {
         )
     }
 
+    /// Whether its GPUs are divided by MIG, according to the kubelet or to GPU feature discovery.
+    pub fn has_mig_devices(&self) -> bool {
+        self.gpus.iter().any(|(resource, _)| resource.contains("/mig-"))
+            || self.labels.get(keys::GPU_PRODUCT).is_some_and(|product| product.contains("-MIG-"))
+    }
+
     pub fn offers(&self, vendor: Vendor) -> bool {
         self.gpus.iter().any(|(resource, _)| Vendor::of_resource(resource) == Some(vendor))
     }

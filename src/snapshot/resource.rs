@@ -25,6 +25,8 @@ pub struct Resource<S> {
     pub terminating: bool,
     pub finalizers: Vec<String>,
     pub is_from_helm: bool,
+    /// The annotation `keys::IGNORE_JOBS`.
+    pub ignores_jobs: bool,
     /// The blocks of the spec that `keys::DEFERRED_SPEC` adds to.
     pub deferred_blocks: Vec<String>,
     /// The paths in `keys::DORMANT_VALUES`.
@@ -51,6 +53,15 @@ impl<S> Resource<S> {
 
     pub fn key(&self, kind: Kind) -> Key {
         Key::new(kind, self.path())
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|found| found == name)
+    }
+
+    /// Whether it has not been deleted, or its deletion still waits for jobs.
+    pub fn is_in_force(&self) -> bool {
+        !self.terminating || self.has_finalizer(keys::JOBS_FINALIZER)
     }
 
     /// Does what recording its dormant fields would.
@@ -108,6 +119,7 @@ impl<S: HasPools + DeserializeOwned + Clone + PartialEq + Debug + Send + 'static
             terminating: !metadata["deletionTimestamp"].is_null(),
             finalizers: Vec::deserialize(&metadata["finalizers"]).unwrap_or_default(),
             is_from_helm: metadata["labels"][keys::MANAGED_BY] == "Helm",
+            ignores_jobs: metadata["annotations"][keys::IGNORE_JOBS] == "true",
             deferred_blocks: deferred.iter().flat_map(Map::keys).cloned().collect(),
             dormant_values: read_annotation(metadata, keys::DORMANT_VALUES)
                 .iter()

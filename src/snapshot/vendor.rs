@@ -19,6 +19,9 @@ impl Vendor {
         match name.split_once('/')? {
             ("nvidia.com", name) if is_nvidia_gpu(name) => Some(Self::Nvidia),
             ("amd.com", name) if name.starts_with("gpu") || name.contains("_nps") => Some(Self::Amd),
+            // Any device class can be requested under this name, and each vendor's classes end in its domain.
+            ("deviceclass.resource.kubernetes.io", class) if class.ends_with(".nvidia.com") => Some(Self::Nvidia),
+            ("deviceclass.resource.kubernetes.io", class) if class.ends_with(".amd.com") => Some(Self::Amd),
             _ => None,
         }
     }

@@ -51,18 +51,6 @@ fn helm_waits_for_the_gpu_nodes_and_uninstalling_removes_every_operand() -> Resu
 }
 
 #[test]
-fn where_a_deletion_waits_for_jobs_an_uninstall_ends_and_takes_no_driver() -> Result<()> {
-    let scene = Scene::ready(&gpu_nodes(1), json!({"disruption": {"deletionWaitsForJobs": true}}))?;
-    scene.start_jobs(&["gpu-0"])?;
-    scene.kubectl("delete clusterpolicy cluster-policy --wait=false")?;
-    scene.wait_until_it_says(&["Removing", "default/train-gpu-0"])?;
-    scene.run("helm", &["uninstall", "gpu-operator"], "")?;
-    assert!(scene.daemon_set("nvidia-driver-daemonset")?["metadata"]["deletionTimestamp"].is_null());
-    assert_eq!(scene.gone().iter().find(|pod| pod.starts_with("driver-")), None);
-    Ok(())
-}
-
-#[test]
 fn an_empty_spec_is_refused_and_the_samples_reach_ready_however_they_were_saved() -> Result<()> {
     let scene = Scene::on(Cluster::start(&gpu_nodes(1))?, json!({"clusterPolicy": {"deployCR": false}}))?;
     let empty =

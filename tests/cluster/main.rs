@@ -5,6 +5,7 @@ mod commands;
 mod dra;
 mod fault_run;
 mod faults;
+mod guards;
 mod health;
 mod installation;
 mod kubeconfigs;

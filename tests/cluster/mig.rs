@@ -14,7 +14,15 @@ const NODE: &str = "/api/v1/nodes/gpu-0";
 const CONFIG_MAPS: &str = "/api/v1/namespaces/gpu-operator/configmaps";
 const CUSTOM: &str = "custom-mig-parted-config";
 
+#[derive(Clone, Copy, PartialEq)]
+enum Profiles {
+    Merged,
+    /// The manager reads a file, as it does a mounted ConfigMap.
+    Mounted,
+}
+
 struct MigNode {
+    profiles: Profiles,
     scene: Scene,
     directory: TempDir,
     agent: Option<Child>,
@@ -22,7 +30,11 @@ struct MigNode {
 
 impl MigNode {
     fn start() -> Result<Self> {
-        let config = json!({"name": CUSTOM, "mergeWithGenerated": true});
+        Self::with(Profiles::Merged)
+    }
+
+    fn with(profiles: Profiles) -> Result<Self> {
+        let config = json!({"name": CUSTOM, "mergeWithGenerated": profiles == Profiles::Merged});
         let cluster = lab::Cluster::start(&gpu_nodes(1))?;
         // This test runs the MIG manager's stand-in itself.
         cluster.leave_programs_out();
@@ -36,7 +48,8 @@ impl MigNode {
         fs::write(at("nvidia-mig-parted"), format!("#!/bin/sh\necho '{}'", generated_mig_profiles()))?;
         fs::set_permissions(at("nvidia-mig-parted"), fs::Permissions::from_mode(0o755))?;
         fs::write(at("real-clients.yaml"), "version: v1")?;
-        let mut node = Self { scene, directory, agent: None };
+        fs::write(at("mounted.yaml"), generated_mig_profiles().to_string())?;
+        let mut node = Self { profiles, scene, directory, agent: None };
         node.restart_pod()?;
         node.wait_for_runs(1, "success")?;
         Ok(node)
@@ -56,7 +69,11 @@ impl MigNode {
             .env("RUNS", directory)
             .env("HOME", directory);
         agent.env("KUBECONFIG", self.scene.kubeconfig_of("nvidia-mig-manager")?);
-        agent.env("GPU_CLIENTS_FILE", directory.join("real-clients.yaml")).env("MIG_CUSTOM_CONFIG_MAP", CUSTOM);
+        agent.env("GPU_CLIENTS_FILE", directory.join("real-clients.yaml"));
+        match self.profiles {
+            Profiles::Merged => agent.env("MIG_CUSTOM_CONFIG_MAP", CUSTOM),
+            Profiles::Mounted => agent.env("CONFIG_FILE", directory.join("mounted.yaml")),
+        };
         agent.env("NODE_NAME", "gpu-0").env("POD_NAMESPACE", lab::NAMESPACE);
         agent.env("POD_NAME", pod["name"].as_str().unwrap()).env("POD_UID", pod["uid"].as_str().unwrap());
         self.agent = Some(self.scene.spawn("agent", &mut agent)?);
@@ -156,5 +173,32 @@ fn an_edit_reaches_the_gpus_only_with_a_new_label_or_after_a_failure() -> Result
     node.flag("fail", false)?;
     node.define(&[("mine", third.clone())])?;
     assert_eq!(node.wait_for_runs(6, "success")?, third);
+    Ok(())
+}
+
+#[test]
+fn a_label_or_an_edit_waits_for_the_nodes_jobs_and_a_label_that_is_taken_back_changes_nothing() -> Result<()> {
+    let mut node = MigNode::with(Profiles::Mounted)?;
+    let says = |profile| ["RunningJob", "default/train-gpu-0", profile];
+    node.scene.start_jobs(&["gpu-0"])?;
+    node.choose("all-balanced")?;
+    node.scene.wait_until_it_says(&says("all-balanced"))?;
+    node.choose("all-disabled")?;
+    assert_eq!(node.wait_for_runs(2, "success")?, Value::Null);
+
+    node.choose("all-1g.10gb")?;
+    node.scene.wait_until_it_says(&says("all-1g.10gb"))?;
+    node.scene.kubectl("delete pods -n default --all")?;
+    assert_eq!(node.wait_for_runs(3, "success")?, json!({"1g.10gb": 7}));
+
+    node.scene.start_jobs(&["gpu-0"])?;
+    node.restart_pod()?;
+    node.wait_for_runs(4, "success")?;
+    let file = node.directory.path().join("mounted.yaml");
+    fs::write(&file, fs::read_to_string(&file)?.replace(r#""1g.10gb":7"#, r#""1g.10gb":6"#))?;
+    node.restart_pod()?;
+    node.scene.wait_until_it_says(&says("all-1g.10gb"))?;
+    node.scene.kubectl("annotate node gpu-0 gpu-operator/ignore-jobs=true")?;
+    assert_eq!(node.wait_for_runs(5, "success")?, json!({"1g.10gb": 6}));
     Ok(())
 }

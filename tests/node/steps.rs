@@ -65,7 +65,21 @@ pub fn expect_upgraded(machine: &Machine) -> Result<()> {
     Ok(())
 }
 
+/// Uninstalls under a job, which must change nothing, and again once the job has ended.
 pub fn uninstall(cluster: &Cluster) -> Result<()> {
+    cluster.kubectl("delete pod train -n default --ignore-not-found")?;
+    start_job(cluster)?;
+    let is_guarded = || cluster.kubectl("delete namespace gpu-operator --dry-run=server").is_err();
+    wait_for("the guards", || Ok(is_guarded()))?;
+    let pods = || cluster.kubectl("get pods -A -o jsonpath={.items[*].metadata.uid}{..deletionTimestamp}");
+    let before = pods()?;
+    let refusal = cluster.run("helm", &["uninstall", "gpu-operator", "--wait"], "").unwrap_err().to_string();
+    assert!(refusal.contains("default/train"), "{refusal}");
+    assert!(cluster.run("helm", &["status", "gpu-operator"], "")?.contains("STATUS: deployed"));
+    assert_eq!(pods()?, before);
+
+    cluster.kubectl("delete pod train -n default")?;
+    wait_for("the guards to go", || Ok(!is_guarded()))?;
     cluster.run("helm", &["uninstall", "gpu-operator", "--wait"], "")?;
     wait_for("the pods to go, and all CRDs but those of compute domains and NFD", || {
         let stays = |name: &str| name.ends_with(".resource.nvidia.com") || name.ends_with(".nfd.k8s-sigs.io");

@@ -12,9 +12,14 @@
 {{- include "gpu-operator.own.strings" (merge $own (omit (.Values.operator.labels | default dict) "app")) }}
 {{- end }}
 
+{{/* The annotations of an object that stays when the chart no longer has it. Argo CD prunes by its own alone. */}}
+{{- define "gpu-operator.own.kept" -}}
+{helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: "Prune=false,Delete=false"}
+{{- end }}
+
 {{/* For a resource that goes with its CRD, before Helm gets to it. Helm would fail on a kind that no longer exists. */}}
 {{- define "gpu-operator.own.keepForCleanup" -}}
-{{- if .Values.operator.cleanupCRD }}annotations: {helm.sh/resource-policy: keep}{{ end }}
+{{- if .Values.operator.cleanupCRD }}annotations: {{ include "gpu-operator.own.kept" . }}{{ end }}
 {{- end }}
 
 {{/* A mapping with every value as a string. */}}

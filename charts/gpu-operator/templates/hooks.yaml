@@ -1,9 +1,6 @@
-{{- /* Helm deletes no CRD, and would delete the operator before a GPUCluster's finalizer is done. Nothing else takes a hook. */}}
+{{- /* Helm deletes no CRD, and would delete the operator before a GPUCluster's finalizer is done. */}}
 {{- $hooks := list }}
-{{- if and (.Values.disruption).deletionWaitsForJobs .Values.operator.cleanupCRD }}
-  {{- fail "disruption.deletionWaitsForJobs keeps the policy through an uninstall, and operator.cleanupCRD would delete it; turn one off" }}
-{{- end }}
-{{- if and (.Values.gpuCluster).deployCR (not (.Values.disruption).deletionWaitsForJobs) (not .Values.pruneProtection) }}
+{{- if and (.Values.gpuCluster).deployCR (not .Values.pruneProtection) }}
   {{- $hooks = append $hooks (list "gpucluster" "delete-gpu-cluster") }}
 {{- end }}
 {{- if .Values.operator.cleanupCRD }}

@@ -96,14 +96,20 @@ rules:
     resourceNames: [amd-gpu-operator-config-manager-in-use]
     verbs: [get, create, patch, delete]
   {{- end }}
+  # For the policy that refuses deletions under jobs. Changing an object's owner takes the right to delete it.
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: [list, watch]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [{{ $name }}-jobs]
+    verbs: [get, create, patch, delete]
   # For a GPUCluster.
   {{- $dra := $hasDra | ternary $manage "[list, watch]" }}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaimtemplates], verbs: {{ $dra }}}
+  {{- if $hasDra }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     resourceNames: [resourceslices-policy-nvidia-dra-driver]
-    verbs: {{ $dra }}
-  {{- if $hasDra }}
+    verbs: [get, create, patch, delete]
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates, resourceslices], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains, computedomains/status, computedomaincliques], verbs: [get, list, watch, create, update, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}

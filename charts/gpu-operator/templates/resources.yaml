@@ -11,12 +11,11 @@
 Helm must leave a resource that goes with its CRD, since it would fail on a kind that no longer exists. It must also leave
 one whose deletion takes the operator, which it deletes in the same step.
 */}}
-{{- $keepsDrivers := or .Values.operator.cleanupCRD (.Values.disruption).deletionWaitsForJobs }}
 {{- $resources := list }}
 {{- if and (.Values.clusterPolicy).deployCR (not (include "gpu-operator.own.isOnlyAmd" .)) }}
   {{- $resources = append $resources (dict
     "kind" "ClusterPolicy" "apiVersion" "nvidia.com/v1" "crd" "clusterpolicies.nvidia.com" "name" "cluster-policy"
-    "spec" (include "gpu-operator.own.policySpec" $awake | fromYaml) "isKept" $keepsDrivers)
+    "spec" (include "gpu-operator.own.policySpec" $awake | fromYaml) "isKept" .Values.operator.cleanupCRD)
   }}
 {{- end }}
 {{- if (.Values.gpuCluster).deployCR }}
@@ -28,7 +27,7 @@ one whose deletion takes the operator, which it deletes in the same step.
 {{- if include "gpu-operator.own.hasDefaultDriver" . }}
   {{- $resources = append $resources (dict
     "kind" "NVIDIADriver" "apiVersion" "nvidia.com/v1alpha1" "crd" "nvidiadrivers.nvidia.com" "name" "default"
-    "spec" (include "gpu-operator.own.driverSpec" $awake | fromYaml) "isKept" $keepsDrivers)
+    "spec" (include "gpu-operator.own.driverSpec" $awake | fromYaml) "isKept" .Values.operator.cleanupCRD)
   }}
 {{- end }}
 {{- if include "gpu-operator.own.hasDeviceConfig" . }}
@@ -46,8 +45,7 @@ one whose deletion takes the operator, which it deletes in the same step.
 {{- range $index, $resource := $resources }}
 {{- $annotations := dict }}
 {{- if and $awake.ignored (eq $index 0) }}{{ $_ := set $annotations "gpu-operator/ignored-values" (toJson $awake.ignored) }}{{ end }}
-{{- if or .isKept $.Values.pruneProtection }}{{ $_ := set $annotations "helm.sh/resource-policy" "keep" }}{{ end }}
-{{- if $.Values.pruneProtection }}{{ $_ := set $annotations "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" }}{{ end }}
+{{- if or .isKept $.Values.pruneProtection }}{{ $_ := merge $annotations (include "gpu-operator.own.kept" . | fromYaml) }}{{ end }}
 {{- with include "gpu-operator.own.defaultVersions" (list $ .kind) }}{{ $_ := set $annotations "gpu-operator/default-versions" . }}{{ end }}
 {{- if and $dormant (eq .kind (include "gpu-operator.own.mainKind" $)) }}
   {{- $_ := set $annotations "gpu-operator/dormant-values" (toJson $dormant) }}

@@ -42,8 +42,17 @@ pub struct Manager {
     files: Files,
 }
 
+/// Where the manager gets its profiles from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Profiles {
+    /// It reads or generates them as it would without us.
+    ItsOwn,
+    Merged,
+}
+
 struct Files {
-    profiles: PathBuf,
+    /// The merged profiles, if the manager is to read those.
+    profiles: Option<PathBuf>,
     barrier: PathBuf,
     /// The real file of GPU clients.
     clients: PathBuf,
@@ -62,7 +71,7 @@ fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Resul
 
 impl Files {
     fn write_profiles(&self, file: &Value) -> io::Result<()> {
-        replace(&self.profiles, |path| fs::write(path, file.to_string()))
+        self.profiles.iter().try_for_each(|path| replace(path, |path| fs::write(path, file.to_string())))
     }
 
     fn renew_barrier(&self) -> io::Result<()> {
@@ -71,15 +80,18 @@ impl Files {
 
     fn spawn(&self) -> Result<Child, Error> {
         let mut command = Command::new("nvidia-mig-manager");
-        command.env("CONFIG_FILE", &self.profiles).env("GPU_CLIENTS_FILE", &self.barrier).kill_on_drop(true);
+        command
+            .envs(self.profiles.iter().map(|path| ("CONFIG_FILE", path)))
+            .env("GPU_CLIENTS_FILE", &self.barrier)
+            .kill_on_drop(true);
         command.spawn().map_err(|cause| Error::Program(format!("cannot run nvidia-mig-manager: {cause}")))
     }
 }
 
 impl Manager {
-    pub fn start(directory: &Path, clients: &Path) -> Result<Self, Error> {
+    pub fn start(directory: &Path, clients: &Path, profiles: Profiles) -> Result<Self, Error> {
         let files = Files {
-            profiles: directory.join("config.yaml"),
+            profiles: (profiles == Profiles::Merged).then(|| directory.join("config.yaml")),
             barrier: directory.join("clients.yaml"),
             clients: clients.into(),
         };
@@ -110,7 +122,7 @@ impl Manager {
         }
     }
 
-    /// Lets a run go on, with these profiles. This is the only time that their file changes.
+    /// Lets a run go on, with these merged profiles. This is the only time that their file changes.
     pub async fn release(&self, Waiting(mut barrier): Waiting, profiles: &Value) -> Result<(), Error> {
         let path = &self.files.clients;
         let clients =

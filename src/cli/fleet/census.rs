@@ -9,7 +9,7 @@ use crate::cli::{Failure, Target};
 use crate::cluster::{Client, Error};
 use crate::json::{Shallow, items, text};
 use crate::model::Kind;
-use crate::snapshot::{Holder, Node, OperandPod, View};
+use crate::snapshot::{GpuUsers, Holder, Node, OperandPod, View};
 
 const DRA_DRIVERS: [&str; 2] = ["gpu.nvidia.com", "gpu.amd.com"];
 const RUNNING: &str = "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=";
@@ -100,8 +100,11 @@ impl Census {
         )?;
         let mut claimed = devices_by_holder(&claims);
         let holders = outside.into_iter().chain(inside).filter_map(|holder| {
+            let mut without_claims = holder.pod.usage.clone();
+            without_claims.claimant = None;
             let devices = claimed.remove(holder.pod.uid.as_str()).unwrap_or_default();
-            (!holder.pod.gpus.is_empty() || !devices.is_empty()).then_some((holder, devices))
+            (GpuUsers::default().includes_for_any_vendor(&without_claims) || !devices.is_empty())
+                .then_some((holder, devices))
         });
         let driver_tags =
             drivers.into_iter().filter(|pod| pod.ready).filter_map(|pod| Some((pod.node, pod.driver?.tag)));

@@ -184,7 +184,7 @@ impl Fleet {
                 requests: holder.requests,
                 devices,
                 owner: holder.owner,
-                is_protected: holder.pod.is_protected,
+                is_protected: holder.pod.usage.protection.holds_at(super::live::now()),
                 age_seconds: now - holder.pod.created,
             })
         });

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use clap::Args;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::live::{Live, now};
@@ -17,10 +17,11 @@ use crate::api::Blocker;
 use crate::cluster::owned_fields;
 use crate::json::Shallow;
 use crate::model::{Key, Kind};
-use crate::plan::{Reason, Replacement};
+use crate::plan::{Reason, Replacement, guards};
 use crate::preview::fields::{self, FieldChange};
-use crate::preview::{Effect, Forecast, Restart, forecast};
-use crate::snapshot::{Claim, Job, Snapshot, View, WorkloadPod};
+use crate::preview::jobs::Concern;
+use crate::preview::{Effect, Restart, forecast};
+use crate::snapshot::{Claim, Holder, Job, Row, Snapshot, View};
 
 #[derive(Debug, Args)]
 pub struct Plan {
@@ -48,6 +49,8 @@ struct Preview {
     restarts: Vec<Restart>,
     /// The replacements are in the order in which their nodes would start.
     driver_replacements: Vec<Replacement>,
+    /// The jobs that a change concerns on the nodes that are not emptied.
+    jobs: Vec<Concern>,
     #[serde(skip_serializing_if = "Option::is_none")]
     first_window: Option<String>,
     /// What would stall a resource, or leave a driver outdated.
@@ -60,25 +63,29 @@ struct Preview {
 impl Plan {
     pub async fn run(&self, target: &Target) -> Result<Exit, Failure> {
         let (mut live, mut resources) = Live::connect_with(target, &self.files).await?;
-        let mut snapshot = live.snapshot().await?;
+        let before = live.snapshot().await?;
+        let mut snapshot = before.clone();
         let files::Applied { mut objects, restarts: of_chart, mut notices, ignored } =
             files::apply(&live, &mut resources, &mut snapshot).await?;
         let is_owner = |key: &Key| key.kind != Kind::NvidiaDriver;
         if let Some(gone) =
             objects.iter().find(|object| object.action == "delete" && object.kind == Kind::ClusterPolicy.name())
         {
-            let why = format!(
-                "Helm would delete the ClusterPolicy {}, and every driver with it, without an eviction",
-                gone.name
-            );
-            return Err(Failure::Refused(why));
+            return Err(Failure::Refused(deletion_of(&before, &gone.name)));
         }
         if !snapshot.resources().any(|(key, ..)| is_owner(&key)) {
             let why =
                 "there would be no ClusterPolicy or GPUCluster, and so no operand and no driver; name one with -f";
             return Err(Failure::Refused(why.into()));
         }
-        let forecast = foresee(&live, &mut snapshot).await?;
+        let mut forecast = forecast(&snapshot, &live.settings, now());
+        let mut pods = Vec::new();
+        // The list of all pods is long, and tells nothing where all stays as it is.
+        let is_at_rest = objects.is_empty() && forecast.objects.is_empty() && forecast.labels.is_empty();
+        if !is_at_rest || !forecast.last.watch_workloads.is_empty() {
+            pods = list_workloads(&live, &mut snapshot).await?;
+            forecast = self::forecast(&snapshot, &live.settings, now());
+        }
         for (key, effect) in &forecast.objects {
             objects.push(match effect {
                 Effect::Applied(body) => match live.client.get(key.kind, &key.name).await? {
@@ -95,6 +102,7 @@ impl Plan {
         let retemplated: BTreeSet<_> =
             objects.iter().filter(has_new_template).map(|object| object.name.as_str()).collect();
         let mut restarts = forecast.restarts(&snapshot, &retemplated);
+        let jobs = forecast.concerns(&before, &restarts, &pods);
         restarts.extend(of_chart);
         let statuses = || forecast.last.verdicts.iter().map(|(_, status)| status);
         let lasts = |blocker: &&Blocker| {
@@ -106,8 +114,17 @@ impl Plan {
         let mut driver_replacements: Vec<_> = forecast.replacements.into_values().collect();
         driver_replacements.sort_by_key(|planned| (planned.batch.is_none(), planned.batch, planned.obstacle.is_some()));
         let (node_labels, first_window) = (forecast.labels, forecast.first_window);
-        let preview =
-            Preview { objects, node_labels, restarts, driver_replacements, first_window, blockers, notices, ignored };
+        let preview = Preview {
+            objects,
+            node_labels,
+            restarts,
+            driver_replacements,
+            jobs,
+            first_window,
+            blockers,
+            notices,
+            ignored,
+        };
         self.output.print(&preview, || preview.to_string())?;
         Ok(if preview.is_empty() { Exit::Success } else { Exit::Pending })
     }
@@ -122,20 +139,25 @@ fn update(key: &Key, fields: Vec<FieldChange>) -> ObjectChange {
     ObjectChange { fields, ..change(key, action) }
 }
 
-/// Users' pods are listed only if a driver would be replaced.
-async fn foresee(live: &Live, snapshot: &mut Snapshot) -> Result<Forecast, Failure> {
-    let first = forecast(snapshot, &live.settings, now());
-    if first.last.watch_workloads.is_empty() {
-        return Ok(first);
-    }
+fn deletion_of(snapshot: &Snapshot, policy: &str) -> String {
+    let job = snapshot.policies.get(policy).and_then(|policy| guards::mark_of(snapshot, &policy.uid));
+    let when = job.map_or("at once".into(), |job| format!("once its jobs have ended, such as the pod {job}"));
+    format!("Helm would delete the ClusterPolicy {policy}, and every driver with it, {when}")
+}
+
+/// Puts every node's pods into the snapshot, and returns those that may use a GPU.
+async fn list_workloads(live: &Live, snapshot: &mut Snapshot) -> Result<Vec<Holder>, Failure> {
     snapshot.workloads = snapshot.nodes.values().map(|node| (node.name.clone(), Default::default())).collect();
-    let jobs = snapshot.jobs.insert(Default::default());
+    let (jobs, mut holders) = (snapshot.jobs.insert(Default::default()), Vec::new());
     let add = |pod: &Value| {
-        let job = serde::Deserialize::deserialize(pod).ok().map(Job::row);
-        job.into_iter().filter(|row| row.view.is_kept()).for_each(|row| jobs.put(row));
-        let on_node = snapshot.workloads.get_mut(pod["spec"]["nodeName"].as_str().unwrap_or_default());
-        if let Some((pods, wire)) = on_node.zip(serde::Deserialize::deserialize(pod).ok()) {
-            pods.observe(WorkloadPod::row(wire));
+        let (Ok(job), Ok(holder)) = (Row::<Job>::deserialize(pod), Row::<Holder>::deserialize(pod)) else { return };
+        let Row { key, version, view: holder } = holder;
+        if let Some(pods) = snapshot.workloads.get_mut(&holder.node) {
+            pods.observe(Row { key, version, view: holder.pod.clone() });
+        }
+        if job.view.is_kept() {
+            jobs.put(job);
+            holders.push(holder);
         }
     };
     live.client.list(Kind::Pod, "", add).await?;
@@ -147,5 +169,5 @@ async fn foresee(live: &Live, snapshot: &mut Snapshot) -> Result<Forecast, Failu
         Err(error) if error.code() == Some(404) => {}
         listed => listed?,
     }
-    Ok(forecast(snapshot, &live.settings, now()))
+    Ok(holders)
 }

@@ -11,6 +11,7 @@ use crate::cli::output::{Colour, paint, plain};
 use crate::plan::Replacement;
 use crate::preview::Restart;
 use crate::preview::fields::FieldChange;
+use crate::preview::jobs::{Concern, Fate};
 
 const VALUE_WIDTH: usize = 100;
 /// How many bytes of two long values are shown before their first difference.
@@ -44,7 +45,10 @@ fn grouped<'a>(pairs: impl Iterator<Item = (String, &'a str)>) -> String {
 
 impl Preview {
     pub fn is_empty(&self) -> bool {
-        self.objects.is_empty() && self.node_labels.is_empty() && self.driver_replacements.is_empty()
+        self.objects.is_empty()
+            && self.node_labels.is_empty()
+            && self.driver_replacements.is_empty()
+            && self.jobs.is_empty()
     }
 
     fn objects(&self) -> Result<String, std::fmt::Error> {
@@ -99,6 +103,15 @@ fn describe(Replacement { node, image, waits_for, evicts, obstacle, cause, .. }:
     }
 }
 
+fn concern(Concern { node, change, fate, jobs }: &Concern) -> String {
+    let (change, jobs) = (plain(change), jobs.join(" "));
+    match fate {
+        Fate::Awaited => format!("  {node}: {change} waits for {jobs} to end\n"),
+        Fate::Harmed => format!("  {node}: {change} {} {jobs}\n", paint(Colour::Red, "would harm")),
+        Fate::Unfitting => format!("  {node}: {change}: {jobs}\n"),
+    }
+}
+
 impl std::fmt::Display for Preview {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let label = |key, value: &Option<String>| {
@@ -122,6 +135,7 @@ impl std::fmt::Display for Preview {
             ("Node labels", grouped(labels)),
             ("Pods", grouped(restarts)),
             ("Drivers, node by node; each node's operands restart with it", self.rollout()),
+            ("Jobs on nodes that are not emptied", self.jobs.iter().map(concern).collect()),
             ("Blocked", self.blockers.iter().map(blocker).collect()),
             ("Notices", self.notices.iter().map(|notice| format!("  {}\n", plain(notice))).collect()),
             ("Not looked at", self.ignored.iter().map(|what| format!("  {}\n", plain(what))).collect()),

@@ -44,6 +44,10 @@ pub const PAUSED_SINCE: &str = "gpu-operator/paused-since";
 pub const MIG_CHANGING_SINCE: &str = "gpu-operator/mig-changing-since";
 /// On a node: the merged profile that its label named when that was set, as JSON with `name` and `entries`.
 pub const MIG_APPLIED: &str = "gpu-operator/mig-applied";
+/// On a node: a fingerprint of the last profile that the MIG agent has let the manager apply.
+pub const MIG_PASSED: &str = "gpu-operator/mig-passed";
+/// On a node: what the MIG agent waits for before it lets the manager apply the label.
+pub const MIG_HELD: &str = "gpu-operator/mig-held";
 /// On a node: the MIG profile that the operator has given it, as JSON. With no name in it, the node came with its own.
 pub const MIG_GIVEN: &str = "gpu-operator/mig-given";
 /// On a node: the name of its node pool. On a pod: the variant of its operand.
@@ -120,7 +124,7 @@ pub const FLEET_PAUSED: &str = "gpu-operator/fleet-paused";
 pub const APPROVED: &str = "gpu-operator/approved";
 /// On a resource: any text. Changing it retries a driver that was rolled back.
 pub const RETRIED: &str = "gpu-operator/retried";
-/// On a pod, with the value `true`: it is not to be evicted.
+/// On a pod, with the value `true` or a duration: it is not to be evicted, or not for that long from its start.
 pub const DO_NOT_DISRUPT: [&str; 2] = ["gpu-operator/do-not-disrupt", "karpenter.sh/do-not-disrupt"];
 /// On a node, with the value `true`: Karpenter and Cluster Autoscaler are to leave it.
 pub const AUTOSCALER_MARKS: [&str; 2] = [DO_NOT_DISRUPT[1], "cluster-autoscaler.kubernetes.io/scale-down-disabled"];
@@ -142,7 +146,15 @@ pub const WITHOUT: &str = "gpu-operator/without.";
 pub const BLOCKED_SINCE: &str = "gpu-operator/upgrade-blocked-since";
 /// On a pod that does a task on a node: the task's name.
 pub const TASK: &str = "gpu-operator/task";
+/// On a resource, for as long as a job uses one of its GPUs.
 pub const JOBS_FINALIZER: &str = "gpu-operator/jobs";
+/// The prefix of an annotation of the operator's namespace that ends in the UID of an object which jobs need. The value
+/// names one of them, as `NAMESPACE/POD on NODE`.
+pub const IN_USE: &str = "in-use.gpu-operator/";
+/// On the namespace, a resource, a DaemonSet, a Module or a node, with the value `true`: its jobs are not waited for.
+pub const IGNORE_JOBS: &str = "gpu-operator/ignore-jobs";
+/// On the pod of a compute domain's daemon, from NVIDIA's DRA driver.
+pub const COMPUTE_DOMAIN: &str = "resource.nvidia.com/computeDomain";
 /// On the pod of a driver, or of an operand with clients: a fingerprint of the template that it was made from.
 pub const TEMPLATE: &str = "gpu-operator/template";
 

@@ -37,11 +37,6 @@ pub fn notices(spec: &DeviceConfigSpec) -> Vec<String> {
             "driver.upgradePolicy says how pods are evicted",
         ),
         (
-            "disruption.deletionWaitsForJobs",
-            spec.disruption.deletion_waits_for_jobs,
-            "a deletion always goes node by node",
-        ),
-        (
             "draDriver.upgradePolicy.maxUnavailable",
             spec.dra_driver.placement.upgrade_policy.max_unavailable.is_some_and(|most| most != 1),
             "its pods restart as their nodes' GPUs become free",

@@ -1,5 +1,7 @@
 //! Checks the files that users write for the device plugin and for the DCGM exporter, by those programs' own rules.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use crate::json::items;
@@ -15,6 +17,15 @@ pub struct Checked {
     /// With a `Malformed` finding the program would not start. An `Error` is a mistake that it silently ignores.
     pub findings: Vec<Finding>,
     pub uses_mps: bool,
+    /// The resources that the plugin shares, by the names that they have without sharing.
+    pub shared: BTreeMap<String, Shared>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shared {
+    pub replicas: u32,
+    /// Whether the resource's name gets the suffix `.shared`.
+    pub is_renamed: bool,
 }
 
 impl Checked {
@@ -24,7 +35,7 @@ impl Checked {
 
     fn of(findings: impl IntoIterator<Item = (Severity, String)>) -> Self {
         let findings = findings.into_iter().take(MOST_FINDINGS).map(|(severity, text)| Finding { severity, text });
-        Self { findings: findings.collect(), uses_mps: false }
+        Self { findings: findings.collect(), ..Self::default() }
     }
 }
 
@@ -87,7 +98,18 @@ pub fn check_plugin(text: &str) -> Checked {
     let mut findings: Vec<_> = violations.collect();
     findings.extend(["timeSlicing", "mps"].iter().flat_map(|name| strategy_findings(name, &config["sharing"][name])));
     findings.sort_by_key(|(severity, _)| std::cmp::Reverse(*severity));
-    Checked { uses_mps: config["sharing"]["mps"].is_object(), ..Checked::of(findings) }
+    let uses_mps = config["sharing"]["mps"].is_object();
+    let shared = shared_by(&config["sharing"][if uses_mps { "mps" } else { "timeSlicing" }]);
+    Checked { uses_mps, shared, ..Checked::of(findings) }
+}
+
+fn shared_by(strategy: &Value) -> BTreeMap<String, Shared> {
+    let shared = |resource: &Value| {
+        let (name, replicas) = (resource["name"].as_str()?, resource["replicas"].as_u64()?.try_into().ok()?);
+        let name = format!("nvidia.com/{}", name.trim_start_matches("nvidia.com/"));
+        Some((name, Shared { replicas, is_renamed: strategy["renameByDefault"] == true }))
+    };
+    items(&strategy["resources"]).filter_map(shared).collect()
 }
 
 /// Checks the exporter's list of metrics. Whether DCGM has a field of each name is not known here.

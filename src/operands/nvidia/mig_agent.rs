@@ -1,4 +1,4 @@
-//! Puts our agent into the MIG manager's pod, to merge custom profiles with the generated ones.
+//! Puts our agent into the MIG manager's pod, to hold changes back from jobs and to merge custom profiles.
 
 use super::{Stack, own_image};
 use crate::api::{MigManager, env_value};
@@ -12,19 +12,42 @@ pub const INSTALLER: &str = "install-mig-agent";
 const DIRECTORY: &str = "/mig-agent";
 const FIELD: &str = "spec.migManager.config.mergeWithGenerated";
 
-/// The init container that brings the agent, and the manager's container set up to run it.
-pub fn install(stack: &Stack, config_map: &str, manager: Container) -> Result<[Container; 2], Invalid> {
-    let settings = &stack.policy.mig_manager;
-    refuse_conflicts(settings, config_map)?;
+/// Which agent the manager's pod has.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum MigAgent<'a> {
+    /// The operator's own version.
+    #[default]
+    Current,
+    /// The image that runs.
+    Kept(&'a str),
+    /// The pod runs without one, and nothing else is cause to restart it.
+    Absent,
+}
+
+/// The init container that brings the agent, if there is to be one, and the manager's container set up to run it.
+/// `merged` is the ConfigMap to merge.
+pub fn install(
+    stack: &Stack,
+    merged: Option<&str>,
+    manager: Container,
+) -> Result<(Option<Container>, Container), Invalid> {
+    let (settings, agent) = (&stack.policy.mig_manager, stack.kept_images.mig);
+    let can_run = settings.component.workload.program.args.is_empty() && stack.settings.knows_own_image();
+    let manager = match merged {
+        Some(config_map) => {
+            refuse_conflicts(settings, config_map)?;
+            manager.env("MIG_CUSTOM_CONFIG_MAP", config_map)
+        }
+        None if can_run && agent != MigAgent::Absent => manager,
+        None => return Ok((None, manager)),
+    };
+    let kept = if let MigAgent::Kept(image) = agent { Some(image) } else { None };
     let directory = Volume::scratch("mig-agent").at(DIRECTORY);
-    let installer = Container::new(INSTALLER, &own_image::resolve(stack, stack.kept_images.mig, FIELD)?)
+    let installer = Container::new(INSTALLER, &own_image::resolve(stack, kept, FIELD)?)
         .command(&["gpu-operator", "mig", "install", DIRECTORY])
         .resources(&settings.component.workload.resources)
         .mount(directory.clone());
-    Ok([
-        installer,
-        manager.env("MIG_CUSTOM_CONFIG_MAP", config_map).env_field("POD_UID", "metadata.uid").mount(directory),
-    ])
+    Ok((Some(installer), manager.env_field("POD_UID", "metadata.uid").mount(directory)))
 }
 
 pub fn grant(account: Account) -> Account {

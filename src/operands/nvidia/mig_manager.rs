@@ -58,15 +58,15 @@ pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
         .env("GPU_CLIENTS_FILE", "/gpu-clients/clients.yaml");
     // The manager generates layouts from the hardware unless `CONFIG_FILE` is set. The default file is its last resort.
     let layouts = Volume::config_map("mig-parted-config", layouts_name);
-    let (installer, manager) = if merges {
-        let [installer, manager] = mig_agent::install(stack, custom, manager)?;
-        (Some(installer), manager)
+    let (installer, manager) = mig_agent::install(stack, merges.then_some(custom), manager)?;
+    let manager = if merges {
+        manager
     } else if custom.is_empty() {
         let mount = layouts.item(mig::KEY, "config-default.yaml").at("/mig-parted-config");
-        (None, manager.env("DEFAULT_CONFIG_FILE", "/mig-parted-config/config-default.yaml").mount(mount))
+        manager.env("DEFAULT_CONFIG_FILE", "/mig-parted-config/config-default.yaml").mount(mount)
     } else {
         let mount = layouts.needing(unless_redirected("CONFIG_FILE", mig::KEY)).at("/mig-parted-config");
-        (None, manager.env("CONFIG_FILE", "/mig-parted-config/config.yaml").mount(mount))
+        manager.env("CONFIG_FILE", "/mig-parted-config/config.yaml").mount(mount)
     };
     let manager = manager
         .mounts([clients.at("/gpu-clients"), stack.host_root()?])

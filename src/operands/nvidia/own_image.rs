@@ -1,8 +1,15 @@
 //! The operator's own image, for the pods that run one of its agents.
 
 use super::{Stack, images};
-use crate::operands::Invalid;
 use crate::operands::image::{Image, PULL_POLICIES};
+use crate::operands::{Invalid, Settings};
+
+impl Settings {
+    /// The chart always tells the operator its image. A command that is given only a resource does not know it.
+    pub fn knows_own_image(&self) -> bool {
+        self.images.contains_key(images::OWN[0])
+    }
+}
 
 /// `live` is a running image to keep in place of the operator's. `field` is the setting that asks for the agent.
 pub fn resolve(stack: &Stack, live: Option<&str>, field: &str) -> Result<Image, Invalid> {

@@ -29,7 +29,7 @@ pub struct Stack<'a> {
 /// The images to use for our agents in place of the operator's own.
 #[derive(Clone, Copy, Default)]
 pub struct KeptImages<'a> {
-    pub mig: Option<&'a str>,
+    pub mig: super::MigAgent<'a>,
     pub health: Option<&'a str>,
 }
 

@@ -14,8 +14,9 @@ use crate::model::keys::amd;
 use crate::operands::Invalid;
 use crate::operands::amd::{Stack, workers};
 use crate::plan::disruption::eviction::{LISTING, Workloads};
-use crate::plan::disruption::{Course, Pool, Queue, Request, Rules, Spelling};
+use crate::plan::disruption::{Course, OnJobs, Pool, Queue, Request, Rules, Spelling};
 use crate::plan::draft::Draft;
+use crate::plan::guards::deletion;
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::Vendor;
@@ -124,6 +125,8 @@ pub fn plan<'a>(
     let (uid, reboots) = (&config.resource.uid, policy.is_some_and(|policy| policy.reboot_required));
     let listed = members.iter().map(Listed::of).chain(driverless.iter().map(|_| Listed::driverless())).collect();
     let is_building = builds::is_running(pass, stack.name);
+    let awaits_jobs = resource.terminating && deletion::is_on(pass.snapshot, resource, Some(&stack.spec.disruption));
+    let on_jobs = if awaits_jobs { OnJobs::Await } else { OnJobs::Evict };
     let group = upgrade::Group {
         uid,
         reboots,
@@ -131,6 +134,7 @@ pub fn plan<'a>(
         newest: release.as_ref(),
         is_building,
         is_on_trial: resource.rollouts.candidate(COMPONENT).is_some(),
+        on_jobs,
     };
     let requests: Vec<_> =
         members.iter_mut().map(|member| upgrade::request(pass, &group, member)).chain(driverless).collect();

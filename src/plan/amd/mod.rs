@@ -26,6 +26,7 @@ use self::membership::remove_unselected;
 pub use self::spelling::Amd;
 use super::disruption::{PoolId, Queue, check_limits, operands as guarded, retirement, tasks};
 use super::draft::Draft;
+use super::guards::{deletion, stranded};
 use super::health::{self, Policy, Ward};
 use super::objects::{self, Identity, Kept};
 use super::status::{Place, Reason, Report, Verdict};
@@ -161,6 +162,8 @@ fn carry_out<'a>(
     drafts: &mut [Draft<'a>],
 ) {
     let resource = config.resource;
+    deletion::report(pass, Kind::DeviceConfig, resource, &mut config.report);
+    stranded::plan(pass, Vendor::Amd, &resource.uid, drafts, &mut config.report);
     let Some(spec) = config.spec else {
         if resource.terminating {
             removal::plan(pass, queue, config, drafts);
@@ -180,7 +183,7 @@ fn carry_out<'a>(
         is_first_form: false,
     };
     pass.kept = Kept::default();
-    config.report.notices = operands::notices(spec);
+    config.report.notices.extend(operands::notices(spec));
     let nodes = drafts.iter().filter(|draft| config.owns(draft)).count();
     let is_contested = config.report.has(Reason::ConflictingNodeSelector);
     if nodes == 0 && !resource.terminating && !is_contested {

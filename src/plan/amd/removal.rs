@@ -35,6 +35,10 @@ pub fn hold(pass: &mut Pass, config: &mut Config, spec: &DeviceConfigSpec, draft
 
 pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, drafts: &mut [Draft<'a>]) {
     let (resource, snapshot) = (config.resource, pass.snapshot);
+    // The guards report the job that this waits for.
+    if resource.is_in_force() {
+        return;
+    }
     let has = |component: &str| {
         objects::owned_by(snapshot, &resource.uid)
             .any(|(_, object)| object.annotation(keys::COMPONENT) == Some(component))

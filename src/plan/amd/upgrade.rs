@@ -7,11 +7,12 @@ use super::proven::LOAD_SECONDS;
 use super::release::Release;
 use super::spelling::{self, Amd};
 use super::workers::Workers;
+use crate::model::keys::IGNORE_JOBS;
 use crate::model::keys::amd::{BOOT, RETRY, STATE, UNLOADED_SINCE};
 use crate::model::{Kind, taints};
 use crate::operands::image;
 use crate::plan::Pass;
-use crate::plan::disruption::{Check, Phase, Request, Spelling, Standing, Work};
+use crate::plan::disruption::{Check, OnJobs, Phase, Request, Spelling, Standing, Work};
 use crate::snapshot::OperandPod;
 
 /// How long a node that has passed may be without its driver, as after a reboot, before that counts as a failure.
@@ -26,6 +27,7 @@ pub struct Group<'g> {
     pub is_building: bool,
     /// Whether a driver is being rolled out.
     pub is_on_trial: bool,
+    pub on_jobs: OnJobs,
 }
 
 fn standing(group: &Group, member: &Member) -> Standing {
@@ -81,6 +83,7 @@ pub fn request<'a>(pass: &mut Pass, group: &Group, member: &mut Member<'_, 'a>) 
         is_retried: draft.label(RETRY) == Some("upgrade-required"),
         revision: if let Goal::Load(_, release, _) = member.goal { Some(release.revision()) } else { None },
         is_managed: member.is_automatic,
+        on_jobs: if draft.flag(IGNORE_JOBS) { OnJobs::Evict } else { group.on_jobs },
         shows_state: !matches!(member.goal, Goal::Remove),
         ..Request::default()
     }

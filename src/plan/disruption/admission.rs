@@ -6,14 +6,15 @@
 use std::collections::BTreeSet;
 
 use super::budget::{self, Budget};
+use super::eviction::{LISTING, Workloads};
 use super::groups::Groups;
-use super::jobs::{self, Jobs, Load};
+use super::jobs::{self, Load};
 use super::limits::Limits;
 use super::pulls::{Lack, Pulls};
 use super::queue::Line;
 use super::request::Entry;
 use super::rollout::Stage;
-use super::{Rules, machine};
+use super::{Rules, machine, unevictable};
 use crate::model::{Key, Kind, keys};
 use crate::plan::draft::Draft;
 use crate::plan::status::{Asked, Wait};
@@ -70,7 +71,6 @@ pub fn suspension(limits: &Limits, rules: &Rules, entry: &Entry, draft: &Draft) 
 struct Admission<'m, 'a> {
     pass: &'m mut Pass<'a>,
     limits: &'m Limits,
-    jobs: &'m mut Jobs<'a>,
     pools: Vec<(Budget, Tally)>,
     fleet: Budget,
     groups: Groups<'m>,
@@ -100,7 +100,7 @@ impl<'a> Admission<'_, 'a> {
         let is_emptied =
             has_failed(entry, draft) && spelling.is_fenced(draft) && !draft.flag(spelling.keys().untouched);
         let mut is_idle =
-            || self.jobs.on(self.pass, &node.name).is_some_and(|load| load.gpus == 0 && load.protected.is_none());
+            || Load::on(self.pass, &node.name).is_some_and(|load| load.gpus == 0 && load.protected.is_none());
         if request.awaits_load || is_emptied {
             return Ok(candidate);
         }
@@ -114,19 +114,54 @@ impl<'a> Admission<'_, 'a> {
         if candidate.later.is_some() {
             return Ok(candidate);
         }
-        candidate.load = self.jobs.on(self.pass, &node.name).ok_or(Refusal::Blocked(jobs::LISTING.into()))?;
+        candidate.load = Load::on(self.pass, &node.name).ok_or(Refusal::Blocked(jobs::LISTING.into()))?;
         match candidate.load.protected {
             None => draft.set_annotation(keys::PROTECTED_SINCE, None),
             Some(pod) => {
                 let terms = self.limits.terms(spelling.vendor(), entry, draft);
-                let wait = terms.protection(self.pass, draft, pod);
-                if let Some(wait) = wait.filter(|_| !terms.fences) {
-                    self.groups.note_protected(draft);
-                    return Err(Refusal::Plain(wait));
+                match terms.protection(self.pass, draft, pod) {
+                    Some(_) if terms.fences => return Ok(candidate),
+                    Some(wait) => {
+                        self.groups.note_protected(draft);
+                        return Err(Refusal::Plain(wait));
+                    }
+                    None => {}
                 }
             }
         }
+        if entry.repair.is_none() && (candidate.load.gpus > 0 || self.pass.snapshot.workloads.contains_key(&node.name))
+        {
+            self.check_pods(&rules.for_node(request), draft)?;
+        }
         Ok(candidate)
+    }
+
+    /// Passes over a node that could not be emptied. It holds up neither its group nor any other node.
+    fn check_pods(&mut self, rules: &Rules, draft: &mut Draft) -> Result<(), Refusal> {
+        let node = &draft.node.name;
+        let by_its_own_pods = |pass: &mut Pass| {
+            let wait = unevictable::wait(pass, rules, &Workloads::if_watched(pass, node)?)?;
+            // Only this watch shows the pod, so it must stay open for as long as the node waits.
+            pass.plan.watch_workloads.insert(node.clone());
+            Some(wait)
+        };
+        let wait = unevictable::wait_by_jobs(self.pass, rules, node).or_else(|| by_its_own_pods(self.pass));
+        wait.map_or(Ok(()), |wait| {
+            self.groups.note_protected(draft);
+            Err(Refusal::Blocked(wait))
+        })
+    }
+
+    /// Has a node's pods listed before it is cordoned, so that `check_pods` sees them all. The watch then ends, since
+    /// only a list that is made after the cordon surely shows every pod. A start that has failed is not looked at
+    /// again, or each try would cost a list.
+    fn await_pods(&mut self, node: &str) -> Option<Refusal> {
+        let snapshot = self.pass.snapshot;
+        let was_tried = snapshot.is_in_doubt(node) || snapshot.rejections.contains_key(&Key::new(Kind::Node, node));
+        (!was_tried && Workloads::if_watched(self.pass, node).is_none()).then(|| {
+            self.pass.plan.watch_workloads.insert(node.into());
+            Refusal::Plain(LISTING.into())
+        })
     }
 
     /// As many nodes pull ahead as could be in progress at once, so a bad image reaches no more than that.
@@ -168,6 +203,7 @@ impl<'a> Admission<'_, 'a> {
             return Err(Refusal::Plain(wait));
         }
         let is_pulled = !candidate.is_down && !self.limits.terms(pool.spelling.vendor(), entry, draft).skips_pulls;
+        let may_evict = !candidate.is_down && (candidate.load.gpus > 0 || entry.request.reboots);
         let lack = is_pulled.then(|| self.pull(index, *has_passed, entry, draft)).flatten();
         let later =
             candidate.later.or_else(|| (!candidate.is_down).then(|| self.groups.wait(self.pass, draft)).flatten());
@@ -177,7 +213,9 @@ impl<'a> Admission<'_, 'a> {
             Some(Lack::Turn) => return Err(Refusal::Plain("its turn to pull the new images".into())),
             Some(Lack::Fault(why, _)) => return Err(Refusal::Plain(format!("its new images: {why}").into())),
             // The node keeps its slot while it pulls, or a node that costs more would take it.
-            lack => lack.map(|_| Refusal::Plain("its new images to be pulled".into())),
+            Some(Lack::UnderWay | Lack::Refused(_)) => Some(Refusal::Plain("its new images to be pulled".into())),
+            None if may_evict => self.await_pods(&draft.node.name),
+            None => None,
         };
         [&mut self.pools[index].0, &mut self.fleet].into_iter().for_each(|budget| budget.take(entry.request.node));
         stage.note_start(entry);
@@ -239,7 +277,6 @@ impl<'a> Admission<'_, 'a> {
 pub fn admit<'a>(
     pass: &mut Pass<'a>,
     limits: &Limits,
-    jobs: &mut Jobs<'a>,
     lines: &mut [Line<'a>],
     asking: &[Ticket],
     drafts: &mut [Draft<'a>],
@@ -248,7 +285,7 @@ pub fn admit<'a>(
     let pools = budgets.into_iter().map(|budget| (budget, Tally::default())).collect();
     let pulls = (pass.purpose != Purpose::Preview).then(|| Pulls::new(pass));
     let groups = Groups::new(&limits.group_by);
-    let mut admission = Admission { pass, limits, jobs, pools, fleet, groups, pulls: pulls.as_ref() };
+    let mut admission = Admission { pass, limits, pools, fleet, groups, pulls: pulls.as_ref() };
     for (budget, tally) in &mut admission.pools {
         tally.is_moving = !budget.in_progress.is_empty();
     }

@@ -1,44 +1,93 @@
-//! What runs on every node's GPUs. It is known only while a plan asks for it, and may be a little behind: it decides
-//! the order, while the machine looks at a node's own pods before it evicts any.
+//! What runs on a node's GPUs, and waiting for it to end.
 
-use std::collections::HashMap;
-
-use crate::plan::Pass;
+use super::eviction::{self, Workloads};
+use crate::model::keys::IGNORE_JOBS;
+use crate::plan::draft::Draft;
 use crate::plan::status::{Asked, Wait};
+use crate::plan::{Pass, Purpose};
+use crate::snapshot::Vendor;
 
 pub const LISTING: &str = "the cluster's jobs to be listed";
+/// How many nodes' pods are watched at a time just to learn whether the nodes are idle.
+const MOST_WATCHES: usize = 200;
 
-/// Pods are named by `namespace/name`.
+/// What emptying a node would cost. It decides the order, while the machine looks at the node's own pods before it
+/// evicts any.
 #[derive(Clone, Copy, Default)]
 pub struct Load<'a> {
     pub gpus: u32,
-    /// A pod that surely uses a GPU.
-    pub job: Option<&'a str>,
+    /// A protected pod's `namespace/name`.
     pub protected: Option<&'a str>,
 }
 
-#[derive(Default)]
-pub struct Jobs<'a>(Option<HashMap<&'a str, Load<'a>>>);
+impl<'a> Load<'a> {
+    pub fn on(pass: &mut Pass<'a>, node: &str) -> Option<Self> {
+        let jobs = pass.jobs_on(node)?;
+        let users = jobs.iter().filter(|(_, job)| pass.gpu_users.includes_for_any_vendor(&job.usage));
+        let gpus = users.map(|(_, job)| job.size).fold(0, u32::saturating_add);
+        let protected = jobs.iter().find(|(_, job)| pass.is_protected(job.usage.protection));
+        Some(Self { gpus, protected: protected.map(|(path, _)| *path) })
+    }
+}
 
-impl<'a> Jobs<'a> {
-    /// Asks for the jobs, which are there from one of the next plans on.
-    pub fn on(&mut self, pass: &mut Pass<'a>, node: &str) -> Option<Load<'a>> {
-        pass.plan.watch_jobs = true;
-        let jobs = pass.snapshot.jobs.as_ref()?;
-        let loads = self.0.get_or_insert_with(|| {
-            let mut loads = HashMap::<_, Load>::new();
-            for (path, job) in jobs.with_keys() {
-                let load = loads.entry(&*job.node).or_default();
-                load.gpus = load.gpus.saturating_add(job.gpus).saturating_add(job.claims);
-                load.job = load.job.or((job.gpus > 0).then_some(path));
-                load.protected = load.protected.or(job.is_protected.then_some(path));
-            }
-            loads
-        });
-        Some(loads.get(node).copied().unwrap_or_default())
+/// Whether a node's GPUs are in use. Pods are named as in `pod NAMESPACE/NAME and 2 more`.
+pub enum Occupancy {
+    Idle,
+    Busy {
+        jobs: String,
+        protected: Option<String>,
+    },
+    /// The node's pods have not been listed yet.
+    Unknown,
+}
+
+impl Occupancy {
+    pub fn of(pass: &mut Pass, draft: &Draft, vendor: Vendor) -> Self {
+        let (node, is_fenced) = (draft.node.name.as_str(), draft.is_being_disrupted());
+        // Among many nodes, the busy ones would take all the watches and keep the idle ones from being looked at.
+        let is_crowded = pass.plan.watch_workloads.len() >= MOST_WATCHES / 2 && !is_fenced;
+        if is_crowded && let Some(busy) = Self::by_the_list_of_all(pass, node, vendor) {
+            return busy;
+        }
+        let watched = &pass.plan.watch_workloads;
+        let has_turn =
+            is_fenced || watched.len() < MOST_WATCHES || watched.contains(node) || pass.purpose != Purpose::Act;
+        let Some(workloads) = has_turn.then(|| Workloads::of(pass, node)).flatten() else { return Self::Unknown };
+        let users = workloads.using(vendor);
+        if users.is_empty() {
+            return Self::Idle;
+        }
+        let protected = workloads.protected(pass).first().map(|pod| pod.path());
+        Self::Busy { jobs: eviction::describe(pass, &users), protected }
+    }
+
+    fn by_the_list_of_all(pass: &mut Pass, node: &str, vendor: Vendor) -> Option<Self> {
+        let jobs = pass.jobs_on(node)?;
+        let (path, _) = jobs.iter().find(|(_, job)| pass.gpu_users.includes(&job.usage, vendor))?;
+        Some(Self::Busy { jobs: format!("pod {path}"), protected: Load::on(pass, node)?.protected.map(String::from) })
     }
 }
 
 pub fn protected(path: &str) -> Wait {
     Wait::asked(Asked::ProtectedJob, format!("the protected pod {path} to end"))
+}
+
+/// The wait of a change for which no job is evicted.
+pub fn running(jobs: &str) -> Wait {
+    Wait::asked(Asked::RunningJob, format!("{jobs} to end, or the annotation {IGNORE_JOBS}=true on the node"))
+}
+
+/// Succeeds once `change` can be made without harming a job, or a person has said that it may.
+pub fn await_end(pass: &mut Pass, draft: &Draft, vendor: Vendor, change: &str) -> Result<(), Wait> {
+    if draft.flag(IGNORE_JOBS) {
+        return Ok(());
+    }
+    match Occupancy::of(pass, draft, vendor) {
+        Occupancy::Idle => Ok(()),
+        Occupancy::Unknown => Err(eviction::LISTING.into()),
+        Occupancy::Busy { jobs, .. } => {
+            pass.plan.awaiting_jobs.entry(draft.node.name.clone()).or_insert_with(|| change.into());
+            Err(running(&jobs))
+        }
+    }
 }

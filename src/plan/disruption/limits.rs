@@ -121,7 +121,7 @@ fn is_its_own(resource: &Key, vendor: Vendor, draft: &Draft) -> bool {
 
 impl Limits {
     pub fn of(snapshot: &Snapshot, now: i64) -> Self {
-        let policies = snapshot.policies.values().filter(|policy| !policy.terminating);
+        let policies = snapshot.policies.values().filter(|policy| policy.is_in_force());
         let policy = policies.min_by_key(|policy| (&policy.created, &policy.name));
         let of_policy =
             policy.and_then(|found| Some((found.key(Kind::ClusterPolicy), &found.spec.as_ref().ok()?.disruption)));

@@ -1,10 +1,11 @@
 //! The state machine of one node, for either vendor and any cause. Each plan moves a node one step, in one write.
 
-use super::eviction::{self, LISTING, Workloads};
+use super::eviction::{self, LISTING, Workloads, leaves_by_itself};
 use super::failures::Record;
 use super::limits::Limits;
 use super::request::Entry;
-use super::{Check, Failure, Phase, RETRY, Repair, Rules, Spelling, admission, tasks};
+use super::unevictable::{self, Method};
+use super::{Check, Failure, OnJobs, Phase, RETRY, Repair, Rules, Spelling, admission, tasks};
 use crate::model::keys::upgrade::WAITING_SINCE;
 use crate::model::keys::{ADMITTED_FOR, GROUP, PROTECTED_SINCE};
 use crate::plan::Pass;
@@ -193,11 +194,11 @@ impl<'a> Machine<'_, 'a> {
         })
     }
 
-    /// Holds evictions back on a node that is to be opened again, or that has a protected pod.
+    /// Holds evictions back on a node that is to be opened again, or that has a pod which may not be evicted.
     fn hold_back(&mut self, rules: &Rules, workloads: &Workloads) -> Option<Step> {
         let phase = self.entry.phase;
         let would_evict =
-            phase == Phase::Drain || workloads.must_go(rules, self.started()).iter().any(|pod| !pod.terminating);
+            phase == Phase::Drain || workloads.must_go(rules, self.started()).iter().any(|pod| !leaves_by_itself(pod));
         if phase == Phase::Work || !would_evict {
             return None;
         }
@@ -205,13 +206,21 @@ impl<'a> Machine<'_, 'a> {
             return Some(Step::Withdraw(wait));
         }
         let terms = self.limits.terms(self.spelling.vendor(), self.entry, self.draft);
-        let protected = workloads.select(|pod| pod.is_protected && !self.entry.request.awaits_load);
-        let wait = terms.protection(self.pass, self.draft, &protected.first()?.path())?;
-        Some(if self.spelling.keys().can_withdraw(self.draft) && !terms.fences {
-            Step::Withdraw(wait)
-        } else {
-            Step::Spare(wait)
-        })
+        let can_withdraw = self.spelling.keys().can_withdraw(self.draft);
+        if self.entry.request.awaits_load {
+            return None;
+        }
+        let protected = workloads.protected(self.pass);
+        if let Some(wait) = protected.first().and_then(|pod| terms.protection(self.pass, self.draft, &pod.path())) {
+            return Some(if can_withdraw && !terms.fences { Step::Withdraw(wait) } else { Step::Spare(wait) });
+        }
+        let wait = unevictable::wait(self.pass, rules, workloads)?;
+        match rules.on_jobs {
+            _ if can_withdraw && self.entry.repair.is_none() => Some(Step::Withdraw(wait)),
+            OnJobs::Await => Some(Step::Spare(wait)),
+            // The node cannot be opened as it is, so its eviction fails and says why.
+            OnJobs::Evict => None,
+        }
     }
 
     fn spare(&mut self, wait: Wait) {
@@ -252,9 +261,9 @@ impl<'a> Machine<'_, 'a> {
             return None;
         }
         let named = eviction::describe(self.pass, &pods);
-        Some(if let Some(why) = eviction::gpu_refusal(&pods, rules) {
+        Some(if let Some(pod) = unevictable::among(self.pass, &pods, rules, Method::PodDeletion) {
             self.draft.set_annotation(clock, None);
-            Step::Fail(Failure::Eviction, why)
+            Step::Fail(Failure::Eviction, pod.to_string())
         } else if self.pass.timed_out(self.draft, clock, seconds) {
             Step::Fail(Failure::Eviction, format!("{named} did not go within {seconds} s"))
         } else {
@@ -280,7 +289,7 @@ impl<'a> Machine<'_, 'a> {
         let started = self.draft.annotation(clock).and_then(|time| time.parse().ok()).unwrap_or(i64::MAX);
         let (mut pods, gpu_users) = (workloads.drained(rules, started), workloads.gpu_users(rules));
         let (leaving, spared): (Vec<_>, Vec<_>) =
-            gpu_users.iter().filter(|pod| !pods.contains(pod)).partition(|pod| pod.terminating);
+            gpu_users.iter().filter(|pod| !pods.contains(pod)).partition(|pod| leaves_by_itself(pod));
         pods.extend(leaving);
         if !settings.enable || (pods.is_empty() && spared.is_empty()) {
             return Step::Enter(Phase::Work);
@@ -289,16 +298,16 @@ impl<'a> Machine<'_, 'a> {
         self.draft.since(clock, self.pass.now);
         let failure = if !spared.is_empty() {
             format!("{} uses a GPU, and a drain would leave it running", eviction::describe(self.pass, &spared))
-        } else if let Some(refusal) = eviction::drain_refusal(&pods, rules) {
-            refusal
+        } else if let Some(pod) = unevictable::among(self.pass, &pods, rules, Method::Drain) {
+            pod.to_string()
         } else if self.pass.timed_out(self.draft, clock, seconds) {
             format!("the drain took over {seconds} s, waiting for {named}")
         } else {
             self.evict_pods(rules, &pods);
             return Step::WaitAsAsked(format!("{named} to be drained"));
         };
-        // The clock tells `recover` that the GPU pods have had their time, which they have unless one was refused.
-        if eviction::gpu_refusal(&gpu_users, rules).is_some() {
+        // `recover` takes a clock that is left for an eviction that timed out, and waits for the pods to go.
+        if unevictable::among(self.pass, &gpu_users, rules, Method::PodDeletion).is_some() {
             self.draft.set_annotation(clock, None);
         }
         Step::Fail(Failure::Eviction, failure)
@@ -398,7 +407,7 @@ impl<'a> Machine<'_, 'a> {
         let rules = self.rules.for_node(request);
         let pods = workloads.must_go(&rules, self.started());
         let was_tried = self.draft.annotation(self.spelling.keys().evicting_since).is_some();
-        if !pods.is_empty() && (was_tried || !eviction::can_be_emptied(&rules, &workloads)) {
+        if !pods.is_empty() && (was_tried || unevictable::on(self.pass, &rules, &workloads, &[]).is_some()) {
             return Step::Wait(format!("{} to go, or {retry}", eviction::describe(self.pass, &pods)));
         }
         Step::Ask

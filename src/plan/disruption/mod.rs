@@ -5,11 +5,10 @@
 mod admission;
 mod autoscalers;
 mod budget;
-pub mod deletion;
 pub mod eviction;
 mod failures;
 mod groups;
-mod jobs;
+pub mod jobs;
 mod limits;
 mod machine;
 pub mod operands;
@@ -23,6 +22,7 @@ mod rollout;
 mod rules;
 mod summary;
 pub mod tasks;
+mod unevictable;
 mod windows;
 
 pub use failures::Revision;
@@ -30,6 +30,6 @@ pub use limits::{Limit, check_limits};
 pub use phase::{Failure, Keys, Phase, RETRY, Spelling};
 pub use preview::Replacement;
 pub use queue::{Pool, PoolId, Queue};
-pub use request::{Cause, Check, FOR_REPAIR, Repair, Request, Standing, Work};
+pub use request::{Cause, Check, FOR_REPAIR, OnJobs, Repair, Request, Standing, Work};
 pub use rollout::Course;
 pub use rules::{Rules, seconds};

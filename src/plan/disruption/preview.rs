@@ -6,9 +6,8 @@ use serde::Serialize;
 
 use super::Phase;
 use super::admission::{self, Ticket};
-use super::eviction::Workloads;
+use super::eviction::{Workloads, leaves_by_itself};
 use super::failures::Record;
-use super::jobs::Jobs;
 use super::limits::Limits;
 use super::machine::{self, Machine};
 use super::queue::Line;
@@ -78,9 +77,9 @@ fn empty<'a>(
             Phase::Work | Phase::Reboot | Phase::Verify | Phase::Release => break,
         }
         Machine { pass, spelling, limits, rules, is_rollback: false, is_halted: false, entry, draft, record }.advance();
-        let mut leaving = workloads.select(|pod| pod.terminating);
+        let mut leaving = workloads.select(leaves_by_itself);
         if entry.waiting_for.asked == Some(Asked::ProtectedJob) && entry.phase.is_in_progress() {
-            let protected = workloads.select(|pod| pod.is_protected);
+            let protected = workloads.protected(pass);
             replacement.waits_for.extend(protected.iter().map(|pod| pod.path()));
             leaving.extend(protected);
         } else if (before, entry.phase) == (Phase::AwaitJobs, Phase::AwaitJobs) {
@@ -128,13 +127,7 @@ fn empty<'a>(
 }
 
 /// Tells what would happen to each node. Where the work would go through, the node's draft gets its result.
-pub fn foresee<'a>(
-    pass: &mut Pass<'a>,
-    limits: &mut Limits,
-    jobs: &mut Jobs<'a>,
-    lines: &mut [Line<'a>],
-    drafts: &mut [Draft<'a>],
-) {
+pub fn foresee<'a>(pass: &mut Pass<'a>, limits: &mut Limits, lines: &mut [Line<'a>], drafts: &mut [Draft<'a>]) {
     let (mut under_way, mut asking): (Vec<Ticket>, Vec<Ticket>) = Default::default();
     for (index, line) in lines.iter_mut().enumerate().filter(|(_, line)| line.pool.rules.is_ok()) {
         rollout::advance(pass, limits, line, drafts, &Record::default());
@@ -158,7 +151,7 @@ pub fn foresee<'a>(
     let mut batch = 1;
     while batch <= MOST_BATCHES {
         let mut started = std::mem::take(&mut under_way);
-        started.extend(admission::admit(scratch, limits, jobs, lines, &asking, &mut copies));
+        started.extend(admission::admit(scratch, limits, lines, &asking, &mut copies));
         asking.retain(|(index, place)| !lines[*index].entries[*place].phase.is_in_progress());
         for (index, place) in started.iter().copied() {
             let line = &mut lines[index];

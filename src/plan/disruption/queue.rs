@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::eviction::{self, LISTING, Workloads};
+use super::eviction::LISTING;
 use super::failures::{Record, Records, Revision};
-use super::jobs::{self, Jobs};
+use super::jobs::{self, Occupancy};
 use super::limits::Limits;
 use super::machine::Machine;
 use super::request::Entry;
@@ -17,9 +17,6 @@ use crate::plan::draft::Draft;
 use crate::plan::status::{Asked, Report, Wait};
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::{Rollouts, Vendor};
-
-/// How many nodes' pods are watched at a time just to learn whether the nodes are idle.
-const MOST_WATCHES: usize = 200;
 
 /// Nodes that share an upgrade policy and a budget.
 pub struct Pool {
@@ -86,17 +83,11 @@ pub struct Queue<'a> {
     limits: Limits,
     lines: Vec<Line<'a>>,
     needs: BTreeMap<(&'a str, Vendor), Need>,
-    jobs: Jobs<'a>,
 }
 
 impl<'a> Queue<'a> {
     pub fn new(pass: &Pass) -> Self {
-        Self {
-            limits: Limits::of(pass.snapshot, pass.now),
-            lines: Vec::new(),
-            needs: BTreeMap::new(),
-            jobs: Jobs::default(),
-        }
+        Self { limits: Limits::of(pass.snapshot, pass.now), lines: Vec::new(), needs: BTreeMap::new() }
     }
 
     /// See `Course::of`.
@@ -148,33 +139,18 @@ impl<'a> Queue<'a> {
             let pause = self.limits.pause.as_ref().map(|what| Wait::asked(Asked::Paused, what));
             pause.or_else(|| self.limits.window(pass, vendor, draft)).map_or(Ok(()), Err)?;
         }
-        // Among many nodes, the busy ones would take all the watches and keep the idle ones from being looked at.
-        let load = (self.needs.len() >= MOST_WATCHES / 2 && !is_fenced).then(|| self.jobs.on(pass, node)).flatten();
-        let (is_busy, awaited) = match load.and_then(|load| Some((load.job?, load.protected))) {
-            Some((_, Some(protected))) => (true, jobs::protected(protected)),
-            Some((job, None)) => (true, format!("pod {job} to end").into()),
-            None => match Self::users(pass, node, vendor, is_fenced) {
-                Some(Some(wait)) => (true, wait),
-                Some(None) => return Ok(()),
-                None => (false, LISTING.into()),
-            },
+        let (is_busy, awaited) = match Occupancy::of(pass, draft, vendor) {
+            Occupancy::Idle => return Ok(()),
+            Occupancy::Unknown => (false, LISTING.into()),
+            Occupancy::Busy { protected: Some(pod), .. } => (true, jobs::protected(&pod)),
+            Occupancy::Busy { jobs, .. } => (true, format!("{jobs} to end").into()),
         };
+        if is_busy {
+            pass.plan.awaiting_jobs.entry(node.into()).or_insert_with(|| cause.describe().into());
+        }
         let need = self.needs.entry((node, vendor)).or_default();
         (need.cause, need.is_busy) = (Some(cause), is_busy);
         Err(awaited)
-    }
-
-    /// The wait for the pods that use a node's GPUs, if there are any, once its pods are known.
-    fn users(pass: &mut Pass<'a>, node: &str, vendor: Vendor, is_fenced: bool) -> Option<Option<Wait>> {
-        let watched = &pass.plan.watch_workloads;
-        let has_turn =
-            is_fenced || watched.len() < MOST_WATCHES || watched.contains(node) || pass.purpose != Purpose::Act;
-        let workloads = has_turn.then(|| Workloads::of(pass, node))??;
-        let users = workloads.using(vendor);
-        Some((!users.is_empty()).then(|| match workloads.select(|pod| pod.is_protected).first() {
-            Some(pod) => jobs::protected(&pod.path()),
-            None => format!("{} to end", eviction::describe(pass, &users)).into(),
-        }))
     }
 
     pub fn repair(&mut self, draft: &Draft<'a>, vendor: Vendor, repair: Repair, is_parked: bool) {
@@ -206,7 +182,7 @@ impl<'a> Queue<'a> {
             }
         }
         if pass.purpose == Purpose::Preview {
-            return preview::foresee(pass, &mut self.limits, &mut self.jobs, &mut self.lines, drafts);
+            return preview::foresee(pass, &mut self.limits, &mut self.lines, drafts);
         }
 
         let (mut records, mut asking) = (Records::default(), Vec::new());
@@ -219,7 +195,7 @@ impl<'a> Queue<'a> {
             records.keep_failures(&line.pool, record);
         }
         records.write(pass);
-        admission::admit(pass, &self.limits, &mut self.jobs, &mut self.lines, &asking, drafts);
+        admission::admit(pass, &self.limits, &mut self.lines, &asking, drafts);
         self.tell_autoscalers(drafts);
     }
 

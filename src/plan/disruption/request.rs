@@ -52,6 +52,15 @@ pub enum Repair {
 /// The value of `keys::ADMITTED_FOR` on a node that is being repaired.
 pub const FOR_REPAIR: &str = "repair";
 
+/// What becomes of a node's jobs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum OnJobs {
+    #[default]
+    Evict,
+    /// The node stays open, and is taken once it is idle.
+    Await,
+}
+
 /// The next part of a change of driver. It is done only on a node that is fenced and empty.
 #[derive(Default)]
 pub struct Work<'a> {
@@ -134,6 +143,7 @@ pub struct Request<'a> {
     /// Whether the node's state says that it is done while it is idle.
     pub shows_state: bool,
     pub is_skipped: bool,
+    pub on_jobs: OnJobs,
     /// Whether no other driver follows, whose manager would pause the DaemonSets that select on a deploy label.
     pub is_removal: bool,
     /// The policy of the pool that the node is leaving, under which its jobs were started.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::limits::Limit;
+use super::{OnJobs, Request};
 use crate::api::UpgradeRules;
 use crate::model::keys;
 use crate::model::selector::Selector;
@@ -43,6 +44,7 @@ pub struct Rules {
     /// See the fields of these names in `Request`.
     pub is_removal: bool,
     pub reboots: bool,
+    pub on_jobs: OnJobs,
 }
 
 impl Rules {
@@ -68,13 +70,15 @@ impl Rules {
             grace_seconds: None,
             is_removal: false,
             reboots: false,
+            on_jobs: OnJobs::Evict,
         })
     }
 
     /// The rules for one node. A node that leaves a pool still runs the jobs that were started under that pool's
     /// policy.
-    pub(super) fn for_node(&self, request: &super::Request) -> Self {
-        let mut rules = Self { is_removal: request.is_removal, reboots: request.reboots, ..self.clone() };
+    pub(super) fn for_node(&self, request: &Request) -> Self {
+        let Request { is_removal, reboots, on_jobs, .. } = *request;
+        let mut rules = Self { is_removal, reboots, on_jobs, ..self.clone() };
         if let Some(former) = request.former_rules {
             rules.jobs.extend(Selector::parse(&former.wait_for_completion.pod_selector).unwrap_or_default());
             rules.gpu_users.extend(Selector::parse(&former.pod_deletion.pod_selector).unwrap_or_default());

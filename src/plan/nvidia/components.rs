@@ -3,17 +3,19 @@
 use std::collections::BTreeSet;
 
 use super::node_pools::variants::{self, Variant};
+use super::nodes::mig;
 use super::takeover::versions;
 use super::{PolicyPass, configs, entries};
 use crate::model::Kind;
 use crate::operands::nvidia::pooled::{self, Pooled};
-use crate::operands::nvidia::{self, KeptImages, Setup, Stack, health_agent, mig_manager};
+use crate::operands::nvidia::{self, KeptImages, MigAgent, Setup, Stack, health_agent, mig_manager};
 use crate::operands::{Invalid, Operand};
 use crate::plan::disruption::operands;
 use crate::plan::draft::Draft;
 use crate::plan::objects::diff::is_contained;
+use crate::plan::objects::{self, adoption};
 use crate::plan::status::{Place, Reason, Report};
-use crate::snapshot::{Object, Snapshot, Vendor};
+use crate::snapshot::{Object, Vendor};
 
 /// The image of one of a live DaemonSet's containers, if building with it gives the template that is there.
 pub fn unchanged_image<'a>(
@@ -25,20 +27,29 @@ pub fn unchanged_image<'a>(
     is_contained(&build(Some(image)).ok()?.daemon_set?.template(), live?.template()).then_some(image)
 }
 
-/// Keeps the agents' images as they run. A new version of the operator is no cause to restart a pod, so the new image
-/// waits for a change that restarts it anyway.
-pub fn keep_agent_images<'a>(snapshot: &'a Snapshot, stack: Stack<'a>, variant: Option<(&Pooled, &str)>) -> Stack<'a> {
-    let with = |image| Stack { kept_images: KeptImages { mig: image, health: image }, ..stack };
-    let live = |name: &str| snapshot.object(Kind::DaemonSet, name);
+/// Keeps the agents as they run. A new version of the operator is no cause to restart a pod, so its agent waits for a
+/// change that restarts the pod anyway.
+pub fn keep_agent_images<'a, 'p: 'a>(
+    pass: &PolicyPass<'_, 'p>,
+    stack: Stack<'a>,
+    variant: Option<(&Pooled, &str)>,
+) -> Stack<'a> {
+    let with = |mig, health| Stack { kept_images: KeptImages { mig, health }, ..stack };
+    let live = |name: &str| pass.snapshot.object(Kind::DaemonSet, name);
     let manager = variant.map_or(mig_manager::NAME.into(), |(_, variant)| pooled::name_for(mig_manager::NAME, variant));
-    let mig = unchanged_image(live(&manager), nvidia::MIG_AGENT_INSTALLER, |image| {
-        let mut built = mig_manager::build(&with(image))?;
-        built.daemon_set.iter_mut().zip(variant).for_each(|(own, (operand, variant))| operand.confine(own, variant));
-        Ok(built)
+    let mig = live(&manager).and_then(|live| {
+        let installer = live.daemon_set().container(nvidia::MIG_AGENT_INSTALLER);
+        let agent = installer.map_or(MigAgent::Absent, |installer| MigAgent::Kept(&installer.image));
+        let mut built = mig_manager::build(&with(agent, None)).ok()?.daemon_set?;
+        variant.iter().for_each(|(operand, variant)| operand.confine(&mut built, variant));
+        let manifest = built.manifest();
+        let is_unchanged = is_contained(&built.template(), live.template())
+            || objects::was_applied(live, &manifest, &pass.owned_by_policy(mig::COMPONENT))
+            || adoption::judge(live, &manifest).is_some();
+        is_unchanged.then_some(agent)
     });
-    let health =
-        unchanged_image(live(health_agent::NAME), health_agent::NAME, |image| health_agent::build(&with(image)));
-    Stack { kept_images: KeptImages { mig, health }, ..stack }
+    let build_health = |image| health_agent::build(&with(MigAgent::Current, image));
+    with(mig.unwrap_or_default(), unchanged_image(live(health_agent::NAME), health_agent::NAME, build_health))
 }
 
 /// Each of `setups` needs a toolkit DaemonSet beside the main one.

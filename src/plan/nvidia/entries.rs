@@ -15,6 +15,7 @@ use super::node_pools::placement::pace;
 use crate::api::ClusterPolicySpec;
 use crate::model::{Kind, keys};
 use crate::operands::DaemonSet;
+use crate::operands::nvidia::mps;
 use crate::operands::nvidia::pooled::{GFD, PLUGIN};
 use crate::plan::disruption::Cause;
 use crate::plan::draft::{Draft, selected_by};
@@ -94,7 +95,10 @@ pub fn follow<'a>(
     let live_mark = live.and_then(mark_of);
     let whole = whole_mark(component, content, live_mark);
     let all_notice = !edited.is_empty() && readers.iter().all(|(_, key)| key.is_some_and(|key| edited.contains(&key)));
-    let is_rolled = known.is_none() || (all_notice && live_mark != Some(whole));
+    // Taking MPS out of an entry has the plugin offer its clients' GPUs anew, and GPU feature discovery stop its daemon.
+    let serves_mps = |draft: &Draft| component != EXPORTER && draft.operand_pod(mps::NAME).is_some();
+    let has_clients = component != MPS && readers.iter().any(|(draft, _)| serves_mps(draft));
+    let is_rolled = known.is_none() || (all_notice && live_mark != Some(whole) && !has_clients);
     daemon_set.annotate_pods(keys::CONFIG, live_mark.filter(|_| !is_rolled).unwrap_or(whole));
 
     let edited_at = |key: Option<&str>| record.entries.get(key?)?.1.filter(|_| !is_rolled);
@@ -115,12 +119,13 @@ pub fn follow<'a>(
     for (draft, pod, key, time) in older {
         // The record comes first. A pod that was made in the second of the edit would count as older too.
         let is_due = pass.has_come(time.saturating_add(1)) && !edited.contains(&key);
+        let is_queued = (component == MPS || serves_mps(draft)) && !daemon_set.is_on_delete();
+        if is_queued {
+            pass.queue.expect(draft, Vendor::Nvidia, || format!("the pod {} to be replaced", pod.name));
+        }
         let turn = match is_due {
             false => Err("the edit to be recorded".into()),
-            true if component == MPS && !daemon_set.is_on_delete() => {
-                pass.queue.expect(draft, Vendor::Nvidia, || format!("the pod {} to be replaced", pod.name));
-                pass.free(draft, Cause::Operand)
-            }
+            true if is_queued => pass.free(draft, Cause::Operand),
             true if daemon_set.is_on_delete() => Err("someone to delete it, since the strategy is OnDelete".into()),
             true if pod.ready && slots == 0 => Err("its turn".into()),
             true => Ok(()),

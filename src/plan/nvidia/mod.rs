@@ -19,8 +19,9 @@ pub use self::driver::spelling::Nvidia;
 use self::driver::{Drivers, upgrade};
 use self::nodes::{gate, labels, mig, pauses, runtimes, validators};
 use self::takeover::record_dormant_fields;
-use super::disruption::{Cause, Queue, check_limits, deletion, retirement, tasks};
+use super::disruption::{Cause, Queue, check_limits, retirement, tasks};
 use super::draft::Draft;
+use super::guards::{deletion, stranded};
 use super::objects::{self, Identity, Ownership};
 use super::status::{self, Place, Reason, Report, Verdict, Wait};
 use super::{Figures, Pass};
@@ -35,6 +36,29 @@ pub struct PolicyPass<'p, 'a> {
     pub queue: &'p mut Queue<'a>,
     pub owner: Identity<'a>,
     pub policy: &'a ClusterPolicySpec,
+    pub deletions: Deletions,
+}
+
+/// How deletions bear on the jobs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Deletions {
+    /// The guards are off.
+    Evict,
+    AwaitJobs,
+    /// The resource itself is deleted, and is carried out only until its jobs have ended.
+    UnderWay,
+}
+
+impl Deletions {
+    fn of<S>(pass: &Pass, resource: &Resource<S>, policy: &ClusterPolicySpec) -> Self {
+        if resource.terminating {
+            Self::UnderWay
+        } else if deletion::is_on(pass.snapshot, resource, Some(&policy.disruption)) {
+            Self::AwaitJobs
+        } else {
+            Self::Evict
+        }
+    }
 }
 
 impl<'a> Deref for PolicyPass<'_, 'a> {
@@ -81,39 +105,43 @@ pub fn is_of_interest(node: &Node) -> bool {
 /// Reorders `drafts`, so that the nodes with NVIDIA's GPUs come first.
 pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Draft<'a>]) -> Planned<'a> {
     let (snapshot, mut planned) = (pass.snapshot, Planned::default());
-    let awaits_jobs = |policy: &Resource<_>| policy.finalizers.iter().any(|name| name == keys::JOBS_FINALIZER);
-    let policies = snapshot.policies.values().filter(|policy| !policy.terminating || awaits_jobs(policy));
+    let policies = snapshot.policies.values().filter(|policy| policy.is_in_force());
     let active = policies.min_by_key(|policy| (&policy.created, &policy.name));
     let cluster = snapshot.gpu_clusters.values().min_by_key(|cluster| (&cluster.created, &cluster.name));
     if let Some(active) = active {
         let (kind, rival) = (Kind::ClusterPolicy, cluster.map(|cluster| cluster.key(Kind::GpuCluster)));
         let mut report = begin(pass, active, rival.as_ref());
-        if let Ok(policy) = &active.spec {
-            deletion::hold(pass, kind, active, &policy.disruption, &mut report);
-            if !active.terminating && rival.is_none() && can_see(pass) && record_dormant_fields(pass, &mut report) {
-                planned.has_opted_out = !policy.driver.use_nvidia_driver_crd;
-                let mut pass = PolicyPass { pass, queue, owner: Identity::of(kind, active), policy };
-                planned.drivers = Some((kind, carry_out(&mut pass, drafts, &mut report)));
-            }
+        deletion::report(pass, kind, active, &mut report);
+        if let Ok(policy) = &active.spec
+            && serves_nodes(pass, active)
+            && rival.is_none()
+            && can_see(pass)
+            && record_dormant_fields(pass, &mut report)
+        {
+            planned.has_opted_out = !policy.driver.use_nvidia_driver_crd;
+            let deletions = Deletions::of(pass, active, policy);
+            let mut pass = PolicyPass { pass, queue, owner: Identity::of(kind, active), policy, deletions };
+            planned.drivers = Some((kind, carry_out(&mut pass, drafts, &mut report)));
         }
         planned.policy = Some((active, report));
     }
     if let Some(cluster) = cluster {
         let (kind, rival) = (Kind::GpuCluster, active.map(|policy| policy.key(Kind::ClusterPolicy)));
-        let rival = rival.filter(|_| !cluster.terminating);
+        let rival = if cluster.is_in_force() { rival } else { None };
         let mut report = begin(pass, cluster, rival.as_ref());
-        let is_held = cluster
-            .spec
-            .as_ref()
-            .is_ok_and(|DraPolicy(policy)| deletion::hold(pass, kind, cluster, &policy.disruption, &mut report));
+        deletion::report(pass, kind, cluster, &mut report);
         match &cluster.spec {
-            _ if is_held || rival.is_some() || !can_see(pass) => {}
-            _ if cluster.terminating => dra::remove(pass, cluster, &mut report),
+            _ if rival.is_some() || !can_see(pass) => {}
+            _ if !cluster.is_in_force() => dra::remove(pass, cluster, &mut report),
+            _ if !serves_nodes(pass, cluster) => {}
             Ok(DraPolicy(policy))
                 if dra::is_possible(pass, &mut report) && record_dormant_fields(pass, &mut report) =>
             {
-                objects::set_finalizer(pass, kind, cluster, keys::DRA_FINALIZER, true, &mut report);
-                let mut pass = PolicyPass { pass, queue, owner: Identity::of(kind, cluster), policy };
+                if !cluster.terminating {
+                    objects::set_finalizer(pass, kind, cluster, keys::DRA_FINALIZER, true, &mut report);
+                }
+                let deletions = Deletions::of(pass, cluster, policy);
+                let mut pass = PolicyPass { pass, queue, owner: Identity::of(kind, cluster), policy, deletions };
                 planned.drivers = Some((kind, carry_out(&mut pass, drafts, &mut report)));
             }
             _ => {}
@@ -143,20 +171,9 @@ impl Planned<'_> {
         }
         if let Some((active, report)) = &self.policy {
             conclude(pass, Kind::ClusterPolicy, active, report);
-            for other in snapshot.policies.values().filter(|other| other.name != active.name) {
-                // A ClusterPolicy that does not count has no jobs to wait for.
-                objects::set_finalizer(
-                    pass,
-                    Kind::ClusterPolicy,
-                    other,
-                    keys::JOBS_FINALIZER,
-                    false,
-                    &mut nothing.clone(),
-                );
-                if !other.terminating {
-                    let why = format!("only the oldest ClusterPolicy counts, which is {}", active.name);
-                    pass.conclude(Kind::ClusterPolicy, other, &Verdict::new(State::Ignored, "Ignored", why), &nothing);
-                }
+            for other in snapshot.policies.values().filter(|other| other.name != active.name && !other.terminating) {
+                let why = format!("only the oldest ClusterPolicy counts, which is {}", active.name);
+                pass.conclude(Kind::ClusterPolicy, other, &Verdict::new(State::Ignored, "Ignored", why), &nothing);
             }
         }
         self.cluster.iter().for_each(|(cluster, report)| conclude(pass, Kind::GpuCluster, cluster, report));
@@ -166,6 +183,11 @@ impl Planned<'_> {
             pass.conclude(Kind::NvidiaDriver, driver, &verdict, report.unwrap_or(&nothing));
         }
     }
+}
+
+/// A deleted resource goes on serving while it waits for jobs, but must not take back objects that were orphaned.
+fn serves_nodes<S>(pass: &Pass, resource: &Resource<S>) -> bool {
+    !resource.terminating || deletion::would_take_operands(pass.snapshot, resource)
 }
 
 fn can_see(pass: &Pass) -> bool {
@@ -195,7 +217,7 @@ fn conclude<S>(pass: &mut Pass, kind: Kind, resource: &Resource<S>, report: &Rep
 
 fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report: &mut Report) -> Drivers<'a> {
     let (snapshot, policy, uid) = (pass.snapshot, pass.policy, pass.owner.uid);
-    report.notices = policy_notices(policy);
+    report.notices.extend(policy_notices(policy));
     check_limits(pass, &policy.disruption, report);
     node_pools::label(pass, drafts, report);
     for draft in drafts.iter_mut().filter(|draft| is_of_interest(draft.node)) {
@@ -213,7 +235,7 @@ fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report
     namespace::label(pass, report);
     let (setup, other_setups) = runtimes::plan(snapshot, policy, drafts);
     let stack = components::keep_agent_images(
-        snapshot,
+        pass,
         Stack {
             policy,
             settings: pass.settings,
@@ -231,6 +253,7 @@ fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report
     health::plan(pass, &stack, drafts, report);
     gate::plan(pass, drafts, report);
     retirement::plan(pass.pass, pass.queue, Vendor::Nvidia, uid, drafts, report);
+    stranded::plan(pass, Vendor::Nvidia, uid, drafts, report);
     takeover::prune_disabled(pass, uid, &stack);
     objects::prune(pass, uid, report);
 

@@ -294,7 +294,7 @@ pub fn set_finalizer<S>(
     wanted: bool,
     report: &mut Report,
 ) {
-    let (key, has_it) = (resource.key(kind), resource.finalizers.iter().any(|name| name == finalizer));
+    let (key, has_it) = (resource.key(kind), resource.has_finalizer(finalizer));
     // A second patch of the same version would only be overtaken.
     let is_due = has_it != wanted && pass.purpose != Purpose::Preview && !pass.writes(&key);
     if let Some(version) = pass.snapshot.resource_version(&key).filter(|_| is_due) {

@@ -11,6 +11,10 @@ pub enum Asked {
     Approval,
     Skipped,
     ProtectedJob,
+    /// The policy does not allow the eviction of one of the node's pods.
+    UnevictablePod,
+    /// The change is one for which no job is evicted.
+    RunningJob,
     Canary,
     Group,
 }
@@ -27,6 +31,11 @@ pub struct Wait {
 impl Wait {
     pub fn asked(asked: Asked, what: impl Into<String>) -> Self {
         Self { what: what.into(), asked: Some(asked), until: None }
+    }
+
+    /// Adds what happens once the wait is over.
+    pub fn before(self, outcome: &str) -> Self {
+        Self { what: format!("{}; then {outcome}", self.what), ..self }
     }
 
     pub fn until(self, until: Option<i64>) -> Self {

@@ -80,7 +80,9 @@ fn helms_config_has_a_finalizer_only_while_it_has_a_driver() {
     let from_helm =
         json!({"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": {"meta.helm.sh/release-name": "r"}});
     world.patch(Kind::DeviceConfig, "gpu/instinct", json!({"metadata": from_helm}));
-    for (is_protected, finalizers) in [(true, json!([FINALIZER])), (false, json!([]))] {
+    for (is_protected, finalizers) in
+        [(true, json!([FINALIZER, crate::model::keys::JOBS_FINALIZER])), (false, json!([]))]
+    {
         world.protected = is_protected;
         world.configure(json!({"driver": {"enable": false}}));
         assert_eq!(world.config(CONFIG)["metadata"]["finalizers"], finalizers);

@@ -131,6 +131,7 @@ fn the_config_managers_role_is_bound_only_while_it_runs() {
 fn an_operator_that_is_only_for_amd_leaves_the_marks_of_nvidias_nodes_alone() {
     let mut world = World::amd(&nodes(1), json!({}));
     world.settings.only_amd = true;
+    world.settle();
     let leaving = format!("{WITHOUT}mps");
     let node = Node::gpu("gpu-0").label(keys::GPU_PRESENT, "true").label(&leaving, "uid-of-another-namespace");
     world.add_node(&node);

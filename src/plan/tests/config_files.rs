@@ -92,3 +92,15 @@ fn a_node_that_the_affinity_leaves_out_holds_no_restart_up() {
     let restarted = edit(&mut world, json!({"a": sharing("timeSlicing", 4)}));
     assert!(restarted.contains(&"nvidia-device-plugin-daemonset-a2".into()), "{restarted:?}");
 }
+
+#[test]
+fn taking_mps_out_of_the_only_entry_restarts_nothing_on_a_node_until_its_jobs_have_gone() {
+    let nodes = ["busy", "idle"].map(|name| Node::gpu(name).label(keys::MPS_CAPABLE, "true"));
+    let mut world = World::new(&nodes, json!({"devicePlugin": {"config": {"name": "sharing", "default": "m"}}}));
+    world.put(Kind::ConfigMap, "sharing", json!({"data": {"m": sharing("mps", 2)}}));
+    world.settle();
+    world.add_workload("train", "busy", 1);
+    let gone = edit(&mut world, json!({"m": "version: v1"}));
+    assert!(gone.len() == 3 && gone.iter().all(|pod| pod.ends_with("-idle")), "{gone:?}");
+    world.assert_says(&["default/train-busy"]);
+}

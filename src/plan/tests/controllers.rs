@@ -9,8 +9,8 @@ use lab::{PodState, kmm};
 use serde_json::{Value, json};
 
 use super::world::{BAD, MISSING, NAMESPACE, World, node_of, text};
-use crate::model::keys::TASK;
 use crate::model::keys::upgrade::STATE;
+use crate::model::keys::{IN_USE, TASK};
 use crate::model::{Key, Kind, affinity};
 
 /// The name of the DeviceConfig whose Module is served.
@@ -268,7 +268,9 @@ impl World {
         let uids: BTreeSet<_> = self.objects.values().map(|object| text(&object["metadata"]["uid"])).collect();
         let exists = |owner: &Value| owner["kind"] == "Trainer" || uids.contains(text(&owner["uid"]));
         let is_orphan = |object: &Value| {
-            object["metadata"]["ownerReferences"].as_array().is_some_and(|owners| !owners.iter().any(exists))
+            object["metadata"]["ownerReferences"]
+                .as_array()
+                .is_some_and(|owners| !owners.is_empty() && !owners.iter().any(exists))
         };
         let orphans: Vec<_> =
             self.objects.iter().filter(|(_, object)| is_orphan(object)).map(|(key, _)| key.clone()).collect();
@@ -292,6 +294,9 @@ impl World {
         let revision = self.revisions.entry((text(&metadata["uid"]).into(), generation));
         let revision = revision.or_insert_with(|| crate::hash::fingerprint(&template.to_string())).clone();
         let is_new = daemon_set["status"]["observedGeneration"] != metadata["generation"];
+        // The admission policy refuses the controller's deletions.
+        let marks = &self.get(Kind::Namespace, NAMESPACE)["metadata"]["annotations"];
+        let is_guarded = marks[format!("{IN_USE}{}", text(&metadata["uid"]))].is_string();
         // Each pod that is to be created, or else deleted.
         let mut changes = Vec::new();
         for node in if is_new { self.names(Kind::Node) } else { self.nodes_in_focus() } {
@@ -310,7 +315,7 @@ impl World {
                 });
                 super::world::merge(&mut pod, &additions);
                 changes.push((path, Some(pod)));
-            } else if !pod.is_null() && (!may_stay || is_due || pod["status"]["phase"] == "Failed") {
+            } else if !pod.is_null() && (!(may_stay || is_guarded) || is_due || pod["status"]["phase"] == "Failed") {
                 changes.push((path, None));
             }
         }

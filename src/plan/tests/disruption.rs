@@ -227,16 +227,6 @@ fn a_timeout_whose_stored_start_is_in_the_future_starts_afresh() {
 }
 
 #[test]
-fn a_job_that_tolerates_the_cordon_is_named_and_nothing_is_evicted() {
-    let mut world = busy(1);
-    world.add_workload("other", "gpu-0", 1);
-    world.patch(Kind::Pod, "default/train-gpu-0", json!({"spec": {"tolerations": [{"operator": "Exists"}]}}));
-    world.change(version(NEW));
-    assert_eq!(world.gone, NOTHING);
-    world.assert_says(&[STALLED, "default/train-gpu-0 tolerates"]);
-}
-
-#[test]
 fn a_pool_that_is_applied_again_keeps_its_drivers_and_an_impossible_selector_is_refused() {
     let mut world = World::with_driver(&fleet(2), json!({"useNvidiaDriverCRD": true}));
     let pool = json!({"spec": {"version": OLD, "nodeSelector": {keys::GPU_PRESENT: "true"}}});
@@ -251,20 +241,6 @@ fn a_pool_that_is_applied_again_keeps_its_drivers_and_an_impossible_selector_is_
     world.settle();
     world.assert_status(Kind::NvidiaDriver, "gold", &["InvalidSetting", "spec.nodeSelector"]);
     assert_eq!(world.gone, NOTHING);
-}
-
-#[test]
-fn a_deleted_policy_waits_for_the_jobs_if_it_was_asked_to() {
-    let mut world = busy(2);
-    world.change(json!({"disruption": {"deletionWaitsForJobs": true}}));
-    world.patch(Kind::ClusterPolicy, "policy", json!({"metadata": {"deletionTimestamp": "now"}}));
-    for node in ["gpu-0", "gpu-1"] {
-        world.settle();
-        world.assert_says(&["Removing", &format!("default/train-{node} to end")]);
-        world.remove(Kind::Pod, &format!("default/train-{node}"));
-    }
-    world.settle();
-    assert!(world.get(Kind::ClusterPolicy, "policy").is_null());
 }
 
 /// The first release (format version 1) stored the state, the cordon's mark and nothing else.

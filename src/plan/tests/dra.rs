@@ -105,6 +105,9 @@ fn the_plugin_outlives_every_claim_on_a_node_that_opts_out() {
     let mut world = world();
     hold_claim(&mut world, "gpu", "gpu.nvidia.com");
     world.relabel("n", json!({deploy::OPERANDS: "false"}));
+    assert_eq!(world.gone, [""; 0]);
+    world.patch(Kind::Node, "n", json!({"metadata": {"annotations": {crate::model::keys::IGNORE_JOBS: "true"}}}));
+    world.settle();
     assert_eq!(world.operands_on("n"), [PLUGIN]);
     release_claim(&mut world, "gpu");
     assert_eq!(world.operands_on("n"), [""; 0]);

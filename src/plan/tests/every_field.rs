@@ -16,7 +16,6 @@ use crate::plan::Reason;
 
 /// A kind, a field or a block of its spec, and why it has no effect. Setting one gives a notice.
 const WITHOUT_EFFECT: &[(Kind, &str, &str)] = &[
-    (Kind::DeviceConfig, "disruption.deletionWaitsForJobs", "a deletion always goes node by node"),
     (Kind::DeviceConfig, "draDriver.upgradePolicy.maxUnavailable", "the queue restarts its pods"),
     (ClusterPolicy, "cdi.default", "cdi.enabled decides"),
     (ClusterPolicy, "dcgm.hostPort", "the engine is reached through its Service"),
@@ -211,8 +210,8 @@ fn walk(scenes: &[Scene]) {
     let mut known = vec![HashMap::new(); scenes.len()];
     idle.retain(|field| {
         let path = field.path.join(".");
-        let is_about_upgrades = path.trim_start_matches("driver.").starts_with("upgradePolicy")
-            || (path.starts_with("disruption") && !path.ends_with("deletionWaitsForJobs"));
+        let is_about_upgrades =
+            path.trim_start_matches("driver.").starts_with("upgradePolicy") || path.starts_with("disruption");
         let is_about_repairs = path.starts_with("health") || path.starts_with("remediationWorkflow");
         let mut fitting = scenes.iter().zip(&mut known).filter(|(scene, _)| {
             (scene.rounds == UPGRADE_ROUNDS) == is_about_upgrades && (scene.rounds == REPAIR_ROUNDS) == is_about_repairs

@@ -115,6 +115,8 @@ fn an_edit_to_a_config_map_rolls_only_the_operands_that_read_it() {
         ("sharing", json!({"shared": sharing("mps", 4)}), &readers),
     ] {
         world.write_config(name, edit);
+        world.pass_time(1);
+        world.gone.sort();
         assert_eq!(std::mem::take(&mut world.gone), rolled);
     }
 }

@@ -177,3 +177,29 @@ fn a_pools_profile_that_could_work_on_no_node_is_named_and_not_handed_out() {
         assert_eq!(world.label("new", MIG_CONFIG), None);
     }
 }
+
+#[test]
+fn a_manager_that_runs_without_the_agent_gets_it_with_its_next_restart_and_says_so() {
+    let mut world = World::new(&fleet(1), json!({})).settled();
+    world.settings.images.insert("OPERATOR_IMAGE".into(), "r.example/operator:1".into());
+    world.gone.clear();
+    world.restart();
+    world.settle();
+    world.assert_says(&[READY, "even under jobs"]);
+    assert_eq!(world.gone, [""; 0]);
+    world.change(json!({"migManager": {"version": "v9"}}));
+    assert_eq!((world.agent_image(), world.status().notices), (&json!("r.example/operator:1"), vec![]));
+}
+
+#[test]
+fn a_profile_that_a_node_has_not_published_evicts_nothing() {
+    for (published, says) in [(Some(PROFILES), "MigProfileUnknown"), (None, "RunningJob")] {
+        let spec = json!({"driver": {"upgradePolicy": {"autoUpgrade": true}}});
+        let mut world = World::new(&fleet(1), spec).settled().with_workloads();
+        published.into_iter().for_each(|profiles| world.write_profiles("gpu-0-mig-config", profiles));
+        world.gone.clear();
+        world.change(json!({"nodePools": [{"name": "all", "migProfile": "all-1g10gb"}]}));
+        world.assert_says(&[says, "all-1g10gb"]);
+        assert_eq!((&world.gone, world.label("gpu-0", MIG_CONFIG) == Some("all-1g10gb")), (&vec![], false));
+    }
+}

@@ -148,6 +148,7 @@ fn a_selector_wins_over_the_default_and_a_deleted_pool_hands_its_nodes_back_or_e
     world.relabel("gpu-1", json!({"tier": "gold"}));
     assert_eq!((world.drivers(), world.label("gpu-1", keys::DRIVER_OWNER)), (vec![JAMMY, JAMMY_NEW], Some("gold")));
     for (pool, drivers) in [("gold", [JAMMY, JAMMY]), ("default", ["", ""])] {
+        world.change(json!({"disruption": {"deletionWaitsForJobs": false}}));
         world = world.with_workloads();
         world.remove(Kind::NvidiaDriver, pool);
         world.settle();

@@ -15,11 +15,11 @@ use crate::snapshot::{Table, View};
 #[test]
 fn idle_nodes_go_first_then_those_with_the_fewest_gpus_in_use_and_jobs_are_watched_only_meanwhile() {
     for mut pool in pools(&[8, 0, 4, 1, 0], json!({})) {
-        assert!(pool.snapshot.jobs.is_none());
+        assert!(!pool.plan().watch_jobs);
         pool.roll_out(NEW);
         assert_eq!(pool.lost("driver"), "14320");
         pool.assert_is("nnnnn", "", "ready");
-        assert_eq!((pool.snapshot.jobs.is_none(), pool.pulls().len(), pool.status().rollouts.len()), (true, 0, 0));
+        assert_eq!((!pool.plan().watch_jobs, pool.pulls().len(), pool.status().rollouts.len()), (true, 0, 0));
     }
 }
 
@@ -343,7 +343,7 @@ fn work_starts_only_in_a_window_and_what_has_started_finishes() {
     for mut pool in pools(&[1, 1], json!({})) {
         pool.edit(json!({"disruption": nightly(), "driver": {"version": NEW}}));
         pool.assert_is("oo", "", "ready Window");
-        assert_eq!((pool.plan().wake_at, pool.snapshot.jobs.is_none()), (Some(pool.now + 13 * HOUR), true));
+        assert_eq!((pool.plan().wake_at, !pool.plan().watch_jobs), (Some(pool.now + 13 * HOUR), true));
         assert_eq!(pool.status().pending[0].until, "1970-04-11T13:00:00Z");
         pool.protected = true;
         pool.pass_time(14 * HOUR - 1);

@@ -187,7 +187,7 @@ fn a_pod_that_may_not_be_evicted_spares_the_others_until_the_policy_allows_it() 
         world.add_workload("other", "gpu-0", 1);
         world.patch(Kind::Pod, "default/train-gpu-0", change);
         world.ask_for(NEW);
-        assert_eq!((world.states(), world.gone.len()), (vec![FAILED], 0));
+        assert_eq!((world.states(), world.gone.len()), (vec![WAITING], 0));
         world.assert_says(&["default/train-gpu-0", &format!("spec.driver.upgradePolicy.podDeletion.{setting}")]);
         world.set_policy(json!({"podDeletion": {setting: true}}));
         assert_eq!(world.count_on(NEW), 1);
@@ -209,7 +209,7 @@ fn a_drain_that_would_leave_a_gpu_pod_evicts_nothing() {
     let mut world = busy(1, json!({"drain": {"enable": true, "podSelector": "app=web"}}));
     world.patch(Kind::Pod, "default/train-gpu-0", json!({"metadata": {"ownerReferences": null}}));
     world.ask_for(NEW);
-    assert_eq!((world.states(), world.gone.len()), (vec![FAILED], 0));
+    assert_eq!((world.states(), world.gone.len()), (vec![WAITING], 0));
 }
 
 #[test]
@@ -336,7 +336,7 @@ fn disabling_the_driver_empties_each_node_first() {
 fn a_daemon_sets_gpu_pod_stands_in_the_way_unless_the_driver_manager_pauses_it() {
     let (upgrade, removal) = (json!({"version": NEW}), json!({"enabled": false}));
     for (label, change, state) in
-        [("driver", &upgrade, FAILED), ("client", &upgrade, DONE), ("client", &removal, FAILED)]
+        [("driver", &upgrade, WAITING), ("client", &upgrade, DONE), ("client", &removal, WAITING)]
     {
         let mut world = World::with_driver(&fleet(1), json!({}));
         let owner =
@@ -377,7 +377,7 @@ fn a_refused_drain_goes_on_once_either_policy_allows_it() {
         let mut world = busy(1, json!({"drain": {"enable": true}}));
         world.patch(Kind::Pod, "default/train-gpu-0", json!({"metadata": {"ownerReferences": null}}));
         world.ask_for(NEW);
-        world.assert_says(&["UpgradeFailed", "drain.force"]);
+        world.assert_says(&["UnevictablePod", "drain.force"]);
         world.set_policy(json!({block: {"force": true}}));
         assert_eq!((world.count_on(NEW), world.cordoned().len()), (1, 0), "{block}");
     }
@@ -396,10 +396,11 @@ fn a_gpu_pod_that_never_ends_fails_the_node_even_if_a_drain_would_spare_it() {
 #[test]
 fn a_pause_holds_a_failed_node_whose_driver_works() {
     let mut world = busy(1, json!({}));
-    world.add_workload("bare", "gpu-0", 1);
-    world.patch(Kind::Pod, "default/bare-gpu-0", json!({"metadata": {"ownerReferences": null}}));
+    world.protected = true;
     world.ask_for(NEW);
-    world.remove(Kind::Pod, "default/bare-gpu-0");
+    world.pass_time(300);
+    world.protected = false;
+    world.remove(Kind::Pod, "default/train-gpu-0");
     world.set_policy(json!({"paused": true}));
     assert_eq!((world.states(), world.gone.len()), (vec![FAILED], 0));
     world.set_policy(json!({"paused": false}));

@@ -261,11 +261,10 @@ impl World {
                 self.relist(Stream::Workloads(node.clone()));
             }
         }
-        match (plan.watch_jobs, &self.snapshot.jobs) {
-            (true, None) if self.hides_jobs => self.snapshot.jobs = Some(Table::default()),
-            (true, None) => self.relist(Stream::Jobs),
-            (true, Some(_)) => {}
-            (false, _) => (self.snapshot.jobs, _) = (None, self.unseen.remove(&Stream::Jobs)),
+        if self.hides_jobs {
+            (self.snapshot.jobs, _) = (Some(Table::default()), self.unseen.remove(&Stream::Jobs));
+        } else if self.snapshot.jobs.is_none() {
+            self.relist(Stream::Jobs);
         }
         plan
     }

@@ -1,16 +1,17 @@
-//! The smallest view that tells what emptying a pod's node would cost. A rollout reads it for every pod in the cluster.
+//! The smallest view that tells what emptying a pod's node would cost. It is kept for every pod that may use a GPU.
 
-use super::{Controller, WorkloadPod, wire};
+use super::{Controller, Protection, Usage, wire};
 use crate::snapshot::{Row, Vendor, View};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
+    /// Empty for a pod that is not running anywhere, or that belongs to the GPUs' own software.
     pub node: Box<str>,
-    /// How many GPUs, or parts of one, it requests.
-    pub gpus: u32,
-    /// How many resource claims it has. Each may be for a GPU.
-    pub claims: u32,
-    pub is_protected: bool,
+    /// How many GPUs, or parts of one, it requests. A resource claim counts as one, and so does a pod that requests none.
+    pub size: u32,
+    /// In Unix seconds.
+    pub created: i64,
+    pub usage: Usage,
 }
 
 impl View for Job {
@@ -19,23 +20,22 @@ impl View for Job {
     fn row(pod: wire::Pod) -> Row<Self> {
         let limits = pod.spec.containers.iter().flat_map(|container| &container.resources.limits);
         let counts = limits.filter(|(name, _)| Vendor::of_resource(name).is_some());
-        let requested = counts.filter_map(|(_, count)| count.parse().ok()).fold(0, u32::saturating_add);
-        let (node, claims) = (pod.spec.node_name.as_str().into(), pod.spec.resource_claims.len());
-        let Row { key, version, view: pod } = WorkloadPod::row(pod);
-        let view = match pod.finished || pod.controller == Controller::Operand {
-            true => Self { node, gpus: 0, claims: 0, is_protected: false },
-            false => Self {
-                node,
-                gpus: requested.max((!pod.gpus.is_empty()).into()),
-                claims: claims.try_into().unwrap_or(u32::MAX),
-                is_protected: pod.is_protected,
-            },
-        };
-        Row { key, version, view }
+        let claims = pod.spec.resource_claims.len().try_into().unwrap_or(u32::MAX);
+        let size = counts.filter_map(|(_, count)| count.parse().ok()).fold(claims, u32::saturating_add).max(1);
+        let usage = Usage::of(&pod);
+        let is_job = !pod.has_finished()
+            && !pod.works_for_us()
+            && !matches!(usage.controller, Controller::Operand | Controller::ComputeDomain);
+        let node = if is_job { pod.spec.node_name.as_str() } else { "" };
+        let view = Self { node: node.into(), size, created: pod.created(), usage };
+        let wire::Metadata { namespace, name, resource_version, .. } = &pod.metadata;
+        Row::new(format!("{namespace}/{name}"), resource_version, view)
     }
 
     fn is_kept(&self) -> bool {
-        !self.node.is_empty() && (self.gpus > 0 || self.claims > 0 || self.is_protected)
+        let Usage { gpus, claimant, runtime_class, protection, .. } = &self.usage;
+        let may_use_gpu = !gpus.is_empty() || claimant.is_some() || runtime_class.is_some();
+        !self.node.is_empty() && (may_use_gpu || *protection != Protection::None)
     }
 
     fn is_minor_change(&self, _before: Option<&Self>) -> bool {

@@ -5,6 +5,7 @@ mod job;
 mod task;
 mod trouble;
 mod wire;
+mod workload;
 
 use std::hash::Hash;
 
@@ -13,8 +14,9 @@ pub use job::Job;
 use k8s_openapi::jiff::Timestamp;
 pub use task::{Ending, Pulling, Task};
 pub use trouble::{Trouble, TroubleKind};
+pub use workload::{Controller, Protection, Usage, WorkloadPod};
 
-use super::{Row, Snapshot, Vendor, View};
+use super::{Row, Snapshot, View};
 use crate::model::{Labels, keys};
 use crate::operands::image;
 use crate::operands::nvidia::driver;
@@ -127,95 +129,5 @@ impl View for OperandPod {
 
     fn is_awaited(&self, snapshot: &Snapshot) -> bool {
         self.ready && snapshot.is_held_back(&self.node)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Controller {
-    /// Nothing would create the pod again.
-    None,
-    /// A DaemonSet or the kubelet, which would put the pod straight back on its node.
-    Node,
-    /// A DaemonSet that selects on a `gpu.deploy` label, which the driver manager pauses by itself.
-    Operand,
-    Other,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct WorkloadPod {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
-    pub labels: Labels,
-    pub finished: bool,
-    pub terminating: bool,
-    /// The makers of the GPUs that it requests or mounts.
-    pub gpus: Vec<Vendor>,
-    pub has_claims: bool,
-    pub has_empty_dir: bool,
-    pub is_protected: bool,
-    pub controller: Controller,
-    /// In Unix seconds.
-    pub created: i64,
-    tolerates_cordon: bool,
-    tolerates_amd_taint: bool,
-}
-
-impl WorkloadPod {
-    /// Whether it could be scheduled onto a node that is being emptied for this vendor.
-    pub fn passes_fence_of(&self, vendor: Vendor) -> bool {
-        match vendor {
-            Vendor::Nvidia => self.tolerates_cordon,
-            Vendor::Amd => self.tolerates_amd_taint,
-        }
-    }
-
-    pub fn path(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
-    }
-}
-
-impl View for WorkloadPod {
-    type Wire = wire::Pod;
-
-    fn row(pod: wire::Pod) -> Row<Self> {
-        let limits = pod.all_containers().flat_map(|container| &container.resources.limits);
-        let is_amds =
-            |mount: &wire::Mount| ["/dev/dri", "/dev/kfd"].iter().any(|path| mount.mount_path.starts_with(path));
-        let mounts_amd = pod.all_containers().flat_map(|container| &container.volume_mounts).any(is_amds);
-        let requested = limits.filter(|(_, count)| *count != "0").filter_map(|(name, _)| Vendor::of_resource(name));
-        let gpus: Vec<_> = requested.chain(mounts_amd.then_some(Vendor::Amd)).collect();
-        // AMD's upgrades taint a node, which unlike a cordon keeps most DaemonSets off it.
-        let tolerates_amd_taint = pod.tolerates(keys::amd::UPGRADE_TAINT);
-        let stays_off = gpus.contains(&Vendor::Amd) && !gpus.contains(&Vendor::Nvidia) && !tolerates_amd_taint;
-        let controller = match pod.controller().map(|owner| owner.kind.as_str()) {
-            Some("DaemonSet") if pod.is_operand() => Controller::Operand,
-            Some("DaemonSet") if stays_off => Controller::Other,
-            // A NodeModulesConfig owns the pods that load a module for KMM.
-            Some("DaemonSet" | "Node" | "NodeModulesConfig") => Controller::Node,
-            Some(_) if Task::of(&pod).is_some_and(|task| !task.is_build) => Controller::Node,
-            Some(_) => Controller::Other,
-            None => Controller::None,
-        };
-        let is_marked = |key: &&str| pod.metadata.annotations.is_true(key);
-        // A node's own pod that uses no GPU is never evicted and never ends, so it would hold its node for nothing.
-        let is_job = matches!(controller, Controller::None | Controller::Other) || !gpus.is_empty();
-        let view = Self {
-            is_protected: is_job && keys::DO_NOT_DISRUPT.iter().any(is_marked),
-            created: pod.metadata.creation_timestamp.parse().map(Timestamp::as_second).unwrap_or_default(),
-            tolerates_cordon: pod.tolerates("node.kubernetes.io/unschedulable"),
-            tolerates_amd_taint,
-            finished: ["Succeeded", "Failed"].contains(&pod.status.phase.as_str()),
-            terminating: pod.metadata.deletion_timestamp.is_some(),
-            has_empty_dir: pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
-            namespace: pod.metadata.namespace,
-            name: pod.metadata.name,
-            uid: pod.metadata.uid,
-            labels: pod.metadata.labels,
-            gpus,
-            has_claims: !pod.spec.resource_claims.is_empty(),
-            controller,
-        };
-        Row::new(view.path(), &pod.metadata.resource_version, view)
     }
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use compact_str::CompactString;
 use k8s_openapi::api::core::v1::NodeAffinity;
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::model::Labels;
+use crate::model::{Kind, Labels};
 use crate::snapshot::object::Owner;
 
 #[derive(Default, Deserialize)]
@@ -38,6 +39,7 @@ pub struct Metadata {
 pub struct Spec {
     pub node_name: String,
     pub node_selector: Labels,
+    pub runtime_class_name: CompactString,
     pub affinity: Affinity,
     pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,
@@ -104,6 +106,9 @@ pub struct Status {
     pub conditions: Vec<Condition>,
     pub init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,
+    pub start_time: Option<CompactString>,
+    /// Set where the scheduler has made a claim for an extended resource. The spec lists no such claim.
+    pub extended_resource_claim_status: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -149,7 +154,33 @@ pub struct Terminated {
     pub message: String,
 }
 
+impl Container {
+    /// Whether it tells NVIDIA's runtime to give it no GPU. CUDA's images ask for all of them by default.
+    pub fn hides_gpus(&self) -> bool {
+        let variable = self.env.iter().rfind(|variable| variable.name == "NVIDIA_VISIBLE_DEVICES");
+        variable.is_some_and(|variable| ["void", "none"].contains(&&*variable.value))
+    }
+}
+
 impl Pod {
+    /// In Unix seconds.
+    pub fn created(&self) -> i64 {
+        self.metadata.creation_timestamp.parse().map(Timestamp::as_second).unwrap_or_default()
+    }
+
+    pub fn has_finished(&self) -> bool {
+        ["Succeeded", "Failed"].contains(&&*self.status.phase)
+    }
+
+    pub fn has_claims(&self) -> bool {
+        !self.spec.resource_claims.is_empty() || self.status.extended_resource_claim_status.is_some()
+    }
+
+    /// Whether one of our resources owns it, as it owns a task's pod and those that the validator starts.
+    pub fn works_for_us(&self) -> bool {
+        self.controller().is_some_and(|owner| Kind::OURS.iter().any(|ours| ours.name() == owner.kind))
+    }
+
     pub fn controller(&self) -> Option<&Owner> {
         self.metadata.owner_references.iter().find(|owner| owner.controller)
     }

@@ -6,10 +6,10 @@ use super::spelling::{self, Nvidia};
 use crate::api::UpgradeRules;
 use crate::model::keys::{self, upgrade::*};
 use crate::model::{Edit, Kind, taints};
-use crate::plan::disruption::{Check, Phase, Request, Revision, Spelling, Standing, Work};
+use crate::plan::disruption::{Check, OnJobs, Phase, Request, Revision, Spelling, Standing, Work};
 use crate::plan::draft::Draft;
-use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::nodes::{mig, pauses, validators};
+use crate::plan::nvidia::{Deletions, PolicyPass};
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::TroubleKind;
 
@@ -105,9 +105,26 @@ pub fn request<'a>(
         is_managed: is_automatic && has_driver,
         shows_state: is_automatic && (member.expects_pod() || (!is_removal && member.draft.label(STATE).is_some())),
         is_skipped: member.draft.is_true(SKIP),
+        on_jobs: on_jobs(pass, &member),
         is_removal,
         former_rules: former_rules(pass, &member),
         ..Request::default()
+    }
+}
+
+/// No job is evicted because a resource was deleted, nor for a driver that is to leave the node once it is idle.
+fn on_jobs(pass: &PolicyPass, member: &Member) -> OnJobs {
+    let (draft, pools) = (&member.draft, &pass.snapshot.drivers);
+    let owner = draft.label(keys::DRIVER_OWNER);
+    let has_lost_its_pool = owner.is_some_and(|owner| pools.get(owner).is_none_or(|pool| pool.terminating));
+    let has_opted_out = draft.label(keys::deploy::OPERANDS) == Some("false")
+        || matches!(member.goal, Goal::Run(variant) if draft.label(variant.deploy_label) == Some("false"));
+    match pass.deletions {
+        _ if draft.flag(keys::IGNORE_JOBS) => OnJobs::Evict,
+        _ if has_opted_out => OnJobs::Await,
+        Deletions::UnderWay => OnJobs::Await,
+        Deletions::AwaitJobs if has_lost_its_pool => OnJobs::Await,
+        Deletions::AwaitJobs | Deletions::Evict => OnJobs::Evict,
     }
 }
 

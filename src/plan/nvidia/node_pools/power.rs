@@ -38,8 +38,9 @@ pub fn plan(pass: &mut PolicyPass, stack: &Stack, drafts: &mut [Draft], report: 
     }
     let ownership = pass.owned_by_policy(COMPONENT);
     for limit in drafts.iter().filter_map(|draft| draft.label(keys::POWER_LIMIT)).collect::<BTreeSet<_>>() {
-        let build =
-            |image| power::build(&Stack { kept_images: KeptImages { mig: None, health: image }, ..*stack }, limit);
+        let build = |image| {
+            power::build(&Stack { kept_images: KeptImages { health: image, ..stack.kept_images }, ..*stack }, limit)
+        };
         let live = pass.snapshot.object(Kind::DaemonSet, &power::name_for(limit));
         let operand = build(components::unchanged_image(live, power::NAME, build));
         component::plan(

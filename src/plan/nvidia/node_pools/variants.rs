@@ -117,7 +117,7 @@ fn decide<'a>(
     };
 
     // When the policy catches up with a pool, the pool's pods are right as they are.
-    let own_stack = components::keep_agent_images(pass.snapshot, own_stack, Some((operand, &variant)));
+    let own_stack = components::keep_agent_images(pass, own_stack, Some((operand, &variant)));
     let mark = build(&own_stack)?.as_ref().map(template_of).unwrap_or_default();
     let is_current = live.is_some_and(|live| live.annotation(keys::POOL_TEMPLATE) == Some(&mark));
     if !is_current && *main == Some(template_of(&own)) {

@@ -1,6 +1,9 @@
 //! Says what is wrong with the MIG profiles and with each node's choice.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
+
+use serde_json::Value;
 
 use super::{mig_profiles, role_change};
 use crate::api::{ClusterPolicySpec, MIG_DISABLED, MigConfig, MigStrategy, env_value};
@@ -8,14 +11,15 @@ use crate::mig::{self, File, Severity};
 use crate::model::keys::{self, deploy};
 use crate::model::{Key, Kind};
 use crate::operands::Need;
-use crate::operands::nvidia::mig_manager;
+use crate::operands::nvidia::{MIG_AGENT_INSTALLER, mig_manager};
 use crate::plan::disruption::eviction::LISTING;
+use crate::plan::disruption::jobs;
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::node_pools::policy_of;
 use crate::plan::objects;
 use crate::plan::status::{Place, Reason, Report};
-use crate::snapshot::Vendor;
+use crate::snapshot::{OperandPod, Snapshot, Vendor};
 
 pub const COMPONENT: &str = "mig-manager";
 /// How long a change may take. The manager waits up to five minutes for each of several operands to stop.
@@ -40,26 +44,26 @@ pub fn is_changing(draft: &Draft) -> bool {
 }
 
 pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report: &mut Report) {
-    let snapshot = pass.snapshot;
     // Pools mostly share the policy's file, which is reported on once.
     let mut files = HashMap::new();
     for config in pass.policy.with_those_of_pools().filter_map(named_config) {
         files.entry((&config.name, config.merge_with_generated)).or_insert_with(|| check_file(pass, config, report));
     }
     check_pools(pass, report);
+    note_ungated_managers(pass, drafts, report);
 
     // Most nodes share their file and their profile.
     let (mut verdicts, mut drifted) = (HashMap::new(), Vec::new());
     for draft in drafts {
         let policy = policy_of(pass.policy, draft);
-        let (is_redirected, named) = (is_redirected(policy), named_config(policy));
-        let custom = named.and_then(|config| files[&(&config.name, config.merge_with_generated)]);
+        let custom = named_config(policy).and_then(|config| files[&(&config.name, config.merge_with_generated)]);
         let is_managed = policy.mig_manager.component.on_unless_disabled()
             && draft.label(deploy::MIG_MANAGER).is_some_and(|value| value != "false");
         drifted.extend(
             mig_profiles::overruled(pass.policy, draft).filter(|_| is_managed).map(|profile| (draft.node, profile)),
         );
-        let progress = progress(pass, draft, is_managed);
+        let is_held = is_managed && report_hold(draft, report);
+        let progress = progress(pass, draft, is_managed && !is_held);
         let Some(name) = draft.label(keys::MIG_CONFIG).filter(|name| is_managed && !name.is_empty()) else { continue };
         // `all-disabled` is our default, and the GPUs work without it, so it blocks only on the manager's word.
         if name == MIG_DISABLED && progress.is_none() {
@@ -70,11 +74,7 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report:
         {
             pass.queue.expect(draft, Vendor::Nvidia, || format!("the MIG profile {name} to be applied"));
         }
-        let published = snapshot.object(Kind::ConfigMap, &mig::node_config_map(&draft.node.name));
-        let offered = match named {
-            Some(config) if !config.merge_with_generated => custom,
-            _ => published.and_then(|published| published.profiles.as_deref()).filter(|_| !is_redirected),
-        };
+        let offered = offered(pass, policy, draft, custom);
         let verdict = verdicts
             .entry((std::ptr::from_ref(policy), offered.map(std::ptr::from_ref), name.to_owned()))
             .or_insert_with(|| check_choice(policy, name, offered, custom));
@@ -91,6 +91,76 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report:
             keys::MIG_CONFIG,
             node.labels.get(keys::MIG_CONFIG).unwrap_or_default()
         ));
+    }
+}
+
+/// Whether the manager on the node runs under our agent, which holds a change back while there are jobs.
+pub fn has_gate(snapshot: &Snapshot, pod: &OperandPod) -> bool {
+    let live = snapshot.object(Kind::DaemonSet, &pod.daemon_set);
+    live.is_some_and(|live| live.daemon_set().container(MIG_AGENT_INSTALLER).is_some())
+}
+
+fn note_ungated_managers(pass: &PolicyPass, drafts: &[Draft], report: &mut Report) {
+    if !pass.settings.knows_own_image() {
+        return;
+    }
+    let managers = drafts.iter().filter_map(|draft| draft.operand_pod(mig_manager::NAME));
+    let ungated: BTreeSet<_> =
+        managers.filter(|pod| !has_gate(pass.snapshot, pod)).map(|pod| &pod.daemon_set).collect();
+    let fix = match pass.policy.mig_manager.component.workload.program.args[..] {
+        [] => "that changes when its pods next restart, which deleting the DaemonSet does now",
+        _ => "remove spec.migManager.args",
+    };
+    report.notices.extend(
+        ungated
+            .into_iter()
+            .map(|name| format!("DaemonSet {name} applies a new {} at once, even under jobs; {fix}", keys::MIG_CONFIG)),
+    );
+}
+
+/// Says whether our agent holds the node's label back from the manager, and reports what for.
+fn report_hold(draft: &Draft, report: &mut Report) -> bool {
+    let (Some(awaited), Some(_)) = (draft.annotation(keys::MIG_HELD), draft.operand_pod(mig_manager::NAME)) else {
+        return false;
+    };
+    let profile = draft.label(keys::MIG_CONFIG).unwrap_or_default();
+    let wait = jobs::running(awaited).before(&format!("the MIG profile {profile} is applied"));
+    report.pend(Place::node(COMPONENT, &draft.node.name), &wait);
+    true
+}
+
+/// The profiles that the node can use, if they are known. `custom` are the user's.
+fn offered<'a>(
+    pass: &PolicyPass<'_, 'a>,
+    policy: &ClusterPolicySpec,
+    draft: &Draft,
+    custom: Option<&'a File>,
+) -> Option<&'a File> {
+    match named_config(policy) {
+        Some(config) if !config.merge_with_generated => custom,
+        _ if is_redirected(policy) => None,
+        _ => pass.snapshot.object(Kind::ConfigMap, &mig::node_config_map(&draft.node.name))?.profiles.as_deref(),
+    }
+}
+
+/// How sure it is that a node can use a profile.
+pub enum Support {
+    Likely,
+    /// The node has published no profiles, and neither the user nor any known model has this one.
+    Doubtful,
+    Lacking(Reason, String),
+}
+
+pub fn support(pass: &PolicyPass, policy: &ClusterPolicySpec, draft: &Draft, profile: &str) -> Support {
+    static OF_KNOWN_MODELS: LazyLock<Value> = LazyLock::new(mig::default_layouts);
+    let custom = custom_file(pass, policy);
+    let offered = offered(pass, policy, draft, custom);
+    let is_known = custom.is_some_and(|file| file.layouts.contains_key(profile))
+        || OF_KNOWN_MODELS["mig-configs"].get(profile).is_some();
+    match check_choice(policy, profile, offered, custom) {
+        Some((reason, problem)) => Support::Lacking(reason, problem),
+        None if offered.is_some() || is_known => Support::Likely,
+        None => Support::Doubtful,
     }
 }
 

@@ -4,12 +4,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::mig::{self, COMPONENT};
+use super::mig::{self, COMPONENT, Support};
 use crate::api::{ClusterPolicySpec, MIG_DISABLED};
 use crate::hash::fingerprint;
 use crate::model::keys;
 use crate::operands::nvidia::mig_manager;
-use crate::plan::disruption::{Cause, Phase, Spelling};
+use crate::plan::disruption::{Cause, Phase, Spelling, jobs};
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::driver::spelling::Nvidia;
 use crate::plan::nvidia::{PolicyPass, node_pools};
@@ -132,12 +132,23 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, report: &m
 /// Sets the label if the node can take it now, and says whether it could.
 fn give<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, profile: &str, report: &mut Report) -> bool {
     let node = draft.node;
-    let is_partitioned = label_of(draft).is_some_and(|label| label != MIG_DISABLED)
-        || node.gpus.iter().any(|(resource, _)| resource.contains("/mig-"))
-        || draft.label(keys::GPU_PRODUCT).is_some_and(|product| product.contains("-MIG-"));
+    let is_partitioned = label_of(draft).is_some_and(|label| label != MIG_DISABLED) || node.has_mig_devices();
     let is_harmless =
         (profile == MIG_DISABLED && !is_partitioned) || (draft.pods.is_empty() && !node.offers(Vendor::Nvidia));
-    if let Err(wait) = if is_harmless { Ok(()) } else { free(pass, draft, profile) } {
+    let freed = match mig::support(pass, node_pools::policy_of(pass.policy, draft), draft, profile) {
+        _ if is_harmless => Ok(()),
+        Support::Lacking(reason, problem) => {
+            report
+                .block(reason, Place::node(COMPONENT, &node.name), || format!("the node keeps its layout: {problem}"));
+            return false;
+        }
+        // The name may be misspelt, which only the manager can tell, so it is worth no eviction.
+        Support::Doubtful => jobs::await_end(pass, draft, Vendor::Nvidia, Cause::MigLayout.describe())
+            .map_err(|wait| wait.before(&format!("the profile {profile} is tried, which the node has not published")))
+            .and_then(|()| free(pass, draft, profile)),
+        Support::Likely => free(pass, draft, profile),
+    };
+    if let Err(wait) = freed {
         report.wait(Reason::MigChanging, Place::node(COMPONENT, &node.name), &wait, |what| {
             format!("the node is to get the profile {profile}, and waits for {what}")
         });

@@ -5,11 +5,9 @@ use super::role::{Role, deploy_labels};
 use crate::model::keys::deploy::*;
 use crate::model::{Kind, keys};
 use crate::operands::nvidia::dra::kubelet_plugin;
-use crate::operands::nvidia::mps;
-use crate::operands::nvidia::sandbox::vfio_manager;
 use crate::plan::Pass;
-use crate::plan::disruption::Cause;
 use crate::plan::disruption::eviction::{self, Workloads};
+use crate::plan::disruption::{Cause, jobs};
 use crate::plan::draft::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::status::{Place, Reason, Report, Wait};
@@ -97,15 +95,16 @@ pub fn plugin_must_stay(pass: &mut PolicyPass, draft: &Draft) -> bool {
         && Workloads::of(pass, &draft.node.name).is_none_or(|workloads| workloads.hold_claims(Vendor::Nvidia))
 }
 
-/// Says whether a node that has opted out may lose its operands, which it may not while one of them has clients.
-pub fn may_opt_out<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &Draft<'a>, report: &mut Report) -> bool {
-    let has_clients = [(VFIO_MANAGER, vfio_manager::NAME), (DEVICE_PLUGIN, mps::NAME)];
-    let is_guarded =
-        has_clients.iter().any(|(label, name)| draft.label(label).is_some() && draft.operand_pod(name).is_some());
-    let awaited = is_guarded.then(|| pass.free(draft, Cause::Workload).err()).flatten();
+/// Says whether a node that has opted out may lose its operands, which it may not while it has jobs.
+pub fn may_opt_out(pass: &mut PolicyPass, draft: &Draft, report: &mut Report) -> bool {
+    if pod_selected(pass, draft, |key| draft.label(key).is_some()).is_none() {
+        return true;
+    }
+    let awaited = jobs::await_end(pass, draft, Vendor::Nvidia, "the removal of its operands").err();
+    let awaited = awaited.map(|wait| wait.before(&format!("the operands go, as {OPERANDS} asks")));
     if let Some(wait) = &awaited {
         report.wait(Reason::WorkloadChanging, Place::node("", &draft.node.name), wait, |what| {
-            format!("the node is to lose its operands, and waits for {what}")
+            format!("the node waits for {what}")
         });
     }
     awaited.is_none()

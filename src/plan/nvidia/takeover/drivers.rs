@@ -163,7 +163,7 @@ impl Inherited<'_> {
         };
         if let Some(label) = self.selector.keys().find(is_theirs).filter(|_| !must_pin) {
             report.notices.push(format!(
-                "{key} keeps the node selector of NVIDIA's operator, so a node that loses {label} loses its driver at once; \
+                "{key} keeps the node selector of NVIDIA's operator, so a node that loses {label} loses its driver; \
                  if you will not go back, remove its annotation {}",
                 keys::NVIDIA_HASH
             ));

@@ -9,7 +9,7 @@ use crate::operands::nvidia::driver::{PROVEN, Platform};
 use crate::plan::disruption::operands::GUARDED;
 use crate::plan::nvidia::driver::pools::VGPU_COMPONENT;
 use crate::plan::nvidia::driver::variants::digest_of;
-use crate::snapshot::{Object, OperandPod, Snapshot};
+use crate::snapshot::{GpuUsers, Object, OperandPod, Snapshot, Vendor};
 
 /// Whether NVIDIA's operator has no such DaemonSet. Under a ClusterPolicy it makes one for all operating systems.
 fn is_only_ours(driver: &Object) -> bool {
@@ -40,8 +40,9 @@ pub fn obstacles(snapshot: &Snapshot, verdicts: &[(Key, Status)]) -> Vec<String>
             node.name
         ));
     }
-    let jobs = snapshot.jobs.iter().flat_map(|jobs| jobs.values()).filter(|job| job.gpus + job.claims > 0);
-    let busy: BTreeSet<_> = jobs.map(|job| &*job.node).collect();
+    let (jobs, users) = (snapshot.jobs.iter().flat_map(|jobs| jobs.values()), GpuUsers::of(snapshot));
+    let busy: BTreeSet<_> =
+        jobs.filter(|job| users.includes(&job.usage, Vendor::Nvidia)).map(|job| &*job.node).collect();
     for pod in snapshot.pods.values().filter(|pod| busy.contains(pod.node.as_str())) {
         let Some(live) = snapshot.object(Kind::DaemonSet, &pod.daemon_set) else { continue };
         let component = live.annotation(keys::COMPONENT).unwrap_or_default();

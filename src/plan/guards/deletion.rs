@@ -1,0 +1,45 @@
+//! A deleted resource that waits for its jobs.
+
+use super::{are_all_off, mark_of, marks};
+use crate::api::Disruption;
+use crate::model::keys::IGNORE_JOBS;
+use crate::model::{Key, Kind};
+use crate::plan::status::{Place, Reason, Report};
+use crate::plan::{Pass, objects};
+use crate::snapshot::{Resource, Snapshot};
+
+/// Kubernetes' finalizer on an object that was deleted with `--cascade=orphan`.
+const ORPHAN: &str = "orphan";
+
+/// Whether the resource's jobs are to be waited for. `settings` are missing where its spec cannot be read.
+pub fn is_on<S>(snapshot: &Snapshot, resource: &Resource<S>, settings: Option<&Disruption>) -> bool {
+    !resource.ignores_jobs
+        && !are_all_off(snapshot)
+        && settings.is_none_or(|settings| settings.deletion_waits_for_jobs != Some(false))
+}
+
+/// Whether deleting the resource would take anything from a node. It would not once its objects have been orphaned.
+pub fn would_take_operands<S>(snapshot: &Snapshot, resource: &Resource<S>) -> bool {
+    let mut owned = [Kind::DaemonSet, Kind::Module].into_iter().flat_map(|kind| snapshot.all(kind));
+    !resource.has_finalizer(ORPHAN) && owned.any(|object| object.owners.iter().any(|owner| owner.uid == resource.uid))
+}
+
+/// Reports the job that a deleted resource waits for, and what is wrong with the guards.
+pub fn report<S>(pass: &Pass, kind: Kind, resource: &Resource<S>, report: &mut Report) {
+    let namespace = &pass.settings.namespace;
+    if are_all_off(pass.snapshot) {
+        report.notices.push(format!(
+            "no deletion waits for jobs while the namespace {namespace} has the annotation {IGNORE_JOBS}; remove it"
+        ));
+    }
+    let written = [resource.key(kind), Key::new(Kind::Namespace, namespace)];
+    for key in written.into_iter().chain(marks::policy_keys(pass.settings)) {
+        objects::report_rejection(pass, &key, Place::default(), report);
+    }
+    if resource.terminating && resource.is_in_force() {
+        let job = mark_of(pass.snapshot, &resource.uid).map_or("its jobs".into(), |job| format!("pod {job}"));
+        report.block(Reason::Removing, Place::default(), || {
+            format!("it is deleted, and waits for {job} to end; to go on now, annotate it with {IGNORE_JOBS}=true")
+        });
+    }
+}

@@ -1,0 +1,162 @@
+//! Keeps the finalizers, the namespace's marks and the admission policy in step with the jobs.
+//!
+//! A mark names one job and stays until that job ends, so a busy cluster costs a write only now and then.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::{deletion, is_needed_by_jobs, mark_of, namespace};
+use crate::api::Disruption;
+use crate::model::keys::{self, IN_USE, JOBS_FINALIZER, amd, deploy};
+use crate::model::{Action, Change, Edit, Key, Kind};
+use crate::operands::{Settings, guard};
+use crate::plan::Pass;
+use crate::plan::objects::{self, Ownership};
+use crate::plan::status::Report;
+use crate::snapshot::{Job, Object, Resource, Snapshot, Vendor};
+
+const COMPONENT: &str = "guard";
+/// Kubernetes' finalizer on an object that was deleted in the foreground.
+const FOREGROUND: &str = "foregroundDeletion";
+pub const POLICY_KINDS: [Kind; 2] = [Kind::ValidatingAdmissionPolicy, Kind::ValidatingAdmissionPolicyBinding];
+
+/// Which changes to the cluster's jobs would change a mark.
+#[derive(Clone, Debug, Default)]
+pub struct Witnesses {
+    /// The `namespace/name` of each job that a mark names.
+    named: Vec<String>,
+    /// Whether a resource has no job, so that any new one may be its first.
+    is_one_lacking: bool,
+}
+
+impl Witnesses {
+    pub fn are_affected_by(&self, job: &str) -> bool {
+        self.is_one_lacking || self.named.iter().any(|named| named == job)
+    }
+}
+
+pub fn policy_keys(settings: &Settings) -> [Key; 2] {
+    POLICY_KINDS.map(|kind| Key::new(kind, guard::name(settings)))
+}
+
+/// `pass` must have every node, since a job on any of them counts.
+pub fn plan(pass: &mut Pass) {
+    let snapshot = pass.snapshot;
+    let kinds: Vec<_> = Kind::OURS.into_iter().chain([Kind::Module]).collect();
+    if snapshot.jobs.is_none() || !pass.can_see(&kinds) {
+        return;
+    }
+    let mut marks = BTreeMap::new();
+    for policy in snapshot.policies.values() {
+        guard(pass, Kind::ClusterPolicy, policy, policy.spec.as_ref().ok().map(|spec| &spec.disruption), &mut marks);
+    }
+    for cluster in snapshot.gpu_clusters.values() {
+        guard(pass, Kind::GpuCluster, cluster, cluster.spec.as_ref().ok().map(|spec| &spec.0.disruption), &mut marks);
+    }
+    for config in snapshot.device_configs.values().filter(|config| config.namespace == pass.settings.namespace) {
+        guard(pass, Kind::DeviceConfig, config, config.spec.as_ref().ok().map(|spec| &spec.disruption), &mut marks);
+    }
+    apply_policy(pass, !marks.is_empty());
+    write(pass, marks);
+}
+
+fn owned<'a>(pass: &Pass<'a>, uid: &'a str) -> impl Iterator<Item = (Kind, &'a Object)> + use<'a> {
+    objects::owned_by(pass.snapshot, uid).filter(|(kind, object)| is_needed_by_jobs(*kind, object))
+}
+
+fn guard<'a, S>(
+    pass: &mut Pass<'a>,
+    kind: Kind,
+    resource: &'a Resource<S>,
+    settings: Option<&Disruption>,
+    marks: &mut BTreeMap<String, String>,
+) {
+    let snapshot = pass.snapshot;
+    // No finalizer can be added to a resource that is deleted already.
+    let is_guarded = resource.is_in_force()
+        && deletion::is_on(snapshot, resource, settings)
+        && deletion::would_take_operands(snapshot, resource);
+    let witness = if is_guarded { witness(pass, kind, resource) } else { None };
+    pass.plan.witnesses.is_one_lacking |= is_guarded && witness.is_none();
+    if let Some((path, job)) = witness {
+        pass.plan.witnesses.named.push(path.into());
+        // Without the admission policy, as before Kubernetes 1.30, a mark would not keep an object.
+        let is_enforced = POLICY_KINDS.iter().all(|kind| snapshot.objects.contains_key(kind));
+        let objects = owned(pass, &resource.uid).filter(|(_, object)| {
+            is_enforced && !object.terminating && object.annotation(keys::IGNORE_JOBS) != Some("true")
+        });
+        let uids = objects.map(|(_, object)| &object.uid).chain([&resource.uid]);
+        marks.extend(uids.map(|uid| (format!("{IN_USE}{uid}"), format!("{path} on {}", job.node))));
+    }
+    // The garbage collector takes the objects of a resource that is deleted in the foreground, whatever other
+    // finalizers that has. Without its own finalizer it waits for the resource to go.
+    let (finalizer, is_wanted) = match witness {
+        Some(_) if resource.terminating => (FOREGROUND, false),
+        _ => (JOBS_FINALIZER, witness.is_some()),
+    };
+    objects::set_finalizer(pass, kind, resource, finalizer, is_wanted, &mut Report::new(pass.purpose));
+}
+
+/// The job that the resource's mark names, or else its oldest, which is likely to last longest.
+fn witness<'a, S>(pass: &Pass<'a>, kind: Kind, resource: &'a Resource<S>) -> Option<(&'a str, &'a Job)> {
+    let (snapshot, jobs) = (pass.snapshot, pass.snapshot.jobs.as_ref()?);
+    let vendor = if kind == Kind::DeviceConfig { Vendor::Amd } else { Vendor::Nvidia };
+    // A node that has left a DeviceConfig's selector keeps its DRA driver for as long as it has jobs.
+    let former_nodes: Vec<_> = match owned(pass, &resource.uid).find(|(kind, _)| *kind == Kind::DaemonSet) {
+        Some((_, plugin)) if vendor == Vendor::Amd => {
+            snapshot.pods.values().filter(|pod| pod.daemon_set == plugin.name).map(|pod| &*pod.node).collect()
+        }
+        _ => Vec::new(),
+    };
+    let is_served = |node: &str| {
+        snapshot.nodes.get(node).is_some_and(|found| match (vendor, found.labels.get(amd::OWNER)) {
+            (Vendor::Nvidia, _) => {
+                [deploy::DRIVER, deploy::CLIENT, deploy::DRA_DRIVER].iter().any(|key| found.labels.get(key).is_some())
+            }
+            (Vendor::Amd, Some(owner)) if owner == resource.name => true,
+            (Vendor::Amd, _) => former_nodes.contains(&node),
+        })
+    };
+    let is_its = |(_, job): &(&str, &Job)| pass.gpu_users.includes(&job.usage, vendor) && is_served(&job.node);
+    let named = mark_of(snapshot, &resource.uid).and_then(|mark| mark.split(' ').next());
+    let current = named.and_then(|path| Some((path, jobs.get(path)?))).filter(is_its);
+    current.or_else(|| jobs.with_keys().filter(is_its).min_by_key(|(_, job)| job.created))
+}
+
+/// The policy is there before the first job, since the API server takes a second to load one. On an idle cluster it
+/// goes with the chart's cluster role. On a busy one it has no owner, so that it outlives a pruned chart.
+fn apply_policy(pass: &mut Pass, is_busy: bool) {
+    let (snapshot, settings) = (pass.snapshot, pass.settings);
+    let role = snapshot.object(Kind::ClusterRole, settings.cluster_name());
+    let owner = role.map(|role| {
+        let kind = Kind::ClusterRole;
+        json!({"apiVersion": kind.api_version(), "kind": kind.name(), "name": role.name, "uid": role.uid})
+    });
+    let ownership =
+        Ownership { component: COMPONENT.into(), owners: if is_busy { Vec::new() } else { Vec::from_iter(owner) } };
+    for manifest in guard::policy(settings) {
+        objects::ensure(pass, &ownership, &manifest, &mut Report::new(pass.purpose));
+    }
+}
+
+/// The edit that takes all marks but those that are `kept` off the namespace.
+pub fn removal(snapshot: &Snapshot, kept: &BTreeMap<String, String>) -> Edit {
+    let stored = namespace(snapshot).and_then(|live| live.body["metadata"]["annotations"].as_object());
+    let spent = stored.into_iter().flatten().filter(|(key, _)| key.starts_with(IN_USE) && !kept.contains_key(*key));
+    spent.fold(Edit::default(), |edit, (key, _)| edit.annotation(key, None))
+}
+
+fn write(pass: &mut Pass, marks: BTreeMap<String, String>) {
+    let Some(live) = namespace(pass.snapshot) else { return };
+    let mut edit = removal(pass.snapshot, &marks);
+    let new = marks.into_iter().filter(|(key, job)| live.annotation(key) != Some(job));
+    edit.annotations.extend(new.map(|(key, job)| (key, Some(job))));
+    let version = pass.snapshot.objects.get(&Kind::Namespace).and_then(|table| table.version(&live.name));
+    if let Some(version) = version
+        && !edit.annotations.is_empty()
+    {
+        let (key, change) = (Key::new(Kind::Namespace, &live.name), Change::Patch { version, edit });
+        pass.plan.actions.push(Action::new(key, change, "its marks must name jobs that run"));
+    }
+}
