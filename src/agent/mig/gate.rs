@@ -26,12 +26,12 @@ pub fn changes_nothing(node: &Node, mark: &str) -> bool {
 
 /// What a change of the layout has to wait for.
 pub async fn awaited(client: &Client, node: &Node) -> Result<Option<String>, String> {
+    if node.annotations.is_true(keys::IGNORE_JOBS) {
+        return Ok(None);
+    }
     // The two managers pause the same labels, and each would lift the other's pause.
     if is_emptied_for_its_driver(node) {
         return Ok(Some("the upgrade of its driver".into()));
-    }
-    if node.annotations.is_true(keys::IGNORE_JOBS) {
-        return Ok(None);
     }
     let on_node = format!("spec.nodeName={}", node.name);
     let pods = client.list_cached(Kind::Pod, "", &on_node).await.map_err(|error| error.to_string())?;

@@ -274,14 +274,15 @@ fn a_driver_that_is_no_longer_wanted_leaves_after_the_jobs() {
 }
 
 #[test]
-fn a_deleted_config_empties_its_nodes_and_then_removes_its_parts_in_order() {
+fn a_deleted_config_that_may_evict_empties_its_nodes_and_then_removes_its_parts_in_order() {
     let mut world = managed(1);
     let on = json!({"enable": true});
     world.configure(json!({"metricsExporter": on, "testRunner": on, "configManager": on}));
+    world.configure(json!({"disruption": {"deletionWaitsForJobs": false}}));
     world.relabel("amd-0", json!({"amd.com/gpu.vram": "192G", "beta.amd.com/gpu.vram.192G": "8", "amd.com/mine": "1"}));
     world.patch(Kind::DeviceConfig, "gpu/instinct", json!({"metadata": {"deletionTimestamp": "now"}}));
     let mut order = Vec::new();
-    while !world.config(CONFIG).is_null() {
+    for _ in 0..100 {
         let deleted = world.reconcile().into_iter().filter(|action| action.reason == "it is no longer wanted");
         order.extend(
             deleted
@@ -290,6 +291,7 @@ fn a_deleted_config_empties_its_nodes_and_then_removes_its_parts_in_order() {
         );
         world.run_controllers();
     }
+    assert!(world.config(CONFIG).is_null());
     assert_eq!(world.take_events(), ["train-amd-0", "operands-amd-0", "driver-amd-0", "operands-amd-0"]);
     let suffixes =
         ["-device-config-manager", "-test-runner", "-metrics-exporter", "-device-plugin", "-node-labeller", ""];

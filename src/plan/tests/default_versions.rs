@@ -93,6 +93,10 @@ fn a_default_nvidia_driver_keeps_its_version_and_so_does_a_policy_that_gets_its_
     world.assert_undisturbed();
     world.assert_says(&["no driver is replaced"]);
     world.accept_defaults(Kind::ClusterPolicy, "policy");
+    // The jobs came under the pool that was deleted, so they are waited for.
+    world.assert_undisturbed();
+    world.names(Kind::Node).iter().for_each(|node| world.remove(Kind::Pod, &format!("default/train-{node}")));
+    world.settle();
     assert_eq!(world.drivers(), [DEFAULT; 2]);
 }
 

@@ -328,7 +328,7 @@ fn each_field_of_a_gpu_cluster_has_an_effect_or_a_notice() {
     upgrade.world.patch(Kind::NvidiaDriver, "pool", json!({"spec": {"version": NEW}}));
     walk(
         &[
-            &[Scene::new(Kind::GpuCluster, &[Node::gpu("n")], spec), upgrade.protected(), upgrade],
+            &[Scene::new(Kind::GpuCluster, &[Node::gpu("n")], spec), upgrade.protected(), upgrade.idle(), upgrade],
             &illnesses(&start)[..],
         ]
         .concat(),
