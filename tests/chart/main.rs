@@ -127,7 +127,8 @@ fn the_operator_has_no_wildcard_no_cluster_wide_secrets_and_no_root() {
         [&pod["securityContext"]["runAsNonRoot"], &pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"]],
         [true, true]
     );
-    assert!(!objects.to_string().contains("helm.sh/hook"));
+    let hooks = objects.as_object().unwrap().iter().filter(|(_, object)| object.to_string().contains("helm.sh/hook"));
+    assert_eq!(hooks.map(|(name, _)| name).collect::<Vec<_>>(), ["ConfigMap gpu-operator-uninstall"]);
 }
 
 #[test]

@@ -53,7 +53,10 @@ fn a_mixed_cluster_gets_ready_and_each_vendors_upgrade_leaves_the_others_nodes_a
 
     scene.kubectl("delete pods -n default --all")?;
     scene.start_jobs(&["amd-0"])?;
-    scene.kubectl("delete deviceconfig instinct --timeout=120s")?;
+    scene.kubectl("delete deviceconfig instinct --wait=false")?;
+    scene.wait_for_status(CONFIG, &["Removing", "default/train-amd-0"])?;
+    scene.kubectl("delete pods -n default --all")?;
+    scene.kubectl("delete deviceconfig instinct --ignore-not-found --timeout=120s")?;
     assert_eq!(kmm.unloads.lock().unwrap()[2..].iter().map(|(_, jobs)| *jobs).collect::<Vec<_>>(), [0, 0]);
     let left = scene.kubectl("get nodes,daemonsets,modules -o json")?;
     assert!(!left.contains("instinct-") && !left.contains("version-module") && !left.contains("device-config"));

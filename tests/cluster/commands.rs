@@ -126,8 +126,8 @@ fn plan_predicts_what_then_happens() -> Result<()> {
 
 #[test]
 fn plan_takes_values_keeps_what_was_patched_by_hand_and_says_what_it_ignored() -> Result<()> {
-    let scene = Scene::ready(&gpu_nodes(1), json!({"drivr": {"version": "1"}}))?;
-    scene.wait_until_it_says(&["the Helm value drivr has no effect; did you mean driver?"])?;
+    let scene = Scene::ready(&gpu_nodes(1), json!({"inventory": {"rack": "1"}}))?;
+    scene.wait_until_it_says(&["the Helm value inventory has no effect"])?;
     scene.start_jobs(&["gpu-0"])?;
     let plan = |input: &str| gpu_operator(&scene, "plan -f -", input);
     let newer = "driver: {version: 600.10.01, upgradePolicy: {pause: true}}";

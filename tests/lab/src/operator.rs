@@ -35,9 +35,11 @@ impl Cluster {
         let kubeconfig = kubeconfig.map_or_else(|| self.kubeconfig_of(account), |given| Ok(given.into()))?;
 
         let list = |field: &str| pod["containers"][0][field].as_array().into_iter().flatten();
-        // The namespace is the only value that the chart takes from the pod.
-        let env = list("env")
-            .filter_map(|variable| Some((variable["name"].as_str()?, variable["value"].as_str().unwrap_or(NAMESPACE))));
+        let env = list("env").filter_map(|variable| {
+            // The namespace is the only value that the chart takes from the pod. The API server omits an empty value.
+            let otherwise = if variable["valueFrom"].is_null() { "" } else { NAMESPACE };
+            Some((variable["name"].as_str()?, variable["value"].as_str().unwrap_or(otherwise)))
+        });
         let (metrics_port, health_port) = (free_port()?, free_port()?);
         let mut command = Command::new(program);
         command.env_clear().envs(env).env("KUBECONFIG", kubeconfig).args(list("args").filter_map(Value::as_str));
