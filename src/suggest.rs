@@ -12,3 +12,10 @@ pub fn closest<'a>(written: &str, known: impl Iterator<Item = &'a str>) -> Optio
     let best = scored.filter(|(likeness, _)| *likeness >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));
     best.map(|(_, name)| name)
 }
+
+/// The chart's rule: case, `-` and `_` aside, one edit away, or two from eight letters on.
+pub fn is_near_miss(written: &str, name: &str) -> bool {
+    let [written, name] = [written, name].map(|word| word.to_lowercase().replace(['-', '_'], ""));
+    let most = if written.len() < 8 { 1 } else { 2 };
+    written.len().abs_diff(name.len()) <= most && strsim::osa_distance(&written, &name) <= most
+}

@@ -312,7 +312,11 @@ impl Resources {
     pub fn places_of(&self, kind: Kind, namespace: &str) -> Vec<usize> {
         let rendered_for = self.deployment().and_then(|deployment| deployment["metadata"]["namespace"].as_str());
         let is_here = |own: &str| Kind::OURS.contains(&kind) || own == namespace || Some(own) == rendered_for;
-        let is_read = |item: &Item| item.is(kind) && item.body["metadata"]["namespace"].as_str().is_none_or(is_here);
+        // An upgrade does not apply the hooks of an uninstall.
+        let is_applied = |item: &Item| item.body["metadata"]["annotations"]["helm.sh/hook"] != "pre-delete";
+        let is_read = |item: &Item| {
+            item.is(kind) && is_applied(item) && item.body["metadata"]["namespace"].as_str().is_none_or(is_here)
+        };
         (0..self.items.len()).filter(|index| is_read(&self.items[*index])).collect()
     }
 

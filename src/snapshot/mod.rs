@@ -1,12 +1,12 @@
 //! What the operator knows of the cluster: slim views that hold only what planning reads.
 
-mod blank_selectors;
 mod chart_defaults;
 mod claim;
 mod content;
 mod daemon_set;
 mod dormant;
 mod gpu_users;
+mod last_applied;
 mod modules;
 mod node;
 mod object;

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::rollout::{HasPools, Rollouts};
-use super::{ChartDefaults, Row, View, blank_selectors, dormant};
+use super::{ChartDefaults, Row, View, dormant, last_applied};
 use crate::api::Status;
 use crate::json::{DEEPEST, Shallow, is_too_deep, merge};
 use crate::model::{Key, Kind, keys};
@@ -33,6 +33,8 @@ pub struct Resource<S> {
     pub dormant_values: Vec<String>,
     /// `keys::IGNORED_VALUES`.
     pub ignored_values: BTreeMap<String, Vec<String>>,
+    /// A near miss in the manifest of a spec that is in effect already. One in a new spec makes `spec` an error.
+    pub misspelt_key: Option<String>,
     pub chart_defaults: ChartDefaults,
     /// The entries of `keys::DORMANT_FIELDS` that still hold.
     pub dormant_fields: Map<String, Value>,
@@ -100,7 +102,10 @@ impl<S: HasPools + DeserializeOwned + Clone + PartialEq + Debug + Send + 'static
             merge(&mut spec, &patch.clone().into());
         }
         let status = Status::deserialize(&body["status"]).ok();
-        blank_selectors::restore(&mut spec, metadata, status.as_ref());
+        let (manifest, is_new) = (last_applied::read(metadata), !last_applied::is_in_effect(metadata, status.as_ref()));
+        manifest.iter().filter(|_| is_new).for_each(|manifest| last_applied::restore_selectors(&mut spec, manifest));
+        let mut misspelt_key = manifest.and_then(last_applied::misspelt_key);
+        let spelling = misspelt_key.take_if(|_| is_new).map_or(Ok(()), Err);
         let recorded = read_annotation(metadata, keys::DORMANT_FIELDS).unwrap_or_default();
         let asleep = dormant::set_aside(&mut spec, &|path, mark| recorded.get(path).is_some_and(|found| found == mark));
         let at_a_switch = || {
@@ -128,12 +133,13 @@ impl<S: HasPools + DeserializeOwned + Clone + PartialEq + Debug + Send + 'static
                 .collect(),
             ignored_values: serde_json::from_str(crate::json::text(&metadata["annotations"][keys::IGNORED_VALUES]))
                 .unwrap_or_default(),
+            misspelt_key,
             chart_defaults: ChartDefaults::read(metadata),
             dormant_fields: asleep,
             at_a_switch: recorded.is_empty().then(at_a_switch).flatten(),
             proven: earlier.filter_map(|(pool, spec)| Some((pool, read_spec(&spec).ok()?))).collect(),
             rollouts,
-            spec: deferred.and_then(|_| read_spec(&spec)),
+            spec: spelling.and(deferred).and_then(|_| read_spec(&spec)),
             status,
         };
         Row::new(resource.path(), &text("resourceVersion"), resource)

@@ -53,6 +53,10 @@ fn a_near_miss_is_refused_with_its_likely_name_whatever_its_value() {
             assert!(complaint.contains(&format!("{written} does not exist; did you mean {meant}?")), "{complaint}");
         }
     }
+    assert!(helm("driver.enabled: false").unwrap_err().contains("nested keys"));
+    assert!(helm("driver: {upgradePolicy.autoUpgrade: false}").unwrap_err().contains("nested keys"));
+    assert!(helm("disruption: {windows: {duration: 3h}}").unwrap_err().contains("disruption.windows must be a list"));
+    assert!(helm("nodePools: {name: a}").unwrap_err().contains("nodePools must be a list"));
     assert!(helm("spec: {driver: {enabled: false}}").unwrap_err().contains("up one level"));
     assert!(helm("{driver: {version: '580'}, enabled: false}").unwrap_err().contains("value enabled does not exist"));
 }
@@ -75,6 +79,7 @@ fn a_selector_is_empty_only_on_purpose() {
         ("nodePools: [{name: a, nodeSelector: null}]", "nodePools[0].nodeSelector is null"),
         ("nodePools: [{name: a, nodeSelector: {pool: null}}]", "only labels without a value"),
         ("nodePools: [{name: a}, {name: b, nodeSelector: {pool: b}}]", "the pools after it would get no node"),
+        ("driver: {upgradePolicy: {canary: {nodeSelector: {pool: null}}}}", "canary.nodeSelector has only"),
         ("amd: {enabled: true, deviceConfig: {selector: {pool: null}}}", "amd.deviceConfig.selector has only"),
     ] {
         let complaint = helm(values).unwrap_err();

@@ -130,7 +130,9 @@ fn plan_takes_values_keeps_what_was_patched_by_hand_and_says_what_it_ignored() -
     scene.wait_until_it_says(&["the Helm value inventory has no effect"])?;
     scene.start_jobs(&["gpu-0"])?;
     let plan = |input: &str| gpu_operator(&scene, "plan -f -", input);
-    let newer = "driver: {version: 600.10.01, upgradePolicy: {pause: true}}";
+    assert_said(plan("driver: {upgradePolicy: {pause: true}}")?, 1, &["did you mean driver.upgradePolicy.paused?"]);
+    let newer =
+        "{driver: {version: 600.10.01, upgradePolicy: {pause: true}}, ignoredValues: [driver.upgradePolicy.pause]}";
     assert_said(
         plan(newer)?,
         3,

@@ -13,7 +13,9 @@ fn a_forgotten_values_file_is_refused_under_a_job_and_moves_no_driver_without_on
     let refusal = scene.helm_upgrade(&json!({"dcgmExporter": {"enabled": false}}), &[]).unwrap_err().to_string();
     let words = ["driver.version, nodePools back to", "default/train-gpu-0", "acceptDefaults="];
     assert!(words.iter().all(|word| refusal.contains(word)), "{refusal}");
-    scene.install(&json!({"driver": driver}))?;
+    let refusal = scene.helm_upgrade(&json!({"driver": driver}), &[]).unwrap_err().to_string();
+    assert!(refusal.contains("set nodePools back to"), "{refusal}");
+    scene.install(&json!({"driver": driver, "nodePools": [{"name": "every"}]}))?;
 
     assert_said(gpu_operator(&scene, "pods -n default", "")?, 0, &["train-gpu-0", "Pods: 1."]);
     assert_said(gpu_operator(&scene, "pods -n gpu-operator", "")?, 0, &["train-gpu-0"]);

@@ -72,7 +72,8 @@ The annotation by which the operator knows those versions, and keeps a running d
 
 {{/*
 Refuses an upgrade that has lost its values file while a job runs. The sign of that is that some of the release's chosen
-values are back at their defaults, and none is as it was.
+values are back at their defaults, and none is as it was. A version is what people repeat with --set, so it does not
+excuse the loss of all pools.
 */}}
 {{- define "gpu-operator.own.checkForgottenValues" -}}
 {{- if and .Release.IsUpgrade (not (include "gpu-operator.own.acceptsDefaults" .)) }}
@@ -80,16 +81,17 @@ values are back at their defaults, and none is as it was.
   {{- $chosen := include "gpu-operator.own.chosenValues" . | fromJson }}
   {{- $defaults := include "gpu-operator.own.costlyDefaults" . | fromJson }}
   {{- $lost := list }}
-  {{- $hasSurvivor := false }}
+  {{- $kept := list }}
   {{- range $path, $mark := dig "metadata" "annotations" "gpu-operator/chosen-values" "{}" $live | fromJson }}
     {{- /* A chosen value may have become this chart's default. */}}
     {{- if eq (get $chosen $path | default (get $defaults $path | toJson | sha256sum | trunc 10)) $mark }}
-      {{- $hasSurvivor = true }}
+      {{- $kept = append $kept $path }}
     {{- else if not (hasKey $chosen $path) }}
       {{- $lost = append $lost $path }}
     {{- end }}
   {{- end }}
-  {{- with and $lost (not $hasSurvivor) (include "gpu-operator.own.someJob" .) }}
+  {{- if has "nodePools" $lost }}{{ $kept = without $kept "driver.version" }}{{ end }}
+  {{- with and $lost (not $kept) (include "gpu-operator.own.someJob" .) }}
     {{- fail (printf "this upgrade would set %s back to the chart's defaults while the pod %s uses a GPU. Pass the release's values with -f or --reuse-values, or if the defaults are meant, add --set acceptDefaults=%s" (join ", " $lost) . $.Chart.Version) }}
   {{- end }}
 {{- end }}
@@ -101,8 +103,12 @@ values are back at their defaults, and none is as it was.
 {{- range (lookup "v1" "Pod" "" "").items }}
   {{- $isDaemon := hasKey (.metadata.labels | default dict) "pod-template-generation" }}
   {{- if and (not $job) .spec.nodeName (has .status.phase (list "Pending" "Running")) (not $isDaemon) }}
-    {{- $asked := list (.spec.resourceClaims | empty | ternary "" "claim") (.spec.runtimeClassName | default "") }}
+    {{- $asked := list (.spec.resourceClaims | empty | ternary "" "claim") }}
+    {{- $runtimeClass := .spec.runtimeClassName | default "" }}
     {{- range concat .spec.containers (.spec.initContainers | default list) }}
+      {{- if not (has (dict "name" "NVIDIA_VISIBLE_DEVICES" "value" "void") (.env | default list)) }}
+        {{- $asked = append $asked $runtimeClass }}
+      {{- end }}
       {{- $asked = concat $asked (keys ((.resources).limits | default dict)) }}
     {{- end }}
     {{- if regexMatch "(^| )(claim|nvidia|amd\\.com/|deviceclass\\.resource\\.kubernetes\\.io/)" (join " " $asked) }}

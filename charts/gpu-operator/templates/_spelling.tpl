@@ -97,6 +97,8 @@ its keys' paths, the `allowed` paths, and unless it is the top one, its `parent`
     {{- if not (or (has $path $.allowed) (regexMatch "^(x-|[_.])" $key) (ge (len $.misses) 20)) }}
       {{- with include "gpu-operator.own.fixOf" (list $ $key $value) }}{{ $_ := set $.misses $path . }}{{ end }}
     {{- end }}
+  {{- else if and (eq (toString $field.type) "array") (kindIs "map" $value) $value }}
+    {{- fail (printf "the Helm value %s must be a list: start each of its entries with a dash" $path) }}
   {{- else if and $field.properties (kindIs "map" $value) }}
     {{- include "gpu-operator.own.findMisses" (dict "value" $value "schema" $field "prefix" (print $path ".") "parent" $here "allowed" $.allowed "misses" $.misses) }}
   {{- else if and ($field.items).properties (kindIs "slice" $value) }}
@@ -128,7 +130,8 @@ its keys' paths, the `allowed` paths, and unless it is the top one, its `parent`
     {{- if and $field.properties (kindIs "map" $value) (hasKey $value $name) }}{{ $wrapsBlock = true }}{{ end }}
   {{- end }}
 {{- end }}
-{{- if gt (len $likely) 3 }}did you mean {{ join ", " (slice $likely 0 3) }}, or another block's {{ $key }}?
+{{- if and (contains "." $key) (hasKey $fields (splitList "." $key | first)) }}write its parts as nested keys, since dots part them only in --set
+{{- else if gt (len $likely) 3 }}did you mean {{ join ", " (slice $likely 0 3) }}, or another block's {{ $key }}?
 {{- else if $likely }}did you mean {{ join " or " $likely }}?
 {{- else if $wrapsBlock }}move what it holds up one level
 {{- else if and (regexMatch "^nodePools\\[[0-9]+\\]\\.$" $in.prefix) (not $in.value.nodeSelector) }}did you mean {{ $in.prefix }}nodeSelector? Without one, the pool selects every node
@@ -195,12 +198,13 @@ its keys' paths, the `allowed` paths, and unless it is the top one, its `parent`
   {{- end }}
 {{- end }}
 {{- with ((.Values.amd).deviceConfig).selector }}{{ $_ := set $selectors "amd.deviceConfig.selector" . }}{{ end }}
+{{- with (((.Values.driver).upgradePolicy).canary).nodeSelector }}{{ $_ := set $selectors "driver.upgradePolicy.canary.nodeSelector" . }}{{ end }}
 {{- range $path, $selector := $selectors }}
   {{- if not (kindIs "map" $selector) }}
     {{- fail (printf "the Helm value %s is %s: give it labels such as {pool: inference}, or {} for every node" $path (toJson $selector)) }}
   {{- end }}
   {{- if and $selector (eq (values $selector | uniq | toJson) "[null]") }}
-    {{- fail (printf "the Helm value %s has only labels without a value, and would select every node: give each a value, which may be \"\"" $path) }}
+    {{- fail (printf "the Helm value %s has only labels without a value, and would be dropped: give each a value, which may be \"\"" $path) }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use serde_json::Value;
 
 use super::Kind;
-use crate::suggest::did_you_mean;
+use crate::suggest::{did_you_mean, is_near_miss};
 use crate::yaml::{self, Step};
 
 /// In the order of `Kind::OURS`.
@@ -40,6 +40,13 @@ const UNKNOWN_FIELD: &str = "there is no such field";
 impl Violation {
     pub fn is_unknown_field(&self) -> bool {
         self.problem.starts_with(UNKNOWN_FIELD)
+    }
+
+    /// Whether it is an unknown field that can hardly be anything but the one that `problem` suggests.
+    pub fn is_near_miss(&self) -> bool {
+        let meant = self.problem.strip_suffix('?').and_then(|rest| rest.rsplit(' ').next());
+        matches!((self.path.last(), meant), (Some(Step::Field(written)), Some(meant))
+            if self.is_unknown_field() && is_near_miss(written, meant))
     }
 }
 

@@ -1,6 +1,8 @@
 //! Which DeviceConfig each node belongs to. The first to select a node keeps it, until its driver has left the node.
 
-use super::Config;
+use std::collections::HashMap;
+
+use super::{Config, removal};
 use crate::api::amd::DeviceConfigSpec;
 use crate::model::keys::amd::{self, NodeKeys};
 use crate::model::keys::{GPU_PRESENT, NFD_OS, NFD_PREFIX, QUEUE_ANNOTATIONS};
@@ -45,8 +47,22 @@ pub fn settle(pass: &Pass, configs: &mut [&mut Config], drafts: &mut [Draft]) {
         false => config.spec.is_none(),
     };
     let keeps_all: Vec<_> = configs.iter().map(|config| keeps_all(config)).collect();
+    let mut has_left_orphans = HashMap::new();
     for draft in drafts {
         let selecting: Vec<_> = (0..configs.len()).filter(|index| configs[*index].selects(draft)).collect();
+        if let Some(name) = draft.node.labels.get(amd::OWNER)
+            && *has_left_orphans.entry(name).or_insert_with(|| removal::has_left_orphans(pass, name))
+        {
+            for rival in selecting {
+                configs[rival].report.block(Reason::ConflictingNodeSelector, Place::node("", &draft.node.name), || {
+                    format!(
+                        "the node has the orphaned operands of the DeviceConfig {name}; apply that again, or delete \
+                         its Module and DaemonSets"
+                    )
+                });
+            }
+            continue;
+        }
         let holder = configs.iter().position(|config| config.owns(draft)).filter(|index| {
             let config = &configs[*index];
             selecting.contains(index) || keeps_all[*index] || (config.spec.is_some() && has_driver(&config.keys, draft))

@@ -162,6 +162,9 @@ fn carry_out<'a>(
     drafts: &mut [Draft<'a>],
 ) {
     let resource = config.resource;
+    if removal::has_left_orphans(pass, &resource.name) {
+        return removal::abandon(pass, config);
+    }
     deletion::report(pass, Kind::DeviceConfig, resource, &mut config.report);
     stranded::plan(pass, Vendor::Amd, &resource.uid, drafts, &mut config.report);
     let Some(spec) = config.spec else {

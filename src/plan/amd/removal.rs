@@ -8,9 +8,10 @@ use crate::model::keys::{self, amd};
 use crate::plan::Pass;
 use crate::plan::disruption::{Queue, retirement};
 use crate::plan::draft::Draft;
+use crate::plan::guards::deletion;
 use crate::plan::objects::{self, Kept};
 use crate::plan::status::{Place, Reason};
-use crate::snapshot::Vendor;
+use crate::snapshot::{Object, Vendor};
 
 /// Whatever holds the driver open goes before it.
 const ORDER: [&str; 7] = [
@@ -25,6 +26,28 @@ const ORDER: [&str; 7] = [
 
 fn nodes_with_drivers(config: &Config, drafts: &[Draft]) -> usize {
     drafts.iter().filter(|draft| config.owns(draft) && has_driver(&config.keys, draft)).count()
+}
+
+/// Whether a DeviceConfig of this name was deleted with `--cascade=orphan`, and no other has taken its place. Its nodes
+/// then stay as they are, since KMM unloads the driver from a node that loses its version label.
+pub fn has_left_orphans(pass: &Pass, name: &str) -> bool {
+    let snapshot = pass.snapshot;
+    let mut namesakes = snapshot
+        .device_configs
+        .values()
+        .filter(|config| config.name == name && config.namespace == pass.settings.namespace);
+    let is_its = |(kind, orphan): (Kind, &Object)| match kind {
+        Kind::Module => orphan.name == name,
+        _ => orphan.annotation(keys::COMPONENT).is_some_and(|component| orphan.name == format!("{name}-{component}")),
+    };
+    namesakes.all(|config| config.terminating && !deletion::would_take_operands(snapshot, config))
+        && deletion::orphans(snapshot).any(is_its)
+}
+
+/// Lets a DeviceConfig go that leaves its objects behind.
+pub fn abandon(pass: &mut Pass, config: &mut Config) {
+    objects::set_finalizer(pass, Kind::DeviceConfig, config.resource, amd::FINALIZER, false, &mut config.report);
+    config.report.block(Reason::Removing, Place::default(), || "it is deleted, and leaves its operands running".into());
 }
 
 pub fn hold(pass: &mut Pass, config: &mut Config, spec: &DeviceConfigSpec, drafts: &[Draft]) {

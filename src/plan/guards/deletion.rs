@@ -2,11 +2,11 @@
 
 use super::{are_all_off, mark_of, marks};
 use crate::api::Disruption;
-use crate::model::keys::IGNORE_JOBS;
+use crate::model::keys::{COMPONENT, IGNORE_JOBS};
 use crate::model::{Key, Kind};
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, objects};
-use crate::snapshot::{Resource, Snapshot};
+use crate::snapshot::{Object, Resource, Snapshot};
 
 /// Kubernetes' finalizer on an object that was deleted with `--cascade=orphan`.
 const ORPHAN: &str = "orphan";
@@ -22,6 +22,23 @@ pub fn is_on<S>(snapshot: &Snapshot, resource: &Resource<S>, settings: Option<&D
 pub fn would_take_operands<S>(snapshot: &Snapshot, resource: &Resource<S>) -> bool {
     let mut owned = [Kind::DaemonSet, Kind::Module].into_iter().flat_map(|kind| snapshot.all(kind));
     !resource.has_finalizer(ORPHAN) && owned.any(|object| object.owners.iter().any(|owner| owner.uid == resource.uid))
+}
+
+/// The DaemonSets and Modules that a resource has left behind, or is leaving, by `--cascade=orphan`.
+pub fn orphans(snapshot: &Snapshot) -> impl Iterator<Item = (Kind, &Object)> {
+    fn is_orphaning<'a, S: 'a>(mut resources: impl Iterator<Item = &'a Resource<S>>, uid: &str) -> bool {
+        resources.any(|resource| resource.uid == uid && resource.has_finalizer(ORPHAN))
+    }
+    let all = [Kind::DaemonSet, Kind::Module].into_iter();
+    all.flat_map(|kind| snapshot.all(kind).map(move |object| (kind, object))).filter(|(_, object)| {
+        // An NVIDIADriver does nothing without a policy, so it looks after no object.
+        let mut owners = object.owners.iter().filter(|owner| owner.kind != Kind::NvidiaDriver.name());
+        owners.all(|owner| {
+            is_orphaning(snapshot.policies.values(), &owner.uid)
+                || is_orphaning(snapshot.gpu_clusters.values(), &owner.uid)
+                || is_orphaning(snapshot.device_configs.values(), &owner.uid)
+        }) && object.annotation(COMPONENT).is_some()
+    })
 }
 
 /// Reports the job that a deleted resource waits for, and what is wrong with the guards.

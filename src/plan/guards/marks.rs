@@ -2,11 +2,11 @@
 //!
 //! A mark names one job and stays until that job ends, so a busy cluster costs a write only now and then.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::json;
 
-use super::{deletion, is_needed_by_jobs, mark_of, namespace};
+use super::{are_all_off, deletion, is_needed_by_jobs, mark_of, namespace};
 use crate::api::Disruption;
 use crate::model::keys::{self, IN_USE, JOBS_FINALIZER, amd, deploy};
 use crate::model::{Action, Change, Edit, Key, Kind};
@@ -57,6 +57,7 @@ pub fn plan(pass: &mut Pass) {
     for config in snapshot.device_configs.values().filter(|config| config.namespace == pass.settings.namespace) {
         guard(pass, Kind::DeviceConfig, config, config.spec.as_ref().ok().map(|spec| &spec.disruption), &mut marks);
     }
+    guard_orphans(pass, &mut marks);
     apply_policy(pass, !marks.is_empty());
     write(pass, marks);
 }
@@ -81,11 +82,7 @@ fn guard<'a, S>(
     pass.plan.witnesses.is_one_lacking |= is_guarded && witness.is_none();
     if let Some((path, job)) = witness {
         pass.plan.witnesses.named.push(path.into());
-        // Without the admission policy, as before Kubernetes 1.30, a mark would not keep an object.
-        let is_enforced = POLICY_KINDS.iter().all(|kind| snapshot.objects.contains_key(kind));
-        let objects = owned(pass, &resource.uid).filter(|(_, object)| {
-            is_enforced && !object.terminating && object.annotation(keys::IGNORE_JOBS) != Some("true")
-        });
+        let objects = owned(pass, &resource.uid).filter(|(_, object)| can_be_kept(snapshot, object));
         let uids = objects.map(|(_, object)| &object.uid).chain([&resource.uid]);
         marks.extend(uids.map(|uid| (format!("{IN_USE}{uid}"), format!("{path} on {}", job.node))));
     }
@@ -96,6 +93,38 @@ fn guard<'a, S>(
         _ => (JOBS_FINALIZER, witness.is_some()),
     };
     objects::set_finalizer(pass, kind, resource, finalizer, is_wanted, &mut Report::new(pass.purpose));
+}
+
+/// Without the admission policy, as before Kubernetes 1.30, a mark would not keep an object.
+fn can_be_kept(snapshot: &Snapshot, object: &Object) -> bool {
+    POLICY_KINDS.iter().all(|kind| snapshot.objects.contains_key(kind))
+        && !object.terminating
+        && object.annotation(keys::IGNORE_JOBS) != Some("true")
+}
+
+/// Marks each orphan for the oldest job on the nodes that it serves.
+fn guard_orphans(pass: &mut Pass, marks: &mut BTreeMap<String, String>) {
+    let snapshot = pass.snapshot;
+    let Some(jobs) = snapshot.jobs.as_ref().filter(|_| !are_all_off(snapshot)) else { return };
+    let orphans = deletion::orphans(snapshot);
+    for (kind, orphan) in orphans.filter(|(kind, live)| is_needed_by_jobs(*kind, live) && can_be_kept(snapshot, live)) {
+        let nodes: HashSet<&str> = if kind == Kind::Module {
+            let served = snapshot.nodes.values().filter(|node| node.labels.get(amd::OWNER) == Some(&orphan.name));
+            served.map(|node| &*node.name).collect()
+        } else {
+            snapshot.pods.values().filter(|pod| pod.daemon_set == orphan.name).map(|pod| &*pod.node).collect()
+        };
+        let uses_a_gpu =
+            |job: &Job| [Vendor::Nvidia, Vendor::Amd].iter().any(|vendor| pass.gpu_users.includes(&job.usage, *vendor));
+        let served = jobs.with_keys().filter(|(_, job)| nodes.contains(&*job.node) && uses_a_gpu(job));
+        match served.min_by_key(|(_, job)| job.created) {
+            Some((path, job)) => {
+                pass.plan.witnesses.named.push(path.into());
+                marks.insert(format!("{IN_USE}{}", orphan.uid), format!("{path} on {}", job.node));
+            }
+            None => pass.plan.witnesses.is_one_lacking = true,
+        }
+    }
 }
 
 /// The job that the resource's mark names, or else its oldest, which is likely to last longest.

@@ -3,6 +3,7 @@
 use crate::api::DraPolicy;
 use crate::model::{Kind, keys};
 use crate::plan::Pass;
+use crate::plan::guards::deletion;
 use crate::plan::objects::{self, Kept};
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::{Resource, Vendor};
@@ -22,6 +23,12 @@ pub fn is_possible(pass: &Pass, report: &mut Report) -> bool {
 /// Removes the operands that hold claims, and keeps the kubelet plugin until no pod does: none could end without it.
 pub fn remove(pass: &mut Pass, resource: &Resource<DraPolicy>, report: &mut Report) {
     let snapshot = pass.snapshot;
+    // Its objects are orphaned, or it never ran.
+    if !deletion::would_take_operands(snapshot, resource) {
+        objects::set_finalizer(pass, Kind::GpuCluster, resource, keys::DRA_FINALIZER, false, report);
+        return report
+            .block(Reason::Removing, Place::default(), || "it is deleted, and waits for its finalizers to go".into());
+    }
     let owned = || objects::owned_by(snapshot, &resource.uid).map(|(_, object)| object);
     let claiming: Vec<_> = owned().filter(|object| object.daemon_set().has_claims).collect();
     let components = owned().filter_map(|object| object.annotation(keys::COMPONENT));
@@ -36,10 +43,7 @@ pub fn remove(pass: &mut Pass, resource: &Resource<DraPolicy>, report: &mut Repo
         (Some(daemon_set), ..) => format!("DaemonSet {} to go", daemon_set.name),
         (_, Some(pod), _) => format!("the pod {} to go", pod.name),
         _ if snapshot.unseen.contains_key(&Kind::ResourceClaim) => "the ResourceClaims to be listed".into(),
-        // A GPUCluster that never ran has no plugin to keep.
-        (.., Some(claim)) if owned().next().is_some() => {
-            format!("the pods that hold the ResourceClaim {} to end", claim.name)
-        }
+        (.., Some(claim)) => format!("the pods that hold the ResourceClaim {} to end", claim.name),
         _ => {
             objects::set_finalizer(pass, Kind::GpuCluster, resource, keys::DRA_FINALIZER, false, report);
             "its finalizers to go".into()

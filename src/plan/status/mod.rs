@@ -138,7 +138,7 @@ fn chart_notices<S>(resource: &Resource<S>) -> impl Iterator<Item = String> {
         let suggestion = did_you_mean(path.rsplit('.').next().unwrap_or(path), known.iter().map(String::as_str));
         format!("the Helm value {path} has no effect{suggestion}")
     });
-    ignored.chain(deferred).chain(dormant).chain(fields)
+    ignored.chain(resource.misspelt_key.clone()).chain(deferred).chain(dormant).chain(fields)
 }
 
 pub fn compose<S>(

@@ -101,6 +101,19 @@ fn a_default_nvidia_driver_keeps_its_version_and_so_does_a_policy_that_gets_its_
 }
 
 #[test]
+fn a_new_pool_that_names_no_version_keeps_the_one_that_its_nodes_run() {
+    let mut world = World::with_driver(&fleet(1), json!({"useNvidiaDriverCRD": true}));
+    world.patch(Kind::NvidiaDriver, "default", json!({"spec": {"default": true, "version": NEW}}));
+    let mut world = world.settled().with_workloads();
+    world.relabel("gpu-0", json!({"pool": "own"}));
+    world.patch(Kind::NvidiaDriver, "own", json!({"spec": {"nodeSelector": {"pool": "own"}}}));
+    world.settle();
+    assert_eq!(world.drivers(), [KEPT]);
+    assert!(!world.get(Kind::Pod, "default/train-gpu-0").is_null());
+    world.assert_status(Kind::NvidiaDriver, "own", &["the operator's default, so the nodes keep 600.10.01"]);
+}
+
+#[test]
 fn the_version_of_an_extension_is_kept_too() {
     let mut world = World::with_driver(&fleet(1), json!({"version": OLD, "kernelModuleType": "open"}));
     world.change(json!({"gds": {"enabled": true, "version": "2.20.5"}}));

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::either_vendor::{DAY, Pool, pools};
 use super::world::{NAMESPACE, NEW, READY, World, fleet, text};
-use crate::model::Kind;
 use crate::model::keys::{IGNORE_JOBS, IN_USE, JOBS_FINALIZER, amd, deploy};
+use crate::model::{Key, Kind};
 use crate::snapshot::Vendor;
 
 const NOTHING: [&str; 0] = [];
@@ -121,6 +121,31 @@ fn a_deleted_resource_evicts_nothing_and_goes_with_its_last_job_also_in_the_fore
             }
             assert_eq!((pool.exists(), pool.versions()), (false, "--".into()), "{:?}", pool.vendor);
         }
+    }
+}
+
+#[test]
+fn orphans_stay_guarded_and_the_same_resource_adopts_them() {
+    for mut pool in guarded_pools(&[1, 0]) {
+        let (kind, name) = pool.resource();
+        let (stored, versions) = (pool.get(kind, &name).clone(), pool.versions());
+        let marks = |pool: &Pool| pool.get(Kind::Namespace, NAMESPACE)["metadata"]["annotations"].to_string();
+        pool.delete(Some("orphan"));
+        assert_eq!(pool.finalizers(), ["orphan"]);
+        assert!(marks(&pool).contains(&pool.job(0)), "{}", marks(&pool));
+        for Key { kind, name } in Vec::from_iter(pool.objects.keys().cloned()) {
+            if pool.get(kind, &name)["metadata"]["ownerReferences"][0]["uid"] == stored["metadata"]["uid"] {
+                pool.patch(kind, &name, json!({"metadata": {"ownerReferences": null}}));
+            }
+        }
+        pool.remove(kind, &name);
+        pool.pass_time(DAY);
+        assert!(marks(&pool).contains(&pool.job(0)), "{}", marks(&pool));
+
+        pool.put(kind, &name, json!({"spec": stored["spec"]}));
+        pool.settle();
+        assert_eq!((pool.versions(), pool.lost("train"), pool.witness().is_some()), (versions, String::new(), true));
+        pool.assert_mentions(&[READY]);
     }
 }
 

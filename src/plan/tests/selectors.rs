@@ -63,7 +63,7 @@ fn a_selector_that_kubectl_or_the_api_server_dropped_is_blank_unless_it_is_in_ef
         json!({"annotations": {"kubectl.kubernetes.io/last-applied-configuration": manifest}})
     };
     let stored = json!({"nodePools": [{"name": "own"}]});
-    for written in [json!({"name": "own", "nodeSelector": null}), json!({"name": "own", "nodeSelectors": {"a": "b"}})] {
+    for written in [json!({"name": "own", "nodeSelector": null}), json!({"name": "own", "selector": {"a": "b"}})] {
         let mut world = World::with_driver(&fleet(1), json!({}));
         world.patch(Kind::ClusterPolicy, "policy", json!({"metadata": applied(&written), "spec": stored}));
         world.settle();
@@ -76,4 +76,25 @@ fn a_selector_that_kubectl_or_the_api_server_dropped_is_blank_unless_it_is_in_ef
             world.assert_says(&[READY]);
         }
     }
+}
+
+#[test]
+fn a_near_miss_that_the_api_server_dropped_holds_the_change_that_came_with_it() {
+    let applied = |driver: Value| {
+        let manifest = json!({"kind": "ClusterPolicy", "spec": {"driver": driver}}).to_string();
+        json!({"annotations": {"kubectl.kubernetes.io/last-applied-configuration": manifest}})
+    };
+    let mut world = World::with_driver(&fleet(1), json!({})).with_workloads();
+    let (before, misspelt) = (world.drivers().join(""), applied(json!({"upgradePolicy": {"pause": true}})));
+    let named = "spec.driver.upgradePolicy.pause: there is no such field; did you mean paused?";
+    world.patch(Kind::ClusterPolicy, "policy", json!({"metadata": misspelt}));
+    world.settle();
+    world.assert_says(&[READY, named]);
+    world.change(json!({"driver": {"version": super::world::NEW}}));
+    world.assert_says(&["InvalidSetting", named]);
+    assert_eq!(world.drivers().join(""), before);
+
+    world.patch(Kind::ClusterPolicy, "policy", json!({"metadata": applied(json!({"rollingUpdate": {}}))}));
+    world.settle();
+    assert_ne!(world.drivers().join(""), before);
 }

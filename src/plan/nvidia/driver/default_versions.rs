@@ -84,8 +84,9 @@ fn running_version(
     let mut counts = BTreeMap::<_, usize>::new();
     for draft in nodes {
         let owner = draft.label(keys::DRIVER_OWNER);
-        // To move a node from one NVIDIADriver to another is to choose the other's driver for it.
-        if owner.is_some() && pool.name.is_some() && owner != pool.name {
+        // To move a node from one NVIDIADriver to another is to choose the other's version for it, if that shows one.
+        if owner.is_some() && pool.name.is_some() && owner != pool.name && !pool.config.image(module).version.is_empty()
+        {
             continue;
         }
         let Some(daemon_set) = existing.serving(draft) else { continue };
