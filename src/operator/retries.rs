@@ -16,6 +16,7 @@ const MEMORY: Duration = Duration::from_secs(10);
 struct Attempt {
     identity: u64,
     repeats: u32,
+    has_failed: bool,
     not_before: Instant,
 }
 
@@ -47,7 +48,12 @@ fn hash(value: &impl Hash) -> u64 {
 impl Retries {
     fn earlier(&self, action: &Action) -> Option<&Attempt> {
         let attempts = if action.is_status() { &self.statuses } else { &self.objects };
-        attempts.get(&action.key).filter(|attempt| attempt.identity == identity(&action.change))
+        // A resource's finalizers and its annotations take turns, and must not start each other's back-off anew.
+        let is_same = |attempt: &&Attempt| match action.change {
+            Change::Amend { .. } if attempt.has_failed => true,
+            _ => attempt.identity == identity(&action.change),
+        };
+        attempts.get(&action.key).filter(is_same)
     }
 
     /// The time until which the action must wait, if it must.
@@ -69,7 +75,12 @@ impl Retries {
             // A hand edit is put back at once.
             let pause =
                 repeats.checked_sub(1).map(|fights| delay(Duration::from_millis(500), fights, Duration::from_secs(60)));
-            let attempt = Attempt { identity: hash(edit), repeats, not_before: now + pause.unwrap_or_default() };
+            let attempt = Attempt {
+                identity: hash(edit),
+                repeats,
+                has_failed: false,
+                not_before: now + pause.unwrap_or_default(),
+            };
             self.patched.insert(action.key.clone(), attempt);
         }
         let attempts = if action.is_status() { &mut self.statuses } else { &mut self.objects };
@@ -86,7 +97,12 @@ impl Retries {
         let pause = delay(first, repeats, longest);
         attempts.insert(
             action.key.clone(),
-            Attempt { identity: identity(&action.change), repeats, not_before: now + pause },
+            Attempt {
+                identity: identity(&action.change),
+                repeats,
+                has_failed: outcome.failure().is_some(),
+                not_before: now + pause,
+            },
         );
         pause
     }

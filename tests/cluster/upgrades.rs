@@ -32,6 +32,7 @@ fn an_upgrade_waits_silently_for_a_disruption_budget_and_then_goes_node_by_node(
 
 #[test]
 fn where_listing_a_nodes_pods_is_slow_one_node_does_it_and_the_others_ask_the_cache() -> Result<()> {
+    const OF_ONE_NODE: &str = "spec.nodeName%3D";
     let (nodes, cluster) = (["gpu-0", "gpu-1", "gpu-2"], Cluster::start(&gpu_nodes(3))?);
     let policy =
         json!({"maxParallelUpgrades": 0, "maxUnavailable": "100%", "waitForCompletion": {"podSelector": "app=train"}});
@@ -40,9 +41,9 @@ fn where_listing_a_nodes_pods_is_slow_one_node_does_it_and_the_others_ask_the_ca
     let scene = Scene { operator: cluster.run_operator_through(program(), Some(&proxy.kubeconfig))?, cluster };
     scene.wait_until_ready()?;
     scene.start_jobs(&nodes)?;
-    proxy.decide(|call| call.query.contains("spec.nodeName").then_some(Fault::Hold));
+    proxy.decide(|call| call.query.contains(OF_ONE_NODE).then_some(Fault::Hold));
     scene.change(json!({"driver": {"version": NEW}}))?;
-    wait_for("the first list", || Ok(scene.cordoned()?.len() == 3 && !proxy.struck().is_empty()))?;
+    wait_for("the first list", || Ok(!proxy.struck().is_empty()))?;
     sleep(Duration::from_secs(5));
     assert_eq!(proxy.struck().len(), 1);
 
@@ -68,7 +69,7 @@ fn where_listing_a_nodes_pods_is_slow_one_node_does_it_and_the_others_ask_the_ca
 
     // The watches were resumed, and so nothing was listed twice.
     let lists = scene.requests()?.into_iter().filter(|request| request["verb"] == "list");
-    let of_nodes = lists.map(|request| request["requestURI"].to_string()).filter(|uri| uri.contains("spec.nodeName"));
+    let of_nodes = lists.map(|request| request["requestURI"].to_string()).filter(|uri| uri.contains(OF_ONE_NODE));
     assert_eq!(of_nodes.map(|uri| uri.contains("NotOlderThan")).collect::<Vec<_>>(), [false, true, true]);
     Ok(())
 }
@@ -97,7 +98,7 @@ fn without_pulling_first_a_bad_tag_holds_one_node_while_the_kubelet_retries_and_
 }
 
 #[test]
-fn migrating_deleting_pools_and_migrating_back_each_evict_first() -> Result<()> {
+fn migrating_and_migrating_back_evict_first_and_deleting_a_pool_waits() -> Result<()> {
     let nodes = [Node::gpu("a").label("pool", "inference"), Node::gpu("b").os("ubuntu", "24.04")];
     let scene = Scene::ready(&nodes, json!({}))?;
     let (from_policy, precompiled) =
@@ -109,6 +110,10 @@ fn migrating_deleting_pools_and_migrating_back_each_evict_first() -> Result<()> 
             assert_eq!(on_node, ["train", "driver"], "{gone:?}");
         }
         scene.kubectl("delete pods -n default --all").and_then(|_| scene.start_jobs(&["a", "b"]))
+    };
+    let expect_wait_for = |job: &str| {
+        let pending = "get clusterpolicies,nvidiadrivers -o jsonpath={..status.pending}";
+        wait_for(job, || scene.kubectl(pending).map(|pending| pending.contains("RunningJob") && pending.contains(job)))
     };
     scene.start_jobs(&["a", "b"])?;
     scene.apply(sample("nvidiadrivers.yaml")?)?;
@@ -126,10 +131,15 @@ fn migrating_deleting_pools_and_migrating_back_each_evict_first() -> Result<()> 
 
     // Argo CD deletes in the foreground, which does not wait for finalizers before it takes a resource's dependents.
     scene.kubectl("delete nvidiadriver inference --cascade=foreground")?;
+    expect_wait_for("default/train-a")?;
+    scene.kubectl("delete pod -n default train-a")?;
     scene.wait_for_drivers(&["600.10.01-ubuntu22.04", "600.10.01-ubuntu24.04"])?;
     expect_evicted_first(&["a"])?;
 
     scene.install(&json!({"acceptDefaults": env!("CARGO_PKG_VERSION")}))?;
+    // The chart has deleted the default pool too.
+    expect_wait_for("default/train-b")?;
+    scene.kubectl("delete pods -n default train-a train-b")?;
     scene.wait_for_drivers(&from_policy)?;
     expect_evicted_first(&["a", "b"])?;
     wait_for("the pools' objects to go", || {
