@@ -67,10 +67,13 @@ fn where_listing_a_nodes_pods_is_slow_one_node_does_it_and_the_others_ask_the_ca
         assert_eq!(on_node, ["train", "driver"], "{gone:?}");
     }
 
-    // The watches were resumed, and so nothing was listed twice.
+    // Each node was listed before its cordon and after it. The watches were resumed, and so needed no further list.
     let lists = scene.requests()?.into_iter().filter(|request| request["verb"] == "list");
     let of_nodes = lists.map(|request| request["requestURI"].to_string()).filter(|uri| uri.contains(OF_ONE_NODE));
-    assert_eq!(of_nodes.map(|uri| uri.contains("NotOlderThan")).collect::<Vec<_>>(), [false, true, true]);
+    assert_eq!(
+        of_nodes.map(|uri| uri.contains("NotOlderThan")).collect::<Vec<_>>(),
+        [false, true, true, true, true, true]
+    );
     Ok(())
 }
 
