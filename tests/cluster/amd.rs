@@ -53,8 +53,12 @@ fn a_mixed_cluster_gets_ready_and_each_vendors_upgrade_leaves_the_others_nodes_a
 
     scene.kubectl("delete pods -n default --all")?;
     scene.start_jobs(&["amd-0"])?;
+    wait_for("the guard", || Ok(scene.api.get(CONFIG)?["metadata"]["finalizers"].to_string().contains("/jobs")))?;
     scene.kubectl("delete deviceconfig instinct --wait=false")?;
     scene.wait_for_status(CONFIG, &["Removing", "default/train-amd-0"])?;
+    let without_amd = json!({"acceptDefaults": env!("CARGO_PKG_VERSION")});
+    let refusal = scene.helm_upgrade(&without_amd, &[]).unwrap_err().to_string();
+    assert!(refusal.contains("unguarded, such as the pod default/train-amd-0"), "{refusal}");
     scene.kubectl("delete pods -n default --all")?;
     scene.kubectl("delete deviceconfig instinct --ignore-not-found --timeout=120s")?;
     assert_eq!(kmm.unloads.lock().unwrap()[2..].iter().map(|(_, jobs)| *jobs).collect::<Vec<_>>(), [0, 0]);

@@ -68,6 +68,19 @@ fn a_policy_that_is_deleted_in_the_foreground_keeps_every_operand_until_its_job_
 }
 
 #[test]
+fn a_deleted_policy_that_loses_its_finalizer_leaves_the_drivers_to_the_next_one() -> Result<()> {
+    let scene = busy()?;
+    scene.kubectl("delete clusterpolicy cluster-policy --wait=false")?;
+    scene.api.patch(POLICY, &json!({"metadata": {"finalizers": null}}))?;
+    wait_for("the plugin to go", || Ok(!scene.kubectl("get daemonsets -o name")?.contains("device-plugin")))?;
+    assert_refused(scene.kubectl("delete namespace gpu-operator"), "default/train-gpu-0");
+    scene.helm_upgrade(&json!({}), &[])?;
+    scene.wait_until_ready()?;
+    assert_eq!(drivers_gone(&scene), [""; 0]);
+    Ok(())
+}
+
+#[test]
 fn an_uninstall_without_hooks_leaves_the_drivers_guarded_and_can_be_taken_back() -> Result<()> {
     let Scene { operator, cluster } = busy()?;
     cluster.run("helm", &["uninstall", "gpu-operator", "--no-hooks"], "")?;

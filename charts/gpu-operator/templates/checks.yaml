@@ -87,5 +87,17 @@
     {{- end }}
   {{- end }}
 {{- end }}
+{{- /* Without amd.enabled the operator sees nothing of AMD's, and would lift its guards. */}}
+{{- if and .Release.IsUpgrade (not ($v.amd).enabled) (.Capabilities.APIVersions.Has "amd.com/v1alpha1/DeviceConfig") }}
+  {{- $live := lookup "apps/v1" "Deployment" .Release.Namespace "gpu-operator" }}
+  {{- if contains `"--amd"` (toJson $live.spec) }}
+    {{- $marks := dig "metadata" "annotations" dict (lookup "v1" "Namespace" "" .Release.Namespace) }}
+    {{- range (lookup "amd.com/v1alpha1" "DeviceConfig" .Release.Namespace "").items }}
+      {{- with get $marks (print "in-use.gpu-operator/" .metadata.uid) }}
+        {{- fail (printf "amd.enabled=false would leave GPU jobs unguarded, such as the pod %s. End them first, or annotate the DeviceConfig with gpu-operator/ignore-jobs=true" .) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 {{- include "gpu-operator.own.checkVersions" . }}
 {{- include "gpu-operator.own.checkForgottenValues" . }}

@@ -190,9 +190,11 @@ fn carry_out<'a>(
     let nodes = drafts.iter().filter(|draft| config.owns(draft)).count();
     let is_contested = config.report.has(Reason::ConflictingNodeSelector);
     if nodes == 0 && !resource.terminating && !is_contested {
-        config
-            .report
-            .block(Reason::NoMatchingNodes, Place::default(), || "no node has the labels in spec.selector".into());
+        let holder = drafts.iter().filter(|draft| config.selects(draft)).find_map(|draft| draft.label(amd::OWNER));
+        config.report.block(Reason::NoMatchingNodes, Place::default(), || match holder {
+            Some(name) => format!("the nodes that it selects still belong to the DeviceConfig {name}, whose status says what that waits for"),
+            None => "no node has the labels in spec.selector".into(),
+        });
     }
 
     check_limits(pass, &spec.disruption, &mut config.report);

@@ -24,20 +24,23 @@ pub fn would_take_operands<S>(snapshot: &Snapshot, resource: &Resource<S>) -> bo
     !resource.has_finalizer(ORPHAN) && owned.any(|object| object.owners.iter().any(|owner| owner.uid == resource.uid))
 }
 
-/// The DaemonSets and Modules that a resource has left behind, or is leaving, by `--cascade=orphan`.
+/// The DaemonSets and Modules that a resource has left behind, or is leaving, by `--cascade=orphan`. So are those that were
+/// guarded when their resource lost its finalizer to someone else, as it does in `kubectl replace`.
 pub fn orphans(snapshot: &Snapshot) -> impl Iterator<Item = (Kind, &Object)> {
-    fn is_orphaning<'a, S: 'a>(mut resources: impl Iterator<Item = &'a Resource<S>>, uid: &str) -> bool {
-        resources.any(|resource| resource.uid == uid && resource.has_finalizer(ORPHAN))
+    fn is_orphaning<S>(resource: &Resource<S>, uid: &str) -> Option<bool> {
+        (resource.uid == uid).then(|| resource.has_finalizer(ORPHAN))
     }
+    let has_left = |uid: &str, object: &Object| {
+        (snapshot.policies.values().find_map(|policy| is_orphaning(policy, uid)))
+            .or_else(|| snapshot.gpu_clusters.values().find_map(|cluster| is_orphaning(cluster, uid)))
+            .or_else(|| snapshot.device_configs.values().find_map(|config| is_orphaning(config, uid)))
+            .unwrap_or_else(|| mark_of(snapshot, &object.uid).is_some())
+    };
     let all = [Kind::DaemonSet, Kind::Module].into_iter();
-    all.flat_map(|kind| snapshot.all(kind).map(move |object| (kind, object))).filter(|(_, object)| {
+    all.flat_map(|kind| snapshot.all(kind).map(move |object| (kind, object))).filter(move |(_, object)| {
         // An NVIDIADriver does nothing without a policy, so it looks after no object.
         let mut owners = object.owners.iter().filter(|owner| owner.kind != Kind::NvidiaDriver.name());
-        owners.all(|owner| {
-            is_orphaning(snapshot.policies.values(), &owner.uid)
-                || is_orphaning(snapshot.gpu_clusters.values(), &owner.uid)
-                || is_orphaning(snapshot.device_configs.values(), &owner.uid)
-        }) && object.annotation(COMPONENT).is_some()
+        owners.all(|owner| has_left(&owner.uid, object)) && object.annotation(COMPONENT).is_some()
     })
 }
 

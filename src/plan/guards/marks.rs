@@ -74,10 +74,11 @@ fn guard<'a, S>(
     marks: &mut BTreeMap<String, String>,
 ) {
     let snapshot = pass.snapshot;
+    let is_about_to_adopt = || !resource.terminating && deletion::orphans(snapshot).next().is_some();
     // No finalizer can be added to a resource that is deleted already.
     let is_guarded = resource.is_in_force()
         && deletion::is_on(snapshot, resource, settings)
-        && deletion::would_take_operands(snapshot, resource);
+        && (deletion::would_take_operands(snapshot, resource) || is_about_to_adopt());
     let witness = if is_guarded { witness(pass, kind, resource) } else { None };
     pass.plan.witnesses.is_one_lacking |= is_guarded && witness.is_none();
     if let Some((path, job)) = witness {
@@ -90,6 +91,8 @@ fn guard<'a, S>(
     // finalizers that has. Without its own finalizer it waits for the resource to go.
     let (finalizer, is_wanted) = match witness {
         Some(_) if resource.terminating => (FOREGROUND, false),
+        // The marks go first, since objects that are marked when their resource goes count as orphans.
+        None if mark_of(snapshot, &resource.uid).is_some() => return,
         _ => (JOBS_FINALIZER, witness.is_some()),
     };
     objects::set_finalizer(pass, kind, resource, finalizer, is_wanted, &mut Report::new(pass.purpose));

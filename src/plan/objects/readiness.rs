@@ -56,9 +56,15 @@ pub fn check(pass: &mut Pass, component: &str, daemon_set: &DaemonSet, drafts: &
                     format!("there is no pod; the last refusal to create one was: {}", failure.message)
                 });
             }
-            (None, None, None) => {
-                report.block(Reason::PodMissing, place, || format!("DaemonSet {name} has not created a pod yet"))
-            }
+            (None, None, None) => report.block(Reason::PodMissing, place, || {
+                let mut selected = live.into_iter().flat_map(|live| live.daemon_set().node_selector.keys());
+                match selected.find(|key| !daemon_set.node_selector.contains_key(*key)) {
+                    Some(key) => {
+                        format!("DaemonSet {name} has {key} in its nodeSelector; remove it if it was added by hand")
+                    }
+                    None => format!("DaemonSet {name} has not created a pod yet"),
+                }
+            }),
         }
     }
     let all_ready = counts.ready == counts.desired;
@@ -103,14 +109,21 @@ fn report_pod(pass: &Pass, pull_secrets: &[String], pod: &OperandPod, place: Pla
     });
 }
 
-/// The nodes from which Kubernetes would take the DaemonSet's pod if it were updated, each with why.
+/// The nodes from which Kubernetes would take the DaemonSet's pod if it were updated, each with why. A pod that does not
+/// fit its node as it is stays only through the guards, which evict nothing for it.
 pub fn would_lose_their_pods<'d, 'a>(
     live: &Object,
     wanted: &DaemonSet,
     drafts: &'d [Draft<'a>],
 ) -> impl Iterator<Item = (&'d Draft<'a>, String)> {
-    let selector = live.daemon_set().node_selector.clone();
-    let served = drafts.iter().filter(move |draft| draft.pod_of(&live.name).is_some() && draft.matches(&selector));
+    let current = live.daemon_set();
+    let fits = move |draft: &Draft| {
+        let mut taints = taints::untolerated(&draft.node.taints, &current.tolerations, current.host_network);
+        draft.matches(&current.node_selector)
+            && draft.has_affinity(&current.affinity)
+            && taints.all(|taint| taint.effect != "NoExecute")
+    };
+    let served = drafts.iter().filter(move |draft| draft.pod_of(&live.name).is_some() && fits(draft));
     served.filter_map(|draft| {
         let node = draft.node;
         let label = wanted.node_selector.iter().find(|(key, value)| node.labels.get(key) != Some(value));

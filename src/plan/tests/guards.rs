@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 
 use super::either_vendor::{DAY, Pool, pools};
 use super::world::{NAMESPACE, NEW, READY, World, fleet, text};
-use crate::model::keys::{IGNORE_JOBS, IN_USE, JOBS_FINALIZER, amd, deploy};
+use crate::model::keys::{IGNORE_JOBS, IN_USE, JOBS_FINALIZER, MPS_CAPABLE, amd, deploy};
 use crate::model::{Key, Kind};
 use crate::snapshot::Vendor;
 
 const NOTHING: [&str; 0] = [];
+const MPS: &str = "{version: v1, sharing: {mps: {resources: [{name: nvidia.com/gpu, replicas: 4}]}}}";
 const POLICY: &str = "gpu-operator-jobs";
 
 impl World {
@@ -248,6 +249,22 @@ fn a_label_or_a_taint_takes_a_driver_only_from_a_node_without_jobs() {
         assert_eq!(has_driver(&world), [true, false, false, false], "{patch}");
         assert_eq!(world.cordoned(), NOTHING, "{patch}");
     }
+}
+
+#[test]
+fn a_taint_evicts_nothing_for_an_operand_with_clients_and_holds_no_other_nodes_upgrade() {
+    let nodes = [Node::gpu("gpu-0").label(MPS_CAPABLE, "true"), Node::gpu("gpu-1")];
+    let mut world = World::new(&nodes, json!({"devicePlugin": {"config": {"name": "sharing", "default": "mps"}}}));
+    world.put(Kind::ConfigMap, "sharing", json!({"data": {"mps": MPS}}));
+    let mut world = world.settled().with_workloads().guarded();
+    assert!(world.names(Kind::Pod).iter().any(|pod| pod.contains("mps")));
+    world.patch(Kind::Node, "gpu-0", json!({"spec": {"taints": [{"key": "team", "effect": "NoExecute"}]}}));
+    world.pass_time(DAY);
+    assert!(!world.gone.iter().any(|pod| pod.starts_with("train") || pod.contains("mps")), "{:?}", world.gone);
+
+    world.change(json!({"driver": {"version": NEW, "upgradePolicy": {"autoUpgrade": true}}}));
+    assert_eq!(world.drivers().iter().map(|tag| tag.starts_with(NEW)).collect::<Vec<_>>(), [false, true]);
+    assert!(!world.gone.contains(&"train-gpu-0".into()), "{:?}", world.gone);
 }
 
 #[test]
