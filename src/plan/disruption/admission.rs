@@ -190,7 +190,7 @@ impl<'a> Admission<'_, 'a> {
             budget.exhausted(node, "maxUnavailable").or_else(|| fleet.exhausted(node, "disruption.maxUnavailable"));
         let is_closed = budget.most_unavailable == 0 || fleet.most_unavailable == 0;
         full.map_or(Ok(()), |what| {
-            Err(Refusal::Blocked(Wait { what, asked: is_closed.then_some(Asked::Paused), until: None }))
+            Err(Refusal::Blocked(Wait { what, asked: is_closed.then_some(Asked::Paused), ..Wait::default() }))
         })
     }
 

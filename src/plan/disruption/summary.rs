@@ -77,6 +77,9 @@ pub fn summarise(pass: &Pass, line: &Line, drafts: &[Draft], report: &mut Report
             report
                 .block(if *has_lasted { Reason::PullFailed } else { Reason::ImagePullBackOff }, place, || why.clone());
         }
+        if let Some(fault) = entry.waiting_for.fault {
+            report.block(fault, place, || format!("the node waits for {}", entry.waiting_for.what));
+        }
         report.pend(place, &entry.waiting_for);
         asked += i32::from(entry.phase == Phase::Pending && entry.waiting_for.asked.is_some());
         // A node stays in progress until its last write is seen, so that `ready` is never reported over a cordon.

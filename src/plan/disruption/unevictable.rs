@@ -6,7 +6,7 @@ use std::fmt;
 use super::eviction::{self, Workloads, leaves_by_itself};
 use super::{OnJobs, Rules, jobs};
 use crate::plan::Pass;
-use crate::plan::status::{Asked, Wait};
+use crate::plan::status::{Asked, Reason, Wait};
 use crate::snapshot::{Controller, Usage, Vendor, WorkloadPod};
 
 /// The block of the upgrade policy that an eviction goes by.
@@ -22,6 +22,7 @@ pub struct Unevictable {
     /// What is in the way and how to remove it, as words that follow the pod's name.
     why: String,
     controller: Controller,
+    fault: Option<Reason>,
 }
 
 impl fmt::Display for Unevictable {
@@ -31,11 +32,23 @@ impl fmt::Display for Unevictable {
 }
 
 impl Unevictable {
+    fn new(pass: &Pass, rules: &Rules, pod: String, usage: &Usage, why: String) -> Self {
+        // The next such pod lands on the node as well, so not even a cordon by hand would ever empty it.
+        let fault = passes_fence(pass, usage, rules).then_some(Reason::UpgradeBlocked);
+        Self { pod, why, controller: usage.controller, fault }
+    }
+
     /// A job ends by itself, so waiting for one is no fault. A DaemonSet's pod never does.
     fn into_wait(self) -> Wait {
         let asked = self.controller.allows_eviction().then_some(Asked::UnevictablePod);
-        Wait { what: format!("pod {} to go: it {}", self.pod, self.why), asked, until: None }
+        Wait { what: format!("pod {} to go: it {}", self.pod, self.why), asked, until: None, fault: self.fault }
     }
+}
+
+fn passes_fence(pass: &Pass, pod: &Usage, rules: &Rules) -> bool {
+    pod.controller == Controller::Other
+        && pod.passes_fence_of(rules.vendor)
+        && pass.gpu_users.includes(pod, rules.vendor)
 }
 
 fn objection(pass: &Pass, pod: &Usage, rules: &Rules, method: Method) -> Option<String> {
@@ -50,7 +63,7 @@ fn objection(pass: &Pass, pod: &Usage, rules: &Rules, method: Method) -> Option<
         Controller::Node => {
             "would come straight back; stop it, or make it select nodes on nvidia.com/gpu.deploy.client".into()
         }
-        Controller::Other if pod.passes_fence_of(rules.vendor) && pass.gpu_users.includes(pod, rules.vendor) => {
+        _ if passes_fence(pass, pod, rules) => {
             "tolerates the node's cordon or taint, and would come straight back; stop it, or narrow its tolerations"
                 .into()
         }
@@ -72,7 +85,7 @@ fn overlap(pass: &Pass, pod: &WorkloadPod) -> Option<String> {
 pub fn among(pass: &Pass, pods: &[&WorkloadPod], rules: &Rules, method: Method) -> Option<Unevictable> {
     pods.iter().filter(|pod| !leaves_by_itself(pod)).find_map(|pod| {
         let why = objection(pass, &pod.usage, rules, method).or_else(|| overlap(pass, pod))?;
-        Some(Unevictable { pod: pod.path(), why, controller: pod.usage.controller })
+        Some(Unevictable::new(pass, rules, pod.path(), &pod.usage, why))
     })
 }
 
@@ -115,6 +128,6 @@ pub fn wait_by_jobs(pass: &mut Pass, rules: &Rules, node: &str) -> Option<Wait> 
         if rules.settings.drain.enable {
             why = objection(pass, &job.usage, rules, Method::Drain)?;
         }
-        Some(Unevictable { pod: (*path).into(), why, controller: job.usage.controller }.into_wait())
+        Some(Unevictable::new(pass, rules, (*path).into(), &job.usage, why).into_wait())
     })
 }

@@ -34,7 +34,7 @@ reasons! {
     NodeParked: "mend the node, or say `kubectl gpu repair` or `kubectl gpu release`",
     RolledBack: "set another version, or try this one again with `kubectl gpu rollout retry`",
     PullFailed: "correct the image or its pull Secret; no job has been evicted for it",
-    UpgradeBlocked: "mend or delete the node that is named, or raise the budget",
+    UpgradeBlocked: "mend or delete the node or the pod that is named, or raise the budget",
     UpgradeFailed: "revert the version or remove the pod that is named; the node then heals by itself",
     WriteFailed: "nothing unless it lasts; then check the API server and its webhooks",
     WatchFailing: "nothing unless it lasts; then check the API server's load and its flow control",

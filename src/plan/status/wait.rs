@@ -26,11 +26,13 @@ pub struct Wait {
     pub asked: Option<Asked>,
     /// In Unix seconds.
     pub until: Option<i64>,
+    /// The fault that the wait is, though it holds no other node.
+    pub fault: Option<super::Reason>,
 }
 
 impl Wait {
     pub fn asked(asked: Asked, what: impl Into<String>) -> Self {
-        Self { what: what.into(), asked: Some(asked), until: None }
+        Self { what: what.into(), asked: Some(asked), ..Self::default() }
     }
 
     /// Adds what happens once the wait is over.

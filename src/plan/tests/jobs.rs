@@ -105,7 +105,12 @@ fn a_node_with_a_pod_that_may_not_be_evicted_is_passed_over_and_never_closed() {
             pool.write_spec(json!({"driver": {"version": NEW}}));
             pool.run_until(|world| world.cordoned().contains(&&*first) || world.tainted().contains(&&*first));
             pool.pass_time(DAY);
-            pool.assert_is("onn", "", "ready UnevictablePod");
+            if words.contains("tolerations") {
+                assert_eq!([pool.versions(), pool.fenced()], ["onn", ""]);
+                pool.assert_mentions(&["UpgradeBlocked"]);
+            } else {
+                pool.assert_is("onn", "", "ready UnevictablePod");
+            }
             pool.assert_mentions(&[&pool.job(0), words]);
             assert_eq!((pool.lost("second"), pool.reconcile()), (String::new(), vec![]));
             pool.end_job(0);
