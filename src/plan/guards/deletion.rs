@@ -59,7 +59,9 @@ pub fn report<S>(pass: &Pass, kind: Kind, resource: &Resource<S>, report: &mut R
     if resource.terminating && resource.is_in_force() {
         let job = mark_of(pass.snapshot, &resource.uid).map_or("its jobs".into(), |job| format!("pod {job}"));
         report.block(Reason::Removing, Place::default(), || {
-            format!("it is deleted, and waits for {job} to end; to go on now, annotate it with {IGNORE_JOBS}=true")
+            format!(
+                "it is deleted, and waits for {job} to end; to lift this guard, annotate it with {IGNORE_JOBS}=true"
+            )
         });
     }
 }
