@@ -181,6 +181,7 @@ fn a_pools_pods_select_only_on_labels_that_the_operator_writes() {
 #[test]
 fn a_node_stays_in_its_pool_while_the_labels_that_it_was_selected_by_are_being_rediscovered() {
     let mut world = pooled(&fleet(1));
+    world.add_pool("default", json!({"version": OLD}));
     world.add_pool("h100", json!({"version": NEW, "nodeSelector": {keys::GPU_PRODUCT: "NVIDIA-H100-80GB-HBM3"}}));
     world.relabel("gpu-0", json!({keys::GPU_PRODUCT: null}));
     assert_eq!(world.drivers(), [JAMMY_NEW]);
