@@ -34,6 +34,7 @@ mod shorthands;
 mod simulation;
 mod status;
 mod takeover;
+mod transcripts;
 mod upgrades;
 mod vendors_programs;
 mod world;
