@@ -140,8 +140,8 @@ rbac:
 # Keeps Helm, Flux and Argo CD from deleting the chart's ClusterPolicy, GPUCluster, NVIDIADriver and DeviceConfig.
 pruneProtection: false
 
-# Set it to this chart's version to let its defaults replace what runs: the version of the driver, GDS or GDRCopy, and
-# values that an upgrade drops while jobs run. It does not accept the defaults of a later chart.
+# The paths of the values that an upgrade may set back to their defaults while jobs run, such as [nodePools]. This chart's
+# version in place of the list accepts all of them, and also moves a running driver, GDS or GDRCopy to its default version.
 acceptDefaults: ""
 
 # The paths of keys that the chart is to ignore, though they look like misspelt ones, such as driver.enable.

@@ -23,6 +23,8 @@ fn a_mixed_cluster_gets_ready_and_each_vendors_upgrade_leaves_the_others_nodes_a
     let (code, status) = gpu_operator(&scene, "status", "")?;
     assert!(code == 0 && status.contains("DeviceConfig gpu-operator/instinct: ready"), "{status}");
     scene.start_jobs(&["amd-0", "amd-1", "gpu-0"])?;
+    let refusal = scene.kubectl("label node amd-0 gpu-operator/device-config-").unwrap_err().to_string();
+    assert!(refusal.contains("the driver would be unloaded"), "{refusal}");
     let namesake = json!({
         "apiVersion": "amd.com/v1alpha1", "kind": "DeviceConfig", "metadata": {"name": "instinct", "namespace": "default"},
     });

@@ -15,7 +15,12 @@ fn a_forgotten_values_file_is_refused_under_a_job_and_moves_no_driver_without_on
     assert!(words.iter().all(|word| refusal.contains(word)), "{refusal}");
     let refusal = scene.helm_upgrade(&json!({"driver": driver}), &[]).unwrap_err().to_string();
     assert!(refusal.contains("set nodePools back to"), "{refusal}");
-    scene.install(&json!({"driver": driver, "nodePools": [{"name": "every"}]}))?;
+    scene.install(&json!({"driver": driver, "nodePools": [{"name": "every"}], "mig": {"strategy": "mixed"}}))?;
+    let mut values = json!({"driver": driver, "nodePools": [{"name": "every"}]});
+    let refusal = scene.helm_upgrade(&values, &[]).unwrap_err().to_string();
+    assert!(refusal.contains("acceptDefaults={mig.strategy}"), "{refusal}");
+    values["acceptDefaults"] = json!(["mig.strategy"]);
+    scene.install(&values)?;
 
     assert_said(gpu_operator(&scene, "pods -n default", "")?, 0, &["train-gpu-0", "Pods: 1."]);
     assert_said(gpu_operator(&scene, "pods -n gpu-operator", "")?, 0, &["train-gpu-0"]);
@@ -27,6 +32,22 @@ fn a_forgotten_values_file_is_refused_under_a_job_and_moves_no_driver_without_on
     scene.wait_until_it_says(&[r#""state":"ready""#, "so the nodes keep 600.10.01"])?;
     scene.install(&json!({"acceptDefaults": env!("CARGO_PKG_VERSION")}))?;
     scene.wait_for_drivers(&["595.91.07-ubuntu22.04"])
+}
+
+#[test]
+fn values_that_were_lost_under_helm_template_are_refused_under_a_job() -> Result<()> {
+    let values = json!({"driver": {"kernelModuleType": "open", "nvidiaDriverCRD": {"enabled": true}}});
+    let scene = Scene::ready(&gpu_nodes(1), values)?;
+    scene.start_jobs(&["gpu-0"])?;
+    scene.kubectl("wait clusterpolicy/cluster-policy --for=jsonpath={.metadata.finalizers}")?;
+    let apply = |flags: &str| {
+        let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/gpu-operator");
+        let fixed = ["template", "gpu-operator", chart, "--show-only=templates/resources.yaml", "--set", flags];
+        scene.run("kubectl", &["apply", "-f", "-"], &scene.run("helm", &fixed, "")?)
+    };
+    let refusal = apply("driver.nvidiaDriverCRD.enabled=true").unwrap_err().to_string();
+    assert_eq!(refusal.matches("acceptDefaults: [driver.kernelModuleType]").count(), 2, "{refusal}");
+    apply("driver.nvidiaDriverCRD.enabled=true,acceptDefaults={driver.kernelModuleType}").map(drop)
 }
 
 #[test]

@@ -70,31 +70,43 @@ The annotation by which the operator knows those versions, and keeps a running d
 {{- toJson $chosen }}
 {{- end }}
 
+{{/* The paths that `acceptDefaults` lists. It accepts no default version that way, since a later chart has another. */}}
+{{- define "gpu-operator.own.acceptedPaths" -}}
+{{- kindIs "slice" .Values.acceptDefaults | ternary .Values.acceptDefaults list | toJson }}
+{{- end }}
+
 {{/*
-Refuses an upgrade that has lost its values file while a job runs. The sign of that is that some of the release's chosen
-values are back at their defaults, and none is as it was. A version is what people repeat with --set, so it does not
-excuse the loss of all pools.
+Refuses an upgrade that sets a chosen value back to its default while a job runs. Helm does not tell the chart whether
+the value was removed or its file was forgotten.
 */}}
 {{- define "gpu-operator.own.checkForgottenValues" -}}
 {{- if and .Release.IsUpgrade (not (include "gpu-operator.own.acceptsDefaults" .)) }}
   {{- $live := lookup "apps/v1" "Deployment" .Release.Namespace "gpu-operator" }}
   {{- $chosen := include "gpu-operator.own.chosenValues" . | fromJson }}
   {{- $defaults := include "gpu-operator.own.costlyDefaults" . | fromJson }}
+  {{- $accepted := include "gpu-operator.own.acceptedPaths" . | fromJsonArray }}
   {{- $lost := list }}
-  {{- $kept := list }}
   {{- range $path, $mark := dig "metadata" "annotations" "gpu-operator/chosen-values" "{}" $live | fromJson }}
-    {{- /* A chosen value may have become this chart's default. */}}
-    {{- if eq (get $chosen $path | default (get $defaults $path | toJson | sha256sum | trunc 10)) $mark }}
-      {{- $kept = append $kept $path }}
-    {{- else if not (hasKey $chosen $path) }}
-      {{- $lost = append $lost $path }}
-    {{- end }}
+    {{- $isNewDefault := eq (get $defaults $path | toJson | sha256sum | trunc 10) $mark }}
+    {{- if not (or (hasKey $chosen $path) $isNewDefault (has $path $accepted)) }}{{ $lost = append $lost $path }}{{ end }}
   {{- end }}
-  {{- if has "nodePools" $lost }}{{ $kept = without $kept "driver.version" }}{{ end }}
-  {{- with and $lost (not $kept) (include "gpu-operator.own.someJob" .) }}
-    {{- fail (printf "this upgrade would set %s back to the chart's defaults while the pod %s uses a GPU. Pass the release's values with -f or --reuse-values, or if the defaults are meant, add --set acceptDefaults=%s" (join ", " $lost) . $.Chart.Version) }}
+  {{- with and $lost (include "gpu-operator.own.someJob" .) }}
+    {{- fail (printf "this upgrade would set %s back to the chart's defaults while the pod %s uses a GPU. Pass the release's values with -f or --reuse-values, or if the defaults are meant, add --set 'acceptDefaults={%s}'" (join ", " $lost) . (join "," $lost)) }}
   {{- end }}
 {{- end }}
+{{- end }}
+
+{{/*
+The annotations by which the admission policy in guards.yaml makes the same check under `helm template`, where the chart
+cannot see the release. Versions are left out, since the operator keeps a running one.
+*/}}
+{{- define "gpu-operator.own.valuesRecord" -}}
+{{- $paths := omit (include "gpu-operator.own.chosenValues" . | fromJson) "driver.version" "gds.version" "gdrcopy.version" }}
+{{- $accepted := include "gpu-operator.own.acceptedPaths" . | fromJsonArray | join "," }}
+{{- $isChecked := and .Release.IsUpgrade (lookup "apps/v1" "Deployment" .Release.Namespace "gpu-operator") }}
+{{- if or $isChecked (include "gpu-operator.own.acceptsDefaults" .) }}{{ $accepted = "all" }}{{ end }}
+gpu-operator/chosen-paths: {{ keys $paths | sortAlpha | join "," | quote }}
+gpu-operator/accepted-paths: {{ quote $accepted }}
 {{- end }}
 
 {{/* The name of a pod that uses a GPU and is no operand, or nothing. It lists all pods, so ask it last. */}}

@@ -43,7 +43,7 @@ one whose deletion takes the operator, which it deletes in the same step.
 {{- include "gpu-operator.own.checkOwnValues" $awake }}
 
 {{- range $index, $resource := $resources }}
-{{- $annotations := dict }}
+{{- $annotations := include "gpu-operator.own.valuesRecord" $ | fromYaml }}
 {{- if and $awake.ignored (eq $index 0) }}{{ $_ := set $annotations "gpu-operator/ignored-values" (toJson $awake.ignored) }}{{ end }}
 {{- if or .isKept $.Values.pruneProtection }}{{ $_ := merge $annotations (include "gpu-operator.own.kept" . | fromYaml) }}{{ end }}
 {{- with include "gpu-operator.own.defaultVersions" (list $ .kind) }}{{ $_ := set $annotations "gpu-operator/default-versions" . }}{{ end }}
@@ -67,8 +67,6 @@ metadata:
   namespace: {{ quote . }}
   {{- end }}
   labels: {{- include "gpu-operator.own.labels" $ | nindent 4 }}
-  {{- with $annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+  annotations: {{- toYaml $annotations | nindent 4 }}
 spec: {{- toYaml .spec | nindent 2 }}
 {{- end }}
