@@ -11,11 +11,11 @@ use crate::cluster::{self, Client};
 use crate::json::items;
 use crate::model::keys::amd::UPGRADE_TAINT;
 use crate::model::keys::health::RECORD;
-use crate::model::keys::upgrade::OWN_CORDON;
 use crate::model::{Action, Change, Key, Kind};
 use crate::operands::nvidia::driver;
-use crate::plan::{leftovers, own_marks};
+use crate::plan::{has_own_cordon, leftovers, own_marks};
 use crate::snapshot::Outcome;
+use crate::snapshot::{Node, Row};
 
 const PARALLEL_WRITES: usize = 16;
 /// A node that changes between the list and the write is left to the next round.
@@ -99,7 +99,7 @@ fn action(node: &Value) -> Option<Action> {
         return None;
     }
     let mut reason = keys.join(" ");
-    if node["spec"]["unschedulable"] == true && keys.contains(&OWN_CORDON) {
+    if <Row<Node> as serde::Deserialize>::deserialize(node).is_ok_and(|row| has_own_cordon(&row.view)) {
         reason.push_str(" (an unfinished driver upgrade cordoned the node; uncordon it when it is fit for work)");
     }
     if items(&node["spec"]["taints"]).any(|taint| taint["key"] == UPGRADE_TAINT) {

@@ -24,7 +24,7 @@ pub struct Labels {
 
 /// Whether each node has another value for this key. The planner reads these only for users' selectors.
 fn is_own(key: &str) -> bool {
-    key.ends_with("hostname") || key.ends_with(".timestamp") || key.ends_with("instance-id")
+    ["hostname", ".timestamp", "instance-id", "machine-id"].iter().any(|end| key.ends_with(end))
 }
 
 /// Labels in the order of their keys' digests. A search reads the digests, which lie together in memory, and seldom

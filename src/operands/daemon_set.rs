@@ -86,10 +86,19 @@ impl DaemonSet {
         self.spec.update_strategy.as_ref().is_some_and(|strategy| strategy.type_.as_deref() == Some("OnDelete"))
     }
 
-    /// Leaves restarts to the planner. `first` becomes `FIRST_TEMPLATE`, and `mark`, unless empty, `TEMPLATE`.
-    pub fn restart_by_hand(&mut self, first: &str, mark: &str) {
+    fn roll_on_delete(&mut self) {
         self.spec.update_strategy =
             Some(apps::DaemonSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None });
+    }
+
+    pub fn hold_for_trial(&mut self) {
+        self.roll_on_delete();
+        self.annotate(keys::ON_TRIAL, "true");
+    }
+
+    /// Leaves restarts to the planner. `first` becomes `FIRST_TEMPLATE`, and `mark`, unless empty, `TEMPLATE`.
+    pub fn restart_by_hand(&mut self, first: &str, mark: &str) {
+        self.roll_on_delete();
         self.annotate(keys::FIRST_TEMPLATE, first);
         if !mark.is_empty() {
             self.annotate_pods(keys::TEMPLATE, mark);

@@ -1,6 +1,6 @@
 //! The startup taint, which keeps jobs off a new node until its GPUs work.
 
-use super::draft::Draft;
+use super::node::Draft;
 use super::status::{Place, Reason, Report};
 use crate::api::ReadinessGate;
 

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::draft::Draft;
-use super::health;
+use super::node::{Draft, count};
 use crate::api::MIG_DISABLED;
 use crate::model::keys::{self, amd, upgrade};
 use crate::snapshot::{Node, Vendor};
@@ -66,18 +65,19 @@ fn unshared(node: &Node) -> u32 {
     offers(node).fold(0, |sum, (resource, count)| sum.saturating_add(count / replicas(resource).unwrap_or(1).max(1)))
 }
 
-/// How many devices the node would offer if all were well, according to the kubelet, the health record and GPU feature
+/// How many devices the node would offer if all were well, according to the kubelet, the lasting count and GPU feature
 /// discovery.
 pub fn expected(node: &Node) -> u32 {
     let mut counts: BTreeMap<_, _> = offers(node).map(|(resource, count)| (resource.to_owned(), count)).collect();
     // A resource of which nothing is offered, beside others, is left over from an earlier layout.
     let withheld = node.withheld.iter().filter(|(resource, _)| counts.is_empty() || counts.contains_key(resource));
-    for (resource, count) in withheld.cloned().collect::<Vec<_>>().into_iter().chain(health::remembered_offer(node)) {
+    for (resource, count) in withheld.cloned().collect::<Vec<_>>() {
         counts.entry(resource).and_modify(|known| *known = count.max(*known)).or_insert(count);
     }
     let [count, replicas] = [keys::GPU_COUNT, keys::GPU_REPLICAS].map(|key| number(node.labels.get(key)));
     let discovered = count.unwrap_or_default().saturating_mul(replicas.unwrap_or(1));
-    counts.into_values().reduce(u32::saturating_add).unwrap_or(discovered)
+    let counted = [Vendor::Nvidia, Vendor::Amd].into_iter().filter_map(|vendor| count::remembered(node, vendor));
+    counts.into_values().reduce(u32::saturating_add).unwrap_or(discovered).max(counted.fold(0, u32::saturating_add))
 }
 
 /// How the node's GPUs are divided.

@@ -1,15 +1,19 @@
 //! The planner: from a snapshot and the time to actions and statuses. It uses no client, clock or environment.
 
 mod amd;
+mod causes;
 mod disruption;
-mod draft;
 mod gate;
 pub mod guards;
 mod health;
 pub mod inventory;
+mod jobs;
+mod node;
 mod nvidia;
 pub mod objects;
 mod pass;
+mod queue;
+mod rollout;
 mod shortcut;
 mod status;
 #[cfg(test)]
@@ -17,19 +21,19 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use self::disruption::{FOR_REPAIR, Phase, Queue, RETRY, Spelling};
-use self::draft::Draft;
+use self::node::{DRIVER, Draft, Phase, mirror};
 use self::pass::Pass;
+use self::queue::Queue;
 use crate::api::{State, Status, UpgradeStatus};
 use crate::model::{Action, Edit, Key, Kind, keys};
 use crate::operands::{Need, Settings};
-use crate::snapshot::{Node, Snapshot};
-pub use disruption::Replacement;
-pub use health::{health_of, own_marks};
+use crate::snapshot::{Node, Snapshot, Vendor};
+pub use node::illness::{health_of, own_marks};
 pub use nvidia::nodes::leftovers::leftovers;
 pub use nvidia::nodes::mig::has_gate as has_mig_gate;
 pub use nvidia::takeover::hand_back;
 pub use objects::adoption::SETTLE_SECONDS;
+pub use queue::Replacement;
 pub use shortcut::Shortcut;
 pub use status::{Reason, StatusUpdate, shorten};
 
@@ -80,6 +84,7 @@ impl Plan {
     pub fn pod_changes_that_can_wait(&self) -> usize {
         let statuses = || self.verdicts.iter().map(|(_, status)| status);
         let is_working = !self.watch_workloads.is_empty()
+            || !self.figures.sick_nodes.is_empty()
             || statuses().flat_map(|status| &status.upgrade).any(|nodes| nodes.in_progress > 0);
         let missing = statuses().map(|status| status.components.iter().map(|pods| pods.desired - pods.ready).sum());
         let fewest =
@@ -137,10 +142,10 @@ pub struct ToolkitFigures {
 
 /// The edit that has a node tried again, if it has failed or its new driver keeps crashing.
 pub fn retry_of(snapshot: &Snapshot, node: &Node) -> Option<Edit> {
-    let draft = Draft::new(node, 0, Vec::new());
-    let spellings: [&dyn Spelling; 2] = [&nvidia::Nvidia, &amd::Amd];
-    if let Some(failed) = spellings.into_iter().find(|spelling| spelling.read(&draft).has_failed()) {
-        return Some(Edit::default().label(failed.keys().retry, Some(RETRY)));
+    let draft = Draft::new(node, 0, Vec::new(), 0);
+    if let Some(state) = draft.record.disruption.as_ref().filter(|state| state.phase.has_failed()) {
+        let (key, value) = mirror::retry_label(state.vendor);
+        return Some(Edit::default().label(key, Some(value)));
     }
     let mut records = snapshot.resources().filter_map(|(key, ..)| snapshot.rollouts(&key));
     let has_crashed = !draft.is_being_disrupted() && records.any(|record| record.failures.contains(&node.uid));
@@ -150,8 +155,15 @@ pub fn retry_of(snapshot: &Snapshot, node: &Node) -> Option<Edit> {
 
 /// Whether the queue is emptying the node for a new driver of NVIDIA's, or is replacing that.
 pub fn is_emptied_for_its_driver(node: &Node) -> bool {
-    let phase = nvidia::Nvidia.read(&Draft::new(node, 0, Vec::new()));
-    (phase.precedes_work() || phase == Phase::Work) && node.annotations.get(keys::ADMITTED_FOR) != Some(FOR_REPAIR)
+    Draft::new(node, 0, Vec::new(), 0).disruption(Vendor::Nvidia).is_some_and(|state| {
+        let is_replaced = state.phase == Phase::Work && !state.applied.keys().any(|cause| cause != DRIVER);
+        state.admitted.contains_key(DRIVER) && (state.phase.precedes_work() || is_replaced)
+    })
+}
+
+/// Whether the node's cordon is the queue's.
+pub fn has_own_cordon(node: &Node) -> bool {
+    Draft::new(node, 0, Vec::new(), 0).record.disruption.is_some_and(|state| state.owns_cordon)
 }
 
 /// The plan for all nodes, which `Shortcut` must equal.
@@ -177,8 +189,9 @@ pub fn plan_for(purpose: Purpose, snapshot: &Snapshot, settings: &Settings, now:
     let mut queue = Queue::new(&pass);
     let nvidia = nvidia::request(&mut pass, &mut queue, &mut drafts);
     let amd = settings.serves_amd.then(|| amd::request(&mut pass, &mut queue, &mut drafts));
-    disruption::retirement::forget(&pass, &mut drafts);
+    causes::retirement::forget(&pass, &mut drafts);
     queue.advance(&mut pass, &mut drafts);
+    drafts.iter_mut().for_each(Draft::store_record);
     nvidia.conclude(&mut pass, &queue, &drafts);
     amd.into_iter().for_each(|amd| amd.conclude(&mut pass, &queue, &drafts));
     pass.plan.figures.fleet = inventory::count(&drafts);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use super::draft::Draft;
+use super::node::Draft;
 use super::objects::{self, Kept};
 use super::status::{self, Place, Reason, Report, Verdict};
 use super::{Plan, Purpose};
@@ -111,7 +111,7 @@ impl<'a> Pass<'a> {
             pods.entry(&pod.node).or_insert_with(|| Vec::with_capacity(USUAL_OPERANDS)).push(pod);
         }
         let draft = |(version, node): (u64, &'a Node)| {
-            Draft::new(node, version, pods.remove(node.name.as_str()).unwrap_or_default())
+            Draft::new(node, version, pods.remove(node.name.as_str()).unwrap_or_default(), self.now)
         };
         nodes.into_iter().map(draft).collect()
     }

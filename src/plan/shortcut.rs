@@ -8,12 +8,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::mem::swap;
 
-use super::disruption::{Phase, Spelling};
-use super::draft::Draft;
-use super::{Plan, Purpose, amd, nvidia, plan_for, with_guards};
+use super::node::{Draft, Phase};
+use super::{Plan, Purpose, amd, plan_for, with_guards};
 use crate::model::Kind;
 use crate::operands::Settings;
-use crate::snapshot::{Node, OperandPod, RowChange, Snapshot};
+use crate::snapshot::{Node, OperandPod, RowChange, Snapshot, Vendor};
 
 /// Copying or planning this many nodes costs next to nothing.
 pub const FEW: usize = 32;
@@ -73,11 +72,8 @@ fn needs_every_node(snapshot: &Snapshot, plan: &Plan) -> bool {
 
 /// AMD's nodes never settle, because a DeviceConfig's status lists each of them.
 fn may_settle(node: &Node, plan: &Plan) -> bool {
-    !plan.singled_out.contains(&node.name)
-        && node.ready
-        && !node.unschedulable
-        && !amd::has_gpu(node)
-        && nvidia::Nvidia.read(&Draft::new(node, 0, Vec::new())) == Phase::Idle
+    let is_in_service = |draft: Draft| !draft.is_unavailable() && draft.phase(Vendor::Nvidia) == Phase::Idle;
+    !plan.singled_out.contains(&node.name) && !amd::has_gpu(node) && is_in_service(Draft::new(node, 0, Vec::new(), 0))
 }
 
 impl Index {

@@ -38,7 +38,7 @@ pub use pod::{
     Controller, Ending, Holder, Job, OperandPod, Protection, Pulling, Task, TroubleKind, Usage, WorkloadPod,
 };
 pub use resource::Resource;
-pub use rollout::{Candidate, Described, Rollback, Rollout, Rollouts};
+pub use rollout::{Candidate, Context, Described, Rollback, Rollout, Rollouts};
 pub use table::{Row, RowChange, Table, View};
 pub use vendor::Vendor;
 
@@ -170,14 +170,19 @@ impl Snapshot {
         }
     }
 
-    /// Whether the node has a taint that goes when its operands work.
-    pub fn is_held_back(&self, node: &str) -> bool {
+    /// Whether the node has a startup taint, which goes when its GPUs first work.
+    pub fn is_joining(&self, node: &Node) -> bool {
         let policies = self.policies.values().filter_map(|policy| policy.spec.as_ref().ok());
         let clusters = self.gpu_clusters.values().filter_map(|cluster| Some(&cluster.spec.as_ref().ok()?.0));
         let of_amd = self.device_configs.values().filter_map(|config| Some(&config.spec.as_ref().ok()?.readiness_gate));
-        let gates = policies.chain(clusters).map(|policy| &policy.readiness_gate).chain(of_amd);
-        let mut lifted = gates.map(|gate| gate.taint_key.as_str()).chain([keys::health::TAINT]);
-        self.nodes.get(node).is_some_and(|node| lifted.any(|key| node.taints.iter().any(|taint| taint.key == key)))
+        let mut gates = policies.chain(clusters).map(|policy| &policy.readiness_gate).chain(of_amd);
+        gates.any(|gate| node.taints.iter().any(|taint| taint.key == gate.taint_key))
+    }
+
+    /// Whether the node has a taint that goes when its operands work.
+    pub fn is_held_back(&self, node: &str) -> bool {
+        let is_quarantined = |node: &Node| node.taints.iter().any(|taint| taint.key == keys::health::TAINT);
+        self.nodes.get(node).is_some_and(|node| self.is_joining(node) || is_quarantined(node))
     }
 
     pub fn is_in_doubt(&self, node: &str) -> bool {

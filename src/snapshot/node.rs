@@ -2,11 +2,13 @@
 
 use std::hash::Hash;
 
+use compact_str::CompactString;
 use serde::Deserialize;
 
 use super::{Row, Vendor, View};
 use crate::api::{Distribution, StringMap};
 use crate::faults::Finding;
+use crate::hash::fingerprint;
 use crate::model::Taint;
 use crate::model::{Labels, keys};
 use crate::operands::nvidia::Runtime;
@@ -16,7 +18,7 @@ pub struct Node {
     pub name: String,
     pub uid: String,
     pub labels: Labels,
-    /// Only the annotations that are ours, about driver upgrades, or for autoscalers.
+    /// Only the annotations that are ours, about driver upgrades, from kured, or for autoscalers.
     pub annotations: Labels,
     /// Whether NFD's labels show an NVIDIA GPU.
     pub has_nvidia_gpu: bool,
@@ -26,6 +28,8 @@ pub struct Node {
     pub kernel: String,
     pub os_image: String,
     pub boot_id: String,
+    /// A fingerprint of the hardware's identity and its instance type. It is empty if the kubelet reports no identity.
+    pub machine: CompactString,
     pub runtime: Option<Runtime>,
     pub distribution: Option<Distribution>,
     /// The GPU resources that pods can be given, each with its count.
@@ -54,6 +58,7 @@ impl Node {
             name: _,
             uid: _,
             boot_id: _,
+            machine: _,
             stands_for_others: _,
             labels,
             annotations,
@@ -142,6 +147,10 @@ struct NodeInfo {
     os_image: String,
     #[serde(rename = "bootID")]
     boot_id: String,
+    #[serde(rename = "systemUUID")]
+    system_uuid: String,
+    #[serde(rename = "machineID")]
+    machine_id: String,
 }
 
 const KUBELETS_CONDITIONS: [&str; 5] = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"];
@@ -166,6 +175,13 @@ fn distribution(info: &NodeInfo, labels: &Labels) -> Option<Distribution> {
     }
 }
 
+/// A new image gives a machine another machine ID, and leaves its system UUID.
+fn machine(info: &NodeInfo, labels: &Labels) -> CompactString {
+    let id = [&info.system_uuid, &info.machine_id].into_iter().find(|id| !id.is_empty());
+    let instance_type = labels.get("node.kubernetes.io/instance-type").unwrap_or_default();
+    id.map(|id| fingerprint(&format!("{id}/{instance_type}")).into()).unwrap_or_default()
+}
+
 impl View for Node {
     type Wire = Wire;
 
@@ -173,6 +189,7 @@ impl View for Node {
         metadata.annotations.retain(|key, _| {
             key.starts_with("gpu-operator/")
                 || key.starts_with("nvidia.com/gpu-driver-upgrade")
+                || key == keys::KURED_REBOOTING
                 || keys::AUTOSCALER_MARKS.contains(&key.as_str())
         });
         let has_nvidia_gpu = metadata.labels.iter().any(|(key, value)| keys::is_nfd_gpu(key) && value == "true");
@@ -198,6 +215,7 @@ impl View for Node {
             name: metadata.name.clone(),
             uid: metadata.uid,
             distribution: distribution(&status.node_info, &metadata.labels),
+            machine: machine(&status.node_info, &metadata.labels),
             has_nvidia_gpu,
             labels: metadata.labels,
             annotations: metadata.annotations.into(),

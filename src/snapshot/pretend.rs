@@ -23,7 +23,7 @@ where
         [keys::IGNORED_VALUES, keys::DEFAULT_VERSIONS].map(|key| (key, body["metadata"]["annotations"][key].take()));
     body["metadata"] =
         json!({"name": row.view.name, "namespace": row.view.namespace, "uid": uid, "creationTimestamp": created});
-    body["metadata"]["annotations"] = table.get(&row.key).map(|live| live.rollouts.annotations()).into();
+    body["metadata"]["annotations"] = table.get(&row.key).map(|live| live.rollouts.annotations.clone()).into();
     for (key, value) in from_chart {
         body["metadata"]["annotations"][key] = value;
     }

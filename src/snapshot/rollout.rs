@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::api::amd::DeviceConfigSpec;
 use crate::api::{BLANK_SELECTOR, ClusterPolicySpec, DraPolicy, NvidiaDriverSpec};
@@ -77,6 +77,37 @@ pub struct Described {
     pub version: String,
     /// The driver's fields, by the block of the spec that holds them.
     pub settings: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<Context>,
+}
+
+/// The settings that are shared by all components, and that restart a driver when they change.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Context {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub mirror: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub root_fs: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub driver_install_dir: String,
+}
+
+impl Context {
+    pub fn of(policy: &ClusterPolicySpec) -> Self {
+        let paths = &policy.host_paths;
+        let [mirror, root_fs, driver_install_dir] =
+            [&policy.registry.mirror, &paths.root_fs, &paths.driver_install_dir].map(String::clone);
+        Self { mirror, root_fs, driver_install_dir }
+    }
+
+    /// The policy with these settings in place of its own.
+    pub fn in_policy(&self, policy: &ClusterPolicySpec) -> ClusterPolicySpec {
+        let (mut policy, context) = (policy.clone(), self.clone());
+        (policy.registry.mirror, policy.host_paths.root_fs) = (context.mirror, context.root_fs);
+        policy.host_paths.driver_install_dir = context.driver_install_dir;
+        policy
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -96,6 +127,7 @@ pub struct Candidate {
     pub since: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub soaking_since: Option<i64>,
+    pub has_soaked: bool,
     /// Whether it has passed on a node, and its canary if there is one.
     pub has_passed: bool,
     pub is_halted: bool,
@@ -122,6 +154,8 @@ pub struct Rollback {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rollouts {
+    /// Those of `keys::ROLLOUT_ANNOTATIONS` that the resource has.
+    pub annotations: Value,
     /// What the spec says of each pool's driver now.
     pub settings: BTreeMap<&'static str, Value>,
     pub recorded: BTreeMap<String, Rollout>,
@@ -158,7 +192,9 @@ impl Rollouts {
         let settings = |blocks: &[&str]| -> Value {
             blocks.iter().map(|name| (*name, Value::from_iter(fields(block(spec, name), false)))).collect()
         };
+        let own = keys::ROLLOUT_ANNOTATIONS.into_iter().filter_map(|key| Some((key, annotations.get(key)?.clone())));
         Self {
+            annotations: own.collect(),
             settings: S::POOLS.iter().map(|(pool, blocks)| (*pool, settings(blocks))).collect(),
             recorded: serde_json::from_str(text(&annotations[keys::ROLLOUTS])).unwrap_or_default(),
             failures: text(&annotations[keys::FAILURES]).into(),
@@ -169,17 +205,8 @@ impl Rollouts {
         }
     }
 
-    /// The annotations that `read` would read these rollouts from.
-    pub(super) fn annotations(&self) -> Value {
-        json!({
-            keys::ROLLOUTS: json!(self.recorded).to_string(), keys::FAILURES: self.failures,
-            keys::PAUSED: self.is_paused.to_string(), keys::FLEET_PAUSED: self.pauses_fleet.to_string(),
-            keys::APPROVED: self.approved, keys::RETRIED: self.retried,
-        })
-    }
-
-    /// The pool's proven driver, unless the spec still asks for it.
-    pub fn earlier(&self, pool: &str) -> Option<&Described> {
+    /// The pool's proven driver, unless the driver's own settings are still the same.
+    fn earlier(&self, pool: &str) -> Option<&Described> {
         self.recorded.get(pool)?.proven.as_ref().filter(|proven| Some(&proven.settings) != self.settings.get(pool))
     }
 

@@ -1,6 +1,8 @@
 //! The makers of GPUs, and the names by which pods ask for each one's.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum Vendor {
     Nvidia,
     Amd,

@@ -92,7 +92,7 @@ fn describe(Replacement { node, image, waits_for, evicts, obstacle, cause, .. }:
         if pods.is_empty() { String::new() } else { format!(", {verb} {}", pods.join(" ")) }
     };
     let end = image.as_ref().map_or("remove the driver".into(), |image| format!("install {image}"));
-    let end = cause.map_or(end, |cause| format!("for {cause}"));
+    let end = cause.as_ref().map_or(end, |cause| format!("for {cause}"));
     match obstacle {
         Some(why) => format!(
             "  {node}: {}{}, because {why}\n",

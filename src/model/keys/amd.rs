@@ -29,32 +29,14 @@ pub const SETTINGS: &str = "gpu-operator/amd-driver-settings";
 pub const BOUND: &str = "gpu-operator/amd-vfio-bound";
 /// The state of the node's upgrade, under AMD's name.
 pub const STATE: &str = "gpu-operator/amd-upgrade-state";
-/// When the upgrade, its evictions and its verification began, in Unix seconds.
-pub const STARTED: &str = "gpu-operator/amd-upgrade-since";
-pub const EVICTING_SINCE: &str = "gpu-operator/amd-upgrade-evicting-since";
-pub const VERIFYING_SINCE: &str = "gpu-operator/amd-upgrade-verifying-since";
-/// The node's boot ID from before the upgrade's reboot.
-pub const BOOT: &str = "gpu-operator/amd-upgrade-boot";
 pub const FAILURE: &str = "gpu-operator/amd-upgrade-failure";
-/// Nothing has been done to the driver yet.
-pub const UNTOUCHED: &str = "gpu-operator/amd-upgrade-untouched";
+/// The count of the node's AMD GPUs, as JSON.
+pub const GPUS: &str = "gpu-operator/amd-gpus";
 /// Since when a node has been without the driver that its label names, during a rollout, in Unix seconds.
 pub const UNLOADED_SINCE: &str = "gpu-operator/amd-unloaded-since";
 /// A fingerprint of the selector that the node last matched in full.
 pub const SELECTOR: &str = "gpu-operator/amd-selector";
-pub const ANNOTATIONS: [&str; 11] = [
-    UNLOADED_SINCE,
-    VERIFYING_SINCE,
-    UNTOUCHED,
-    SELECTOR,
-    SETTINGS,
-    BOUND,
-    STATE,
-    STARTED,
-    EVICTING_SINCE,
-    BOOT,
-    FAILURE,
-];
+pub const ANNOTATIONS: [&str; 7] = [UNLOADED_SINCE, SELECTOR, SETTINGS, BOUND, STATE, FAILURE, GPUS];
 
 pub const MODULE_VERSION: &str = "kmm.node.kubernetes.io/version-module.";
 

@@ -2,6 +2,7 @@
 //! `gpu-operator/` are ours, and stored in users' clusters.
 
 pub mod amd;
+pub mod earlier;
 
 use crate::api::{BLANK_SELECTOR, BLANK_SELECTOR_PROBLEM, StringMap};
 
@@ -100,6 +101,13 @@ pub const DIGEST_ALIAS: &str = "gpu-operator/digest-alias";
 pub const DIGEST: &str = "gpu-operator/digest";
 /// On a DaemonSet whose pods have clients: a fingerprint of the template whose pods have no `TEMPLATE`.
 pub const FIRST_TEMPLATE: &str = "gpu-operator/first-template";
+/// On a DaemonSet that is `OnDelete` only until a node has worked with its new template.
+pub const ON_TRIAL: &str = "gpu-operator/on-trial";
+/// Kubernetes counts a DaemonSet's templates in this annotation, and gives each pod the count in `POD_GENERATION`.
+pub const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
+pub const POD_GENERATION: &str = "pod-template-generation";
+/// On a driver DaemonSet: the earlier digests that pods still have, as JSON, each with what it was computed from.
+pub const FORMER_DIGESTS: &str = "gpu-operator/former-digests";
 /// On a resource, from the chart: a merge patch with the settings that the cluster's CRD could not store yet.
 pub const DEFERRED_SPEC: &str = "gpu-operator/deferred-spec";
 /// On a resource, from the chart: the values that NVIDIA's chart ignored and ours keeps off, as JSON by path.
@@ -124,26 +132,27 @@ pub const FLEET_PAUSED: &str = "gpu-operator/fleet-paused";
 pub const APPROVED: &str = "gpu-operator/approved";
 /// On a resource: any text. Changing it retries a driver that was rolled back.
 pub const RETRIED: &str = "gpu-operator/retried";
+/// On a resource: how often `ROLLOUTS` and `FAILURES` have been written, by which an older state is known.
+pub const ROLLOUTS_SERIAL: &str = "gpu-operator/rollouts-serial";
+pub const ROLLOUT_ANNOTATIONS: [&str; 7] =
+    [ROLLOUTS, ROLLOUTS_SERIAL, FAILURES, PAUSED, FLEET_PAUSED, APPROVED, RETRIED];
 /// On a pod, with the value `true` or a duration: it is not to be evicted, or not for that long from its start.
 pub const DO_NOT_DISRUPT: [&str; 2] = ["gpu-operator/do-not-disrupt", "karpenter.sh/do-not-disrupt"];
 /// On a node, with the value `true`: Karpenter and Cluster Autoscaler are to leave it.
 pub const AUTOSCALER_MARKS: [&str; 2] = [DO_NOT_DISRUPT[1], "cluster-autoscaler.kubernetes.io/scale-down-disabled"];
 /// On a node: which of the `AUTOSCALER_MARKS` we have set, with commas between them.
 pub const OWN_MARKS: &str = "gpu-operator/autoscaler-marks";
-/// On a node: since when it has waited for protected pods, in Unix seconds.
-pub const PROTECTED_SINCE: &str = "gpu-operator/protected-since";
-/// On a node in progress: a fingerprint of the driver that it was admitted for.
-pub const ADMITTED_FOR: &str = "gpu-operator/admitted-for";
-/// On the nodes of the group whose turn has begun: the group's name, since the label that gives it may go while a node
-/// has no driver.
-pub const GROUP: &str = "gpu-operator/group";
-/// What the queue notes on a node of either vendor.
-pub const QUEUE_ANNOTATIONS: [&str; 4] = [ADMITTED_FOR, BLOCKED_SINCE, PROTECTED_SINCE, GROUP];
+/// On a node: the queue's record of it, as JSON.
+pub const DISRUPTION: &str = "gpu-operator/disruption";
+/// On a node: the count of its NVIDIA GPUs, as JSON.
+pub const GPUS: &str = "gpu-operator/gpus";
+/// On a node: a fingerprint of the machine whose GPUs were counted.
+pub const MACHINE: &str = "gpu-operator/machine-id";
+/// On a node that kured is draining and rebooting, if kured runs with `--annotate-nodes`.
+pub const KURED_REBOOTING: &str = "weave.works/kured-reboot-in-progress";
 /// The prefix of a node label that ends in a component's name. The value is the UID of a DaemonSet that is being
 /// removed, and has left the node.
 pub const WITHOUT: &str = "gpu-operator/without.";
-/// On the first node that waits in a pool where none can start: since when, in Unix seconds.
-pub const BLOCKED_SINCE: &str = "gpu-operator/upgrade-blocked-since";
 /// On a pod that does a task on a node: the task's name.
 pub const TASK: &str = "gpu-operator/task";
 /// On a resource, for as long as a job uses one of its GPUs.
@@ -271,17 +280,6 @@ pub mod upgrade {
     pub const SAFE_LOAD: &str = "nvidia.com/gpu-driver-upgrade.driver-wait-for-safe-load";
     /// The node's cordon is someone else's.
     pub const FOREIGN_CORDON: &str = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable";
-    pub const WAITING_SINCE: &str = "nvidia.com/gpu-driver-upgrade-wait-for-pod-completion-start-time";
-    pub const VALIDATING_SINCE: &str = "nvidia.com/gpu-driver-upgrade-validation-start-time";
-    /// The node's cordon is ours.
-    pub const OWN_CORDON: &str = "gpu-operator/upgrade-cordon";
-    pub const EVICTING_SINCE: &str = "gpu-operator/upgrade-evicting-since";
-    /// The UID of a driver pod whose replacement was requested.
-    pub const REPLACES: &str = "gpu-operator/upgrade-replaces";
-    /// Since when the node has waited in its present state, in Unix seconds.
-    pub const SINCE: &str = "gpu-operator/upgrade-since";
-    /// Nothing has been done to the driver yet.
-    pub const UNTOUCHED: &str = "gpu-operator/upgrade-untouched";
     /// Why the upgrade failed.
     pub const FAILURE: &str = "gpu-operator/upgrade-failure";
 }

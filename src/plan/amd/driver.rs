@@ -5,7 +5,6 @@ use super::member::{Goal, Member};
 use super::membership::has_driver;
 use super::policy::translate;
 use super::release::Release;
-use super::spelling::Amd;
 use super::workers::Workers;
 use super::{Config, builds, proven, upgrade};
 use crate::api::amd::{DriverType, UpgradePolicy};
@@ -13,12 +12,14 @@ use crate::model::Kind;
 use crate::model::keys::amd;
 use crate::operands::Invalid;
 use crate::operands::amd::{Stack, workers};
-use crate::plan::disruption::eviction::{LISTING, Workloads};
-use crate::plan::disruption::{Course, OnJobs, Pool, Queue, Request, Rules, Spelling};
-use crate::plan::draft::Draft;
 use crate::plan::guards::deletion;
+use crate::plan::jobs::eviction::{LISTING, Workloads};
+use crate::plan::jobs::{Deadline, OnJobs, Rules};
+use crate::plan::node::Draft;
+use crate::plan::queue::Queue;
+use crate::plan::rollout::{Course, Driver, History, Subject};
 use crate::plan::status::{Place, Reason, Report};
-use crate::plan::{Pass, Purpose};
+use crate::plan::{Pass, Purpose, disruption};
 use crate::snapshot::Vendor;
 
 pub const COMPONENT: &str = "driver";
@@ -54,14 +55,15 @@ pub fn plan<'a>(
         .map(|(.., draft)| &**draft)
         .collect();
     let has_module = driver.uses_kmm() && !config.resource.terminating && !served.is_empty();
-    let proven_spec = proven::spec(resource, COMPONENT);
+    let (key, rollouts) = (resource.key(Kind::DeviceConfig), &resource.rollouts);
+    let history = History { resource: key, rollouts, name: COMPONENT, context: Default::default() };
+    let proven_spec = proven::spec(resource, &history);
     let proven_stack = proven_spec.as_ref().map(|spec| Stack { spec, ..*stack });
     let has_drivers = || served.iter().any(|draft| has_driver(stack.keys, draft));
-    let course =
-        proven_stack.as_ref().map(|_| queue.course(&resource.rollouts, COMPONENT, &translate(policy).0, has_drivers));
+    let course = proven_stack.as_ref().map(|_| history.course(&queue.limits, &translate(policy).0, has_drivers));
     let (wanted, for_new_nodes) = match (course, &proven_stack) {
         (Some(Course::Rollback(_)), Some(proven)) => (proven, None),
-        (Some(Course::Rollout { is_trusted: false }), proven) if is_automatic => (stack, proven.as_ref()),
+        (Some(Course::Trial), proven) if is_automatic => (stack, proven.as_ref()),
         _ => (stack, None),
     };
     let mut describe = |stack| has_module.then(|| Release::new(pass, stack, &served, report)).flatten();
@@ -85,7 +87,7 @@ pub fn plan<'a>(
         // Only the nodes that got a driver which is being rolled back have a cause to change.
         let is_spared = matches!(course, Some(Course::Rollback(marks)) if !has_failed_driver(marks))
             && has_driver(stack.keys, draft)
-            && !Amd.read(draft).has_started();
+            && !draft.planned_phase(Vendor::Amd).has_started();
         let goal = match first.or(release.as_ref()) {
             _ if !*wanted => Goal::Remove,
             _ if !driver.uses_kmm() => Goal::PassThrough,
@@ -100,7 +102,7 @@ pub fn plan<'a>(
             None => Goal::Keep,
         };
         if matches!(goal, Goal::Remove | Goal::Keep) && !has_driver(stack.keys, draft) {
-            driverless.push(Request { node: *index, ..Request::default() });
+            driverless.push(*index);
             continue;
         }
         let is_first_binding = matches!(goal, Goal::PassThrough) && draft.label(&stack.keys.driver_type).is_none();
@@ -115,7 +117,7 @@ pub fn plan<'a>(
             .and_then(|modules| modules.of(stack.namespace, stack.name));
         // Removing a driver was asked for in so many words, so it goes ahead even where upgrades are manual.
         let is_automatic = is_automatic || matches!(goal, Goal::Remove);
-        let (index, observed) = (*index, Amd.read(draft));
+        let (index, observed) = (*index, draft.planned_phase(Vendor::Amd));
         members.push(Member { draft, keys: stack.keys, goal, loaded, is_automatic, is_in_use, index, observed });
     }
 
@@ -134,23 +136,25 @@ pub fn plan<'a>(
         newest: release.as_ref(),
         is_building,
         is_on_trial: resource.rollouts.candidate(COMPONENT).is_some(),
+        course: course.unwrap_or_default(),
         on_jobs,
     };
-    let requests: Vec<_> =
-        members.iter_mut().map(|member| upgrade::request(pass, &group, member)).chain(driverless).collect();
-    let pool = Pool {
+    let driverless = driverless
+        .into_iter()
+        .map(|node| (disruption::Member { node, on_jobs, ..Default::default() }, Driver::default()));
+    let (members, drivers) =
+        members.iter_mut().map(|member| upgrade::request(pass, &group, member)).chain(driverless).unzip();
+    let subject = Subject {
         component: COMPONENT.into(),
-        spelling: &Amd,
-        rules: rules(policy),
-        may_evict: is_automatic,
-        resource: Some(config.resource.key(Kind::DeviceConfig)),
+        history: Some(history),
         version: release.as_ref().map_or(&*driver.version, Release::version).into(),
         can_go_back: proven_stack.is_some(),
-        is_paused: resource.rollouts.is_paused,
         marks: release.iter().map(|release| release.settings.clone()).collect(),
         revisions: release.iter().map(Release::revision).collect(),
+        drivers,
     };
-    config.queued = Some((queue.add(pool, requests), listed));
+    let on_other_changes = if is_automatic { OnJobs::Evict } else { OnJobs::Await };
+    config.queued = Some((queue.add(rules(policy), members, subject, on_other_changes), listed));
     let has_workers = driver.driver_type != DriverType::Container
         || policy.is_some_and(|policy| is_automatic && policy.reboot_required);
     if pass.purpose == Purpose::Preview && driver.enable && has_workers {
@@ -161,7 +165,7 @@ pub fn plan<'a>(
 
 /// Whether the node's GPUs must be freed before they are bound, once that is known. Under DRA a node offers none.
 fn is_in_use(pass: &mut Pass, draft: &Draft) -> Option<bool> {
-    if draft.node.offers(Vendor::Amd) || draft.annotation(amd::STARTED).is_some() {
+    if draft.node.offers(Vendor::Amd) || draft.disruption(Vendor::Amd).is_some() {
         return Some(true);
     }
     Workloads::of(pass, &draft.node.name).map(|pods| !pods.using(Vendor::Amd).is_empty())
@@ -175,7 +179,7 @@ fn place(pass: &mut Pass, workers: &Workers, member: &mut Member, report: &mut R
         member.draft.apply(&member.assignment());
     }
     let trouble = workers.pass_through(pass, member).err();
-    if member.observed.has_started() {
+    if member.draft.disruption(Vendor::Amd).is_some() {
         // The node's operands are kept off it on purpose.
         pass.reported_nodes.insert(node.name.clone());
     } else if let Some(what) = member.unsettled() {
@@ -198,11 +202,13 @@ fn place(pass: &mut Pass, workers: &Workers, member: &mut Member, report: &mut R
     }
 }
 
-fn rules(policy: Option<&UpgradePolicy>) -> Result<Rules, Invalid> {
+pub fn rules(policy: Option<&UpgradePolicy>) -> Rules {
     let (settings, eviction_block, grace_seconds) = translate(policy);
     let rename = |invalid: Invalid| {
         Invalid::new(invalid.field.replace("maxUnavailable", "maxUnavailableNodes"), invalid.problem)
     };
-    let rules = Rules::parse(&settings, POLICY).map_err(rename)?;
-    Ok(Rules { vendor: Vendor::Amd, eviction_block, grace_seconds, ..rules })
+    let rules = Rules::parse(&settings, POLICY);
+    // AMD's operator gives a node's whole upgrade two hours.
+    let (deadline, invalid) = (Deadline::Overall(2 * 3600), rules.invalid.clone().map(rename));
+    Rules { vendor: Vendor::Amd, eviction_block, grace_seconds, deadline, invalid, ..rules }
 }

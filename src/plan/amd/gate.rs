@@ -3,8 +3,8 @@
 use super::Config;
 use crate::model::keys::{GPU_PRESENT, amd};
 use crate::operands::amd::Stack;
-use crate::plan::draft::Draft;
 use crate::plan::gate;
+use crate::plan::node::{Draft, Verdict};
 use crate::snapshot::Vendor;
 
 pub fn plan(config: &mut Config, stack: &Stack, drafts: &mut [Draft]) {
@@ -19,6 +19,8 @@ pub fn plan(config: &mut Config, stack: &Stack, drafts: &mut [Draft]) {
             Some("the DRA driver is ready")
         } else if spec.device_plugin.enable_device_plugin && !draft.node.offers(Vendor::Amd) {
             Some("the node offers GPUs")
+        } else if matches!(Verdict::of(draft, Vendor::Amd), Verdict::Sick { .. }) {
+            Some("the node's GPUs are well")
         } else {
             None
         }

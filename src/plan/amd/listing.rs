@@ -4,14 +4,11 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::driver::COMPONENT;
 use super::member::Member;
-use super::spelling::Amd;
 use crate::api::ComponentStatus;
 use crate::api::amd::NodeModule;
-use crate::model::keys::amd;
-use crate::plan::disruption::{Phase, Spelling};
-use crate::plan::draft::Draft;
+use crate::plan::node::{DRIVER, Draft, Phase, mirror};
 use crate::plan::status::Report;
-use crate::snapshot::Loaded;
+use crate::snapshot::{Loaded, Vendor};
 
 /// etcd stores no object over 1.5 MiB.
 const MOST_NODES_LISTED: usize = 1000;
@@ -47,13 +44,18 @@ pub fn list(mut nodes: Vec<(&Draft, Phase, Listed)>, report: &mut Report) {
     nodes.sort_by_key(|(_, phase, _)| phase.urgency());
     let listed = &mut report.amd.node_module_status;
     for (draft, phase, member) in nodes.into_iter().take(MOST_NODES_LISTED) {
-        let started = draft.annotation(amd::STARTED).and_then(|time| Timestamp::from_second(time.parse().ok()?).ok());
+        let state = draft.disruption(Vendor::Amd);
+        let started = state.and_then(|state| Timestamp::from_second(state.started).ok());
         let mut entry = NodeModule {
-            status: member.resting_state.filter(|_| phase == Phase::Idle).unwrap_or(Amd.name(phase)).into(),
+            status: member
+                .resting_state
+                .filter(|_| phase == Phase::Idle)
+                .unwrap_or(mirror::name(Vendor::Amd, phase))
+                .into(),
             upgrade_start_time: started
                 .map(|time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
                 .unwrap_or_default(),
-            boot_id: draft.annotation(amd::BOOT).unwrap_or_default().into(),
+            boot_id: state.and_then(|state| state.applied.get(DRIVER)).cloned().unwrap_or_default(),
             ..Default::default()
         };
         if let Some(loaded) = member.loaded {

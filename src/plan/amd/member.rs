@@ -1,13 +1,11 @@
 //! A DeviceConfig's node: the driver that it has, set against the one that it should have.
 
 use super::release::Release;
-use super::spelling::Amd;
 use crate::api::amd::DriverType;
 use crate::model::Edit;
 use crate::model::keys::amd::{self, NodeKeys};
-use crate::plan::disruption::{Phase, Spelling};
-use crate::plan::draft::Draft;
-use crate::snapshot::Loaded;
+use crate::plan::node::{Draft, Phase, mirror};
+use crate::snapshot::{Loaded, Vendor};
 
 pub enum Goal<'m> {
     /// A driver from KMM, and the node's image of it.
@@ -29,7 +27,7 @@ pub struct Member<'m, 'a> {
     pub is_in_use: bool,
     /// The index of the node's draft.
     pub index: usize,
-    /// The phase that the node has in the cluster.
+    /// The phase of the node's planned work in the cluster.
     pub observed: Phase,
 }
 
@@ -37,7 +35,7 @@ impl Member<'_, '_> {
     /// AMD's name for the node's state, while it is idle.
     pub fn resting_state(&self) -> Option<&'static str> {
         match self.draft.annotation(amd::STATE) {
-            _ if self.is_outdated() => Some(Amd.name(Phase::Pending)),
+            _ if self.is_outdated() => Some(mirror::name(Vendor::Amd, Phase::Pending)),
             None if self.unsettled().is_some() => Some("Install-In-Progress"),
             None => Some("Install-Complete"),
             Some(_) => None,

@@ -5,15 +5,17 @@ use std::collections::HashMap;
 use super::{Config, removal};
 use crate::api::amd::DeviceConfigSpec;
 use crate::model::keys::amd::{self, NodeKeys};
-use crate::model::keys::{GPU_PRESENT, NFD_OS, NFD_PREFIX, QUEUE_ANNOTATIONS};
-use crate::plan::draft::Draft;
+use crate::model::keys::{GPU_PRESENT, NFD_OS, NFD_PREFIX};
+use crate::plan::node::illness::Health;
+use crate::plan::node::{DRIVER, Draft, count, mirror};
 use crate::plan::status::{Place, Reason};
 use crate::plan::{Pass, health, objects};
+use crate::snapshot::Vendor;
 
 /// Whether the node has anything of a driver, or an upgrade that has not ended.
 pub fn has_driver(keys: &NodeKeys, draft: &Draft) -> bool {
     [&keys.version, &keys.driver_type, &keys.bound].iter().any(|key| draft.label(key).is_some())
-        || draft.annotation(amd::STARTED).is_some()
+        || draft.has_applied(Vendor::Amd, DRIVER)
 }
 
 impl Config<'_> {
@@ -22,7 +24,7 @@ impl Config<'_> {
     /// it does not count as gone missing.
     pub(super) fn selects(&self, draft: &Draft) -> bool {
         let has_matched = || draft.annotation(amd::SELECTOR).is_none_or(|matched| matched == self.selector_fingerprint);
-        let is_in_use = || has_driver(&self.keys, draft) || health::is_quarantined(draft);
+        let is_in_use = || has_driver(&self.keys, draft) || Health::of(draft.node).is_quarantined();
         // AMD's operator leaves no label of ours.
         let is_inherited = || {
             draft.label(amd::OWNER).is_none()
@@ -65,7 +67,8 @@ pub fn settle(pass: &Pass, configs: &mut [&mut Config], drafts: &mut [Draft]) {
         }
         let holder = configs.iter().position(|config| config.owns(draft)).filter(|index| {
             let config = &configs[*index];
-            selecting.contains(index) || keeps_all[*index] || (config.spec.is_some() && has_driver(&config.keys, draft))
+            let is_in_use = has_driver(&config.keys, draft) || draft.disruption(Vendor::Amd).is_some();
+            selecting.contains(index) || keeps_all[*index] || (config.spec.is_some() && is_in_use)
         });
         if let Some(name) = draft.node.labels.get(amd::OWNER).filter(|_| holder.is_none()) {
             let_go(pass, &NodeKeys::new(&pass.settings.namespace, name), draft);
@@ -94,14 +97,13 @@ pub fn remove_unselected(pass: &Pass, draft: &mut Draft, is_left_behind: impl Fn
 }
 
 fn let_go(pass: &Pass, keys: &NodeKeys, draft: &mut Draft) {
-    if draft.annotation(amd::STARTED).is_some() {
-        draft.remove_taint(amd::UPGRADE_TAINT);
-    }
+    mirror::abandon(draft, Vendor::Amd);
+    count::forget(draft, Vendor::Amd);
     if !draft.is_true(GPU_PRESENT) {
         health::discharge(draft, pass.now);
     }
     let ours = [amd::OWNER, &keys.version, &keys.driver_type, &keys.bound];
     draft.remove_labels(|key| ours.contains(&key));
     remove_unselected(pass, draft, |key| amd::is_from_labeller(key) || amd::is_from_test_runner(key));
-    amd::ANNOTATIONS.into_iter().chain(QUEUE_ANNOTATIONS).for_each(|key| draft.set_annotation(key, None));
+    amd::ANNOTATIONS.into_iter().for_each(|key| draft.set_annotation(key, None));
 }

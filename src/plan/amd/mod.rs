@@ -4,6 +4,7 @@ mod access;
 mod builds;
 mod driver;
 mod gate;
+mod layout;
 mod listing;
 mod member;
 mod membership;
@@ -12,23 +13,23 @@ mod policy;
 mod proven;
 mod release;
 mod removal;
-mod spelling;
 mod takeover;
 mod upgrade;
 mod workers;
-
-use std::collections::BTreeSet;
 
 use serde_json::json;
 
 use self::listing::Listed;
 use self::membership::remove_unselected;
-pub use self::spelling::Amd;
-use super::disruption::{PoolId, Queue, check_limits, operands as guarded, retirement, tasks};
-use super::draft::Draft;
+use super::causes::{operand, retirement};
+use super::disruption::{Member, check_limits, tasks};
 use super::guards::{deletion, stranded};
-use super::health::{self, Policy, Ward};
+use super::health::{self, Hooks, Policy};
+use super::jobs::OnJobs;
+use super::node::{DRIVER, Draft};
 use super::objects::{self, Identity, Kept};
+use super::queue::{PoolId, Queue};
+use super::rollout::{Driver, Subject, backup};
 use super::status::{Place, Reason, Report, Verdict};
 use super::{Pass, Purpose};
 use crate::api::State;
@@ -105,11 +106,17 @@ fn validate<'a>(resource: &'a Resource<DeviceConfigSpec>, namespace: &str) -> Re
 }
 
 /// DeviceConfigs, between filing their requests and getting their statuses.
-pub struct Planned<'a>(Vec<Config<'a>>);
+pub struct Planned<'a> {
+    configs: Vec<Config<'a>>,
+    /// The queue's pool for the nodes that are in no DeviceConfig's.
+    unpooled: PoolId,
+}
 
 /// While there is a DeviceConfig, every node is of interest, since any may match its selector.
 pub fn is_of_interest(snapshot: &Snapshot, node: &Node) -> bool {
-    snapshot.device_configs.values().next().is_some() || node.labels.get(amd::OWNER).is_some()
+    snapshot.device_configs.values().next().is_some()
+        || node.labels.get(amd::OWNER).is_some()
+        || node.annotations.get(amd::STATE).is_some()
 }
 
 pub fn has_gpu(node: &Node) -> bool {
@@ -132,17 +139,30 @@ pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
             carry_out(pass, queue, config, is_openshift, drafts);
         }
     }
-    Planned(configs)
+    // An operand with a selector of its own can run on such a node, and a DeviceConfig that cannot be read has no pool.
+    let is_for_an_operand = |node: &usize| {
+        let state = drafts[*node].disruption(Vendor::Amd);
+        state.is_none_or(|state| !state.timing.is_repair() && !state.admitted.contains_key(DRIVER))
+    };
+    let nodes = queue.unpooled(Vendor::Amd, drafts).into_iter().filter(is_for_an_operand);
+    let (members, drivers) = nodes.map(|node| (Member { node, ..Member::default() }, Driver::default())).unzip();
+    let subject = Subject { component: driver::COMPONENT.into(), drivers, ..Subject::default() };
+    Planned { configs, unpooled: queue.add(driver::rules(None), members, subject, OnJobs::Await) }
 }
 
 impl Planned<'_> {
     pub fn conclude(self, pass: &mut Pass, queue: &Queue, drafts: &[Draft]) {
-        for Config { resource, mut report, queued, .. } in self.0 {
+        let mut unpooled = Some(self.unpooled);
+        for Config { resource, mut report, queued, .. } in self.configs {
+            if let Some(pool) = unpooled.take() {
+                queue.summarise(pass, pool, drafts, &mut report);
+            }
             if let Some((pool, listed)) = queued {
                 queue.summarise(pass, pool, drafts, &mut report);
                 let nodes =
                     queue.phases(pool).zip(listed).map(|((node, phase), listed)| (&drafts[node], phase, listed));
                 listing::list(nodes.collect(), &mut report);
+                health::conclude(queue, drafts, &mut report);
                 tasks::remove_the_rest(pass, &resource.name);
             }
             let owned = drafts.iter().filter(|draft| draft.label(amd::OWNER) == Some(&resource.name));
@@ -173,7 +193,9 @@ fn carry_out<'a>(
         }
         return;
     };
-    if !takeover::is_settled(pass, config, drafts) {
+    if !takeover::is_settled(pass, config, drafts)
+        || !backup::restore(pass, &resource.key(Kind::DeviceConfig), &mut config.report)
+    {
         return;
     }
     let keys = NodeKeys::new(&resource.namespace, &resource.name);
@@ -198,6 +220,9 @@ fn carry_out<'a>(
     }
 
     check_limits(pass, &spec.disruption, &mut config.report);
+    for draft in drafts.iter_mut().filter(|draft| config.owns(draft) && config.selects(draft)) {
+        layout::count(pass, &stack, draft);
+    }
     let is_loading = driver::plan(pass, queue, config, &stack, drafts);
     tend(pass, queue, config, &stack, drafts);
     builds::plan(pass, &resource.name, &mut config.report);
@@ -223,7 +248,8 @@ fn carry_out<'a>(
     }
     plan_components(pass, queue, config, &stack, drafts);
     gate::plan(config, &stack, drafts);
-    retirement::plan(pass, queue, Vendor::Amd, &resource.uid, drafts, &mut config.report);
+    retirement::plan(pass, queue, Vendor::Amd, &resource.uid, drafts);
+    backup::save(pass, &resource.key(Kind::DeviceConfig), &config.identity().owning("rollouts"), &mut config.report);
     objects::prune(pass, &resource.uid, &mut config.report);
 
     let report = &mut config.report;
@@ -239,8 +265,6 @@ fn carry_out<'a>(
 }
 
 fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, stack: &Stack, drafts: &mut [Draft<'a>]) {
-    let is_leaving = |draft: &&Draft| config.owns(draft) && !config.selects(draft);
-    let leaving: BTreeSet<_> = drafts.iter().filter(is_leaving).map(|draft| &draft.node.name).collect();
     let (ownership, report) = (config.identity().owning(health::COMPONENT), &mut config.report);
     let policy = Policy::new(&stack.spec.health, report);
     let Some(policy) = policy.and_then(|policy| policy.with_workflow(pass, &stack.spec.remediation_workflow, report))
@@ -252,13 +276,12 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
         pass.plan.further_images.extend(images.into_iter().flatten().map(|image| image.reference));
     }
     let workers = workers::Workers { stack, ownership: &ownership };
-    let ward = Ward {
+    let hooks = Hooks {
         policy,
-        spelling: &Amd,
+        vendor: Vendor::Amd,
         // A node has one record, so one with both vendors' GPUs is left to NVIDIA's resource.
         has_node: &|draft| draft.label(amd::OWNER) == Some(stack.name) && !draft.is_true(keys::GPU_PRESENT),
         is_changing: &|_| false,
-        wants_plugin: &|draft| stack.spec.device_plugin.enable_device_plugin && !leaving.contains(&draft.node.name),
         agent: None,
         validator: &|_| None,
         reset: None,
@@ -266,7 +289,7 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
         can_be_tested: |_| true,
         test: &|node, run, case| operands::test_runner::test(stack, node, run, case).map(|pod| ownership.own(pod)),
     };
-    health::plan(pass, queue, &ward, drafts, report);
+    health::plan(pass, queue, &hooks, drafts, report);
 }
 
 fn plan_components<'a>(
@@ -286,7 +309,7 @@ fn plan_components<'a>(
             let first_form = first_form.ok().and_then(|operand| operand.daemon_set);
             placement::choose_form(pass, &ownership, stack, (daemon_set, first_form), drafts);
         }
-        guarded::plan(pass, queue, Vendor::Amd, &ownership, operand, true, drafts, &mut config.report);
+        operand::plan(pass, queue, Vendor::Amd, &ownership, operand, true, drafts, &mut config.report);
     }
     let spec = stack.spec;
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft)) {

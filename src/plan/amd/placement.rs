@@ -6,7 +6,7 @@ use crate::model::taints;
 use crate::operands::DaemonSet;
 use crate::operands::amd::Stack;
 use crate::plan::Pass;
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::objects::diff::is_contained;
 use crate::plan::objects::{Ownership, was_applied};
 

@@ -5,24 +5,23 @@
 //! the first one's label.
 
 use super::release::Release;
-use super::spelling::Amd;
 use crate::api::amd::DeviceConfigSpec;
-use crate::model::keys::amd::{UNLOADED_SINCE, UNTOUCHED};
+use crate::model::keys::amd::UNLOADED_SINCE;
 use crate::operands::amd::Stack;
 use crate::plan::Pass;
-use crate::plan::disruption::Spelling;
-use crate::plan::draft::Draft;
-use crate::snapshot::Resource;
+use crate::plan::node::{DRIVER, Draft};
+use crate::plan::rollout::History;
+use crate::snapshot::{Resource, Vendor};
 
 /// How long a new node may take to load the proven driver, which includes building it. Then it waits for the newest.
 pub const LOAD_SECONDS: i64 = 3600;
 
 /// The spec with the proven driver, while the resource asks for another of the same type. Another type has no way back,
 /// because the operands follow the type at once.
-pub fn spec(resource: &Resource<DeviceConfigSpec>, pool: &str) -> Option<DeviceConfigSpec> {
-    let (mut proven, driver) = (resource.proven.get(pool)?.clone(), &resource.spec.as_ref().ok()?.driver);
+pub fn spec(resource: &Resource<DeviceConfigSpec>, history: &History) -> Option<DeviceConfigSpec> {
+    let (mut proven, driver) = (resource.proven.get(history.name)?.clone(), &resource.spec.as_ref().ok()?.driver);
     // Without a version, the proven spec would take the Module's, which is the candidate's.
-    proven.driver.version.clone_from(&resource.rollouts.earlier(pool)?.version);
+    proven.driver.version.clone_from(&history.earlier()?.version);
     (driver.uses_kmm() && proven.driver.driver_type == driver.driver_type).then_some(proven)
 }
 
@@ -33,7 +32,7 @@ pub fn is_new(pass: &Pass, stack: &Stack, proven: &Release, draft: &Draft) -> bo
     draft.label(&stack.keys.version).is_none_or(|label| label == proven.label)
         && since.is_none_or(|since| pass.now < since.saturating_add(LOAD_SECONDS))
         && modules.and_then(|modules| modules.of(stack.namespace, stack.name)).is_none()
-        && !Amd.read(draft).has_started()
+        && !draft.planned_phase(Vendor::Amd).has_started()
         && proven.image_for(draft).is_ok()
 }
 
@@ -41,5 +40,7 @@ pub fn is_new(pass: &Pass, stack: &Stack, proven: &Release, draft: &Draft) -> bo
 /// first.
 pub fn has_turn(pass: &Pass, stack: &Stack, proven: &Release, nodes: &[&Draft]) -> bool {
     nodes.iter().any(|draft| draft.node.ready && is_new(pass, stack, proven, draft))
-        && !nodes.iter().any(|draft| Amd.read(draft).is_in_progress() && !draft.flag(UNTOUCHED))
+        && !nodes
+            .iter()
+            .any(|draft| draft.phase(Vendor::Amd).is_in_progress() && draft.has_applied(Vendor::Amd, DRIVER))
 }

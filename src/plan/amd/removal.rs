@@ -6,10 +6,11 @@ use crate::api::amd::DeviceConfigSpec;
 use crate::model::Kind;
 use crate::model::keys::{self, amd};
 use crate::plan::Pass;
-use crate::plan::disruption::{Queue, retirement};
-use crate::plan::draft::Draft;
+use crate::plan::causes::retirement;
 use crate::plan::guards::deletion;
+use crate::plan::node::Draft;
 use crate::plan::objects::{self, Kept};
+use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason};
 use crate::snapshot::{Object, Vendor};
 
@@ -72,7 +73,7 @@ pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config,
     } else if let Some(next) = ORDER.into_iter().find(|component| has(component)) {
         let later = ORDER.into_iter().filter(|component| *component != next).map(String::from);
         pass.kept = Kept { components: later.collect(), ..Kept::default() };
-        retirement::plan(pass, queue, Vendor::Amd, &resource.uid, drafts, &mut config.report);
+        retirement::plan(pass, queue, Vendor::Amd, &resource.uid, drafts);
         objects::prune(pass, &resource.uid, &mut config.report);
         format!("the objects of {next} to go")
     } else if drafts.iter().any(|draft| draft.node.labels.get(amd::OWNER) == Some(&resource.name)) {

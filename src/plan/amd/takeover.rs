@@ -3,7 +3,7 @@
 use super::Config;
 use crate::model::keys::amd;
 use crate::model::{Key, Kind};
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::objects::adoption::labels_settle_at;
 use crate::plan::status::{Place, Reason};
 use crate::plan::{Pass, objects};

@@ -1,7 +1,7 @@
 //! Tells Karpenter and Cluster Autoscaler to leave a node alone. Both would delete one that we have just emptied.
 
 use crate::model::keys::{AUTOSCALER_MARKS, OWN_MARKS};
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 
 /// A mark that someone else has set, with whatever value, is never touched.
 pub fn mark(draft: &mut Draft, is_wanted: bool) {

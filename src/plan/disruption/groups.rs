@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::jobs::Load;
-use crate::model::keys::GROUP;
-use crate::plan::draft::Draft;
+use crate::plan::jobs::Load;
+use crate::plan::node::Draft;
 use crate::plan::status::{Asked, Wait};
 use crate::plan::{Pass, Purpose};
 
@@ -32,25 +31,27 @@ impl<'l> Groups<'l> {
     /// Nodes without the label are a group too.
     fn of<'d>(&self, draft: &'d Draft) -> Option<&'d str> {
         let labelled = self.keys.iter().find_map(|key| draft.label(key));
-        (!self.keys.is_empty()).then(|| labelled.or(draft.annotation(GROUP)).unwrap_or_default())
+        (!self.keys.is_empty()).then(|| labelled.or(draft.record.group.as_deref()).unwrap_or_default())
     }
 
     /// A node is started only once its mark is stored, so the mark shows even where the start `is_in_doubt`.
     pub fn note_in_progress(&mut self, draft: &Draft, is_in_doubt: bool) {
-        self.open.extend(draft.node.annotations.get(GROUP).filter(|_| !self.keys.is_empty()).map(String::from));
+        if !self.keys.is_empty() {
+            self.open.extend(draft.stored.group.clone());
+        }
         self.has_doubts |= is_in_doubt;
     }
 
-    /// A node that waits for a protected pod does not hold the other groups up.
-    pub fn note_protected(&mut self, draft: &mut Draft) {
-        draft.set_annotation(GROUP, None);
+    /// A node that waits for a pod which may not be evicted does not hold the other groups up.
+    pub fn note_passed_over(&mut self, draft: &mut Draft) {
+        draft.record.group = None;
         self.with_protected_pods.extend(self.of(draft).map(String::from));
     }
 
     pub fn note_waiting(&mut self, draft: &Draft, load: Load) {
         let Some(group) = self.of(draft) else { return };
         let (is_begun, gpus) = self.waiting.entry(group.into()).or_default();
-        *is_begun |= draft.annotation(GROUP) == Some(group);
+        *is_begun |= draft.record.group.as_deref() == Some(group);
         *gpus += u64::from(load.gpus);
     }
 
@@ -71,17 +72,15 @@ impl<'l> Groups<'l> {
     pub fn wait(&self, pass: &Pass, draft: &mut Draft) -> Option<Wait> {
         if self.has_doubts && self.open.len() > 1 {
             // Another write to the node tells whether the last one has started it.
-            draft.set_annotation(
-                GROUP,
-                draft.node.annotations.get(GROUP).filter(|_| !pass.snapshot.is_in_doubt(&draft.node.name)),
-            );
+            draft.record.group =
+                if pass.snapshot.is_in_doubt(&draft.node.name) { None } else { draft.stored.group.clone() };
             return Some("the open group to be known".into());
         }
         let group = self.of(draft);
         let own = group.and_then(|group| self.open.get(group));
         let other = self.open.first().filter(|_| group.is_some() && own.is_none());
-        draft.set_annotation(GROUP, own.map(String::as_str));
-        if own.is_some_and(|own| draft.node.annotations.get(GROUP) != Some(own)) && pass.purpose != Purpose::Preview {
+        draft.record.group = own.cloned();
+        if own.is_some_and(|own| draft.stored.group.as_ref() != Some(own)) && pass.purpose != Purpose::Preview {
             return Some("its group to be opened".into());
         }
         Some(Wait::asked(Asked::Group, format!("the nodes with {}={} to be finished", self.keys.first()?, other?)))

@@ -1,44 +1,15 @@
 //! The limits over all pools and causes. Where several resources set a limit, the strictest holds.
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-
-use super::jobs;
-use super::request::{Entry, Repair};
-use super::rules::seconds;
+use super::Member;
 use super::windows::{self, Opening};
 use crate::api::{Disruption, DraPolicy};
 use crate::model::{Key, Kind, keys};
 use crate::operands::Invalid;
 use crate::plan::Pass;
-use crate::plan::draft::Draft;
+use crate::plan::jobs::{self, Limit, seconds};
+use crate::plan::node::{Draft, clock};
 use crate::plan::status::{Asked, Place, Reason, Report, Wait, rfc3339};
 use crate::snapshot::{Snapshot, Vendor};
-
-#[derive(Clone, Copy)]
-pub enum Limit {
-    Nodes(usize),
-    Percent(usize),
-}
-
-impl Limit {
-    pub fn parse(setting: &IntOrString, field: &str) -> Result<Self, Invalid> {
-        let limit = match setting {
-            IntOrString::Int(count) => usize::try_from(*count).ok().map(Self::Nodes),
-            IntOrString::String(text) => match text.strip_suffix('%') {
-                Some(share) => share.parse().ok().map(Self::Percent),
-                None => text.parse().ok().map(Self::Nodes),
-            },
-        };
-        limit.ok_or_else(|| Invalid::new(field, "it must be a number such as 2, or a share such as \"25%\""))
-    }
-
-    pub fn of(self, nodes: usize) -> usize {
-        match self {
-            Self::Nodes(count) => count,
-            Self::Percent(share) => share.saturating_mul(nodes).div_ceil(100),
-        }
-    }
-}
 
 /// One resource's `disruption`, with its text fields parsed.
 struct Parsed {
@@ -66,7 +37,7 @@ pub fn check_limits(pass: &Pass, settings: &Disruption, report: &mut Report) {
 }
 
 /// What nodes wait for while none of these windows is open.
-fn closure(key: &Key, settings: &Disruption, now: i64) -> Option<Wait> {
+fn next_window(key: &Key, settings: &Disruption, now: i64) -> Option<Wait> {
     let mut next = None;
     for opening in windows::openings(&settings.windows, now).into_iter().flatten() {
         let Opening::At(time) = opening else { return None };
@@ -99,13 +70,15 @@ pub struct Terms {
     /// How long a node waits for its protected pods, or 0 for no limit.
     protection_seconds: i64,
     pub skips_pulls: bool,
+    is_repair: bool,
 }
 
 impl Terms {
     /// The wait for a node's protected pod, unless its time is up.
     pub fn protection(self, pass: &mut Pass, draft: &mut Draft, pod: &str) -> Option<Wait> {
         let seconds = self.protection_seconds;
-        let until = (seconds > 0).then(|| draft.since(keys::PROTECTED_SINCE, pass.now).saturating_add(seconds));
+        let since = if self.is_repair { &mut draft.record.grace_since } else { &mut draft.record.protected_since };
+        let until = (seconds > 0).then(|| clock(since, pass.now).saturating_add(seconds));
         (!until.is_some_and(|until| pass.has_come(until))).then(|| jobs::protected(pod).until(until))
     }
 }
@@ -139,7 +112,9 @@ impl Limits {
                 Ok(Parsed { max_unavailable, protection_seconds }) => {
                     limits.max_unavailable.extend(max_unavailable);
                     let (fences, skips_pulls) = (settings.protected_jobs.fence, settings.pull_first == Some(false));
-                    limits.terms.push((key.clone(), Terms { fences, protection_seconds, skips_pulls }));
+                    limits
+                        .terms
+                        .push((key.clone(), Terms { fences, protection_seconds, skips_pulls, is_repair: false }));
                 }
                 Err(invalid) => limits.pause = Some(format!("{} of the {key} to be corrected", invalid.field)),
             }
@@ -150,8 +125,8 @@ impl Limits {
             }
             limits.group_by.extend((!settings.group_by.is_empty()).then(|| settings.group_by.clone()));
             if !settings.windows.is_empty() {
-                let closure = closure(&key, settings, now);
-                limits.windows.push((key, closure));
+                let wait = next_window(&key, settings, now);
+                limits.windows.push((key, wait));
             }
         }
         limits
@@ -170,9 +145,9 @@ impl Limits {
         Some(wait)
     }
 
-    pub(super) fn terms(&self, vendor: Vendor, entry: &Entry, draft: &Draft) -> Terms {
-        if let Some(Repair::Empty { grace, .. }) = entry.repair {
-            return Terms { protection_seconds: grace, ..Terms::default() };
+    pub(super) fn terms(&self, vendor: Vendor, member: &Member, draft: &Draft) -> Terms {
+        if let Some(repair) = member.repair() {
+            return Terms { protection_seconds: repair.grace, is_repair: true, ..Terms::default() };
         }
         self.terms.iter().find(|(key, _)| is_its_own(key, vendor, draft)).map(|(_, terms)| *terms).unwrap_or_default()
     }

@@ -1,35 +1,27 @@
-//! Every way of taking a node's GPUs out of service: one queue, one admission and one state machine.
+//! Takes a node's GPUs out of service and back, for any vendor and any cause.
 //!
-//! Vendors describe each node in a `Request`. `admission` decides which may start, and `machine` moves each a step.
+//! A cause files `Request`s for a node. `admission` decides which nodes may start, and `machine` moves each a step.
 
-mod admission;
-mod autoscalers;
+pub mod admission;
+pub mod autoscalers;
 mod budget;
-pub mod eviction;
-mod failures;
+mod emptying;
 mod groups;
-pub mod jobs;
 mod limits;
-mod machine;
-pub mod operands;
-mod phase;
-mod preview;
+pub mod machine;
+mod pool;
 mod pulls;
-mod queue;
 mod request;
-pub mod retirement;
-mod rollout;
-mod rules;
-mod summary;
 pub mod tasks;
-mod unevictable;
 mod windows;
 
-pub use failures::Revision;
-pub use limits::{Limit, check_limits};
-pub use phase::{Failure, Keys, Phase, RETRY, Spelling};
-pub use preview::Replacement;
-pub use queue::{Pool, PoolId, Queue};
-pub use request::{Cause, Check, FOR_REPAIR, OnJobs, Repair, Request, Standing, Work};
-pub use rollout::Course;
-pub use rules::{Rules, seconds};
+pub use limits::{Limits, check_limits};
+pub use pool::{Fitness, Member, Pool, Transition};
+pub use request::{Cause, Change, Gate, Next, Notice, Request, Step};
+
+/// Joins the purposes of a node's changes. Several operands may have the same.
+pub fn join(purposes: &[String]) -> String {
+    let mut purposes = purposes.to_vec();
+    purposes.dedup();
+    if purposes.is_empty() { "another try".into() } else { purposes.join(" and ") }
+}

@@ -15,12 +15,12 @@ const DEADLINE_SECONDS: i64 = 3600;
 const RETRY_SECONDS: i64 = 300;
 
 /// What keeps a node from having its images.
-pub enum Lack {
-    Turn,
+pub enum PullState {
+    Queued,
     UnderWay,
     Refused(Key),
     /// Why the pull fails, and whether that has lasted.
-    Fault(String, bool),
+    Failing(String, bool),
 }
 
 pub struct Pulls<'a> {
@@ -63,35 +63,39 @@ impl<'a> Pulls<'a> {
     }
 
     /// Succeeds once the node has the images. A pull that has begun goes on, whether or not another `may_begin`.
-    pub fn run(&self, pass: &mut Pass<'a>, node: &Node, pull: &Pull, may_begin: bool) -> Result<(), Lack> {
+    pub fn run(&self, pass: &mut Pass<'a>, node: &Node, pull: &Pull, may_begin: bool) -> Result<(), PullState> {
         if !may_begin && !self.pods.contains_key(node.name.as_str()) {
-            return Err(Lack::Turn);
+            return Err(PullState::Queued);
         }
         let pod = pull.pod(&node.name, &node.uid);
         let Some(live) = pass.snapshot.pods.get(&pod.key.name) else {
             if !may_begin {
-                return Err(Lack::Turn);
+                return Err(PullState::Queued);
             }
             let key = pod.key.clone();
             tasks::create(pass, pod);
-            return Err(if pass.snapshot.rejections.contains_key(&key) { Lack::Refused(key) } else { Lack::UnderWay });
+            return Err(if pass.snapshot.rejections.contains_key(&key) {
+                PullState::Refused(key)
+            } else {
+                PullState::UnderWay
+            });
         };
         pass.tasks.insert(pod.key.name);
         let mut is_older = |seconds: i64| pass.has_come(live.created.as_second().saturating_add(seconds));
         Err(match state(live) {
             Some(Pulling::Done) => return Ok(()),
-            Some(Pulling::Failing(why)) => Lack::Fault(why.clone(), is_older(TROUBLE_SECONDS)),
+            Some(Pulling::Failing(why)) => PullState::Failing(why.clone(), is_older(TROUBLE_SECONDS)),
             _ if has_ended(live) => {
                 if is_older(RETRY_SECONDS) && !live.terminating {
                     pass.delete_pod(live, "its kubelet has refused it, and it is to run again");
                 }
                 let why = live.trouble.as_ref().map_or("", |trouble| &trouble.message);
-                Lack::Fault(format!("the pod {} did not run: {why}", live.name), true)
+                PullState::Failing(format!("the pod {} did not run: {why}", live.name), true)
             }
             _ if is_older(DEADLINE_SECONDS) => {
-                Lack::Fault(format!("the pod {} has not got its images in an hour", live.name), true)
+                PullState::Failing(format!("the pod {} has not got its images in an hour", live.name), true)
             }
-            _ => Lack::UnderWay,
+            _ => PullState::UnderWay,
         })
     }
 

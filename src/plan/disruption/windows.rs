@@ -5,9 +5,9 @@ use croner::parser::{CronParser, Seconds, Year};
 use jiff::Timestamp;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 
-use super::rules::seconds;
 use crate::api::Window;
 use crate::operands::{Invalid, or};
+use crate::plan::jobs::seconds;
 
 const MOST_WINDOWS: usize = 100;
 

@@ -8,7 +8,7 @@ pub mod deletion;
 pub mod marks;
 pub mod stranded;
 
-use super::disruption::operands::GUARDED;
+use super::causes::operand::GUARDED;
 use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver;
 use crate::snapshot::{Object, Snapshot};

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use super::{is_needed_by_jobs, mark_of};
 use crate::model::{Kind, affinity, keys, taints};
-use crate::plan::disruption::jobs;
-use crate::plan::draft::Draft;
+use crate::plan::jobs;
+use crate::plan::node::Draft;
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, objects};
 use crate::snapshot::{Object, Vendor};

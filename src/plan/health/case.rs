@@ -3,26 +3,27 @@
 use serde_json::json;
 
 use super::policy::Treatment;
-use super::record::{Illness, Record};
 use super::repair::{State, lift_marks};
 use super::signals::{self, Signal};
-use super::{COMPONENT, Ward};
+use super::{COMPONENT, Hooks};
 use crate::api::{HealthAction, Remedy, SickNode};
 use crate::model::keys::amd;
 use crate::model::keys::health::{CONDITION, RECORD, WORD};
 use crate::plan::Pass;
-use crate::plan::disruption::eviction::Workloads;
-use crate::plan::disruption::{Queue, Repair};
-use crate::plan::draft::Draft;
+use crate::plan::causes::repair;
+use crate::plan::disruption::Next;
+use crate::plan::jobs::eviction::Workloads;
+use crate::plan::node::illness::{Health, Illness, MISSING_GPUS, REQUESTED};
+use crate::plan::node::{Draft, count};
+use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason, Report, rfc3339, shorten};
 
-const REQUESTED: &str = "Requested";
 const ABORTED: &str = "a person has aborted its repair";
 
 pub struct Case<'c, 'a> {
-    pub(super) ward: &'c Ward<'c>,
+    pub(super) hooks: &'c Hooks<'c>,
     pub(super) draft: &'c mut Draft<'a>,
-    pub(super) record: Record,
+    pub(super) record: Health,
     pub(super) signal: Signal<'c>,
 }
 
@@ -38,9 +39,9 @@ impl<'c, 'a> Case<'c, 'a> {
     /// Takes in what the node shows and what a person has said. Gives nothing for a node with no history and no sign.
     pub fn open(
         pass: &mut Pass,
-        ward: &'c Ward,
+        hooks: &'c Hooks,
         draft: &'c mut Draft<'a>,
-        record: Record,
+        record: Health,
         signal: Signal<'c>,
     ) -> Option<Self> {
         let has_history = [RECORD, WORD].iter().any(|key| draft.annotation(key).is_some())
@@ -49,18 +50,18 @@ impl<'c, 'a> Case<'c, 'a> {
         if !has_history && !matches!(signal, Signal::Fault(_)) {
             return None;
         }
-        let mut case = Self { ward, draft, record, signal };
+        let mut case = Self { hooks, draft, record, signal };
         case.obey(pass.now);
         case.diagnose(pass);
         Some(case)
     }
 
     pub fn is_sick(&self) -> bool {
-        self.record.illness.as_ref().is_some_and(|illness| illness.is_confirmed)
+        self.record.fault().is_some()
     }
 
     pub(super) fn treatment(&self) -> &'c Treatment {
-        let (policy, name) = (&self.ward.policy, self.record.illness.as_ref().map(|illness| &illness.fault));
+        let (policy, name) = (&self.hooks.policy, self.record.illness.as_ref().map(|illness| &illness.fault));
         let rule = policy.rules.iter().find(|rule| Some(&rule.condition) == name);
         rule.map_or(&policy.treatment, |rule| &rule.treatment)
     }
@@ -77,6 +78,7 @@ impl<'c, 'a> Case<'c, 'a> {
         if word.as_deref() == Some("release") {
             self.record.illness.iter_mut().for_each(|illness| lift_marks(draft, illness));
             (self.record.illness, self.record.reboots, self.record.resets) = Default::default();
+            count::forget(draft, self.hooks.vendor);
             draft.announce(false, "GPUReleased", "A person has returned the node to service".into());
         } else if let Some(illness) =
             self.record.illness.as_mut().filter(|illness| {
@@ -92,7 +94,6 @@ impl<'c, 'a> Case<'c, 'a> {
                 fault: REQUESTED.into(),
                 evidence: "a person has asked for a repair".into(),
                 since: now,
-                expected: signals::present_offer(self.ward, draft, REQUESTED),
                 ..Illness::default()
             };
             let illness = self.record.illness.get_or_insert_with(requested);
@@ -109,7 +110,11 @@ impl<'c, 'a> Case<'c, 'a> {
         let Signal::Fault(fault) = &self.signal else {
             return drop(self.record.illness.take_if(|illness| !illness.is_confirmed));
         };
-        self.record.illness.take_if(|illness| !illness.is_confirmed && illness.fault != fault.name);
+        // Each kind of shortage has its own time to last.
+        let is_other = |illness: &Illness| {
+            illness.fault != fault.name || (fault.name == MISSING_GPUS && illness.evidence != fault.evidence)
+        };
+        self.record.illness.take_if(|illness| !illness.is_confirmed && is_other(illness));
         let illness = self.record.illness.get_or_insert_with(|| Illness { since: pass.now, ..Illness::default() });
         // The detector that has named the illness decides its treatment, and has to clear it.
         if !(illness.is_confirmed && fault.is_symptom()) {
@@ -117,12 +122,9 @@ impl<'c, 'a> Case<'c, 'a> {
         }
         illness.evidence = shorten(fault.evidence.clone());
         illness.since = illness.since.min(pass.now);
-        illness.expected = fault.expected.clone().or(illness.expected.take());
         illness.forget_proofs();
         if !illness.is_confirmed && pass.has_come(illness.since.saturating_add(fault.seconds)) {
             illness.is_confirmed = true;
-            illness.expected =
-                illness.expected.take().or_else(|| signals::present_offer(self.ward, self.draft, fault.name));
             let illness = illness.clone();
             self.announce(Turn::Sick, &illness, format!("The node's GPUs are sick: {}", illness.evidence));
         }
@@ -149,7 +151,12 @@ impl<'c, 'a> Case<'c, 'a> {
     }
 
     /// Moves an illness one step on, and returns nothing once it is over.
-    fn tend(&mut self, pass: &mut Pass, illness: &mut Illness, is_tripped: bool) -> Option<(Repair, State, String)> {
+    fn tend(
+        &mut self,
+        pass: &mut Pass,
+        illness: &mut Illness,
+        is_tripped: bool,
+    ) -> Option<(Option<Next<'static>>, State, String)> {
         let former = illness.parked.clone();
         self.follow(pass, illness);
         let Some(unproven) = self.unproven(pass, illness) else {
@@ -170,7 +177,7 @@ impl<'c, 'a> Case<'c, 'a> {
             tended = self.tend(pass, &mut illness, is_tripped);
             self.record.illness = tended.is_some().then_some(illness);
         }
-        let (now, policy) = (pass.now, &self.ward.policy);
+        let (now, policy) = (pass.now, &self.hooks.policy);
         let treatments = policy.rules.iter().map(|rule| &rule.treatment).chain([&policy.treatment]);
         let remembered = treatments.map(|treatment| treatment.most_attempts.1).max().unwrap_or_default();
         for times in [&mut self.record.reboots, &mut self.record.resets] {
@@ -179,7 +186,7 @@ impl<'c, 'a> Case<'c, 'a> {
         let illness = self.record.illness.as_ref();
         let attempt = illness.and_then(|illness| illness.attempt.as_ref());
         let is_resetting = attempt.is_some_and(|attempt| attempt.is_reset && attempt.is_under_way());
-        self.ward.reset.iter().filter(|_| !is_resetting).for_each(|reset| (reset.resume)(self.draft));
+        self.hooks.reset.iter().filter(|_| !is_resetting).for_each(|reset| (reset.resume)(self.draft));
 
         let is_parked = illness.is_some_and(|illness| illness.parked.is_some());
         let count = |times: &[i64]| times.len().try_into().unwrap_or(i32::MAX);
@@ -196,8 +203,9 @@ impl<'c, 'a> Case<'c, 'a> {
             node.next += &format!("; {condition}=False asks for its replacement");
         }
         self.record.store(self.draft);
-        let repair = tended.map_or(Repair::Release, |(repair, ..)| repair);
-        queue.repair(self.draft, self.ward.spelling.vendor(), repair, is_parked);
+        if let Some((Some(next), ..)) = tended {
+            queue.request(self.draft, self.hooks.vendor, repair::CAUSE, next);
+        }
         if let Some(node) = sick {
             let reason = if is_parked { Reason::NodeParked } else { Reason::GPUUnhealthy };
             report.block(reason, Place::node(COMPONENT, &node.name), || format!("{}; {}", node.evidence, node.next));
@@ -212,9 +220,9 @@ impl<'c, 'a> Case<'c, 'a> {
         let given_up = illness
             .filter(|illness| illness.parked.as_ref().is_some_and(|why| why != ABORTED) && !illness.taints.is_empty());
         let (evidence, wanted) =
-            given_up.map(|illness| illness.evidence.clone()).zip(self.ward.policy.replacement.as_ref()).unzip();
+            given_up.map(|illness| illness.evidence.clone()).zip(self.hooks.policy.replacement.as_ref()).unzip();
         if self.record.replacement.is_none() {
-            let is_drained = |pods: Workloads| pods.is_drained(self.ward.spelling.vendor());
+            let is_drained = |pods: Workloads| pods.is_drained(self.hooks.vendor);
             self.record.replacement =
                 wanted.filter(|_| Workloads::of(pass, &node.name).is_some_and(is_drained)).cloned();
         }
@@ -237,14 +245,9 @@ fn set_condition(draft: &mut Draft, name: &str, now: i64, evidence: Option<&Stri
     }
 }
 
-/// Whether the node has been taken out of service for a fault. It stays in care if it then loses its last GPU.
-pub fn is_quarantined(draft: &Draft) -> bool {
-    Record::of(draft).illness.is_some_and(|illness| !illness.taints.is_empty())
-}
-
 /// Leaves nothing of an illness on a node that is no longer looked after.
 pub fn discharge(draft: &mut Draft, now: i64) {
-    Record::of(draft).illness.iter_mut().for_each(|illness| lift_marks(draft, illness));
-    Record::default().store(draft);
+    Health::of(draft.node).illness.iter_mut().for_each(|illness| lift_marks(draft, illness));
+    Health::default().store(draft);
     set_condition(draft, CONDITION, now, None);
 }

@@ -4,7 +4,6 @@
 mod case;
 mod policy;
 mod proof;
-mod record;
 mod repair;
 mod signals;
 mod workflow;
@@ -12,30 +11,26 @@ mod workflow;
 use serde_json::Value;
 
 use self::case::Case;
-use self::record::Record;
 use super::Pass;
-use super::disruption::{Queue, Spelling};
-use super::draft::Draft;
-use super::status::{Place, Reason, Report};
+use super::node::Draft;
+use super::node::illness::Health;
+use super::queue::Queue;
+use super::status::{Place, Reason, Report, shorten};
 use crate::api::HealthAction;
 use crate::operands::{Invalid, Manifest};
-use crate::snapshot::Node;
-pub use case::{discharge, is_quarantined};
+use crate::snapshot::{Node, Vendor};
+pub use case::discharge;
 pub use policy::Policy;
-pub use record::{health_of, own_marks, remembered_offer};
 
 pub const COMPONENT: &str = "health";
 
 /// What only a vendor knows of its nodes.
-pub struct Ward<'w> {
+pub struct Hooks<'w> {
     pub policy: Policy,
-    pub spelling: &'static dyn Spelling,
+    pub vendor: Vendor,
     pub has_node: &'w dyn Fn(&Draft) -> bool,
-    /// Whether the node's GPUs are being laid out anew, so that their count means nothing and a reboot would collide.
+    /// Whether the node's GPUs are being laid out anew, so that a reboot would collide.
     pub is_changing: &'w dyn Fn(&Draft) -> bool,
-    /// Whether the node is meant to run a device plugin, even if that is paused. Without one, no count of GPUs can come
-    /// back.
-    pub wants_plugin: &'w dyn Fn(&Draft) -> bool,
     /// The DaemonSet of our agent, if that is to run.
     pub agent: Option<&'static str>,
     /// The DaemonSet whose new pod proves the node, if it has one.
@@ -62,18 +57,18 @@ pub struct Reset<'w> {
 pub fn plan<'a>(
     pass: &mut Pass<'a>,
     queue: &mut Queue<'a>,
-    ward: &Ward,
+    hooks: &Hooks,
     drafts: &mut [Draft<'a>],
     report: &mut Report,
 ) {
     let (mut cases, mut nodes) = (Vec::new(), 0);
-    for draft in drafts.iter_mut().filter(|draft| (ward.has_node)(draft)) {
+    for draft in drafts.iter_mut().filter(|draft| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();
-        let mut record = Record::of(draft);
-        let signal = signals::read(ward, draft, &mut record);
-        cases.extend(Case::open(pass, ward, draft, record, signal));
+        let mut record = Health::of(draft.node);
+        let signal = signals::read(hooks, draft, &mut record);
+        cases.extend(Case::open(pass, hooks, draft, record, signal));
     }
-    let (sick, most) = (cases.iter().filter(|case| case.is_sick()).count(), ward.policy.max_unhealthy.of(nodes));
+    let (sick, most) = (cases.iter().filter(|case| case.is_sick()).count(), hooks.policy.max_unhealthy.of(nodes));
     let is_tripped = sick > most;
     if is_tripped && cases.iter().any(|case| case.is_sick() && case.action() != HealthAction::Report) {
         report.block(Reason::TooManyUnhealthy, Place::component(COMPONENT), || {
@@ -82,5 +77,18 @@ pub fn plan<'a>(
     }
     for case in cases {
         case.advance(pass, queue, is_tripped, report);
+    }
+}
+
+/// Adds to each sick node's entry what its repair waits for in the queue.
+pub fn conclude(queue: &Queue, drafts: &[Draft], report: &mut Report) {
+    if report.sick_nodes.is_empty() {
+        return;
+    }
+    let repairs = queue.repairs(drafts);
+    for node in &mut report.sick_nodes {
+        if let Some(wait) = repairs.get(node.name.as_str()).filter(|wait| !wait.what.is_empty()) {
+            node.next = shorten(format!("{}; it waits for {}", node.next, wait.what));
+        }
     }
 }

@@ -6,7 +6,7 @@ use super::COMPONENT;
 use crate::api::{Health, HealthAction, Remedy, StringMap};
 use crate::model::{Taint, keys};
 use crate::operands::{Invalid, or};
-use crate::plan::disruption::{Limit, seconds};
+use crate::plan::jobs::{Limit, seconds};
 use crate::plan::status::{Place, Reason, Report};
 
 const RESERVED: [&str; 3] = ["Ready", keys::health::CONDITION, keys::health::FAULT];

@@ -1,10 +1,11 @@
 //! What a node must show before it returns.
 
 use super::case::Case;
-use super::record::{Attempt, Illness};
 use super::signals::Signal;
 use crate::plan::Pass;
-use crate::plan::disruption::{eviction, tasks};
+use crate::plan::disruption::tasks;
+use crate::plan::jobs::eviction;
+use crate::plan::node::illness::{Attempt, Illness};
 
 impl Case<'_, '_> {
     /// What the node has still to show, if anything.
@@ -28,7 +29,7 @@ impl Case<'_, '_> {
     /// Restarts the validator, whose old pod proves nothing.
     fn unvalidated(&mut self, pass: &mut Pass, illness: &mut Illness) -> Option<String> {
         let was_treated = !illness.taints.is_empty() || illness.attempt.is_some();
-        let validator = (self.ward.validator)(self.draft).filter(|_| was_treated)?;
+        let validator = (self.hooks.validator)(self.draft).filter(|_| was_treated)?;
         let Some(pod) = self.draft.operand_pod(validator) else {
             illness.old_validator.get_or_insert_default();
             return Some("a validator pod to be created".into());
@@ -47,16 +48,16 @@ impl Case<'_, '_> {
 
     /// Runs the test of a node that was emptied. After a reset a failure leads to a reboot, and otherwise to a person.
     fn untested(&mut self, pass: &mut Pass, illness: &mut Illness) -> Option<String> {
-        let is_due = illness.was_emptied && (self.ward.can_be_tested)(self.draft);
+        let is_due = illness.was_emptied && (self.hooks.can_be_tested)(self.draft);
         let (test, node) = (self.treatment().test.as_ref().filter(|_| is_due)?, self.draft.node);
-        let pod = (self.ward.test)(&node.name, &illness.run(&node.boot_id), &test.case);
+        let pod = (self.hooks.test)(&node.name, &illness.run(&node.boot_id), &test.case);
         if illness.has_failed_test {
             // The failed pod stays, since its log says why.
             pass.tasks.extend(pod.map(|pod| pod.key.name));
             return Some("a person, since its test has failed".into());
         }
         // The test loads every GPU, and would take a job's memory.
-        if let Some(jobs) = eviction::gpu_users(pass, &node.name, self.ward.spelling.vendor())
+        if let Some(jobs) = eviction::gpu_users(pass, &node.name, self.hooks.vendor)
             && illness.tested_since.is_none()
         {
             return Some(jobs);

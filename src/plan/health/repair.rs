@@ -2,13 +2,15 @@
 
 use super::case::Case;
 use super::policy::Treatment;
-use super::record::{Attempt, Illness, Record};
 use super::signals::{self, Signal};
 use crate::api::{HealthAction, Remedy};
-use crate::model::keys::{self, amd};
+use crate::model::keys::amd;
 use crate::plan::Pass;
-use crate::plan::disruption::{FOR_REPAIR, Phase, Repair, eviction, tasks};
-use crate::plan::draft::Draft;
+use crate::plan::causes::repair;
+use crate::plan::disruption::{Next, Step, tasks};
+use crate::plan::jobs::{Clear, eviction};
+use crate::plan::node::illness::{Attempt, Health, Illness, REQUESTED};
+use crate::plan::node::{Draft, Phase, Timing};
 use crate::plan::status::shorten;
 
 /// How long a node may take after a reboot to load its driver, and its detector to see that.
@@ -52,14 +54,14 @@ fn has_run_out(pass: &mut Pass, since: Option<i64>, seconds: i64) -> bool {
 
 impl Case<'_, '_> {
     fn is_started(&self) -> bool {
-        self.draft.annotation(keys::ADMITTED_FOR) == Some(FOR_REPAIR)
+        self.draft.is_being_repaired()
     }
 
     /// Follows an attempt to its end, and gives up one that has failed.
     pub(super) fn follow(&mut self, pass: &mut Pass, illness: &mut Illness) {
-        let (treatment, spelling, now) = (self.treatment(), self.ward.spelling, pass.now);
+        let (treatment, vendor, now) = (self.treatment(), self.hooks.vendor, pass.now);
         let Some(mut attempt) = illness.attempt.take() else { return };
-        let phase = if self.is_started() { spelling.read(self.draft) } else { Phase::Idle };
+        let phase = if self.is_started() { self.draft.phase(vendor) } else { Phase::Idle };
         if attempt.ended_at.is_none() && self.draft.node.boot_id != attempt.boot {
             (attempt.is_reset, attempt.ended_at) = (false, Some(now));
             (illness.is_requested, illness.owes_attempt, illness.has_failed_test) = (false, false, false);
@@ -72,8 +74,8 @@ impl Case<'_, '_> {
         }
         let needs_person = illness.remedy == Remedy::Person && !illness.is_requested;
         if phase.has_failed() {
-            let why = self.draft.annotation(spelling.keys().failure).unwrap_or("its repair has failed");
-            illness.parked = Some(why.into());
+            let why = self.draft.disruption(vendor).and_then(|state| state.failure.as_deref());
+            illness.parked = Some(why.unwrap_or("its repair has failed").into());
         } else if attempt.ended_at.is_some() {
             let seconds = if attempt.is_reset { RESET_SECONDS } else { RECOVERY_SECONDS };
             let test_ends = illness
@@ -111,9 +113,9 @@ impl Case<'_, '_> {
 
     /// Says whether the node's GPUs have been reset, or why they will not be.
     fn reset(&mut self, pass: &mut Pass, illness: &Illness, attempt: &Attempt, phase: Phase) -> Result<bool, String> {
-        let (node, reset) = (self.draft.node, self.ward.reset.as_ref().ok_or("its GPUs cannot be reset")?);
+        let (node, reset) = (self.draft.node, self.hooks.reset.as_ref().ok_or("its GPUs cannot be reset")?);
         let is_free = phase == Phase::Work
-            && eviction::gpu_users(pass, &node.name, self.ward.spelling.vendor()).is_none()
+            && eviction::gpu_users(pass, &node.name, self.hooks.vendor).is_none()
             && (reset.pause)(pass, self.draft);
         if is_free && tasks::run_once(pass, (reset.pod)(&node.name, &illness.run(&node.boot_id)))? {
             Ok(true)
@@ -133,19 +135,15 @@ impl Case<'_, '_> {
             _ if illness.is_requested => None,
             _ if !is_due => Some(format!("it waits for {unproven}")),
             _ if signals::has_other_repairer(self.draft.node) => Some("NVSentinel looks after it".into()),
-            HealthAction::Report | HealthAction::Quarantine => Some("mend it, or say `kubectl gpu repair`".into()),
+            HealthAction::Report | HealthAction::Quarantine => Some("fix it, or say `kubectl gpu repair`".into()),
             _ if is_tripped && !is_started => Some("it waits until fewer nodes look sick".into()),
             _ if self.treatment().needs_approval && !illness.is_approved && !is_started => {
                 Some(format!("it waits for the label {}=true", amd::RESUME_REPAIR))
             }
             HealthAction::Repair => None,
         };
-        idle.or_else(|| match self.ward.spelling.read(self.draft) {
-            _ if is_started => None,
-            // The end of a repair would open the node, and forget the failure that halts the rollout.
-            phase if phase.has_failed() => Some("its failed upgrade has to pass first; reboot it yourself".into()),
-            _ => (self.ward.is_changing)(self.draft).then(|| "it waits for its MIG change to end".into()),
-        })
+        let is_changing = || !is_started && (self.hooks.is_changing)(self.draft);
+        idle.or_else(|| is_changing().then(|| "it waits for its MIG change to end".into()))
     }
 
     /// Why no further attempt is made, if none is.
@@ -168,15 +166,17 @@ impl Case<'_, '_> {
         illness: &mut Illness,
         unproven: String,
         is_tripped: bool,
-    ) -> (Repair, State, String) {
+    ) -> (Option<Next<'static>>, State, String) {
         match self.action() {
             HealthAction::Report => lift_marks(self.draft, illness),
+            // A node that may be well serves jobs until its turn.
+            _ if illness.fault == REQUESTED && !self.is_started() => {}
             _ if is_tripped && illness.taints.is_empty() && !illness.is_requested => {}
             _ => set_marks(self.draft, illness, self.treatment()),
         }
         let has_ended = illness.attempt.as_ref().is_some_and(|attempt| attempt.ended_at.is_some());
         if has_ended && illness.parked.is_none() && !illness.is_requested {
-            return (Repair::Verify(unproven.clone()), State::Verifying, format!("it waits for {unproven}"));
+            return (Some(repair::verify(unproven.clone())), State::Verifying, format!("it waits for {unproven}"));
         }
         let idle = self.idleness(illness, &unproven, is_tripped);
         // A node that is given up is emptied first, or its jobs would stay on a GPU that fails.
@@ -192,15 +192,15 @@ impl Case<'_, '_> {
         if let Some(next) = illness.parked.clone().or(idle) {
             illness.is_requested &= illness.parked.is_none();
             (illness.attempt, illness.owes_attempt) = (None, false);
-            return (Repair::Release, state, next);
+            return (None, state, next);
         }
         let (repair, next) = self.attempt(illness, exhaustion.is_some());
-        (repair, State::Repairing, next.into())
+        (Some(repair), State::Repairing, next.into())
     }
 
-    fn attempt(&self, illness: &mut Illness, is_exhausted: bool) -> (Repair, &'static str) {
-        let (node, policy) = (self.draft.node, &self.ward.policy);
-        let may_reset = !illness.was_reset && self.ward.reset.as_ref().is_some_and(|reset| reset.is_allowed);
+    fn attempt(&self, illness: &mut Illness, is_exhausted: bool) -> (Next<'static>, &'static str) {
+        let (node, policy) = (self.draft.node, &self.hooks.policy);
+        let may_reset = !illness.was_reset && self.hooks.reset.as_ref().is_some_and(|reset| reset.is_allowed);
         let remedy = match illness.remedy {
             _ if is_exhausted => Remedy::Person,
             _ if illness.is_requested => Remedy::Reboot,
@@ -212,17 +212,20 @@ impl Case<'_, '_> {
             (&attempt.boot, attempt.is_reset, attempt.ended_at) == (&fresh.boot, fresh.is_reset, None)
         };
         // The pod comes only once the record names the boot, or the reboot could go unnoticed.
-        let is_stored = Record::of(self.draft).illness.and_then(|stored| stored.attempt).as_ref().is_some_and(is_this);
+        let is_stored = Health::of(node).illness.and_then(|stored| stored.attempt).as_ref().is_some_and(is_this);
         illness.attempt = illness.attempt.take().filter(is_this).or(Some(fresh));
-        if self.is_started() && !is_stored {
-            return (Repair::Verify("its next attempt".into()), "it is tried again");
-        }
-        let (drains, next) = match remedy {
-            Remedy::Reset => (false, "it is emptied and its GPUs are reset, within the budget"),
-            Remedy::Reboot => (true, "it is emptied and rebooted, within the budget"),
-            Remedy::Person => (policy.replacement.is_some(), "it is emptied for a person, within the budget"),
+        let (step, clear, next) = match remedy {
+            _ if self.is_started() && !is_stored => {
+                (Step::Hold("its next attempt".into()), Clear::Jobs, "it is tried again")
+            }
+            Remedy::Reset => (Step::await_only("the reset"), Clear::Jobs, "it is emptied and its GPUs are reset"),
+            Remedy::Reboot => (Step::Reboot((self.hooks.reboot)(node)), Clear::AllPods, "it is emptied and rebooted"),
+            Remedy::Person => {
+                let clear = if policy.replacement.is_some() { Clear::AllPods } else { Clear::Jobs };
+                (Step::await_only("a person"), clear, "it is emptied for a person")
+            }
         };
-        let reboot = (remedy == Remedy::Reboot).then(|| Box::new((self.ward.reboot)(node)));
-        (Repair::Empty { reboot, drains, grace: policy.grace }, next)
+        let timing = if illness.fault == REQUESTED { Timing::Requested } else { Timing::Urgent };
+        (repair::change(step, timing, clear, policy.grace), next)
     }
 }

@@ -9,7 +9,7 @@ use crate::api::amd::Remediation;
 use crate::api::{HealthAction, Remedy};
 use crate::model::{Key, Kind, Taint, keys};
 use crate::operands::{Invalid, Need, or};
-use crate::plan::disruption::seconds;
+use crate::plan::jobs::seconds;
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, objects};
 use crate::yaml;

@@ -10,8 +10,8 @@ use crate::model::Kind;
 use crate::operands::nvidia::pooled::{self, Pooled};
 use crate::operands::nvidia::{self, KeptImages, MigAgent, Setup, Stack, health_agent, mig_manager};
 use crate::operands::{Invalid, Operand};
-use crate::plan::disruption::operands;
-use crate::plan::draft::Draft;
+use crate::plan::causes;
+use crate::plan::node::Draft;
 use crate::plan::objects::diff::is_contained;
 use crate::plan::objects::{self, adoption};
 use crate::plan::status::{Place, Reason, Report};
@@ -90,7 +90,16 @@ pub fn plan<'a>(
         }
         let ownership = pass.owned_by_policy(component);
         // Until there is a GPU node the runtime is a guess.
-        operands::plan(pass.pass, pass.queue, Vendor::Nvidia, &ownership, operand, !drafts.is_empty(), drafts, report);
+        causes::operand::plan(
+            pass.pass,
+            pass.queue,
+            Vendor::Nvidia,
+            &ownership,
+            operand,
+            !drafts.is_empty(),
+            drafts,
+            report,
+        );
     }
     variants::keep_those_in_use(pass, drafts);
 }

@@ -12,7 +12,7 @@ use crate::model::{Key, Kind};
 use crate::operands::nvidia::config_files::Checked;
 use crate::operands::nvidia::dcgm_exporter;
 use crate::operands::nvidia::pooled::PLUGIN;
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::status::{Place, Reason, Report};
 use crate::suggest::did_you_mean;
 

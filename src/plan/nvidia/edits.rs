@@ -5,7 +5,7 @@ use super::driver::pools::Pool;
 use crate::hash::fingerprint;
 use crate::model::{Kind, keys};
 use crate::operands::DaemonSet;
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::snapshot::Content;
 
 fn content<'a>(pass: &PolicyPass<'_, 'a>, config_map: &str) -> Option<&'a Content> {

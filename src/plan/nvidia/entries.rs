@@ -17,10 +17,11 @@ use crate::model::{Kind, keys};
 use crate::operands::DaemonSet;
 use crate::operands::nvidia::mps;
 use crate::operands::nvidia::pooled::{GFD, PLUGIN};
-use crate::plan::disruption::Cause;
-use crate::plan::draft::{Draft, selected_by};
+use crate::plan::causes::operand;
+use crate::plan::disruption::{Notice, Step};
+use crate::plan::node::{Draft, selected_by};
 use crate::plan::status::{Place, Reason, Report};
-use crate::snapshot::{Content, Object, Vendor};
+use crate::snapshot::{Content, Object};
 
 const MPS: &str = "mps";
 
@@ -119,24 +120,24 @@ pub fn follow<'a>(
     for (draft, pod, key, time) in older {
         // The record comes first. A pod that was made in the second of the edit would count as older too.
         let is_due = pass.has_come(time.saturating_add(1)) && !edited.contains(&key);
-        let is_queued = (component == MPS || serves_mps(draft)) && !daemon_set.is_on_delete();
-        if is_queued {
-            pass.queue.expect(draft, Vendor::Nvidia, || format!("the pod {} to be replaced", pod.name));
-        }
-        let turn = match is_due {
-            false => Err("the edit to be recorded".into()),
-            true if is_queued => pass.free(draft, Cause::Operand),
-            true if daemon_set.is_on_delete() => Err("someone to delete it, since the strategy is OnDelete".into()),
-            true if pod.ready && slots == 0 => Err("its turn".into()),
-            true => Ok(()),
+        let lead = format!("the entry {key} of ConfigMap {config_map} has been edited, and the pod's restart");
+        let awaited = match is_due {
+            _ if (component == MPS || serves_mps(draft)) && !daemon_set.is_on_delete() => {
+                let step = if is_due { Step::delete(pod) } else { Step::Hold("the edit to be recorded".into()) };
+                let notice = Notice::new(Reason::RollingOut, component, lead).about(pod);
+                pass.request(draft, operand::CAUSE, operand::change(step, notice));
+                continue;
+            }
+            false => "the edit to be recorded",
+            true if daemon_set.is_on_delete() => "someone to delete it, since the strategy is OnDelete",
+            true if pod.ready && slots == 0 => "its turn",
+            true => {
+                slots = slots.saturating_sub(pod.ready.into());
+                pass.delete_pod(pod, "its entry of a ConfigMap has been edited");
+                "it to stop"
+            }
         };
-        if turn.is_ok() {
-            slots = slots.saturating_sub(pod.ready.into());
-            pass.delete_pod(pod, "its entry of a ConfigMap has been edited");
-        }
         let place = Place { component, node: &draft.node.name, pod: &pod.name };
-        report.wait(Reason::RollingOut, place, &turn.err().unwrap_or("it to stop".into()), |what| {
-            format!("the entry {key} of ConfigMap {config_map} has been edited, and the pod's restart waits for {what}")
-        });
+        report.block(Reason::RollingOut, place, || format!("{lead} waits for {awaited}"));
     }
 }

@@ -1,14 +1,15 @@
 //! What the health planner must know of NVIDIA's nodes.
 
+use super::PolicyPass;
 use super::nodes::{mig, pauses, validators};
-use super::{Nvidia, PolicyPass, node_pools};
 use crate::api::MIG_DISABLED;
-use crate::model::keys::{self, deploy};
+use crate::model::keys;
 use crate::operands::nvidia::{Stack, health_agent, repair};
 use crate::plan::Purpose;
-use crate::plan::draft::Draft;
-use crate::plan::health::{self, Policy, Reset, Ward};
+use crate::plan::health::{self, Hooks, Policy, Reset};
+use crate::plan::node::Draft;
 use crate::plan::status::Report;
+use crate::snapshot::Vendor;
 
 pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draft<'a>], report: &mut Report) {
     let (spec, ownership) = (pass.policy, pass.owned_by_policy(health::COMPONENT));
@@ -24,20 +25,11 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         resume: pauses::resume_after_reset,
         pod: &|node, run| repair::reset(stack, node, run).map(|pod| ownership.own(pod)),
     };
-    let ward = Ward {
+    let hooks = Hooks {
         policy: policy.with_diagnostics(level),
-        spelling: &Nvidia,
+        vendor: Vendor::Nvidia,
         has_node: &|_| true,
         is_changing: &mig::is_changing,
-        wants_plugin: &|draft| {
-            let is_wanted = |label| draft.label(label).is_some_and(|value| value != "false");
-            let plugin = &node_pools::policy_of(spec, draft).device_plugin.component;
-            (is_wanted(deploy::DEVICE_PLUGIN)
-                && plugin.on_unless_disabled()
-                && draft.has_affinity(&plugin.pod.affinity.0))
-                || (is_wanted(deploy::SANDBOX_DEVICE_PLUGIN) && spec.sandbox_device_plugin.on_if_enabled())
-                || (is_wanted(deploy::KATA_DEVICE_PLUGIN) && spec.kata_sandbox_device_plugin.on_if_enabled())
-        },
         agent: spec.health.agent.enabled.then_some(health_agent::NAME),
         validator: &|draft| validators::of(spec, draft),
         reset: Some(reset),
@@ -49,5 +41,5 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         },
         test: &|node, run, _| repair::test(stack, node, run).map(|pod| ownership.own(pod)),
     };
-    health::plan(pass.pass, pass.queue, &ward, drafts, report);
+    health::plan(pass.pass, pass.queue, &hooks, drafts, report);
 }

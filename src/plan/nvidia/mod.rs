@@ -15,15 +15,17 @@ pub mod takeover;
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
-pub use self::driver::spelling::Nvidia;
-use self::driver::{Drivers, upgrade};
-use self::nodes::{gate, labels, mig, pauses, runtimes, validators};
+use self::driver::Drivers;
+use self::nodes::{gate, labels, layout, mig, pauses, runtimes, validators};
 use self::takeover::record_dormant_fields;
-use super::disruption::{Cause, Queue, check_limits, retirement, tasks};
-use super::draft::Draft;
+use super::causes::retirement;
+use super::disruption::{Cause, Next, check_limits, tasks};
 use super::guards::{deletion, stranded};
+use super::node::{Draft, count, mirror};
 use super::objects::{self, Identity, Ownership};
-use super::status::{self, Place, Reason, Report, Verdict, Wait};
+use super::queue::Queue;
+use super::rollout::backup;
+use super::status::{self, Place, Reason, Report, Verdict};
 use super::{Figures, Pass};
 use crate::api::{ClusterPolicySpec, DraPolicy, State};
 use crate::model::{Key, Kind, keys};
@@ -76,9 +78,13 @@ impl<'a> DerefMut for PolicyPass<'_, 'a> {
 }
 
 impl<'a> PolicyPass<'_, 'a> {
-    /// See `Queue::free`.
-    pub fn free(&mut self, draft: &Draft<'a>, cause: Cause) -> Result<(), Wait> {
-        self.queue.free(self.pass, draft, Vendor::Nvidia, cause)
+    pub fn request(&mut self, draft: &Draft<'a>, cause: Cause, next: impl Into<Next<'a>>) {
+        self.queue.request(draft, Vendor::Nvidia, cause, next);
+    }
+
+    /// See `Queue::expect`.
+    pub fn expect(&mut self, draft: &Draft<'a>, cause: Cause, what: impl FnOnce() -> String) {
+        self.queue.expect(draft, Vendor::Nvidia, cause, what);
     }
 
     pub fn owned_by_policy(&self, component: &str) -> Ownership {
@@ -117,6 +123,7 @@ pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
             && rival.is_none()
             && can_see(pass)
             && record_dormant_fields(pass, &mut report)
+            && have_their_records(pass, active.key(kind), &mut report)
         {
             planned.has_opted_out = !policy.driver.use_nvidia_driver_crd;
             let deletions = Deletions::of(pass, active, policy);
@@ -135,7 +142,9 @@ pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
             _ if !cluster.is_in_force() => dra::remove(pass, cluster, &mut report),
             _ if !serves_nodes(pass, cluster) => {}
             Ok(DraPolicy(policy))
-                if dra::is_possible(pass, &mut report) && record_dormant_fields(pass, &mut report) =>
+                if dra::is_possible(pass, &mut report)
+                    && record_dormant_fields(pass, &mut report)
+                    && have_their_records(pass, cluster.key(kind), &mut report) =>
             {
                 if !cluster.terminating {
                     objects::set_finalizer(pass, kind, cluster, keys::DRA_FINALIZER, true, &mut report);
@@ -166,6 +175,7 @@ impl Planned<'_> {
         };
         if let Some(((_, drivers), report)) = self.drivers.zip(report) {
             pool_reports = drivers.report(pass, queue, drafts, report);
+            super::health::conclude(queue, drafts, report);
             pass.plan.figures.upgrades = report.upgrade.clone().unwrap_or_default();
             drafts.iter().filter(|draft| is_of_interest(draft.node)).for_each(|draft| pass.report_write(draft, report));
         }
@@ -188,6 +198,13 @@ impl Planned<'_> {
 /// A deleted resource goes on serving while it waits for jobs, but must not take back objects that were orphaned.
 fn serves_nodes<S>(pass: &Pass, resource: &Resource<S>) -> bool {
     !resource.terminating || deletion::would_take_operands(pass.snapshot, resource)
+}
+
+/// Whether the resource and the NVIDIADrivers have the records of their rollouts. Those that do not get them back.
+fn have_their_records(pass: &mut Pass, resource: Key, report: &mut Report) -> bool {
+    let drivers = pass.snapshot.drivers.values().filter(|driver| !driver.terminating);
+    let resources = drivers.map(|driver| driver.key(Kind::NvidiaDriver)).chain([resource]);
+    resources.filter(|resource| !backup::restore(pass, resource, report)).count() == 0
 }
 
 fn can_see(pass: &Pass) -> bool {
@@ -224,8 +241,11 @@ fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report
         labels::label(pass, draft, report);
         if draft.is_true(keys::GPU_PRESENT) {
             pauses::plan(pass, draft, report);
+            layout::count(pass, draft);
         } else {
-            upgrade::release(draft);
+            draft.set_label(keys::DRIVER_VARIANT, None);
+            mirror::abandon(draft, Vendor::Nvidia);
+            count::forget(draft, Vendor::Nvidia);
             node_pools::release(draft);
         }
     }
@@ -252,8 +272,10 @@ fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report
     mig::plan(pass, drafts, report);
     health::plan(pass, &stack, drafts, report);
     gate::plan(pass, drafts, report);
-    retirement::plan(pass.pass, pass.queue, Vendor::Nvidia, uid, drafts, report);
+    retirement::plan(pass.pass, pass.queue, Vendor::Nvidia, uid, drafts);
     stranded::plan(pass, Vendor::Nvidia, uid, drafts, report);
+    let (resource, ownership) = (Key::new(pass.owner.kind, pass.owner.name), pass.owned_by_policy("rollouts"));
+    backup::save(pass, &resource, &ownership, report);
     takeover::prune_disabled(pass, uid, &stack);
     objects::prune(pass, uid, report);
 

@@ -5,7 +5,7 @@ use crate::model::Kind;
 use crate::model::keys;
 use crate::operands::{Invalid, Operand};
 use crate::plan::Pass;
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::status::{Place, Reason, Report};
 
 /// Applies a component, and reports on its pods. A DaemonSet that does not exist is left out unless `may_create`.
@@ -38,7 +38,8 @@ pub fn plan(
     }
     super::ensure_daemon_set(pass, ownership, daemon_set, report);
     let all_ready = readiness::check(pass, component, daemon_set, drafts, report);
-    let is_rolled_by_us = daemon_set.annotations.contains_key(keys::FIRST_TEMPLATE);
+    let is_rolled_by_us =
+        [keys::FIRST_TEMPLATE, keys::ON_TRIAL].iter().any(|key| daemon_set.annotations.contains_key(*key));
     if all_ready && !is_rolled_by_us && live.is_some_and(|live| !(live.observed && live.rolled_out)) {
         let manual = daemon_set.is_on_delete();
         let hint = if manual { "; with the strategy OnDelete, delete them to apply the change" } else { "" };

@@ -6,7 +6,7 @@ use crate::api::ComponentStatus;
 use crate::model::{Kind, keys, taints};
 use crate::operands::DaemonSet;
 use crate::plan::Pass;
-use crate::plan::draft::{Draft, selected_by};
+use crate::plan::node::{Draft, selected_by};
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::{Object, OperandPod, TroubleKind};
 

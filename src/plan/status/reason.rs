@@ -22,7 +22,7 @@ reasons! {
     MissingSecret: "create the Secret in the operator's namespace",
     ObjectRejected: "change the setting or the admission policy that the answer names",
     ObjectConflict: "remove the object where it is managed",
-    UpdateWithheld: "keep the toleration, or remove the taint from the node",
+    UpdateWithheld: "take the change back, or fix the node that is named",
     ConfigInvalid: "correct the entry; the pods that run keep what they have read",
     MigProfileInvalid: "correct the profile; `gpu-operator mig check` shows every fault",
     NodeUnsupported: "check NFD's labels on the node, or give it an NVIDIADriver of its own",

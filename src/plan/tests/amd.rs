@@ -167,7 +167,7 @@ fn an_upgrade_evicts_reloads_and_reboots_node_by_node() {
         CONFIG,
         &[READY, r#"generic-7.0","kernelVersion":"5.15.0-119-generic","status":"Upgrade-Complete""#],
     );
-    assert_eq!((world.tainted().len(), world.ever_cordoned.len()), (0, 0));
+    assert_eq!((world.tainted().len(), world.cordoned().len()), (0, 0));
     assert!(world.names(Kind::Pod).iter().all(|pod| !pod.contains("reboot")));
 }
 
@@ -267,8 +267,8 @@ fn a_driver_that_is_no_longer_wanted_leaves_after_the_jobs() {
         assert!(order.iter().all(|[job, operands, driver]| job < driver && operands < driver), "{events:?}");
         assert!(order[0][2] < order[1][0], "{events:?}");
         assert_eq!(
-            (world.names(Kind::Module).len(), world.names(Kind::ConfigMap).len(), world.tainted().len()),
-            (0, 0, 0)
+            (world.names(Kind::Module).len(), world.names(Kind::ConfigMap), world.tainted().len()),
+            (0, vec!["gpu-rollouts-deviceconfig-instinct".into()], 0)
         );
     }
 }

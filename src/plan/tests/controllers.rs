@@ -8,14 +8,22 @@ use lab::host::{Effect, Scene, is_driver, is_terminating};
 use lab::{PodState, kmm};
 use serde_json::{Value, json};
 
-use super::world::{BAD, MISSING, NAMESPACE, World, node_of, text};
+use super::world::{BAD, BLIND, HALF, MISSING, NAMESPACE, World, node_of, text};
 use crate::model::keys::upgrade::STATE;
-use crate::model::keys::{IN_USE, TASK};
+use crate::model::keys::{IN_USE, POD_GENERATION, TASK, TEMPLATE_GENERATION};
 use crate::model::{Key, Kind, affinity};
 
 /// The name of the DeviceConfig whose Module is served.
 pub const CONFIG: &str = "instinct";
 const COMPONENT: &str = "app.kubernetes.io/component";
+
+fn is_up(pod: &Value) -> bool {
+    !is_terminating(pod) && pod["status"]["conditions"][0]["status"] == "True"
+}
+
+fn resource_of(node: &str) -> &'static str {
+    if node.starts_with("amd") { "amd.com/gpu" } else { "nvidia.com/gpu" }
+}
 
 /// Whether `pod`'s anti-affinity keeps it away from `other`.
 fn repels(pod: &Value, other: &Value) -> bool {
@@ -66,8 +74,7 @@ impl World {
     }
 
     pub fn has_ready_driver(&self, node: &str) -> bool {
-        self.driver_pod(node)
-            .is_some_and(|pod| !is_terminating(pod) && pod["status"]["conditions"][0]["status"] == "True")
+        self.driver_pod(node).is_some_and(is_up)
     }
 
     /// The tag of each node's driver image, or nothing.
@@ -98,7 +105,10 @@ impl World {
     pub fn run_kmm(&mut self) {
         for node in self.nodes_in_focus() {
             let (module, loaded) = (self.get(Kind::Module, CONFIG), self.module(&node));
-            let next = kmm::step(NAMESPACE, CONFIG, module, self.get(Kind::Node, &node), loaded);
+            let mut next = kmm::step(NAMESPACE, CONFIG, module, self.get(Kind::Node, &node), loaded);
+            if self.is_driver_stuck(&node, text(&next["config"]["containerImage"])) {
+                next = Value::Null;
+            }
             if next == *loaded || self.stuck.contains(&format!("kmm-{node}")) {
                 continue;
             }
@@ -235,6 +245,7 @@ impl World {
         let outcome = |pod: &Value| {
             let (metadata, image) = (&pod["metadata"], text(&pod["spec"]["containers"][0]["image"]));
             let crashes = image.contains(BAD)
+                || (is_driver(pod) && self.is_driver_stuck(node, image))
                 || image.contains(MISSING)
                 || self.stuck.contains(text(&metadata["ownerReferences"][0]["name"]));
             let forced = self.forced.get(text(&metadata["uid"])).copied();
@@ -249,6 +260,7 @@ impl World {
                 Effect::Finish(pod) => self.remove(Kind::Pod, &paths[pod]),
                 Effect::Delete(pod) => self.terminate(&paths[pod]),
                 Effect::Edit(patch) => self.patch(Kind::Node, node, patch),
+                Effect::Offer(_) if self.gpus.contains_key(node) => {}
                 Effect::Offer(gpus) => self.patch(Kind::Node, node, json!({"status": {"allocatable": gpus}})),
                 Effect::Partition => {
                     self.assert_no_job(node);
@@ -257,6 +269,45 @@ impl World {
             }
         }
         self.hosts.insert(node.into(), host);
+        if self.gpus.contains_key(node) {
+            self.offer_gpus(node);
+        }
+    }
+
+    fn is_driver_stuck(&self, node: &str, image: &str) -> bool {
+        let is_named = |name: &String| name.strip_prefix("version-").is_some_and(|part| image.contains(part));
+        self.stuck.contains(&format!("driver-{node}")) || self.stuck.iter().any(is_named)
+    }
+
+    /// Whether the node has a ready pod from a DaemonSet whose name passes `test`.
+    pub fn has_ready(&self, node: &str, test: impl Fn(&str) -> bool) -> bool {
+        self.pods_on(node).any(|pod| is_up(pod) && test(text(&pod["metadata"]["ownerReferences"][0]["name"])))
+    }
+
+    /// How many of the machine's GPUs its driver finds.
+    pub fn found_gpus(&self, node: &str) -> u8 {
+        let of_pod = self.driver_pod(node).map(|pod| &pod["spec"]["containers"][0]["image"]);
+        let image = text(of_pod.unwrap_or(&self.module(node)["config"]["containerImage"]));
+        self.gpus[node] / if image.contains(HALF) { 2 } else { 1 }
+    }
+
+    pub fn offered(&self, node: &str) -> u8 {
+        text(&self.get(Kind::Node, node)["status"]["allocatable"][resource_of(node)]).parse().unwrap_or_default()
+    }
+
+    /// A kubelet keeps the capacity of a plugin that has gone, and takes a new plugin's word for it.
+    fn offer_gpus(&mut self, node: &str) {
+        let plugin = self.pods_on(node).find(|pod| is_up(pod) && lab::host::is_plugin(pod));
+        let has_driver = self.driver_pod(node).is_none_or(is_up) && !self.stuck.contains(&format!("driver-{node}"));
+        let sees =
+            has_driver && plugin.is_some_and(|pod| !text(&pod["spec"]["containers"][0]["image"]).contains(BLIND));
+        let count = if sees { self.found_gpus(node) } else { 0 };
+        if count != self.offered(node) {
+            let offer = json!({resource_of(node): count.to_string()});
+            let status =
+                if sees { json!({"allocatable": offer, "capacity": offer}) } else { json!({"allocatable": offer}) };
+            self.patch(Kind::Node, node, json!({"status": status}));
+        }
     }
 
     /// Puts one pod into a state, for as long as it exists.
@@ -310,7 +361,10 @@ impl World {
                 let owner = json!({"kind": "DaemonSet", "name": name, "uid": metadata["uid"], "controller": true});
                 let pin = json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]});
                 let additions = json!({
-                    "metadata": {"namespace": NAMESPACE, "ownerReferences": [owner], "annotations": {"node": node, "revision": revision}},
+                    "metadata": {
+                        "namespace": NAMESPACE, "ownerReferences": [owner], "annotations": {"node": node, "revision": revision},
+                        "labels": {POD_GENERATION: metadata["annotations"][TEMPLATE_GENERATION]},
+                    },
                     "spec": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": pin}}},
                 });
                 super::world::merge(&mut pod, &additions);
@@ -325,8 +379,14 @@ impl World {
                 None => self.terminate(&path),
             }
         }
-        if is_new {
-            self.patch(Kind::DaemonSet, name, json!({"status": {"observedGeneration": generation}}));
+        let was_rolled_out = self.get(Kind::DaemonSet, name)["status"]["desiredNumberScheduled"] == 0;
+        if is_new || !was_rolled_out {
+            let is_its = |pod: &&Value| pod["metadata"]["ownerReferences"][0]["name"] == name;
+            let lags =
+                self.all(Kind::Pod).filter(is_its).any(|pod| pod["metadata"]["annotations"]["revision"] != revision);
+            // Only the difference between the two counts is read.
+            let status = json!({"observedGeneration": generation, "desiredNumberScheduled": u8::from(lags), "updatedNumberScheduled": 0});
+            self.patch(Kind::DaemonSet, name, json!({"status": status}));
         }
     }
 }

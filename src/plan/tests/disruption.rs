@@ -36,20 +36,17 @@ fn edit_vfio_manager(world: &mut World) {
 }
 
 #[test]
-fn an_operand_with_clients_restarts_at_once_on_idle_nodes_and_on_busy_ones_in_turn() {
+fn an_operand_with_clients_restarts_behind_a_cordon_and_on_idle_nodes_first() {
     let mut world = passthrough(json!({}));
     edit_vfio_manager(&mut world);
     let [first, second, idle] = [0, 1, 2].map(|node| format!("nvidia-vfio-manager-gpu-{node}"));
     assert_eq!(world.gone, [&idle, "train-gpu-0", &first, "train-gpu-1", &second]);
-    assert_eq!(
-        (Vec::from_iter(&world.ever_cordoned), world.cordoned().len()),
-        (vec![&"gpu-0".into(), &"gpu-1".into()], 0)
-    );
+    assert_eq!((world.ever_cordoned.len(), world.cordoned().len()), (3, 0));
     world.assert_says(&[READY]);
 }
 
 #[test]
-fn a_disabled_operand_with_clients_leaves_idle_nodes_at_once_and_busy_ones_in_turn_and_returns_when_enabled() {
+fn a_disabled_operand_with_clients_leaves_idle_nodes_first_and_busy_ones_in_turn_and_returns_when_enabled() {
     let mut world = passthrough(json!({}));
     world.protected = true;
     world.change(json!({"vfioManager": {"enabled": false}}));
@@ -84,8 +81,8 @@ fn where_upgrades_are_manual_an_operand_waits_for_its_clients_and_a_new_tolerati
     world.change(json!({"vfioManager": {"tolerations": [{"key": "a"}]}}));
     assert_eq!(world.gone, NOTHING);
     edit_vfio_manager(&mut world);
-    assert_eq!((&world.gone, world.ever_cordoned.len()), (&vec!["nvidia-vfio-manager-gpu-2".into()], 0));
-    world.assert_says(&["RollingOut", "waits for pod default/train-gpu-0 to end"]);
+    assert_eq!((&world.gone, world.ever_cordoned.len()), (&vec!["nvidia-vfio-manager-gpu-2".into()], 1));
+    world.assert_says(&[READY, "RunningJob", "pod default/train-gpu-0 to end"]);
 }
 
 #[test]
@@ -256,7 +253,8 @@ fn an_upgrade_that_the_first_release_began_is_finished_from_any_state() {
         "upgrade-failed",
     ] {
         let mut world = busy(1);
-        let metadata = json!({"labels": {upgrade::STATE: state}, "annotations": {upgrade::OWN_CORDON: "true"}});
+        let metadata =
+            json!({"labels": {upgrade::STATE: state}, "annotations": {keys::earlier::NVIDIA.own_fence: "true"}});
         world.patch(Kind::Node, "gpu-0", json!({"metadata": metadata, "spec": {"unschedulable": true}}));
         world.change(version(NEW));
         assert_eq!((world.drivers(), world.cordoned().len()), (vec!["600.10.01-ubuntu22.04"], 0), "{state}");

@@ -294,7 +294,9 @@ fn each_field_of_a_cluster_policy_has_an_effect_or_a_notice() {
             "dcgmExporter": {"serviceMonitor": on, "hpcJobMapping": on},
         }),
     );
-    let all = Scene::new(Kind::ClusterPolicy, &[Node::gpu("n").label(keys::NFD_RHCOS, "418.1")], spec);
+    let mut all = Scene::new(Kind::ClusterPolicy, &[Node::gpu("n").label(keys::NFD_RHCOS, "418.1")], spec);
+    // A node that offers nothing yet gets its MIG profile in the first plan.
+    all.world.patch(Kind::Node, "n", json!({"status": {"allocatable": null}}));
     let mut other = all.with(json!({
         "sandboxWorkloads": {"mode": "kata"}, "gds": null, "gdrcopy": null, "driver": {"licensingConfig": null},
         "devicePlugin": {"config": {"name": "files"}}, "migManager": {"config": {"name": "files"}},

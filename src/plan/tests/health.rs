@@ -156,13 +156,13 @@ fn a_condition_must_last_and_a_quarantine_ends_only_when_the_detector_knows_and_
 }
 
 #[test]
-fn a_repair_empties_the_node_reboots_it_once_and_keeps_its_slot_until_it_is_well() {
+fn a_repair_empties_the_node_reboots_it_once_and_holds_one_slot_until_it_is_well() {
     for mut pool in repairing() {
         pool.detect(3, "True");
         assert_eq!(pool.gone, [pool.job(3), format!("web-{}", pool.name(3)), format!("reboot-{}", pool.name(3))]);
         pool.restart();
         pool.roll_out(NEW);
-        assert_eq!((pool.sick(), pool.lost("driver")), ("Verifying3".into(), String::new()));
+        assert_eq!((pool.sick(), pool.lost("driver")), ("Verifying3".into(), "0124".into()));
         pool.detect(3, "False");
         pool.assert_is_well();
         assert_eq!((pool.lost("reboot"), pool.versions()), ("3".into(), "nnnnn".into()));
@@ -192,7 +192,7 @@ fn a_repair_takes_the_place_of_an_upgrade_that_has_evicted_nothing_and_goes_befo
         pool.detect(0, "True");
         pool.protected = false;
         pool.settle();
-        assert_eq!((pool.lost("reboot"), pool.lost("driver")), ("0".into(), String::new()));
+        assert_eq!((pool.lost("reboot"), pool.lost("driver")), ("0".into(), "1234".into()));
     }
 }
 
@@ -400,11 +400,15 @@ fn no_count_is_awaited_from_a_plugin_that_has_been_turned_off() {
 }
 
 #[test]
-fn a_sick_node_whose_upgrade_has_failed_says_that_it_is_not_being_repaired() {
+fn a_node_whose_upgrade_has_failed_is_repaired_and_keeps_its_pool_halted_until_it_passes() {
     let [mut pool, _] = repairing();
     pool.stuck.insert("nvidia-operator-validator".into());
     pool.roll_out(NEW);
     pool.pass_time(HOUR);
     pool.detect(0, "True");
-    pool.assert_mentions(&["Quarantined", "its failed upgrade has to pass first"]);
+    assert_eq!((pool.lost("reboot"), pool.lost("driver")), ("0".into(), "0".into()));
+    pool.assert_mentions(&["UpgradeFailed", "Halted"]);
+    pool.stuck.clear();
+    pool.detect(0, "False");
+    pool.assert_is("nnnnn", "", "ready");
 }

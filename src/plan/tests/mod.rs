@@ -18,6 +18,7 @@ mod forecasts;
 mod guards;
 mod health;
 mod jobs;
+mod machines;
 mod mig;
 mod node_labels;
 mod node_pools;
@@ -47,13 +48,17 @@ fn below(state: &mut u64, limit: usize) -> usize {
     (*state >> 33) as usize % limit
 }
 
-/// `$PROPTEST_CASES` takes the place of `cases`.
+fn from_environment<T: std::str::FromStr>(name: &str) -> Option<T> {
+    std::env::var(name).ok()?.parse().ok()
+}
+
+/// `$PROPTEST_CASES` takes the place of `cases`, and `$PROPTEST_RNG_SEED` that of the seed.
 fn seeded(cases: u32) -> Config {
     Config {
-        cases: std::env::var("PROPTEST_CASES").ok().and_then(|cases| cases.parse().ok()).unwrap_or(cases),
-        rng_seed: RngSeed::Fixed(0x6770_7573),
+        cases: from_environment("PROPTEST_CASES").unwrap_or(cases),
+        rng_seed: RngSeed::Fixed(from_environment("PROPTEST_RNG_SEED").unwrap_or(0x6770_7573)),
         failure_persistence: None,
-        max_shrink_time: 60_000,
+        max_shrink_time: from_environment("PROPTEST_MAX_SHRINK_TIME").unwrap_or(60_000),
         ..Config::default()
     }
 }

@@ -87,7 +87,7 @@ fn losing_every_nfd_label_removes_nothing_however_long_it_lasts() {
     world.now += 100 * GRACE_SECONDS;
     world.settle();
     assert_eq!(world.gone, [""; 0]);
-    world.assert_says(&["\"state\":\"ready\""]);
+    world.assert_says(&["it offers 0 of 8", r#""blockerCount":1,"#]);
 }
 
 #[test]
@@ -97,7 +97,8 @@ fn a_node_sheds_its_operands_once_its_gpu_has_been_missing_for_the_grace_period(
     assert_eq!(world.plan().wake_at, None, "the node still offers GPUs");
     world.patch(Kind::Node, "n", json!({"status": {"capacity": null, "allocatable": null}}));
     world.settle();
-    assert_eq!((world.plan().wake_at, world.gone.len()), (Some(world.now + GRACE_SECONDS), 0));
+    world.pass_time(60);
+    assert_eq!((world.plan().wake_at, world.gone.len()), (Some(world.now + GRACE_SECONDS - 60), 0));
     world.now += GRACE_SECONDS;
     world.settle();
     assert_eq!(

@@ -391,7 +391,7 @@ fn an_operand_with_clients_waits_for_the_window_and_for_protected_jobs_too() {
     pool.pass_time(13 * HOUR);
     assert_eq!(
         (pool.lost("nvidia-vfio"), pool.ever_cordoned.len(), pool.verdict()),
-        ("1".into(), 0, "ready ProtectedJob".into())
+        ("1".into(), 1, "ready ProtectedJob".into())
     );
 }
 
@@ -406,7 +406,7 @@ fn the_cheapest_group_is_finished_before_the_next_even_while_its_nodes_lose_the_
         pool.restart();
         pool.settle();
         assert_eq!(pool.lost("driver"), "153042");
-        assert!(pool.all(Kind::Node).all(|node| node["metadata"]["annotations"][keys::GROUP].is_null()));
+        assert!(pool.all(Kind::Node).all(|node| node["metadata"]["annotations"][keys::DISRUPTION].is_null()));
     }
 }
 

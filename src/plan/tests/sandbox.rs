@@ -87,7 +87,7 @@ fn a_passthrough_node_keeps_its_operands_while_a_machine_runs() {
         start_machine(&mut world, resource);
         world.protected = true;
         world.relabel("n", json!({keys::WORKLOAD: "container"}));
-        world.assert_says(&["waits for pod default/machine", "to end"]);
+        world.assert_says(&["waits for pod default/machine", "to be evicted"]);
         assert_eq!(world.gone, [""; 0]);
         world.remove(Kind::Pod, "default/machine");
         start_machine(&mut world, "nvidia.com/hostdev");
@@ -152,7 +152,7 @@ fn a_vfio_manager_that_is_turned_off_stays_while_a_machine_runs() {
         start_machine(&mut world, "nvidia.com/pgpu");
         world.protected = true;
         world.change(json!({block: {"enabled": false}}));
-        world.assert_says(&["waits for pod default/machine", "to end"]);
+        world.assert_says(&["waits for pod default/machine", "to be evicted"]);
         assert!(world.operands_on("n").contains(&"nvidia-vfio-manager") && world.driver_pod("n").is_none());
         world.remove(Kind::Pod, "default/machine");
         world.settle();

@@ -22,7 +22,8 @@ fn describe(Action { key, change, events, .. }: &Action) -> Vec<String> {
             let keys = edit.labels.iter().chain(&edit.annotations).filter(|(key, _)| is_public(key));
             let keys = keys.map(|(key, value)| value.as_ref().map_or(format!("{key}-"), |new| format!("{key}={new}")));
             let cordon = edit.unschedulable.map(|is_set| if is_set { "cordon" } else { "uncordon" }.into());
-            let taints = edit.taints.iter().map(|all| format!("taints {:?}", Vec::from_iter(all.iter().map(|one| &one.key))));
+            let taints =
+                edit.taints.iter().map(|all| format!("taints {:?}", Vec::from_iter(all.iter().map(|one| &one.key))));
             keys.chain(cordon).chain(taints).collect()
         }
         Change::Evict { .. } => vec!["evict".into()],

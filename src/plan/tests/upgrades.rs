@@ -82,9 +82,9 @@ fn the_budget_is_the_lesser_of_both_limits_and_counts_every_cordon() {
 
 #[test]
 fn a_write_without_an_answer_holds_its_slot() {
-    let mut world = busy(3, json!({"maxUnavailable": "100%", "paused": true}));
+    let mut world = busy(3, json!({"maxUnavailable": 0}));
     world.ask_for(NEW);
-    let resumed = json!({"driver": {"upgradePolicy": {"paused": false}}, "disruption": {"pullFirst": false}});
+    let resumed = json!({"driver": {"upgradePolicy": {"maxUnavailable": "100%"}}, "disruption": {"pullFirst": false}});
     world.patch(Kind::ClusterPolicy, "policy", json!({"spec": resumed}));
     world.catch_up();
     world.plan();

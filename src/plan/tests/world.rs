@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use crate::json::{merge, text};
+use crate::model::keys::{ON_TRIAL, TEMPLATE_GENERATION};
 use crate::model::{Action, Change, Key, Kind};
 use crate::operands::Settings;
 use crate::plan::{Plan, Shortcut};
@@ -20,6 +21,10 @@ pub const OLD: &str = "595.91.07";
 pub const NEW: &str = "600.10.01";
 /// Driver pods of this version crash.
 pub const BAD: &str = lab::kmm::BAD_VERSION;
+/// A driver of this version starts, and finds half the GPUs.
+pub const HALF: &str = "500.0.0";
+/// A device plugin of this version is ready, and offers nothing.
+pub const BLIND: &str = "v9.9.9-blind";
 /// No registry has this version.
 pub const MISSING: &str = "404.0";
 pub const READY: &str = r#""state":"ready""#;
@@ -50,13 +55,17 @@ pub struct World {
     pub pull_seconds: i64,
     /// Whether the operator is told that no node has a job when it orders them.
     pub hides_jobs: bool,
+    /// How many GPUs work in a machine, by node. A plugin offers what the driver finds of them. Any other node's plugin
+    /// offers the node's capacity when it starts.
+    pub gpus: BTreeMap<String, u8>,
     /// By node.
     pub hosts: BTreeMap<String, Host>,
     pub pace: Pace,
     /// By a pod's UID.
     pub forced: BTreeMap<String, PodState>,
     /// What fails: a DaemonSet's name makes its pods crash, and a container's name makes its task pod fail. `pull-NODE`
-    /// fails that node's pulls, and `kmm-NODE` stops KMM there. `reset` and `test` make that task hang, and
+    /// fails that node's pulls, and `kmm-NODE` stops KMM there. No driver starts under `driver-NODE`, nor under
+    /// `version-TEXT` one with that text in its image. `reset` and `test` make that task hang, and
     /// `failing-reset` and `failing-test` make it fail.
     pub stuck: BTreeSet<String>,
     /// The pods that were told to go, oldest first; a driver pod as `driver-NODE`.
@@ -131,6 +140,11 @@ impl World {
             "generation": generation, "resourceVersion": old["metadata"]["resourceVersion"],
         });
         merge(&mut object["metadata"], &metadata);
+        if kind == Kind::DaemonSet {
+            let templates = text(&old["metadata"]["annotations"][TEMPLATE_GENERATION]).parse().unwrap_or(0);
+            let templates = templates + u32::from(old["spec"]["template"] != object["spec"]["template"]);
+            object["metadata"]["annotations"][TEMPLATE_GENERATION] = json!(templates.to_string());
+        }
         if let Some((namespace, _)) = name.split_once('/') {
             object["metadata"]["namespace"] = json!(namespace);
         }
@@ -336,12 +350,17 @@ impl World {
 
     /// Runs the operator and Kubernetes until neither changes anything, or until `stop` holds.
     pub fn run_until(&mut self, stop: impl Fn(&Self) -> bool) {
-        let mut quiet = 0;
-        for _ in 0..500 {
+        let (mut quiet, mut trials) = (0, 0);
+        for _ in 0..500 + 20 * self.entries(Kind::Node).count() {
             let before = self.version;
             self.reconcile();
             self.run_controllers();
             quiet = if self.version == before && !self.hosts.values().any(|host| host.is_busy) { quiet + 1 } else { 0 };
+            // The trial of an operand takes a few seconds, which no test should have to count.
+            let is_on_trial = |found: &Value| found["metadata"]["annotations"][ON_TRIAL] == "true";
+            if quiet == 3 && trials < 3 && self.all(Kind::DaemonSet).any(is_on_trial) {
+                (self.now, quiet, trials) = (self.now + 12, 0, trials + 1);
+            }
             if quiet == 3 || stop(self) {
                 return;
             }

@@ -44,6 +44,8 @@ pub struct OperandPod {
     pub driver: Option<Box<Installed>>,
     /// Its annotation `keys::TEMPLATE`.
     pub template: Option<Box<str>>,
+    /// Its label `keys::POD_GENERATION`.
+    pub generation: Option<u32>,
     pub task: Option<Box<Task>>,
 }
 
@@ -72,7 +74,15 @@ impl OperandPod {
     /// pod's address.
     pub fn without_identity(&self) -> impl Hash {
         let driver = self.driver.as_ref().map(|driver| (&driver.digest, &driver.tag));
-        (&self.daemon_set, &self.template, driver, self.has_claims, self.names_manager, self.is_amds_operator)
+        (
+            &self.daemon_set,
+            &self.template,
+            self.generation,
+            driver,
+            self.has_claims,
+            self.names_manager,
+            self.is_amds_operator,
+        )
     }
 }
 
@@ -117,14 +127,16 @@ impl View for OperandPod {
             trouble: if ready { None } else { trouble::diagnose(&pod).map(Box::new) },
             driver: is_driver.then(installed).map(Box::new),
             template: metadata.annotations.get(keys::TEMPLATE).map(Box::from),
+            generation: metadata.labels.get(keys::POD_GENERATION).and_then(|text| text.parse().ok()),
             task: Task::of(&pod).map(Box::new),
         };
         Row::new(metadata.name.clone(), &metadata.resource_version, view)
     }
 
     /// An installation changes thousands of operands' pods. A task's pod is different, since a node waits for its end.
+    /// So is a driver that stops, whose successor may have to come from another DaemonSet.
     fn is_minor_change(&self, _before: Option<&Self>) -> bool {
-        self.task.is_none()
+        self.task.is_none() && !(self.driver.is_some() && self.terminating)
     }
 
     fn is_awaited(&self, snapshot: &Snapshot) -> bool {

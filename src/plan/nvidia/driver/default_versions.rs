@@ -12,9 +12,9 @@ use super::variants::digest_of;
 use crate::model::keys;
 use crate::operands::nvidia::driver::{Module, PROVEN, Platform};
 use crate::operands::{Invalid, image};
-use crate::plan::disruption::Course;
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
+use crate::plan::rollout::Course;
 use crate::plan::status::{Place, Reason};
 use crate::snapshot::{ChartDefaults, Rollouts};
 

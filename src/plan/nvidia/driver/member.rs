@@ -1,15 +1,14 @@
 //! A node in a driver pool: the driver that it has, set against the one that it should have.
 
 use super::platforms::Existing;
-use super::spelling::{self, Nvidia};
 use super::variants::{self, Variant};
 use crate::model::keys::{self, upgrade::*};
 use crate::model::{Edit, taints};
-use crate::plan::disruption::{Course, Phase, Spelling, Standing};
-use crate::plan::draft::Draft;
+use crate::plan::node::{DRIVER, Draft, Phase};
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::nodes::role_change;
-use crate::snapshot::{Object, OperandPod, TroubleKind};
+use crate::plan::rollout::{Course, Standing};
+use crate::snapshot::{Object, OperandPod, TroubleKind, Vendor};
 
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
@@ -26,7 +25,7 @@ pub struct Member<'m, 'a> {
     pub pod: Option<&'a OperandPod>,
     /// The index of the node's draft.
     pub index: usize,
-    /// The phase that the node has in the cluster.
+    /// The phase of the node's planned work in the cluster.
     pub observed: Phase,
     /// Whether the node must stay as it is, because a DaemonSet that it should leave cannot let go of it yet.
     pub is_held: bool,
@@ -45,8 +44,7 @@ impl<'m, 'a> Member<'m, 'a> {
             .copied()
             .filter(|pod| pod.driver.is_some() && !pod.terminating)
             .min_by_key(|pod| is_successor(pod));
-        let observed = Nvidia.read(draft);
-        spelling::observe_cordon(draft, observed);
+        let observed = draft.planned_phase(Vendor::Nvidia);
         Self { draft, goal, pod, index, observed, is_held: false, standing: Standing::Neither, is_spared: false }
     }
 
@@ -67,6 +65,12 @@ impl<'m, 'a> Member<'m, 'a> {
             let is_its_own = self.draft.label(keys::DRIVER_OWNER) == goal.owner;
             self.is_spared = is_its_own && !marks.contains(digest) && !self.observed.has_started();
         }
+    }
+
+    /// Whether the node's pod was made outside the queue with the driver on trial, and is to be a proven one.
+    pub fn is_leaving_the_trial(&self) -> bool {
+        let is_proven = matches!(self.goal, Goal::Run(variant) if variant.is_proven());
+        is_proven && self.standing == Standing::Current && !self.is_assigned() && !self.observed.has_started()
     }
 
     pub fn has_any_driver_pod(&self) -> bool {
@@ -100,6 +104,7 @@ impl<'m, 'a> Member<'m, 'a> {
         let target = if let Goal::Run(variant) = self.goal { Some(variant) } else { None };
         match self.pod {
             Some(pod) if target.is_some_and(|target| target.name == pod.daemon_set) => true,
+            Some(_) if self.is_leaving_the_trial() => self.is_idle(pass),
             Some(pod) => {
                 let Some((new, old)) = target.map(|target| &target.platform).zip(existing.platform_served(self.draft))
                 else {
@@ -113,6 +118,8 @@ impl<'m, 'a> Member<'m, 'a> {
                     && (new.differs_by_reboot(&old) || (has_other_system && self.is_idle(pass)))
             }
             None if self.is_assigned() => true,
+            // The successor of a pod that someone has deleted would have a driver that is on trial.
+            None if target.is_some_and(Variant::is_proven) && self.has_any_driver_pod() => true,
             // Where upgrades are manual, deleting the pod is how one is asked for.
             None if manual && self.has_any_driver_pod() => self.goal_is_live(),
             None => !existing.serving(self.draft).is_some_and(|daemon_set| self.is_selected_by(daemon_set)),
@@ -163,12 +170,18 @@ impl<'m, 'a> Member<'m, 'a> {
         let is_stuck = self.trouble().is_some_and(|kind| !matches!(kind, TroubleKind::Initialising { .. }));
         let differs = !self.is_assigned() || pod.daemon_set != variant.name || *digest != built.digest;
         (differs && !self.is_spared)
-            || self.draft.annotation(REPLACES) == Some(&pod.uid)
             || (is_stuck && pod.template() != built.template && (self.observed != Phase::Idle || self.is_idle(pass)))
     }
 
     pub fn awaits_safe_load(&self) -> bool {
         self.draft.annotation(SAFE_LOAD).is_some_and(|value| !value.is_empty())
+    }
+
+    /// Whether the node was admitted to have this very pod replaced. That is met exactly once, wherever the operator is
+    /// interrupted.
+    pub fn is_admitted_for_its_pod(&self) -> bool {
+        let admitted = self.draft.disruption(Vendor::Nvidia).and_then(|state| state.admitted.get(DRIVER));
+        self.pod.is_some_and(|pod| Some(&pod.uid) == admitted)
     }
 
     pub fn is_requested(&self) -> bool {
@@ -177,7 +190,7 @@ impl<'m, 'a> Member<'m, 'a> {
 
     /// Whether the node's driver has been removed on purpose. Then it has nothing to show.
     pub fn has_lost_its_driver(&self) -> bool {
-        !self.expects_pod() && !self.has_any_driver_pod() && !self.draft.flag(UNTOUCHED)
+        !self.expects_pod() && !self.has_any_driver_pod() && self.draft.has_applied(Vendor::Nvidia, DRIVER)
     }
 
     pub fn trouble(&self) -> Option<TroubleKind> {

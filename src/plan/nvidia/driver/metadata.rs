@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::variants;
 use crate::model::{Action, Change, Edit, Key, Kind, keys};
 use crate::operands::{DaemonSet, RELEASE_LABELS};
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::status::{Place, Report};
 use crate::plan::{Pass, Purpose, objects};
 use crate::snapshot::{Object, OperandPod};

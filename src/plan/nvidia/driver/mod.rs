@@ -2,13 +2,13 @@
 //! have.
 
 mod default_versions;
+mod digests;
 pub mod member;
 mod metadata;
 mod openshift;
 pub mod platforms;
 pub mod pools;
 mod proven;
-pub mod spelling;
 pub mod upgrade;
 pub mod variants;
 
@@ -17,7 +17,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use self::member::{Goal, Member};
 use self::platforms::{Existing, Split};
 use self::pools::{Membership, POLICY_COMPONENT, Pool, Pools};
-use self::spelling::Nvidia;
 use self::upgrade::Group;
 use self::variants::Variant;
 use super::nodes::role::Role;
@@ -28,9 +27,11 @@ use crate::operands::nvidia::Stack;
 use crate::operands::nvidia::driver::{self, Platform, Unbuildable};
 use crate::operands::nvidia::openshift::OpenShift;
 use crate::plan::Pass;
-use crate::plan::disruption::{self, Course, PoolId, Queue, Request, Rules};
-use crate::plan::draft::Draft;
+use crate::plan::jobs::{OnJobs, Rules};
+use crate::plan::node::Draft;
 use crate::plan::objects::{self, readiness};
+use crate::plan::queue::{PoolId, Queue};
+use crate::plan::rollout::{Course, Subject, backup};
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::{OperandPod, TroubleKind};
 
@@ -132,7 +133,7 @@ pub fn plan<'a>(
                 beside[pool].iter().find(|variant| Some(&variant.platform) == platforms_beside.get(&index)),
             );
             found
-                .filter(|found| proven::is_wanted(&pools.usable[pool], &existing, draft, found, newest))
+                .filter(|found| proven::is_wanted(pass, &pools.usable[pool], &existing, draft, found, newest))
                 .or(Some(newest))
         };
         let goal = match membership {
@@ -163,20 +164,17 @@ pub fn plan<'a>(
     }
     inherited.iter().for_each(|daemon_set| daemon_set.plan(pass, variants.iter().flatten(), report));
     let mut leavers = Report::new(pass.purpose);
-    let group = Group { component: POLICY_COMPONENT, field: POLICY_FIELD, auto_upgrade: None, is_on_trial: false };
-    let requests = requests_of(pass, &group, members.pop().unwrap_or_default(), &existing, &mut leavers);
-    let unpooled = (enqueue(pass, None, &[], requests), None, leavers);
+    let unpooled = enqueue(pass, None, &[], members.pop().unwrap_or_default(), &existing, &mut leavers);
+    let unpooled = (unpooled, None, leavers);
     let mut ids = Vec::new();
     for ((pool, members), variants) in pools.usable.iter_mut().zip(members).zip(&variants) {
-        let group = Group {
-            component: &pool.ownership.component,
-            field: field_of(pool),
-            auto_upgrade: Some(pool.auto_upgrade),
-            is_on_trial: matches!(pool.course, Course::Rollout { .. }) || pool.rules.staging.canary.is_some(),
-        };
         pass.plan.figures.auto_upgrade |= pool.auto_upgrade;
-        let requests = requests_of(pass, &group, members, &existing, &mut pool.report);
-        ids.push(enqueue(pass, Some(pool), variants, requests));
+        let mut report = std::mem::replace(&mut pool.report, Report::new(pass.purpose));
+        ids.push(enqueue(pass, Some(pool), variants, members, &existing, &mut report));
+        if let Some(history) = pool.history.as_ref().filter(|history| history.resource.kind == Kind::NvidiaDriver) {
+            backup::save(pass, &history.resource, &pool.ownership, &mut report);
+        }
+        pool.report = report;
     }
 
     let mut queued = Vec::new();
@@ -231,45 +229,37 @@ fn report_unselected<'d>(
     }
 }
 
-fn requests_of<'a>(
-    pass: &mut PolicyPass<'_, 'a>,
-    group: &Group,
-    members: Vec<Member<'_, 'a>>,
-    existing: &Existing,
-    report: &mut Report,
-) -> Vec<Request<'a>> {
-    members.into_iter().map(|member| upgrade::request(pass, group, member, existing, report)).collect()
-}
-
-fn field_of(pool: &Pool) -> &'static str {
-    if pool.config.is_resource() { "spec.upgradePolicy" } else { POLICY_FIELD }
-}
-
 /// Nodes that are in no pool go by the policy's rules.
 fn enqueue<'a>(
     pass: &mut PolicyPass<'_, 'a>,
     pool: Option<&Pool<'a>>,
     variants: &[Variant],
-    requests: Vec<Request<'a>>,
+    members: Vec<Member<'_, 'a>>,
+    existing: &Existing,
+    report: &mut Report,
 ) -> PoolId {
     let (policy, resource) = (&pass.policy.driver.upgrade_policy, pool.filter(|pool| pool.name.is_some()));
-    let key = resource
-        .and_then(|pool| pool.name)
-        .map_or(Key::new(pass.owner.kind, pass.owner.name), |name| Key::new(Kind::NvidiaDriver, name));
-    let queued = disruption::Pool {
-        component: pool.map_or(POLICY_COMPONENT, |pool| &pool.ownership.component).into(),
-        spelling: &Nvidia,
-        rules: Rules::parse(pool.map_or(&policy.rules, |pool| pool.rules), pool.map_or(POLICY_FIELD, field_of)),
-        // A GPUCluster has no upgrade policy to turn it off in.
-        may_evict: resource.map_or(policy.auto_upgrade || pass.policy.dra.is_some(), |pool| pool.auto_upgrade),
-        resource: pool.map(|_| key.clone()),
+    let group = Group {
+        component: pool.map_or(POLICY_COMPONENT, |pool| &pool.ownership.component),
+        field: if resource.is_some() { "spec.upgradePolicy" } else { POLICY_FIELD },
+        auto_upgrade: pool.map(|pool| pool.auto_upgrade),
+        course: pool.map_or(Course::Steady, |pool| pool.course),
+    };
+    let (members, drivers) =
+        members.into_iter().map(|member| upgrade::request(pass, &group, member, existing, report)).unzip();
+    let subject = Subject {
+        component: group.component.into(),
+        history: pool.and_then(|pool| pool.history.clone()),
         version: pool.map(|pool| pool.config.options.workload.program.image.version.to_string()).unwrap_or_default(),
         revisions: variants.iter().filter_map(Variant::revision).collect(),
         can_go_back: pool.is_some_and(|pool| pool.proven.is_some()),
-        is_paused: pass.snapshot.rollouts(&key).is_some_and(|rollouts| rollouts.is_paused),
         marks: variants.iter().filter_map(Variant::digest).map(String::from).collect(),
+        drivers,
     };
-    pass.queue.add(queued, requests)
+    // A GPUCluster has no upgrade policy to turn evictions off in.
+    let may_evict = resource.map_or(policy.auto_upgrade || pass.policy.dra.is_some(), |pool| pool.auto_upgrade);
+    let rules = Rules::parse(pool.map_or(&policy.rules, |pool| pool.rules), group.field);
+    pass.queue.add(rules, members, subject, if may_evict { OnJobs::Evict } else { OnJobs::Await })
 }
 
 /// A node's pool, and the platform for which it needs that pool's DaemonSet.

@@ -6,7 +6,7 @@ use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver::toolkit::{CONTAINER, IMAGE_MISSING, Toolkit};
 use crate::operands::nvidia::driver::{OPENSHIFT_VARIABLE, Platform};
 use crate::operands::nvidia::openshift::OpenShift;
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::snapshot::{Object, Snapshot};
 

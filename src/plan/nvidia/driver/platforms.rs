@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::variants::{Variant, variant_of};
 use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver::{DriverConfig, Platform};
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::snapshot::{Object, Snapshot};
 

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use super::default_versions::Withheld;
 use crate::api::{ClusterPolicySpec, NvidiaDriverSpec, StringMap, UpgradeRules};
-use crate::model::{Kind, keys};
+use crate::model::{Key, Kind, keys};
 use crate::operands::nvidia::driver::DriverConfig;
 use crate::operands::nvidia::driver_notices;
-use crate::plan::disruption::Course;
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::nvidia::{PolicyPass, node_pools};
 use crate::plan::objects::{Identity, Ownership};
+use crate::plan::rollout::{Course, History};
 use crate::plan::status::{Place, Reason, Report};
-use crate::snapshot::{Resource, Rollouts};
+use crate::snapshot::{Context, Resource};
 
 pub const POLICY_COMPONENT: &str = "driver";
 pub const VGPU_COMPONENT: &str = "vgpu-manager";
@@ -24,9 +24,12 @@ pub struct Pool<'a> {
     pub name: Option<&'a str>,
     /// What the pool's nodes are to run, which in a rollback is the proven driver.
     pub config: DriverConfig<'a>,
+    /// The shared settings that go with `config`, if they are not the policy's.
+    pub context: Option<&'a Context>,
+    pub history: Option<History<'a>>,
     pub course: Course<'a>,
     /// The proven driver, while the spec asks for another.
-    pub proven: Option<DriverConfig<'a>>,
+    pub proven: Option<(DriverConfig<'a>, Option<&'a Context>)>,
     /// Set while `config` has a version that runs, in place of a default.
     pub withheld: Option<Withheld>,
     pub ownership: Ownership,
@@ -39,21 +42,35 @@ pub struct Pool<'a> {
 
 impl<'a> Pool<'a> {
     /// Where upgrades are manual, replacing nodes is one way to roll a driver out, so new nodes get the newest.
-    fn on_course(mut self, pass: &PolicyPass<'_, 'a>, rollouts: Option<&'a Rollouts>) -> Self {
+    /// `proven` is given if the driver's own settings differ from the proven ones.
+    fn on_course(
+        mut self,
+        pass: &PolicyPass<'_, 'a>,
+        resource: Key,
+        name: &'static str,
+        proven: Option<DriverConfig<'a>>,
+    ) -> Self {
         let (snapshot, component) = (pass.snapshot, self.ownership.component.as_str());
+        let Some(rollouts) = snapshot.rollouts(&resource) else { return self };
+        let history = History { resource, rollouts, name, context: Context::of(pass.policy) };
         let has_drivers = || {
             let drivers = snapshot.pods.values().filter(|pod| pod.driver.is_some());
             let mut daemon_sets = drivers.filter_map(|pod| snapshot.object(Kind::DaemonSet, &pod.daemon_set));
             daemon_sets.any(|daemon_set| daemon_set.annotation(keys::COMPONENT) == Some(component))
         };
-        if let Some((rollouts, proven)) = rollouts.zip(self.proven.as_ref()) {
-            match pass.queue.course(rollouts, component, self.rules, has_drivers) {
-                course @ Course::Rollback(_) => (self.course, self.config) = (course, proven.clone()),
+        self.proven = history.earlier().and_then(|earlier| {
+            let is_same = Some(&earlier.settings) == rollouts.settings.get(name);
+            let context = earlier.context.as_ref().filter(|context| **context != history.context);
+            Some((proven.or_else(|| is_same.then(|| self.config.clone()))?, context))
+        });
+        if let Some(proven) = &self.proven {
+            match history.course(&pass.queue.limits, self.rules, has_drivers) {
+                course @ Course::Rollback(_) => (self.course, (self.config, self.context)) = (course, proven.clone()),
                 course if self.auto_upgrade => self.course = course,
                 _ => {}
             }
         }
-        self
+        Self { history: Some(history), ..self }
     }
 }
 
@@ -117,15 +134,17 @@ impl<'a> Pools<'a> {
         &mut self,
         pass: &PolicyPass<'_, 'a>,
         config: fn(&'a ClusterPolicySpec) -> DriverConfig<'a>,
-        component: &str,
+        component: &'static str,
         auto_upgrade: bool,
     ) {
         let resource = pass.snapshot.policies.get(pass.owner.name);
         let pool = Pool {
             name: None,
             config: config(pass.policy),
+            context: None,
+            history: None,
             course: Course::Steady,
-            proven: resource.and_then(|resource| resource.proven.get(component)).map(config),
+            proven: None,
             withheld: None,
             ownership: pass.owned_by_policy(component),
             auto_upgrade,
@@ -133,7 +152,8 @@ impl<'a> Pools<'a> {
             selector: None,
             report: Report::new(pass.purpose),
         };
-        self.usable.push(pool.on_course(pass, resource.map(|resource| &resource.rollouts)));
+        let proven = resource.and_then(|resource| resource.proven.get(component)).map(config);
+        self.usable.push(pool.on_course(pass, Key::new(pass.owner.kind, pass.owner.name), component, proven));
     }
 
     pub fn vgpu_manager(&self) -> Option<usize> {
@@ -156,8 +176,10 @@ impl<'a> Pools<'a> {
         let pool = Pool {
             name: Some(&resource.name),
             config: config(spec),
+            context: None,
+            history: None,
             course: Course::Steady,
-            proven: resource.proven.get(POLICY_COMPONENT).map(config),
+            proven: None,
             withheld: None,
             ownership,
             auto_upgrade: spec.upgrade_policy.auto_upgrade,
@@ -165,7 +187,8 @@ impl<'a> Pools<'a> {
             selector: (!spec.default).then_some(&spec.node_selector),
             report,
         };
-        self.usable.push(pool.on_course(pass, Some(&resource.rollouts)));
+        let proven = resource.proven.get(POLICY_COMPONENT).map(config);
+        self.usable.push(pool.on_course(pass, resource.key(Kind::NvidiaDriver), POLICY_COMPONENT, proven));
     }
 
     /// The indices of the `wanted` pools among those that compete for nodes, which the vGPU manager does not.

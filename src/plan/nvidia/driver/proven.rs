@@ -7,38 +7,52 @@ use std::collections::BTreeMap;
 
 use super::platforms::{Existing, Split};
 use super::pools::Pool;
-use super::spelling::Nvidia;
 use super::variants::{self, Variant};
 use crate::model::keys;
 use crate::operands::nvidia::Stack;
 use crate::operands::nvidia::driver::{DriverConfig, PROVEN, Platform};
-use crate::plan::disruption::{Course, Spelling};
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
-use crate::snapshot::TroubleKind;
+use crate::plan::rollout::Course;
+use crate::snapshot::{Context, OperandPod, Table, TroubleKind, Vendor};
+
+/// For how long after its creation a driver pod that has not started yet may be swapped for a proven one.
+const YOUTH_SECONDS: i64 = 120;
 
 fn is_beside(draft: &Draft) -> bool {
     draft.label(keys::DRIVER_VARIANT).is_some_and(|variant| variant.ends_with(PROVEN))
 }
 
-fn config<'p, 'a>(pool: &'p Pool<'a>) -> &'p DriverConfig<'a> {
-    pool.proven.as_ref().filter(|_| pool.course != Course::Steady).unwrap_or(&pool.config)
+fn config<'p, 'a>(pool: &'p Pool<'a>) -> (&'p DriverConfig<'a>, Option<&'a Context>) {
+    match &pool.proven {
+        Some((config, context)) if pool.course != Course::Steady => (config, *context),
+        _ => (&pool.config, pool.context),
+    }
 }
 
-/// Whether the node is to get the proven driver, or is about to have it. A node on which that fails takes the newest.
-fn is_new(pool: &Pool, existing: &Existing, draft: &Draft, platform: &Platform) -> bool {
-    if pool.course != (Course::Rollout { is_trusted: false }) || Nvidia.read(draft).has_started() {
+fn is_starting(pod: &OperandPod) -> bool {
+    let trouble = pod.trouble.as_ref().map(|trouble| trouble.kind);
+    !pod.ready && trouble.is_none_or(|kind| matches!(kind, TroubleKind::Initialising { .. }))
+}
+
+/// Whether the node is to get the proven driver, or is about to have it. That holds for a node that joins, and for one
+/// whose pod was deleted outside the queue. A node on which the proven driver fails waits for the newest.
+fn is_new(pass: &PolicyPass, pool: &Pool, existing: &Existing, draft: &Draft, platform: &Platform) -> bool {
+    if pool.course != Course::Trial || draft.planned_phase(Vendor::Nvidia).has_started() {
         return false;
     }
-    let mut drivers = draft.pods.iter().filter(|pod| pod.driver.is_some());
+    let mut drivers = draft.pods.iter().filter(|pod| pod.driver.is_some()).peekable();
+    let since = pool.history.as_ref().and_then(|history| history.candidate()).map_or(pass.now, |found| found.since);
+    let is_untried = |pod: &OperandPod| {
+        let has_job = || pass.snapshot.jobs.iter().flat_map(Table::values).any(|job| *job.node == draft.node.name);
+        let created = pod.created.as_second();
+        is_starting(pod) && draft.node.ready && created >= since && pass.now < created + YOUTH_SECONDS && !has_job()
+    };
     match existing.platform_served(draft) {
         Some(served) if served.differs_by_reboot(platform) => true,
-        _ if is_beside(draft) => drivers.all(|pod| {
-            let trouble = pod.trouble.as_ref().map(|trouble| trouble.kind);
-            pod.terminating
-                || (!pod.ready && trouble.is_none_or(|kind| matches!(kind, TroubleKind::Initialising { .. })))
-        }),
-        _ => draft.label(keys::DRIVER_VARIANT).is_none() && drivers.next().is_none(),
+        _ if is_beside(draft) => drivers.all(|pod| pod.terminating || is_starting(pod)),
+        _ if drivers.peek().is_none() => draft.label(keys::DRIVER_VARIANT).is_none(),
+        _ => draft.label(keys::DRIVER_OWNER) == pool.name && drivers.all(|pod| pod.terminating || is_untried(pod)),
     }
 }
 
@@ -47,8 +61,8 @@ pub fn platform(pass: &PolicyPass, pool: &Pool, existing: &Existing, draft: &Dra
     if pool.course == Course::Steady && !is_beside(draft) {
         return None;
     }
-    let platform = existing.platform(draft, Split::of(pass, config(pool))).ok()?;
-    (is_beside(draft) || is_new(pool, existing, draft, &platform)).then_some(platform)
+    let platform = existing.platform(draft, Split::of(pass, config(pool).0)).ok()?;
+    (is_beside(draft) || is_new(pass, pool, existing, draft, &platform)).then_some(platform)
 }
 
 pub fn plan<'a>(
@@ -63,18 +77,29 @@ pub fn plan<'a>(
         return Vec::new();
     }
     let mut beside = pool.clone();
-    beside.config = config(pool).clone();
+    (beside.config, beside.context) = (config(pool).0.clone(), config(pool).1);
     let variants = variants::plan(pass, stack, &mut beside, (platforms, true), existing, drafts);
     pool.report = beside.report;
     variants
 }
 
 /// Whether the node is to be on `beside` and not on `newest`. It does not move while that would change no driver.
-pub fn is_wanted(pool: &Pool, existing: &Existing, draft: &Draft, beside: &Variant, newest: &Variant) -> bool {
+pub fn is_wanted(
+    pass: &PolicyPass,
+    pool: &Pool,
+    existing: &Existing,
+    draft: &Draft,
+    beside: &Variant,
+    newest: &Variant,
+) -> bool {
     let Some(digest) = beside.digest() else { return false };
-    let is_same = newest.digest() == Some(digest) || !matches!(pool.course, Course::Rollout { .. });
+    let is_same = newest.digest() == Some(digest) || !matches!(pool.course, Course::Trial | Course::Trusted);
     let mut installed = draft.pods.iter().filter_map(|pod| pod.driver.as_ref());
-    is_new(pool, existing, draft, &beside.platform)
+    // A pod that starts from an earlier DaemonSet has no driver on trial.
+    let has_earlier = !is_beside(draft)
+        && draft.pods.iter().any(|pod| pod.driver.is_some() && !pod.terminating && pod.daemon_set != newest.name)
+        && existing.platform_served(draft).is_none_or(|served| !served.differs_by_reboot(&beside.platform));
+    (is_new(pass, pool, existing, draft, &beside.platform) && !has_earlier)
         || (is_same
             && draft.label(keys::DRIVER_VARIANT) == Some(&beside.id)
             && installed.all(|found| found.digest == digest))

@@ -2,14 +2,16 @@
 
 use super::member::{Goal, Member};
 use super::platforms::Existing;
-use super::spelling::{self, Nvidia};
 use crate::api::UpgradeRules;
 use crate::model::keys::{self, upgrade::*};
 use crate::model::{Edit, Kind, taints};
-use crate::plan::disruption::{Check, OnJobs, Phase, Request, Revision, Spelling, Standing, Work};
-use crate::plan::draft::Draft;
+use crate::plan::causes::driver as cause;
+use crate::plan::disruption::{self, Change, Fitness, Next, Step};
+use crate::plan::jobs::{Clear, OnJobs};
+use crate::plan::node::{DRIVER, Phase, Timing};
 use crate::plan::nvidia::nodes::{mig, pauses, validators};
 use crate::plan::nvidia::{Deletions, PolicyPass};
+use crate::plan::rollout::{Check, Course, Driver, Standing};
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::TroubleKind;
 
@@ -20,33 +22,26 @@ pub struct Group<'a> {
     pub field: &'static str,
     /// None for the nodes that are in no pool.
     pub auto_upgrade: Option<bool>,
-    /// Whether nodes that are in service must go on showing that their driver works.
-    pub is_on_trial: bool,
-}
-
-/// Ends all that concerns the driver on a node that has lost its GPUs.
-pub fn release(draft: &mut Draft) {
-    let phase = Nvidia.read(draft);
-    draft.set_label(keys::DRIVER_VARIANT, None);
-    keys::QUEUE_ANNOTATIONS.into_iter().for_each(|key| draft.set_annotation(key, None));
-    if phase != Phase::Idle {
-        spelling::observe_cordon(draft, phase);
-        Nvidia.release(draft, false);
-    }
+    pub course: Course<'a>,
 }
 
 /// Does for the node what needs no upgrade, and describes the rest.
 pub fn request<'a>(
     pass: &mut PolicyPass<'_, 'a>,
     group: &Group,
-    member: Member<'_, 'a>,
+    mut member: Member<'_, 'a>,
     existing: &Existing,
     report: &mut Report,
-) -> Request<'a> {
+) -> (disruption::Member<'a>, Driver<'a>) {
     // Removing a driver was asked for in so many words, so it goes ahead even where upgrades are manual.
     let is_removal = matches!(member.goal, Goal::Remove);
     let is_automatic = group.auto_upgrade != Some(false) || is_removal;
+    let (was_assigned, is_leaving_the_trial) = (member.is_assigned(), member.is_leaving_the_trial());
     if !member.is_held && member.can_be_assigned_at_once(pass, existing, !is_automatic) {
+        // The admission policy would keep Kubernetes from deleting a pod that is about to load a driver on trial.
+        if let (Some(pod), true) = (member.pod, is_leaving_the_trial) {
+            pass.delete_pod(pod, "its node is to have the proven driver");
+        }
         member.draft.apply(&member.assignment());
     }
     let (is_outdated, has_started) = (member.is_outdated(pass, existing), member.observed.has_started());
@@ -56,7 +51,7 @@ pub fn request<'a>(
         None => member.draft.flag(ENABLED),
     };
     // Without this annotation a driver manager would lift the cordon.
-    member.draft.set_flag(ENABLED, is_enabled || has_started);
+    member.draft.set_flag(ENABLED, is_enabled || member.draft.is_being_disrupted());
     if let Some(pod) = member.pod.filter(|_| is_outdated && !is_automatic) {
         let place = Place { component: group.component, node: &member.draft.node.name, pod: &pod.name };
         report.block(Reason::DriverOutdated, place, || {
@@ -67,49 +62,103 @@ pub fn request<'a>(
         pauses::resume_after_driver(member.draft);
     }
 
-    let is_requested = is_automatic && member.is_requested() && !member.observed.is_in_progress();
+    if is_automatic && member.is_requested() && member.observed.has_failed() {
+        retry(&mut member);
+    }
     // A failing driver on a node that waits was replaced by hand, and most likely cannot load while the old one is in
     // use.
     let is_failing = member.driver_is_failing();
-    let was_replaced = member.observed == Phase::Pending && is_failing && matches!(member.goal, Goal::Run(_));
-    let has_work = is_automatic && (is_outdated || is_requested || was_replaced || member.awaits_safe_load());
-    // A request is kept as the pod's UID, so that it is met exactly once, wherever the operator is interrupted.
-    let replaces = member.pod.filter(|_| is_requested || (was_replaced && !is_outdated));
-    let on_start = replaces.iter().fold(Edit::default(), |edit, pod| edit.annotation(REPLACES, Some(&pod.uid)));
-    let has_driver = member.expects_pod() || member.has_any_driver_pod() || !member.is_assigned();
-    let (unverified, stale) = match has_started && !member.has_lost_its_driver() {
-        true => validators::verify(pass, member.draft, member.pod),
-        false => (group.is_on_trial.then(|| validators::unverified(pass.policy, member.draft)).flatten(), Vec::new()),
-    };
+    let was_replaced = member.observed == Phase::Pending
+        && is_failing
+        && matches!(member.goal, Goal::Run(_))
+        && !member.draft.is_being_disrupted();
+    let is_restarted = member.is_requested() || was_replaced || member.is_admitted_for_its_pod();
+    // Kubernetes replaces the pod of a node that has just been assigned.
+    let is_moving = is_leaving_the_trial || (!was_assigned && member.is_assigned() && !has_started);
+    let has_work = is_automatic && !is_moving && (is_outdated || is_restarted || member.awaits_safe_load());
     let is_crashing = member.trouble().is_some_and(|kind| matches!(kind, TroubleKind::CrashLoop { .. }));
-    Request {
-        node: member.index,
-        work: has_work.then(|| Box::new(work(pass, &member, is_outdated))),
+    let variant = if let Goal::Run(variant) = member.goal { Some(variant) } else { None };
+    let driver = Driver {
         installed: member.pod.and_then(|pod| pod.driver.as_ref()).map(|driver| &*driver.tag),
+        wanted: if has_work {
+            variant.and_then(|variant| variant.daemon_set()?.main_image()).map(String::from)
+        } else {
+            None
+        },
         standing: member.standing,
-        awaits_load: member.awaits_safe_load() && !member.pod.is_some_and(|pod| pod.ready),
-        hold: has_work.then(|| hold(&member)).flatten(),
-        obstacle: has_work.then(|| obstacle(&member)).flatten(),
-        driver: check(&member),
-        driver_is_failing: is_failing,
+        check: check(&member),
         has_crashed: is_automatic
             && is_crashing
             && !has_work
             && member.standing == Standing::Current
-            && member.observed == Phase::Idle,
-        unverified,
-        stale,
-        is_retried: is_requested,
-        on_start: if is_requested { on_start.annotation(REQUESTED, None) } else { on_start },
-        revision: (has_work || has_started || is_crashing).then(|| revision(member.goal)).flatten(),
+            && !member.observed.has_started(),
+        revision: if has_work || has_started || is_crashing {
+            variant.and_then(|variant| variant.revision())
+        } else {
+            None
+        },
+    };
+    let unverified = validators::unverified(pass.policy, member.draft);
+    let fitness = match (&driver.check, &unverified) {
+        _ if is_failing => Fitness::Failing,
+        (Check::Passed, None) => Fitness::Fit,
+        _ => Fitness::Unproven,
+    };
+    let change = has_work.then(|| {
+        let change = cause::change(&driver, group.course);
+        let awaits_load = member.awaits_safe_load() && !member.pod.is_some_and(|pod| pod.ready);
+        Next::from(Change {
+            id: member.pod.filter(|_| is_restarted && !is_outdated).map_or(change.id, |pod| pod.uid.clone()),
+            step: step(pass, &member, is_outdated || is_restarted),
+            timing: if awaits_load { Timing::Down } else { Timing::Planned },
+            clear: if is_removal { Clear::GpuPods } else { Clear::Jobs },
+            obstacle: obstacle(&member),
+            // Asking for the same driver again brings no new image.
+            pull: if member.standing == Standing::Behind {
+                variant.and_then(|variant| variant.pull.clone())
+            } else {
+                None
+            },
+            result: Some(member.assignment().annotation(REQUESTED, None).annotation(SAFE_LOAD, None)),
+            ..change
+        })
+    });
+    let check = if member.observed == Phase::Idle { None } else { cause::check(pass, &driver.check) };
+    let proof = if has_started && !member.has_lost_its_driver() { proof(pass, &member, unverified) } else { None };
+    let has_driver = member.expects_pod() || member.has_any_driver_pod() || !member.is_assigned();
+    let queued = disruption::Member {
+        node: member.index,
+        requests: cause::requests([change, check, proof]),
         is_managed: is_automatic && has_driver,
         shows_state: is_automatic && (member.expects_pod() || (!is_removal && member.draft.label(STATE).is_some())),
         is_skipped: member.draft.is_true(SKIP),
+        fitness,
         on_jobs: on_jobs(pass, &member),
-        is_removal,
         former_rules: former_rules(pass, &member),
-        ..Request::default()
+        ..Default::default()
+    };
+    (queued, driver)
+}
+
+/// Takes the annotation that asks for a new pod as the word to try a failed node again, unless that is what has failed.
+fn retry(member: &mut Member) {
+    let is_new = !member.is_admitted_for_its_pod();
+    member.draft.set_annotation(REQUESTED, None);
+    if let Some(state) = member.draft.record.disruption.as_mut().filter(|state| is_new && !state.timing.is_repair()) {
+        state.phase = Phase::Pending;
+        state.admitted.extend(member.pod.map(|pod| (DRIVER.into(), pod.uid.clone())));
     }
+}
+
+/// What the validator has still to show, once the operands that are older than the driver have started again.
+fn proof<'a>(pass: &mut PolicyPass<'_, 'a>, member: &Member<'_, 'a>, unverified: Option<String>) -> Option<Next<'a>> {
+    let stale = validators::stale(pass, member.draft, member.pod);
+    let mut next =
+        Next::verify(stale.first().map(|pod| format!("the pod {} to be restarted", pod.name)).or(unverified)?);
+    if let Next::Verify { restart, .. } = &mut next {
+        *restart = stale;
+    }
+    Some(next)
 }
 
 /// No job is evicted because a resource was deleted, nor for a driver that is to leave the node once it is idle.
@@ -126,10 +175,6 @@ fn on_jobs(pass: &PolicyPass, member: &Member) -> OnJobs {
         Deletions::AwaitJobs if has_lost_its_pool => OnJobs::Await,
         Deletions::AwaitJobs | Deletions::Evict => OnJobs::Evict,
     }
-}
-
-fn revision(goal: Goal) -> Option<Revision> {
-    if let Goal::Run(variant) = goal { variant.revision() } else { None }
 }
 
 fn former_rules<'a>(pass: &PolicyPass<'_, 'a>, member: &Member) -> Option<&'a UpgradeRules> {
@@ -160,39 +205,34 @@ fn obstacle(member: &Member) -> Option<String> {
     Some(format!("the taint {} to go or be tolerated, or the new driver could not start", taints::spell(taint)))
 }
 
-fn work<'a>(pass: &PolicyPass<'_, 'a>, member: &Member<'_, 'a>, is_outdated: bool) -> Work<'a> {
-    let image = match member.goal {
-        Goal::Run(variant) => variant.daemon_set().and_then(|daemon_set| daemon_set.main_image()).map(String::from),
-        Goal::Keep | Goal::Remove => None,
-    };
-    let result =
-        [REQUESTED, REPLACES, SAFE_LOAD].iter().fold(member.assignment(), |edit, key| edit.annotation(key, None));
-    let pull = if let Goal::Run(variant) = member.goal { variant.pull.clone() } else { None };
-    // Asking for the same driver again brings no new image.
-    let pull = pull.filter(|_| member.standing == Standing::Behind);
-    let work = Work { image, pull, result, ..Work::default() };
-    if !member.observed.has_started() {
-        return work;
+fn step<'a>(pass: &PolicyPass<'_, 'a>, member: &Member<'_, 'a>, needs_new_pod: bool) -> Step<'a> {
+    if let Some(what) = hold(member) {
+        return Step::Hold(what);
     }
-    if !is_outdated {
-        return Work { edit: Edit::default().annotation(SAFE_LOAD, None), ..work };
+    if !member.observed.has_started() {
+        return Step::default();
+    }
+    // The request goes first, or a crash in between would have the next pod replaced too.
+    if member.is_requested() {
+        return Step::edit(Edit::default().annotation(REQUESTED, None));
+    }
+    if !needs_new_pod {
+        return Step::edit(Edit::default().annotation(SAFE_LOAD, None));
     }
     // A driver that stops gives up on a module that an operand has open, and no manager follows that would unload it.
     if matches!(member.goal, Goal::Remove)
         && member.pod.is_some()
         && let Some((edit, awaits)) = pauses::pause_for_driver(pass, member.draft)
     {
-        return Work { edit, awaits: Some(awaits), ..work };
+        return Step::Write { edit, delete: Vec::new(), awaits };
     }
-    let Some(pod) = member.pod.filter(|_| member.is_assigned()) else {
-        return Work { edit: member.assignment(), ..work };
-    };
+    let (Some(pod), true) = (member.pod, member.is_assigned()) else { return Step::edit(member.assignment()) };
     let is_ours_to_recreate = matches!(member.goal, Goal::Run(variant) if variant.name == pod.daemon_set);
     let daemon_set = pass.snapshot.object(Kind::DaemonSet, &pod.daemon_set);
     if !is_ours_to_recreate && daemon_set.is_some_and(|daemon_set| member.is_selected_by(daemon_set)) {
-        return Work { awaits: Some(format!("DaemonSet {} to stop selecting the node", pod.daemon_set)), ..work };
+        return Step::await_only(format!("DaemonSet {} to stop selecting the node", pod.daemon_set));
     }
-    Work { delete: vec![pod], awaits: Some(format!("the old driver pod {} to go", pod.name)), ..work }
+    Step::delete(pod)
 }
 
 /// Whether the node has a ready driver, or rightly has none.

@@ -5,21 +5,20 @@ use std::rc::Rc;
 
 use super::platforms::Existing;
 use super::pools::Pool;
-use super::{metadata, openshift};
-use crate::api::ImageSpec;
+use super::{digests, metadata, openshift};
 use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver::{self, Driver, Platform, Request, Unbuildable};
 use crate::operands::nvidia::openshift::OpenShift;
 use crate::operands::nvidia::{Runtime, Stack};
 use crate::operands::pull::Pull;
 use crate::operands::{DaemonSet, Need, image};
-use crate::plan::disruption::Revision;
-use crate::plan::draft::Draft;
-use crate::plan::nvidia::takeover::digests::Alias;
+use crate::plan::Purpose;
+use crate::plan::node::Draft;
 use crate::plan::nvidia::takeover::drivers::is_inherited;
 use crate::plan::nvidia::{PolicyPass, edits};
 use crate::plan::objects::readiness;
 use crate::plan::objects::{self, adoption};
+use crate::plan::rollout::{Course, Revision};
 use crate::plan::status::{Place, Reason};
 use crate::snapshot::{Object, Snapshot};
 
@@ -40,6 +39,11 @@ pub struct Variant<'a> {
 impl Variant<'_> {
     pub fn revision(&self) -> Option<Revision> {
         Some(Revision { variant: self.id.clone(), digest: self.digest()?.into() })
+    }
+
+    /// Whether it stands beside the pool's own, with the proven driver.
+    pub fn is_proven(&self) -> bool {
+        self.id.ends_with(driver::PROVEN)
     }
 
     pub fn digest(&self) -> Option<&str> {
@@ -82,6 +86,8 @@ pub fn plan<'a>(
     if !is_beside {
         note_binary_files(pass.snapshot, pool);
     }
+    let policy = pool.context.map(|context| context.in_policy(stack.policy));
+    let stack = &Stack { policy: policy.as_ref().unwrap_or(stack.policy), ..*stack };
     let mut platforms: Vec<_> = platforms.into_iter().collect();
     platforms.sort_by_key(|(_, nodes)| std::cmp::Reverse(*nodes));
     let mut variants = Vec::new();
@@ -181,7 +187,6 @@ fn runtime(live: Option<&Object>, stack: &Stack, platform: &Platform, id: &str, 
     found.unwrap_or(stack.setup.runtime)
 }
 
-/// Builds a driver with the digest that its DaemonSet has now, unless a setting is the cause of another.
 fn build(
     snapshot: &Snapshot,
     stack: &Stack,
@@ -191,67 +196,14 @@ fn build(
     runtime: Runtime,
 ) -> Result<Driver, Unbuildable> {
     let live = snapshot.object(Kind::DaemonSet, name);
-    let live_digest = live.map(digest_of);
     let entries = |name: &str| snapshot.object(Kind::ConfigMap, name).map(|config_map| config_map.entries.clone());
     let (config, toolkit) = (&pool.config, openshift::toolkit(stack.openshift, platform, live));
     let shares_selector = live.map(|live| live.daemon_set().selector.get("app").is_none_or(|app| app != name));
     let shares_selector = shares_selector.or(variant.ends_with(driver::PROVEN).then_some(false));
-    let with_manager = |manager_image| {
-        let request = Request {
-            config,
-            platform,
-            name,
-            variant,
-            shares_selector,
-            entries: &entries,
-            runtime,
-            toolkit,
-            manager_image,
-            digest: None,
-        };
-        let fresh = driver::build(stack, &request)?;
-        let has_files = config.config_maps().next().is_some() || config.is_vgpu_manager();
-        // A key that is added to a ConfigMap is mounted, but is no more cause to drain a node than any other edit.
-        let without_files = match has_files {
-            true => driver::build(stack, &Request { entries: &|_| Some(Vec::new()), ..request })?.digest,
-            false => fresh.digest.clone(),
-        };
-        let alias = (live.zip(fresh.operand.daemon_set.as_ref()))
-            .and_then(|(live, wanted)| Alias::of(live, wanted, &fresh.digest, &without_files));
-        let with_digest = |digest| driver::build(stack, &Request { digest, ..request });
-        let can_be_adopted = |live: &Object| {
-            let as_it_is = with_digest(live_digest).ok().and_then(|driver| driver.operand.daemon_set);
-            as_it_is.is_some_and(|ours| adoption::judge(live, &ours.manifest()).is_some())
-        };
-        let is_unchanged = |live: &Object| {
-            live.annotation(keys::DIGEST_WITHOUT_FILES) == Some(&without_files)
-                || (config.is_vgpu_manager() && can_be_adopted(live))
-        };
-        let mut driver = match &alias {
-            Some(alias) if alias.ours == without_files => with_digest(Some(alias.theirs))?,
-            _ if has_files && live.is_some_and(is_unchanged) => with_digest(live_digest)?,
-            _ => fresh,
-        };
-        if let Some(daemon_set) = &mut driver.operand.daemon_set {
-            alias.iter().for_each(|alias| alias.record(daemon_set));
-            if has_files {
-                daemon_set.annotate(keys::DIGEST_WITHOUT_FILES, &without_files);
-            }
-        }
-        Ok(driver)
-    };
-
-    // A new default for the manager's image is no cause to drain a node, so it waits for another change of the digest.
-    let ImageSpec { repository, image, version, .. } = &pool.config.options.manager.image;
-    let is_default = [repository, image, version].iter().all(|part| part.is_empty());
-    let manager = live.and_then(|live| live.daemon_set().container(driver::MANAGER_CONTAINER));
-    if let Some(image) = manager.map(|manager| manager.image.as_str()).filter(|_| is_default) {
-        let as_it_is = with_manager(Some(image))?;
-        if live_digest == Some(&as_it_is.digest) {
-            return Ok(as_it_is);
-        }
-    }
-    with_manager(None)
+    let (entries, manager_image, digest) = (&entries, None, None);
+    let request =
+        Request { config, platform, name, variant, shares_selector, entries, runtime, toolkit, manager_image, digest };
+    digests::build(snapshot, stack, request)
 }
 
 /// Says whether the DaemonSet is up to date, and its controller knows.
@@ -259,6 +211,13 @@ fn apply(pass: &mut PolicyPass, pool: &mut Pool, driver: &Driver, drafts: &[Draf
     objects::ensure_support(pass, &pool.ownership, &driver.operand, &mut pool.report);
     let Some(daemon_set) = &driver.operand.daemon_set else { return false };
     let live = pass.snapshot.object(Kind::DaemonSet, &daemon_set.key.name);
+    // A pod that is deleted during a pause must not come back with a driver that no node has been given yet.
+    let is_untried = pool.course == Course::Trial && live.is_some_and(|live| digest_of(live) != driver.digest);
+    let is_paused = pool.history.as_ref().is_some_and(|history| history.is_paused(&pass.queue.limits, pool.rules));
+    if is_untried && is_paused && pass.purpose != Purpose::Preview && !drafts.iter().any(Draft::is_being_disrupted) {
+        pass.kept.objects.insert(daemon_set.key.clone());
+        return false;
+    }
     // An inherited DaemonSet is pinned before it gets our template.
     if live.is_some_and(|live| is_inherited(live) && adoption::judge(live, &daemon_set.manifest()).is_none()) {
         pass.kept.objects.insert(daemon_set.key.clone());

@@ -10,16 +10,28 @@ use crate::api::{ClusterPolicySpec, NodePool, StringMap};
 use crate::model::keys::{self, deploy};
 use crate::operands::Invalid;
 use crate::operands::nvidia::pooled::POOLED;
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::status::{Place, Reason, Report};
 
 const COMPONENT: &str = "node-pools";
 /// A pool's name becomes part of label values, beside a runtime's name.
 const LONGEST_NAME: usize = 40;
-/// What follows from a pool's settings cannot choose the pool, or its nodes would go in and out for ever.
+/// What a pool's settings can cause cannot choose any pool, or nodes would go in and out for ever.
 const RESULTS: [&str; 6] =
     [deploy::PREFIX, keys::POOL, keys::GPU_REPLICAS, keys::GPU_SHARING, keys::MPS_CAPABLE, "nvidia.com/mig.strategy"];
-const RESULTS_OF_MIG: [&str; 3] = [keys::GPU_COUNT, "nvidia.com/gpu.memory", keys::MIG_CONFIG];
+/// The same, once any pool has a MIG profile.
+const RESULTS_OF_MIG: [&str; 7] = [
+    keys::GPU_COUNT,
+    keys::MIG_CONFIG,
+    "nvidia.com/gpu.memory",
+    "nvidia.com/gpu.multiprocessors",
+    "nvidia.com/gpu.slices.",
+    "nvidia.com/gpu.engines.",
+    "nvidia.com/mig-",
+];
+/// The same, once any pool turns the driver on or off.
+const RESULTS_OF_DRIVER: [&str; 4] =
+    ["nvidia.com/cuda.", keys::DRIVER_VARIANT, keys::DRIVER_OWNER, keys::upgrade::STATE];
 
 pub fn pool_of<'a>(policy: &'a ClusterPolicySpec, draft: &Draft) -> Option<&'a NodePool> {
     policy.node_pools.first().and_then(|_| policy.node_pool(draft.label(keys::POOL)))
@@ -30,16 +42,15 @@ pub fn policy_of<'a>(policy: &'a ClusterPolicySpec, draft: &Draft) -> &'a Cluste
     policy.in_pool(pool_of(policy, draft))
 }
 
-fn fault(pool: &NodePool, earlier: &[NodePool]) -> Option<(&'static str, String)> {
+fn fault(pool: &NodePool, earlier: &[NodePool], results: &[&str]) -> Option<(&'static str, String)> {
     let name = &pool.name;
-    let results = RESULTS.iter().chain(RESULTS_OF_MIG.iter().filter(|_| !pool.mig_profile.is_empty()));
-    let result = pool.node_selector.keys().find(|key| results.clone().any(|start| key.starts_with(start)));
+    let result = pool.node_selector.keys().find(|key| results.iter().any(|start| key.starts_with(start)));
     if name.len() > LONGEST_NAME || name.contains('.') || !keys::is_object_name(name) {
         Some(("name", format!("{name:?} must be 1 to {LONGEST_NAME} lower-case letters, digits and hyphens")))
     } else if earlier.iter().any(|other| other.name == *name) {
         Some(("name", format!("an earlier pool is called {name} too; rename one")))
     } else if let Some(key) = result {
-        Some(("nodeSelector", format!("the pool's own settings can change the label {key}; select on another")))
+        Some(("nodeSelector", format!("a pool's settings can change the label {key}; select on another")))
     } else {
         keys::selector_fault(&pool.node_selector).map(|problem| ("nodeSelector", problem))
     }
@@ -47,8 +58,18 @@ fn fault(pool: &NodePool, earlier: &[NodePool]) -> Option<(&'static str, String)
 
 /// While a pool has a bad name or selector, nobody knows where a node belongs, so each keeps what it has.
 pub fn first_fault(policy: &ClusterPolicySpec) -> Option<Invalid> {
-    policy.node_pools.iter().enumerate().find_map(|(index, pool)| {
-        let (field, problem) = fault(pool, &policy.node_pools[..index])?;
+    let (pools, mut results) = (&policy.node_pools, Vec::new());
+    if !pools.is_empty() {
+        results.extend(RESULTS.into_iter().chain([keys::POWER_LIMIT]));
+    }
+    if pools.iter().any(|pool| !pool.mig_profile.is_empty()) {
+        results.extend(RESULTS_OF_MIG);
+    }
+    if pools.iter().any(|pool| pool.driver.enabled.is_some()) {
+        results.extend(RESULTS_OF_DRIVER);
+    }
+    pools.iter().enumerate().find_map(|(index, pool)| {
+        let (field, problem) = fault(pool, &pools[..index], &results)?;
         Some(Invalid::new(format!("spec.nodePools[{index}].{field}"), problem))
     })
 }

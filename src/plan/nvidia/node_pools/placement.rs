@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 
 use crate::api::UpdateStrategy;
 use crate::model::keys::{self, deploy};
-use crate::model::{Key, Kind};
+use crate::model::{Edit, Key, Kind};
 use crate::operands::nvidia::pooled::{self, Pooled};
 use crate::operands::nvidia::{Setup, Stack, mps};
 use crate::plan::Purpose;
-use crate::plan::disruption::Cause;
-use crate::plan::draft::Draft;
+use crate::plan::causes::operand::{self, CAUSE};
+use crate::plan::disruption::{Notice, Step};
+use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::nodes::{pauses, runtimes};
-use crate::plan::status::{Place, Reason, Report, Wait};
-use crate::snapshot::{OperandPod, Vendor};
+use crate::plan::status::{Place, Reason, Report};
+use crate::snapshot::OperandPod;
+
+const LEAD: &str = "the node is to get its pool's settings, and";
 
 /// Where a node should get an operand from.
 pub enum Target {
@@ -57,7 +60,7 @@ fn is_ours_to_place(operand: &Pooled, draft: &mut Draft) -> bool {
     is_on && !is_paused
 }
 
-fn assign(pass: &PolicyPass, stack: &Stack, operand: &Pooled, draft: &mut Draft, mark: Option<&str>) {
+fn assignment(pass: &PolicyPass, stack: &Stack, operand: &Pooled, draft: &Draft, mark: Option<&str>) -> Edit {
     let value = match mark {
         // `false` is the one value that the MIG manager leaves as it is.
         Some(keys::TURNED_OFF) => "false",
@@ -65,8 +68,7 @@ fn assign(pass: &PolicyPass, stack: &Stack, operand: &Pooled, draft: &mut Draft,
         None if operand.deploy_label == deploy::TOOLKIT => runtimes::label_of(pass.policy, stack.setup, draft),
         None => "true",
     };
-    draft.set_label(operand.deploy_label, Some(value));
-    draft.set_label(operand.pool_label, mark);
+    Edit::default().label(operand.deploy_label, Some(value)).label(operand.pool_label, mark)
 }
 
 fn pods<'d, 'a>(operand: &'d Pooled, draft: &'d Draft<'a>) -> impl Iterator<Item = &'a OperandPod> + 'd {
@@ -111,7 +113,7 @@ pub fn place<'a>(
             continue;
         }
         let current = draft.label(operand.pool_label).map(String::from);
-        assign(pass, stack, operand, draft, current.as_deref());
+        draft.apply(&assignment(pass, stack, operand, draft, current.as_deref()));
         if target.mark(current.as_deref()) != current.as_deref() {
             movers.push(index);
         }
@@ -139,56 +141,48 @@ pub fn place<'a>(
         // A pod that stops undoes its work on the host, and so must have gone before the next one starts.
         let has_mps = operand.components[0] == pooled::PLUGIN && draft.operand_pod(mps::NAME).is_some();
         let is_in_the_way = (has_pod || has_mps) && !matches!(target, Target::Off) && pass.purpose != Purpose::Preview;
-        let wait = match draft.label(operand.pool_label) {
-            Some(keys::MOVING) => is_in_the_way.then(|| "its old pod to stop".into()),
-            _ => obstacle(pass, operand, target, draft, has_pod, has_turn),
+        let (component, is_moving) = (operand.components[0], draft.label(operand.pool_label) == Some(keys::MOVING));
+        let edit = assignment(pass, stack, operand, draft, if is_in_the_way { Some(keys::MOVING) } else { mark });
+        let awaited = match is_moving {
+            true => is_in_the_way.then_some("its old pod to stop"),
+            false => obstacle(operand, target, draft, has_pod),
         };
-        match wait {
-            Some(wait) => {
-                is_leaving_main |= is_on_main && !matches!(target, Target::Variant { is_coming: false, .. });
-                report.wait(Reason::RollingOut, Place::node(operand.components[0], &draft.node.name), &wait, |what| {
-                    format!("the node is to get its pool's settings, and waits for {what}")
-                });
-            }
-            None => {
-                *arriving += usize::from(is_working);
-                is_leaving_main |=
-                    is_on_main && !pass.snapshot.rejections.contains_key(&Key::new(Kind::Node, &draft.node.name));
-                assign(pass, stack, operand, draft, if is_in_the_way { Some(keys::MOVING) } else { mark });
-            }
+        let will_leave_main = is_on_main && !matches!(target, Target::Variant { is_coming: false, .. });
+        // The MPS daemon moves with the plugin, and selects on a label that GPU feature discovery sets.
+        if !is_moving && [pooled::PLUGIN, pooled::GFD].contains(&component) && draft.operand_pod(mps::NAME).is_some() {
+            let step = awaited.map_or(Step::edit(edit), |what| Step::Hold(what.into()));
+            let notice = Notice::new(Reason::RollingOut, component, LEAD);
+            pass.request(draft, CAUSE, operand::change(step, notice));
+            is_leaving_main |= will_leave_main;
+            continue;
+        }
+        let turn = (!has_turn && !is_moving).then_some(match pass.policy.daemonsets.update_strategy {
+            UpdateStrategy::OnDelete => "its pod to be deleted, since the strategy is OnDelete",
+            UpdateStrategy::RollingUpdate => "its turn under daemonsets.rollingUpdate.maxUnavailable",
+        });
+        if is_moving {
+            pass.expect(draft, CAUSE, || "its pool's settings".into());
+        }
+        if let Some(what) = awaited.or(turn) {
+            is_leaving_main |= will_leave_main;
+            report.block(Reason::RollingOut, Place::node(component, &draft.node.name), || {
+                format!("{LEAD} waits for {what}")
+            });
+        } else {
+            *arriving += usize::from(is_working);
+            is_leaving_main |=
+                is_on_main && !pass.snapshot.rejections.contains_key(&Key::new(Kind::Node, &draft.node.name));
+            draft.apply(&edit);
         }
     }
     is_leaving_main
 }
 
-fn obstacle<'a>(
-    pass: &mut PolicyPass<'_, 'a>,
-    operand: &Pooled,
-    target: &Target,
-    draft: &Draft<'a>,
-    has_pod: bool,
-    has_turn: bool,
-) -> Option<Wait> {
+fn obstacle(operand: &Pooled, target: &Target, draft: &Draft, has_pod: bool) -> Option<&'static str> {
     if has_pod && matches!(target, Target::Variant { is_live: false, .. }) {
-        return Some("the pool's DaemonSet".into());
+        return Some("the pool's DaemonSet");
     }
     // A driver manager writes back the labels that it found, and its `false` would then look like the user's.
     let is_off = draft.label(operand.pool_label) == Some(keys::TURNED_OFF);
-    if is_off && draft.pods.iter().any(|pod| pod.driver.is_some() && !pod.ready) {
-        return Some("its driver to be ready".into());
-    }
-    // The MPS daemon moves with the plugin, and selects on a label that GPU feature discovery sets.
-    if [pooled::PLUGIN, pooled::GFD].contains(&operand.components[0]) && draft.operand_pod(mps::NAME).is_some() {
-        pass.queue.expect(draft, Vendor::Nvidia, || "its pool's settings".into());
-        if let Err(wait) = pass.free(draft, Cause::Operand) {
-            return Some(wait);
-        }
-        if draft.is_being_disrupted() {
-            return None;
-        }
-    }
-    (!has_turn).then(|| match pass.policy.daemonsets.update_strategy {
-        UpdateStrategy::OnDelete => "its pod to be deleted, since the strategy is OnDelete".into(),
-        UpdateStrategy::RollingUpdate => "its turn under daemonsets.rollingUpdate.maxUnavailable".into(),
-    })
+    (is_off && draft.pods.iter().any(|pod| pod.driver.is_some() && !pod.ready)).then_some("its driver to be ready")
 }

@@ -6,7 +6,7 @@ use super::{first_fault, pool_of};
 use crate::model::Kind;
 use crate::model::keys::{self, deploy};
 use crate::operands::nvidia::{KeptImages, Stack, openshift, power};
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::nvidia::nodes::role::Role;
 use crate::plan::nvidia::{PolicyPass, components};
 use crate::plan::objects::component;

@@ -11,7 +11,7 @@ use crate::model::{Key, Kind};
 use crate::operands::nvidia::pooled::{self, POOLED, Pooled};
 use crate::operands::nvidia::{self, Setup, Stack, validator};
 use crate::operands::{DaemonSet, Invalid, Manifest, Operand};
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::nvidia::nodes::runtimes;
 use crate::plan::nvidia::{PolicyPass, components};
 use crate::plan::status::{Place, Reason, Report};

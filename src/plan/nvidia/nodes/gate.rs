@@ -4,8 +4,8 @@ use super::role::Role;
 use super::{mig, validators};
 use crate::api::MIG_DISABLED;
 use crate::model::keys::{self, deploy};
-use crate::plan::draft::Draft;
 use crate::plan::gate;
+use crate::plan::node::{Draft, Verdict};
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::node_pools::{policy_of, power};
 use crate::plan::status::Report;
@@ -42,6 +42,8 @@ fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
         Some("the power limit is applied")
     } else if role != Role::Dra && !draft.node.offers(Vendor::Nvidia) {
         Some("the node offers GPUs")
+    } else if matches!(Verdict::of(draft, Vendor::Nvidia), Verdict::Sick { .. }) {
+        Some("the node's GPUs are well")
     } else {
         None
     }

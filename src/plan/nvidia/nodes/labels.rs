@@ -4,8 +4,9 @@ use super::role::{Role, deploy_labels};
 use super::{mig_profiles, role_change};
 use crate::model::keys;
 use crate::model::keys::deploy::*;
-use crate::plan::draft::Draft;
 use crate::plan::health;
+use crate::plan::node::Draft;
+use crate::plan::node::illness::Health;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::status::Report;
 use crate::snapshot::Vendor;
@@ -76,7 +77,7 @@ fn follow_host_driver(pass: &mut PolicyPass, draft: &mut Draft, has_host_driver:
 fn gpu_is_gone(pass: &mut PolicyPass, draft: &mut Draft) -> bool {
     if !draft.node.labels.has_prefix(keys::NFD_PREFIX)
         || draft.node.offers(Vendor::Nvidia)
-        || health::is_quarantined(draft)
+        || Health::of(draft.node).is_quarantined()
     {
         draft.set_annotation(keys::GPU_MISSING_SINCE, None);
         return false;

@@ -14,19 +14,16 @@ use crate::operands::nvidia::pooled::POOLED;
 const OUR_MANAGERS: [&str; 3] = ["gpu-operator", "driver-manager", "nvidia-mig-manager"];
 /// Labels that nobody else has a reason to write.
 const LABELS: [&str; 5] = [keys::POWER_LIMIT, keys::amd::OWNER, keys::DRIVER_VARIANT, keys::DRIVER_OWNER, STATE];
-const ANNOTATIONS: [&str; 25] = [
+const ANNOTATIONS: [&str; 17] = [
     keys::MIG_PASSED,
     keys::MIG_HELD,
     keys::MIG_GIVEN,
     keys::health::RECORD,
     keys::health::WORD,
-    keys::ADMITTED_FOR,
+    keys::DISRUPTION,
+    keys::GPUS,
+    keys::MACHINE,
     keys::OWN_MARKS,
-    keys::PROTECTED_SINCE,
-    keys::GROUP,
-    keys::BLOCKED_SINCE,
-    SINCE,
-    UNTOUCHED,
     keys::PAUSED_SINCE,
     keys::CHANGING_ROLE,
     keys::MIG_APPLIED,
@@ -34,11 +31,6 @@ const ANNOTATIONS: [&str; 25] = [
     keys::GPU_MISSING_SINCE,
     ENABLED,
     FOREIGN_CORDON,
-    WAITING_SINCE,
-    VALIDATING_SINCE,
-    OWN_CORDON,
-    EVICTING_SINCE,
-    REPLACES,
     FAILURE,
 ];
 
@@ -86,6 +78,7 @@ pub fn leftovers(node: &Value) -> Edit {
     let annotations = ANNOTATIONS
         .into_iter()
         .chain(keys::amd::ANNOTATIONS)
+        .chain(keys::earlier::all())
         .chain(marks)
         .filter(|key| metadata["annotations"][key].is_string());
     Edit {

@@ -12,9 +12,8 @@ use crate::model::keys::{self, deploy};
 use crate::model::{Key, Kind};
 use crate::operands::Need;
 use crate::operands::nvidia::{MIG_AGENT_INSTALLER, mig_manager};
-use crate::plan::disruption::eviction::LISTING;
-use crate::plan::disruption::jobs;
-use crate::plan::draft::Draft;
+use crate::plan::jobs::{self, eviction::LISTING};
+use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::node_pools::policy_of;
 use crate::plan::objects;
@@ -69,10 +68,9 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report:
         if name == MIG_DISABLED && progress.is_none() {
             continue;
         }
-        if is_changing(draft)
-            || (draft.flag(keys::upgrade::UNTOUCHED) && draft.label(keys::MIG_STATE) == Some(keys::MIG_FAILED))
-        {
-            pass.queue.expect(draft, Vendor::Nvidia, || format!("the MIG profile {name} to be applied"));
+        let is_ours = draft.has_applied(Vendor::Nvidia, mig_profiles::CAUSE.name);
+        if is_changing(draft) || (is_ours && draft.label(keys::MIG_STATE) == Some(keys::MIG_FAILED)) {
+            pass.expect(draft, mig_profiles::CAUSE, || format!("the MIG profile {name} to be applied"));
         }
         let offered = offered(pass, policy, draft, custom);
         let verdict = verdicts

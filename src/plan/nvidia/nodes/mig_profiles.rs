@@ -1,5 +1,5 @@
 //! Gives MIG-capable nodes their profiles. The manager acts on a label at once and evicts nothing, so a node gets one
-//! only while its GPUs are free.
+//! through the queue.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -7,14 +7,19 @@ use serde_json::json;
 use super::mig::{self, COMPONENT, Support};
 use crate::api::{ClusterPolicySpec, MIG_DISABLED};
 use crate::hash::fingerprint;
-use crate::model::keys;
+use crate::model::{Edit, keys};
 use crate::operands::nvidia::mig_manager;
-use crate::plan::disruption::{Cause, Phase, Spelling, jobs};
-use crate::plan::draft::Draft;
-use crate::plan::nvidia::driver::spelling::Nvidia;
+use crate::plan::disruption::{Cause, Change, Notice, Step};
+use crate::plan::jobs::OnJobs;
+use crate::plan::node::{Draft, Timing};
 use crate::plan::nvidia::{PolicyPass, node_pools};
-use crate::plan::status::{Place, Reason, Report, Wait};
+use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::Vendor;
+
+/// It comes after the driver, since the two managers pause the same labels, and each would lift the other's pause.
+pub const CAUSE: Cause = Cause { rank: 4, name: "mig-layout" };
+/// How long after its first operand a node that has never had a profile counts as joining.
+const JOINING_SECONDS: i64 = 3600;
 
 /// The profile that the operator gave the node, as `keys::MIG_GIVEN` records it. A label with another name is the
 /// user's.
@@ -37,8 +42,8 @@ impl Given {
         serde_json::from_str(draft.annotation(keys::MIG_GIVEN)?).ok()
     }
 
-    fn store(&self, draft: &mut Draft) {
-        draft.set_annotation(keys::MIG_GIVEN, Some(&json!(self).to_string()));
+    fn record(&self) -> Edit {
+        Edit::default().annotation(keys::MIG_GIVEN, Some(&json!(self).to_string()))
     }
 }
 
@@ -49,7 +54,7 @@ fn label_of<'d>(draft: &'d Draft) -> Option<&'d str> {
 /// Tells an `all-disabled` that a new node comes with from the one that the operator gives by default.
 pub fn note_own_label(draft: &mut Draft) {
     if label_of(draft) == Some(MIG_DISABLED) && draft.node.labels.get(keys::GPU_PRESENT).is_none() {
-        Given::default().store(draft);
+        draft.apply(&Given::default().record());
     }
 }
 
@@ -97,10 +102,11 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, report: &m
         // The node is new, or goes back to what it would have had without the pool.
         let profile = fallback(pass, policy, draft)
             .filter(|profile| is_ours(draft, given.as_ref()) && label_of(draft) != Some(profile));
-        if profile.is_none_or(|profile| give(pass, draft, profile, report)) {
-            draft.set_annotation(keys::MIG_GIVEN, None);
-        }
-        return;
+        let record = Edit::default().annotation(keys::MIG_GIVEN, None);
+        return match profile {
+            Some(profile) => give(pass, draft, profile, record, report),
+            None => draft.apply(&record),
+        };
     };
     if mig::pool_fault(pass, policy, profile).is_some() || !mig::is_readable(pass, policy) {
         return;
@@ -110,64 +116,54 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, report: &m
     match given.as_ref().filter(|given| has_it && given.name == profile) {
         Some(given) if given.layout == layout => {
             let has_failed = draft.label(keys::MIG_STATE) == Some(keys::MIG_FAILED);
-            if let Some(pod) = manager.filter(|pod| pod.uid == given.older_manager && (given.is_edit || has_failed))
-                && pass.free(draft, Cause::MigLayout).is_ok()
-            {
-                pass.delete_pod(pod, "it may not have seen its node's profile");
+            // That manager may not have seen the profile as it is now.
+            if let Some(pod) = manager.filter(|pod| pod.uid == given.older_manager && (given.is_edit || has_failed)) {
+                pass.request(draft, CAUSE, change(profile, Step::delete(pod)));
             }
         }
         // The node has the pool's profile already, whoever set it.
-        None if has_it => Given { name: profile.into(), layout, ..Given::default() }.store(draft),
-        _ if is_ours(draft, given.as_ref()) && give(pass, draft, profile, report) => {
+        None if has_it => draft.apply(&Given { name: profile.into(), layout, ..Given::default() }.record()),
+        _ if is_ours(draft, given.as_ref()) => {
             let older_manager =
                 manager.filter(|_| has_it || !layout.is_empty()).map(|pod| pod.uid.clone()).unwrap_or_default();
-            Given { name: profile.into(), layout, older_manager, is_edit: has_it }.store(draft);
+            let record = Given { name: profile.into(), layout, older_manager, is_edit: has_it }.record();
             // Our agent would otherwise hold the node to the profile as it was.
-            draft.set_annotation(keys::MIG_APPLIED, None);
+            give(pass, draft, profile, record.annotation(keys::MIG_APPLIED, None), report);
         }
         _ => {}
     }
 }
 
-/// Sets the label if the node can take it now, and says whether it could.
-fn give<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, profile: &str, report: &mut Report) -> bool {
-    let node = draft.node;
-    let is_partitioned = label_of(draft).is_some_and(|label| label != MIG_DISABLED) || node.has_mig_devices();
-    let is_harmless =
-        (profile == MIG_DISABLED && !is_partitioned) || (draft.pods.is_empty() && !node.offers(Vendor::Nvidia));
-    let freed = match mig::support(pass, node_pools::policy_of(pass.policy, draft), draft, profile) {
-        _ if is_harmless => Ok(()),
-        Support::Lacking(reason, problem) => {
-            report
-                .block(reason, Place::node(COMPONENT, &node.name), || format!("the node keeps its layout: {problem}"));
-            return false;
-        }
-        // The name may be misspelt, which only the manager can tell, so it is worth no eviction.
-        Support::Doubtful => jobs::await_end(pass, draft, Vendor::Nvidia, Cause::MigLayout.describe())
-            .map_err(|wait| wait.before(&format!("the profile {profile} is tried, which the node has not published")))
-            .and_then(|()| free(pass, draft, profile)),
-        Support::Likely => free(pass, draft, profile),
-    };
-    if let Err(wait) = freed {
-        report.wait(Reason::MigChanging, Place::node(COMPONENT, &node.name), &wait, |what| {
-            format!("the node is to get the profile {profile}, and waits for {what}")
-        });
-        return false;
-    }
-    // An older state would pass for the result.
-    let has_old_state = draft.label(keys::MIG_STATE).is_some() && draft.operand_pod(mig_manager::NAME).is_some();
-    if !is_harmless && (draft.is_being_disrupted() || has_old_state) {
-        draft.set_label(keys::MIG_STATE, Some("pending"));
-    }
-    draft.set_label(keys::MIG_CONFIG, Some(profile));
-    true
+fn change<'a>(profile: &str, step: Step<'a>) -> Change<'a> {
+    let lead = format!("the node is to get the profile {profile}, and");
+    let notice = Some(Notice::new(Reason::MigChanging, COMPONENT, lead));
+    Change { purpose: "a MIG layout".into(), step, notice, ..Change::default() }
 }
 
-fn free<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &Draft<'a>, profile: &str) -> Result<(), Wait> {
-    pass.queue.expect(draft, Vendor::Nvidia, || format!("the MIG profile {profile} to be set"));
-    pass.free(draft, Cause::MigLayout)?;
-    // The two managers pause the same labels, and each would lift the other's pause.
-    let phase = Nvidia.read(draft);
-    let has_its_driver = phase == Phase::Verify || (phase.has_failed() && draft.flag(keys::upgrade::UNTOUCHED));
-    if draft.is_being_disrupted() && !has_its_driver { Err("its driver".into()) } else { Ok(()) }
+/// Has the node get the label, in one write with its `record`.
+fn give<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, profile: &str, record: Edit, report: &mut Report) {
+    let (node, edit) = (draft.node, record.label(keys::MIG_CONFIG, Some(profile)));
+    let is_partitioned = label_of(draft).is_some_and(|label| label != MIG_DISABLED) || node.has_mig_devices();
+    if (profile == MIG_DISABLED && !is_partitioned) || (draft.pods.is_empty() && !node.offers(Vendor::Nvidia)) {
+        return draft.apply(&edit);
+    }
+    let on_jobs = match mig::support(pass, node_pools::policy_of(pass.policy, draft), draft, profile) {
+        Support::Lacking(reason, problem) => {
+            let place = Place::node(COMPONENT, &node.name);
+            return report.block(reason, place, || format!("the node keeps its layout: {problem}"));
+        }
+        // The name may be misspelt, which only the manager can tell, so it is worth no eviction.
+        Support::Doubtful => OnJobs::Await,
+        Support::Likely => OnJobs::Evict,
+    };
+    let first_operand = draft.pods.iter().map(|pod| pod.created.as_second()).min().unwrap_or(pass.now);
+    let is_joining = label_of(draft).is_none() && !pass.has_come(first_operand.saturating_add(JOINING_SECONDS));
+    let timing = if is_joining { Timing::Joining } else { Timing::Planned };
+    // An older state would pass for the result.
+    let step = Step::edit(edit.label(keys::MIG_STATE, Some("pending")));
+    let mut change = Change { timing, on_jobs, ..change(profile, step) };
+    if let (OnJobs::Await, Some(notice)) = (on_jobs, &mut change.notice) {
+        notice.then = Some(format!("the profile {profile} is tried, which the node has not published"));
+    }
+    pass.request(draft, CAUSE, change);
 }

@@ -2,6 +2,7 @@
 
 pub mod gate;
 pub mod labels;
+pub mod layout;
 pub mod leftovers;
 pub mod mig;
 mod mig_profiles;

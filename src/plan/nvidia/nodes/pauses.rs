@@ -7,11 +7,10 @@ use crate::model::keys;
 use crate::model::keys::deploy::*;
 use crate::operands::nvidia::sandbox::{cc_manager, vfio_manager, vgpu_device_manager};
 use crate::plan::Pass;
-use crate::plan::disruption::{FOR_REPAIR, Phase, Spelling};
-use crate::plan::draft::Draft;
+use crate::plan::node::{self, Draft, Phase};
 use crate::plan::nvidia::PolicyPass;
-use crate::plan::nvidia::driver::spelling::Nvidia;
 use crate::plan::status::{Place, Reason, Report};
+use crate::snapshot::Vendor;
 
 /// How long a pause may be without its manager before it is lifted. A new pod shows in the watch much sooner.
 pub const GRACE_SECONDS: i64 = 60;
@@ -36,16 +35,13 @@ const MANAGERS: [Manager; 5] = [
         // The driver manager is an init container of these pods. The operator does its part for a driver that is
         // removed.
         is_at_work: |draft| {
-            let is_replaced = Nvidia.read(draft) == Phase::Work;
+            let is_replaced =
+                draft.phase(Vendor::Nvidia) == Phase::Work && draft.has_applied(Vendor::Nvidia, node::DRIVER);
             let mut pods = draft.pods.iter().filter(|pod| pod.driver.is_some() || pod.daemon_set == vfio_manager::NAME);
             pods.any(|pod| !pod.ready || is_replaced)
         },
     },
-    Manager {
-        name: "the reset of a GPU",
-        mark: FOR_RESET,
-        is_at_work: |draft| draft.annotation(keys::ADMITTED_FOR) == Some(FOR_REPAIR),
-    },
+    Manager { name: "the reset of a GPU", mark: FOR_RESET, is_at_work: |draft| draft.is_being_repaired() },
     Manager { name: "the MIG manager", mark: "paused-for-mig-change", is_at_work: mig::is_changing },
     Manager {
         name: "the vGPU device manager",

@@ -4,7 +4,7 @@ use crate::api::{ClusterPolicySpec, SandboxMode, WorkloadKind};
 use crate::model::keys;
 use crate::model::keys::deploy::*;
 use crate::operands::nvidia::{dra, sandbox, validator};
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {

@@ -3,15 +3,19 @@
 
 use super::role::{Role, deploy_labels};
 use crate::model::keys::deploy::*;
-use crate::model::{Kind, keys};
+use crate::model::{Edit, Kind, keys};
 use crate::operands::nvidia::dra::kubelet_plugin;
 use crate::plan::Pass;
-use crate::plan::disruption::eviction::{self, Workloads};
-use crate::plan::disruption::{Cause, jobs};
-use crate::plan::draft::Draft;
+use crate::plan::disruption::{Cause, Change, Notice, Step};
+use crate::plan::jobs;
+use crate::plan::jobs::eviction::{self, Workloads};
+use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
-use crate::plan::status::{Place, Reason, Report, Wait};
+use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::{OperandPod, Vendor};
+
+const CAUSE: Cause = Cause { rank: 2, name: "workload" };
+const LEAD: &str = "the node is to run another kind of workload, and";
 
 /// Whether the label lets pods run, now or after a pause.
 fn is_on(draft: &Draft, key: &str) -> bool {
@@ -41,29 +45,30 @@ pub fn pod_selected<'a>(pass: &Pass, draft: &Draft<'a>, test: impl Fn(&str) -> b
 
 /// Says whether the node may have its role's labels. If not, it has been moved as far as it can be.
 pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, role: Role, report: &mut Report) -> bool {
-    let awaited = if has_old_role(draft, role) && !draft.flag(keys::CHANGING_ROLE) {
-        in_use(pass, draft, role).or_else(|| remove_old_operands(pass, draft, role))
-    } else if draft.flag(keys::CHANGING_ROLE) {
-        remove_old_operands(pass, draft, role)
-    } else {
-        None
-    };
-    if let Some(wait) = &awaited {
-        pass.queue.expect(draft, Vendor::Nvidia, || wait.what.clone());
-        report.wait(Reason::WorkloadChanging, Place::node("", &draft.node.name), wait, |what| {
-            format!("the node is to run another kind of workload, and waits for {what}")
-        });
+    let is_changing = draft.flag(keys::CHANGING_ROLE);
+    if !is_changing && !has_old_role(draft, role) {
+        return true;
     }
-    awaited.is_none()
-}
-
-fn in_use<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &Draft<'a>, role: Role) -> Option<Wait> {
     let has_driver = draft.label(keys::DRIVER_VARIANT).is_some() || draft.pods.iter().any(|pod| pod.driver.is_some());
-    if has_driver && must_lose_driver(draft, role) {
-        return Some("its driver to be removed".into());
-    }
-    pod_selected(pass, draft, |key| !role.allows(key))?;
-    pass.free(draft, Cause::Workload).err()
+    let awaited = if !is_changing && has_driver && must_lose_driver(draft, role) {
+        "its driver to be removed".into()
+    } else if !is_changing && pod_selected(pass, draft, |key| !role.allows(key)).is_some() {
+        let step = Step::edit(removal(pass, draft, role).annotation(keys::CHANGING_ROLE, Some("true")));
+        let notice = Notice::new(Reason::WorkloadChanging, "", LEAD);
+        let change =
+            Change { purpose: "another kind of workload".into(), step, notice: Some(notice), ..Change::default() };
+        pass.request(draft, CAUSE, change);
+        return false;
+    } else {
+        draft.apply(&removal(pass, draft, role));
+        let left = pod_selected(pass, draft, |key| key == DRA_DRIVER || draft.label(key).is_none());
+        draft.set_flag(keys::CHANGING_ROLE, left.is_some());
+        let Some(pod) = left else { return true };
+        format!("the pod {} to go", pod.name)
+    };
+    report.block(Reason::WorkloadChanging, Place::node("", &draft.node.name), || format!("{LEAD} waits for {awaited}"));
+    pass.expect(draft, CAUSE, || awaited);
+    false
 }
 
 /// What has to happen before the node's GPUs are known to be free.
@@ -71,21 +76,16 @@ pub fn gpu_users(pass: &mut PolicyPass, draft: &Draft) -> Option<String> {
     eviction::gpu_users(pass, &draft.node.name, Vendor::Nvidia)
 }
 
-/// Operands that both roles have go too, since they read the role only when they start.
-fn remove_old_operands(pass: &mut PolicyPass, draft: &mut Draft, role: Role) -> Option<Wait> {
-    let stays = |draft: &Draft, key: &str| {
-        (key == DRIVER && draft.label(key) == Some(PRE_INSTALLED))
-            || (role.allows(key) && ([DRIVER, CLIENT].contains(&key) || !is_on(draft, key)))
-    };
+/// The edit that takes the old role's operands off the node. Operands that both roles have go too, since they read the
+/// role only when they start.
+fn removal(pass: &mut PolicyPass, draft: &Draft, role: Role) -> Edit {
     let holds_plugin = plugin_must_stay(pass, draft);
-    for key in deploy_labels().filter(|key| !(holds_plugin && *key == DRA_DRIVER)) {
-        if !stays(draft, key) {
-            draft.set_label(key, None);
-        }
-    }
-    let left = pod_selected(pass, draft, |key| key == DRA_DRIVER || draft.label(key).is_none());
-    draft.set_flag(keys::CHANGING_ROLE, left.is_some());
-    left.map(|pod| format!("the pod {} to go", pod.name).into())
+    let stays = |key: &&str| {
+        (*key == DRIVER && draft.label(key) == Some(PRE_INSTALLED))
+            || (*key == DRA_DRIVER && holds_plugin)
+            || (role.allows(key) && ([DRIVER, CLIENT].contains(key) || !is_on(draft, key)))
+    };
+    deploy_labels().filter(|key| !stays(key)).fold(Edit::default(), |edit, key| edit.label(key, None))
 }
 
 /// A pod with a claim cannot end without the DRA driver's plugin.

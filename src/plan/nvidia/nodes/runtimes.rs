@@ -9,7 +9,7 @@ use crate::api::ClusterPolicySpec;
 use crate::model::Kind;
 use crate::model::keys::{self, deploy};
 use crate::operands::nvidia::{Runtime, Setup, toolkit};
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::nvidia::node_pools::policy_of;
 use crate::snapshot::Snapshot;
 

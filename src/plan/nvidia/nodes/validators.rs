@@ -9,10 +9,10 @@ use crate::json::text;
 use crate::model::Kind;
 use crate::model::keys;
 use crate::operands::nvidia::pooled;
-use crate::plan::draft::Draft;
+use crate::plan::node::{DRIVER, Draft};
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::node_pools::policy_of;
-use crate::snapshot::{Object, OperandPod, TroubleKind};
+use crate::snapshot::{Object, OperandPod, TroubleKind, Vendor};
 
 /// The DaemonSet of the validator that proves the node, unless the node has opted out of it.
 pub fn of(policy: &ClusterPolicySpec, draft: &Draft) -> Option<&'static str> {
@@ -21,18 +21,14 @@ pub fn of(policy: &ClusterPolicySpec, draft: &Draft) -> Option<&'static str> {
     (is_wanted && draft.has_affinity(&policy_of(policy, draft).validator.pod.affinity.0)).then_some(daemon_set)
 }
 
-/// What a node's validator has still to show, and the operands that must start again first.
+/// The operands that must start again before the node's validator proves anything.
 ///
 /// A driver manager that finds no module loaded pauses nothing. Then the validator goes on showing an old result, and
 /// the other operands keep the old driver's files or have not made their devices again. So after a new driver, whatever
 /// is ready and older than it is restarted. One that is not ready is starting or failing, and says so by itself.
-pub fn verify<'a>(
-    pass: &mut PolicyPass<'_, 'a>,
-    draft: &Draft<'a>,
-    driver: Option<&OperandPod>,
-) -> (Option<String>, Vec<&'a OperandPod>) {
+pub fn stale<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &Draft<'a>, driver: Option<&OperandPod>) -> Vec<&'a OperandPod> {
     let (snapshot, validator) = (pass.snapshot, of(pass.policy, draft));
-    let driver = driver.filter(|driver| driver.ready && !draft.flag(keys::upgrade::UNTOUCHED));
+    let driver = driver.filter(|driver| driver.ready && draft.has_applied(Vendor::Nvidia, DRIVER));
     let is_stale = |pod: &&OperandPod| {
         let is_paused_by_manager = |live: &Object| {
             live.annotation(keys::COMPONENT).is_some()
@@ -48,7 +44,7 @@ pub fn verify<'a>(
     if !stale.is_empty() && role_change::gpu_users(pass, draft).is_some() {
         stale.retain(|pod| validator.is_some_and(|main| pooled::is_of(&pod.daemon_set, main)));
     }
-    (unverified(pass.policy, draft), stale)
+    stale
 }
 
 pub fn unverified(policy: &ClusterPolicySpec, draft: &Draft) -> Option<String> {

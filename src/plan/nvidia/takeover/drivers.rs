@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::api::StringMap;
 use crate::model::{Key, Kind, keys};
 use crate::operands::nvidia::driver::{DriverConfig, Platform};
-use crate::plan::draft::Draft;
+use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::driver::member::{Goal, Member};
 use crate::plan::nvidia::driver::platforms::{Existing, Split};

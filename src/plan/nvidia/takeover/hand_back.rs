@@ -6,7 +6,7 @@ use crate::api::Status;
 use crate::model::keys::{self, upgrade};
 use crate::model::{Key, Kind};
 use crate::operands::nvidia::driver::{PROVEN, Platform};
-use crate::plan::disruption::operands::GUARDED;
+use crate::plan::causes::operand::GUARDED;
 use crate::plan::nvidia::driver::pools::VGPU_COMPONENT;
 use crate::plan::nvidia::driver::variants::digest_of;
 use crate::snapshot::{GpuUsers, Object, OperandPod, Snapshot, Vendor};

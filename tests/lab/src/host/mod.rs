@@ -103,7 +103,7 @@ pub fn is_terminating(pod: &Value) -> bool {
     !pod["metadata"]["deletionTimestamp"].is_null()
 }
 
-fn is_plugin(pod: &Value) -> bool {
+pub fn is_plugin(pod: &Value) -> bool {
     let owner = text(&pod["metadata"]["ownerReferences"][0]["name"]);
     owner.contains("device-plugin-daemonset") || owner.ends_with("-device-plugin")
 }

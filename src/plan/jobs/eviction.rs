@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::rules::Rules;
+use super::{Clear, Rules};
 use crate::model::keys::upgrade::SKIP_DRAIN;
 use crate::model::{Action, Change, Event, Key, Kind};
 use crate::plan::Pass;
@@ -46,7 +46,7 @@ impl<'a> Workloads<'a> {
 
     pub fn gpu_users(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {
         self.select(|pod| match pod.usage.controller {
-            Controller::Operand => rules.is_removal && pod.usage.gpus.contains(&rules.vendor),
+            Controller::Operand => rules.clear == Clear::GpuPods && pod.usage.gpus.contains(&rules.vendor),
             _ => {
                 self.gpu_users.includes(&pod.usage, rules.vendor)
                     || rules.gpu_users.iter().any(|selector| selector.matches(&pod.labels))
@@ -82,7 +82,7 @@ impl<'a> Workloads<'a> {
     /// The GPU pods, and before a reboot all others too.
     pub fn must_go(&self, rules: &Rules, started: i64) -> Vec<&'a WorkloadPod> {
         let mut pods = self.gpu_users(rules);
-        if rules.reboots {
+        if rules.clear == Clear::AllPods {
             let others: Vec<_> = self.drained(rules, started).into_iter().filter(|pod| !pods.contains(pod)).collect();
             pods.extend(others);
         }

@@ -1,16 +1,17 @@
-//! Removes an operand that has clients node by node. Its DaemonSet stops selecting each node whose GPUs are free, and
+//! Removes an operand that has clients node by node. Its DaemonSet stops selecting each node in its turn, and
 //! is pruned with the last.
 
 use serde_json::{Value, json};
 
-use super::operands::GUARDED;
-use super::{Cause, Queue};
+use super::operand::{self, CAUSE, GUARDED};
 use crate::json::items;
-use crate::model::{Key, Kind, keys};
-use crate::plan::Pass;
-use crate::plan::draft::Draft;
+use crate::model::{Edit, Key, Kind, keys};
+use crate::plan::disruption::{Change, Notice, Step};
+use crate::plan::node::Draft;
 use crate::plan::objects::{self, adoption};
-use crate::plan::status::{Place, Reason, Report};
+use crate::plan::queue::Queue;
+use crate::plan::status::Reason;
+use crate::plan::{Pass, jobs};
 use crate::snapshot::{Object, Vendor};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -41,14 +42,7 @@ fn leave_out(pass: &mut Pass, key: &Key, live: &Object, label: &str) -> bool {
 }
 
 /// Keeps a `GUARDED` operand of the resource with this UID from being pruned while any node still needs it.
-pub fn plan<'a>(
-    pass: &mut Pass<'a>,
-    queue: &mut Queue<'a>,
-    vendor: Vendor,
-    uid: &str,
-    drafts: &mut [Draft<'a>],
-    report: &mut Report,
-) {
+pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, vendor: Vendor, uid: &str, drafts: &mut [Draft<'a>]) {
     for (kind, live) in objects::owned_by(pass.snapshot, uid).filter(|(kind, _)| *kind == Kind::DaemonSet) {
         let Some(name) = live.annotation(keys::COMPONENT).filter(|name| GUARDED.contains(name)) else { continue };
         let (key, label) = (Key::new(kind, &live.name), label_of(name));
@@ -58,25 +52,28 @@ pub fn plan<'a>(
             left.for_each(|draft| draft.set_label(&label, None));
             continue;
         }
-        let (mut free, mut is_needed) = (Vec::new(), false);
-        for draft in drafts.iter_mut().filter(|draft| draft.pod_of(&live.name).is_some()) {
-            queue.expect(draft, vendor, || format!("the pod of {key} to go"));
-            match queue.free(pass, draft, vendor, Cause::Operand) {
-                Ok(()) => free.push(draft),
-                Err(wait) => {
-                    is_needed = true;
-                    report.wait(Reason::WorkloadChanging, Place::node(name, &draft.node.name), &wait, |what| {
-                        format!("removing {key} would harm its clients, so it waits for {what}")
-                    });
-                }
-            }
+        // A node that is down cannot take its turn, and is not waited for unless it has jobs.
+        let mut is_served = |draft: &&Draft| {
+            draft.pod_of(&live.name).is_some()
+                && (draft.node.ready || jobs::await_end(pass, draft, vendor, &format!("the removal of {key}")).is_err())
+        };
+        let served: Vec<_> = drafts.iter().filter(&mut is_served).collect();
+        if served.is_empty() {
+            continue;
         }
-        if is_needed {
-            pass.kept.objects.insert(key.clone());
-            pass.kept.components.insert(name.into());
-            if !free.is_empty() && leave_out(pass, &key, live, &label) {
-                free.into_iter().for_each(|draft| draft.set_label(&label, Some(&live.uid)));
-            }
+        pass.kept.objects.insert(key.clone());
+        pass.kept.components.insert(name.into());
+        let can_leave = leave_out(pass, &key, live, &label);
+        for draft in served {
+            let step = match draft.label(&label) == Some(&live.uid) {
+                true => Step::await_only(format!("the pod of {key} to go")),
+                false if can_leave => Step::edit(Edit::default().label(&label, Some(&live.uid))),
+                false => Step::Hold(format!("{key} to be up to date")),
+            };
+            let lead = format!("removing {key} would harm its clients, so it");
+            let notice = Notice::new(Reason::WorkloadChanging, name, lead);
+            let purpose = "the removal of an operand that has clients".into();
+            queue.request(draft, vendor, CAUSE, Change { purpose, ..operand::change(step, notice) });
         }
     }
 }

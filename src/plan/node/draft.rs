@@ -1,22 +1,31 @@
 //! A node together with the changes planned for it so far, so that each rule sees the earlier ones' results and the
 //! node is written once.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::count::Supply;
+use super::illness::Health;
+use super::{Disruption, Phase, Record, clock, import, mirror};
 use crate::api::StringMap;
 use crate::model::{Action, Change, Edit, Event, Key, Kind, Taint, affinity, keys};
 use crate::operands::DaemonSet;
 use crate::operands::nvidia::pooled;
-use crate::snapshot::{Node, OperandPod};
+use crate::snapshot::{Node, OperandPod, Vendor};
 
-/// How far, in seconds, another replica's clock may be ahead without a time limit starting afresh.
-const CLOCK_SKEW: i64 = 10;
+/// The taints with which Karpenter and Cluster Autoscaler take a node that they are about to delete.
+const DRAINING_TAINTS: [&str; 3] =
+    ["karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"];
 
 #[derive(Clone)]
 pub struct Draft<'a> {
     pub node: &'a Node,
     /// The operand pods that are on the node, or meant for it.
     pub pods: Vec<&'a OperandPod>,
+    pub record: Record,
+    /// The record as it was when the plan began.
+    pub stored: Record,
+    /// NVIDIA's and AMD's.
+    supplies: [Supply; 2],
     version: u64,
     edit: Edit,
     events: Vec<Event>,
@@ -33,8 +42,75 @@ pub fn selected_by<'d, 'a>(
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(node: &'a Node, version: u64, pods: Vec<&'a OperandPod>) -> Self {
-        Self { node, pods, version, edit: Edit::default(), events: Vec::new(), condition: None }
+    pub fn new(node: &'a Node, version: u64, pods: Vec<&'a OperandPod>, now: i64) -> Self {
+        let record = node.annotations.get(keys::DISRUPTION).map(Record::parse).unwrap_or_default();
+        let (stored, supplies, edit, events) = Default::default();
+        let mut draft = Self { node, pods, record, stored, supplies, version, edit, events, condition: None };
+        if !draft.record.is_unreadable {
+            import::import(&mut draft, now);
+            mirror::obey(&mut draft);
+        }
+        draft.stored = draft.record.clone();
+        draft
+    }
+
+    /// The node's disruption, if it is for this vendor's GPUs.
+    pub fn disruption(&self, vendor: Vendor) -> Option<&Disruption> {
+        self.record.disruption.as_deref().filter(|state| state.vendor == vendor)
+    }
+
+    pub fn phase(&self, vendor: Vendor) -> Phase {
+        let is_pending = || {
+            vendor == Vendor::Nvidia && self.label(keys::upgrade::STATE) == Some(mirror::name(vendor, Phase::Pending))
+        };
+        self.disruption(vendor)
+            .map_or_else(|| if is_pending() { Phase::Pending } else { Phase::Idle }, |state| state.phase)
+    }
+
+    /// The phase as if no repair were under way.
+    pub fn planned_phase(&self, vendor: Vendor) -> Phase {
+        match self.disruption(vendor) {
+            Some(state) => state.planned().map_or(Phase::Idle, |planned| planned.phase),
+            None => self.phase(vendor),
+        }
+    }
+
+    /// Whether the queue has taken the node in, for either vendor.
+    pub fn is_being_disrupted(&self) -> bool {
+        self.record.disruption.is_some() || self.record.is_unreadable
+    }
+
+    pub fn is_being_repaired(&self) -> bool {
+        self.record.disruption.as_ref().is_some_and(|state| state.timing.is_repair())
+    }
+
+    /// Whether the node is being disrupted, and this cause has begun its change.
+    pub fn has_applied(&self, vendor: Vendor, cause: &str) -> bool {
+        self.disruption(vendor).is_some_and(|state| state.applied.contains_key(cause))
+    }
+
+    /// Whether the node has a cordon or the taint of AMD's upgrades, from anyone.
+    pub fn is_fenced(&self) -> bool {
+        self.is_cordoned() || self.taints().iter().any(|taint| taint.key == keys::amd::UPGRADE_TAINT)
+    }
+
+    /// Whether the node takes no jobs, for whatever reason.
+    pub fn is_unavailable(&self) -> bool {
+        let node = self.node;
+        !node.ready
+            || self.is_fenced()
+            || self.record.is_unreadable
+            || node.taints.iter().any(|taint| DRAINING_TAINTS.contains(&taint.key.as_str()))
+            || node.annotations.get(keys::KURED_REBOOTING).is_some()
+            || (!node.taints.is_empty() && Health::of(node).is_quarantined())
+    }
+
+    pub fn supply(&self, vendor: Vendor) -> &Supply {
+        &self.supplies[vendor as usize]
+    }
+
+    pub(super) fn set_supply(&mut self, vendor: Vendor, supply: Supply) {
+        self.supplies[vendor as usize] = supply;
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -84,8 +160,7 @@ impl<'a> Draft<'a> {
 
     /// The Unix time in an annotation, which is set to `now` if it holds none, or one from a clock that was ahead.
     pub fn since(&mut self, key: &str, now: i64) -> i64 {
-        let since = self.annotation(key).and_then(|text| text.parse().ok());
-        let since = since.filter(|since| *since <= now.saturating_add(CLOCK_SKEW)).unwrap_or(now);
+        let since = clock(&mut self.annotation(key).and_then(|text| text.parse().ok()), now);
         self.set_annotation(key, Some(&since.to_string()));
         since
     }
@@ -110,17 +185,6 @@ impl<'a> Draft<'a> {
     pub fn apply(&mut self, edit: &Edit) {
         edit.labels.iter().for_each(|(key, value)| self.set_label(key, value.as_deref()));
         edit.annotations.iter().for_each(|(key, value)| self.set_annotation(key, value.as_deref()));
-    }
-
-    /// Whether the queue has taken the node in, for either vendor.
-    pub fn is_being_disrupted(&self) -> bool {
-        let is_open = |state| ["upgrade-done", "upgrade-required"].contains(&state);
-        !self.label(keys::upgrade::STATE).is_none_or(is_open) || self.annotation(keys::amd::STARTED).is_some()
-    }
-
-    /// Whether the node has failed and not been released since.
-    pub fn has_failed(&self) -> bool {
-        [keys::upgrade::FAILURE, keys::amd::FAILURE].iter().any(|key| self.annotation(key).is_some())
     }
 
     fn replace_taint(&mut self, key: &str, with: Option<Taint>) {
@@ -156,6 +220,18 @@ impl<'a> Draft<'a> {
         let event = Event { about, uid, warning, reason: reason.into(), note, name };
         if !self.events.contains(&event) {
             self.events.push(event);
+        }
+    }
+
+    /// Turns the record into the annotation and its mirrors.
+    pub fn store_record(&mut self) {
+        if self.record.is_unreadable {
+            return;
+        }
+        let text = (self.record != Record::default()).then(|| json!(self.record).to_string());
+        self.set_annotation(keys::DISRUPTION, text.as_deref());
+        if let Some(state) = self.record.disruption.clone() {
+            mirror::show(self, &state);
         }
     }
 

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use super::eviction::{self, Workloads, leaves_by_itself};
-use super::{OnJobs, Rules, jobs};
+use super::{OnJobs, Rules, running};
 use crate::plan::Pass;
 use crate::plan::status::{Asked, Reason, Wait};
 use crate::snapshot::{Controller, Usage, Vendor, WorkloadPod};
@@ -104,8 +104,7 @@ pub fn on(pass: &Pass, rules: &Rules, workloads: &Workloads, awaited: &[&Workloa
 pub fn wait(pass: &Pass, rules: &Rules, workloads: &Workloads) -> Option<Wait> {
     if rules.on_jobs == OnJobs::Await {
         let users = workloads.gpu_users(rules);
-        return (!users.iter().all(|pod| leaves_by_itself(pod)))
-            .then(|| jobs::running(&eviction::describe(pass, &users)));
+        return (!users.iter().all(|pod| leaves_by_itself(pod))).then(|| running(&eviction::describe(pass, &users)));
     }
     let has_no_limit = rules.settings.wait_for_completion.timeout_seconds == 0;
     let awaited = if has_no_limit { workloads.jobs(rules) } else { Vec::new() };
@@ -118,7 +117,7 @@ pub fn wait_by_jobs(pass: &mut Pass, rules: &Rules, node: &str) -> Option<Wait> 
     let mut jobs = pass.jobs_on(node)?;
     jobs.retain(|(_, job)| !job.usage.terminating && pass.gpu_users.includes(&job.usage, rules.vendor));
     if rules.on_jobs == OnJobs::Await {
-        return jobs.first().map(|(path, _)| jobs::running(&format!("pod {path}")));
+        return jobs.first().map(|(path, _)| running(&format!("pod {path}")));
     }
     if !rules.jobs.is_empty() && rules.settings.wait_for_completion.timeout_seconds == 0 {
         return None;

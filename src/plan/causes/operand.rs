@@ -1,17 +1,30 @@
-//! The operands whose clients would notice a restart. Kubernetes does not roll them: each pod is deleted here, once its
-//! node's GPUs are free.
+//! The operands whose clients would notice a restart. Kubernetes does not roll them: each pod is deleted through the queue.
 
 use serde_json::{Value, json};
 
-use super::{Cause, Queue};
+use super::trial;
 use crate::hash::fingerprint;
 use crate::model::{keys, taints};
 use crate::operands::{Invalid, Operand};
-use crate::plan::draft::Draft;
+use crate::plan::disruption::{Cause, Change, Notice, Step};
+use crate::plan::node::Draft;
 use crate::plan::objects::{self, Ownership, adoption, component, diff, readiness};
-use crate::plan::status::{Place, Reason, Report, Wait};
-use crate::plan::{Pass, Purpose};
+use crate::plan::queue::Queue;
+use crate::plan::status::{Place, Reason, Report};
+use crate::plan::{Pass, jobs};
 use crate::snapshot::{Object, Vendor};
+
+pub const CAUSE: Cause = Cause { rank: 3, name: "operand" };
+
+/// A change that takes a pod with clients from its node.
+pub fn change(step: Step<'_>, notice: Notice) -> Change<'_> {
+    Change {
+        purpose: "the restart of an operand that has clients".into(),
+        step,
+        notice: Some(notice),
+        ..Change::default()
+    }
+}
 
 /// The operands that have clients. A VFIO manager that stops unbinds its GPUs, an MPS daemon ends its clients, and no
 /// pod with a claim can start or end without its DRA plugin.
@@ -37,8 +50,10 @@ pub fn plan<'a>(
     report: &mut Report,
 ) {
     let name = ownership.component.as_str();
-    let guarded =
-        operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut()).filter(|_| GUARDED.contains(&name));
+    if !GUARDED.contains(&name) {
+        return trial::plan(pass, (vendor, ownership), operand, may_create, drafts, report);
+    }
+    let guarded = operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut());
     // With the user's own OnDelete, deleting the pods is the user's business.
     let Some(daemon_set) = guarded.filter(|daemon_set| !daemon_set.is_on_delete()) else {
         return component::plan(pass, ownership, operand, may_create, drafts, report);
@@ -72,7 +87,9 @@ pub fn plan<'a>(
     let losing: Vec<_> = losing.collect();
     losing.iter().for_each(|(draft, _)| report.single_out(&draft.node.name));
     for (draft, why) in losing {
-        if let Err(Wait { what, .. }) = queue.free(pass, draft, vendor, Cause::Operand) {
+        // The update reaches all these nodes at once, so it cannot go through the queue node by node.
+        if let Err(wait) = jobs::await_end(pass, draft, vendor, &format!("the removal of the pod of {key}")) {
+            let what = wait.what;
             pass.kept.components.insert(name.into());
             return report.block(Reason::UpdateWithheld, Place::node(name, &draft.node.name), || {
                 format!("{key} is not updated, because that would remove the node's pod: {why}; it waits for {what}")
@@ -84,31 +101,19 @@ pub fn plan<'a>(
     let affinity = daemon_set.affinity();
     for draft in drafts.iter().filter(|draft| draft.matches(&daemon_set.node_selector)) {
         let pod = draft.pod_of(&key.name);
-        // AMD's fence keeps the pod off until the node is open again.
+        // AMD's fence keeps the pod off until the node is verified.
         let can_run = || {
             let mut untolerated = taints::untolerated(draft.taints(), &daemon_set.tolerations, daemon_set.host_network);
-            untolerated.next().is_none() && draft.has_affinity(&affinity)
+            untolerated.all(|taint| taint.key == keys::amd::UPGRADE_TAINT) && draft.has_affinity(&affinity)
         };
         if !pod.is_some_and(|pod| pod.ready && !pod.terminating) && can_run() {
-            queue.expect(draft, vendor, || format!("a pod of {key} to be ready"));
+            queue.expect(draft, vendor, CAUSE, || format!("a pod of {key} to be ready"));
         }
         let Some(pod) = pod.filter(|pod| !pod.terminating && pod.template() != mark) else { continue };
-        queue.expect(draft, vendor, || format!("the pod {} to be replaced", pod.name));
-        let freed = if is_live {
-            queue.free(pass, draft, vendor, Cause::Operand)
-        } else {
-            Err(format!("{key} to be up to date").into())
-        };
-        if pass.purpose == Purpose::Preview {
-            continue;
-        }
-        if freed.is_ok() {
-            pass.delete_pod(pod, "it is outdated, and has no clients");
-        }
-        let place = Place { component: name, node: &draft.node.name, pod: &pod.name };
-        report.wait(Reason::RollingOut, place, &freed.err().unwrap_or("it to stop".into()), |what| {
-            format!("the pod is outdated, and its restart waits for {what}")
-        });
+        let step = if is_live { Step::delete(pod) } else { Step::Hold(format!("{key} to be up to date")) };
+        let lead = "the pod is outdated, and its restart";
+        let notice = Notice::new(Reason::RollingOut, name, lead).about(pod);
+        queue.request(draft, vendor, CAUSE, change(step, notice));
     }
     component::plan(pass, ownership, operand, may_create, drafts, report);
 }

@@ -3,14 +3,18 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Draft;
 use crate::api::Remedy;
 use crate::model::keys::health::RECORD;
-use crate::plan::draft::Draft;
 use crate::snapshot::Node;
+
+/// The names of two faults: the node offers fewer GPUs than it should, and a person has asked for a repair.
+pub const MISSING_GPUS: &str = "MissingGPUs";
+pub const REQUESTED: &str = "Requested";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Record {
+pub struct Health {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub illness: Option<Illness>,
     /// When each reboot for a repair ended. They outlast the illness, so that a node which keeps falling sick is given
@@ -41,6 +45,8 @@ pub struct Illness {
     /// Whether a person has asked for a repair that has not been made yet.
     pub is_requested: bool,
     pub is_approved: bool,
+    /// Only format 2 has this, and the node's count takes it over.
+    #[serde(skip_serializing)]
     pub expected: Option<Expected>,
     /// The keys of the taints and labels that were set for this illness.
     pub taints: Vec<String>,
@@ -59,14 +65,12 @@ pub struct Illness {
     pub old_validator: Option<String>,
 }
 
-/// The GPUs that a node had. A plugin that restarts forgets a lost one.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+/// The devices that a node had before it fell sick.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Expected {
     pub resource: String,
     pub count: u32,
-    /// The settings under which that count holds.
-    pub layout: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -98,13 +102,23 @@ impl Illness {
     }
 }
 
-impl Record {
+impl Health {
     fn parse(text: Option<&str>) -> Self {
         text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
-    pub fn of(draft: &Draft) -> Self {
-        Self::parse(draft.node.annotations.get(RECORD))
+    pub fn of(node: &Node) -> Self {
+        Self::parse(node.annotations.get(RECORD))
+    }
+
+    /// The node's illness, if a fault has been confirmed. A repair on request alone is none.
+    pub fn fault(&self) -> Option<&Illness> {
+        self.illness.as_ref().filter(|illness| illness.is_confirmed && illness.fault != REQUESTED)
+    }
+
+    /// Whether the node has been taken out of service for a fault.
+    pub fn is_quarantined(&self) -> bool {
+        self.illness.as_ref().is_some_and(|illness| !illness.taints.is_empty())
     }
 
     pub fn store(&self, draft: &mut Draft) {
@@ -114,24 +128,15 @@ impl Record {
 
 /// The keys of the taints and of the labels that a record says were set.
 pub fn own_marks(record: Option<&str>) -> (Vec<String>, Vec<String>) {
-    Record::parse(record).illness.map(|illness| (illness.taints, illness.labels)).unwrap_or_default()
-}
-
-fn confirmed_illness(node: &Node) -> Option<Illness> {
-    Record::parse(node.annotations.get(RECORD)).illness.filter(|illness| illness.is_confirmed)
+    Health::parse(record).illness.map(|illness| (illness.taints, illness.labels)).unwrap_or_default()
 }
 
 /// How a sick node stands, in one word.
 pub fn health_of(node: &Node) -> Option<&'static str> {
-    Some(match confirmed_illness(node)? {
+    Some(match Health::of(node).illness.filter(|illness| illness.is_confirmed)? {
         Illness { parked: Some(_), .. } => "Parked",
         Illness { attempt: Some(_), .. } => "Repairing",
         Illness { taints, .. } if !taints.is_empty() => "Quarantined",
         _ => "Sick",
     })
-}
-
-/// The resource and the count that a sick node had before.
-pub fn remembered_offer(node: &Node) -> Option<(String, u32)> {
-    confirmed_illness(node)?.expected.map(|expected| (expected.resource, expected.count))
 }

@@ -1,0 +1,22 @@
+//! How AMD's plugin turns a node's GPUs into devices, which the count has to know.
+
+use crate::api::amd::DriverType;
+use crate::operands::amd::Stack;
+use crate::plan::Pass;
+use crate::plan::node::count::{self, Layout};
+use crate::plan::node::{DRIVER, Draft};
+use crate::snapshot::Vendor;
+
+pub fn count(pass: &mut Pass, stack: &Stack, draft: &mut Draft) {
+    let is_losing_driver = draft.has_applied(Vendor::Amd, DRIVER) && !stack.spec.driver.enable;
+    if !stack.spec.device_plugin.enable_device_plugin || is_losing_driver {
+        return;
+    }
+    let parts = [
+        draft.label("dcm.amd.com/gpu-config-profile"),
+        draft.label("amd.com/compute-memory-partition").filter(|mode| !mode.starts_with("spx")),
+        draft.label(&stack.keys.driver_type).filter(|name| *name != DriverType::Container.name()),
+    ];
+    let partition = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
+    count::plan(pass, draft, Vendor::Amd, &Layout { partition, replicas: 1, is_changing: false });
+}

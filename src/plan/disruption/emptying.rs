@@ -1,0 +1,102 @@
+//! The machine's steps that get pods off a node.
+
+use super::machine::{Machine, Move};
+use crate::plan::jobs::eviction::{self, Workloads, leaves_by_itself};
+use crate::plan::jobs::unevictable::{self, Method};
+use crate::plan::jobs::{OnJobs, Rules};
+use crate::plan::node::{Failure, Phase, Timing, clock};
+use crate::snapshot::WorkloadPod;
+
+impl Machine<'_, '_> {
+    /// Holds evictions back on a node that is to go back into service, or that has a pod which may not be evicted.
+    pub(super) fn hold_back(&mut self, rules: &Rules, workloads: &Workloads) -> Option<Move> {
+        let (phase, can_withdraw) = (self.state.phase, self.state.can_withdraw());
+        let pods = workloads.must_go(rules, self.state.started);
+        if phase == Phase::Work || (phase != Phase::Drain && pods.iter().all(|pod| leaves_by_itself(pod))) {
+            return None;
+        }
+        if let Some(wait) = self.suspension() {
+            return Some(Move::Withdraw(wait));
+        }
+        if self.changes().iter().any(|change| change.timing == Timing::Down) {
+            return None;
+        }
+        let terms = self.limits.terms(rules.vendor, self.member, self.draft);
+        let protected = workloads.protected(self.pass);
+        if let Some(wait) = protected.first().and_then(|pod| terms.protection(self.pass, self.draft, &pod.path())) {
+            return Some(if can_withdraw && !terms.fences { Move::Withdraw(wait) } else { Move::Spare(wait) });
+        }
+        let wait = unevictable::wait(self.pass, rules, workloads)?;
+        match rules.on_jobs {
+            _ if can_withdraw && !self.state.timing.is_repair() => Some(Move::Withdraw(wait)),
+            OnJobs::Await => Some(Move::Spare(wait)),
+            // The node cannot go back as it is, so its eviction fails and says why.
+            OnJobs::Evict => None,
+        }
+    }
+
+    fn evict_pods(&mut self, rules: &Rules, pods: &[&WorkloadPod]) {
+        let purposes: Vec<_> = self.changes().iter().map(|change| change.purpose.clone()).collect();
+        let why = format!("the node {} is being emptied for {}", self.draft.node.name, super::join(&purposes));
+        eviction::evict(self.pass, rules, pods, &why);
+    }
+
+    pub(super) fn await_jobs(&mut self, rules: &Rules, workloads: &Workloads) -> Move {
+        let (jobs, seconds) = (workloads.jobs(rules), rules.settings.wait_for_completion.timeout_seconds);
+        if jobs.is_empty() || self.state.timing.is_repair() || self.timed_out(seconds) {
+            return Move::Enter(Phase::Evict);
+        }
+        Move::WaitAsAsked(format!("{} to finish", eviction::describe(self.pass, &jobs)))
+    }
+
+    /// Evicts the pods that must go, and returns nothing once they have gone.
+    pub(super) fn clear(&mut self, rules: &Rules, workloads: &Workloads) -> Option<Move> {
+        let seconds = rules.settings.pod_deletion.eviction.timeout_seconds;
+        let pods = workloads.must_go(rules, self.state.started);
+        if pods.is_empty() {
+            return None;
+        }
+        let named = eviction::describe(self.pass, &pods);
+        Some(if let Some(pod) = unevictable::among(self.pass, &pods, rules, Method::PodDeletion) {
+            Move::Fail(Failure::Unevictable, pod.to_string())
+        } else if self.timed_out(seconds) {
+            Move::Fail(Failure::EvictionTimedOut, format!("{named} did not go within {seconds} s"))
+        } else {
+            self.evict_pods(rules, &pods);
+            Move::WaitAsAsked(format!("{named} to be evicted"))
+        })
+    }
+
+    pub(super) fn evict(&mut self, rules: &Rules, workloads: &Workloads) -> Move {
+        match self.clear(rules, workloads) {
+            None => Move::Enter(Phase::Work),
+            Some(Move::Fail(..)) if rules.settings.drain.enable => Move::Enter(Phase::Drain),
+            Some(next) => next,
+        }
+    }
+
+    pub(super) fn drain(&mut self, rules: &Rules, workloads: &Workloads) -> Move {
+        let (settings, gpu_users) = (&rules.settings.drain, workloads.gpu_users(rules));
+        let mut pods = workloads.drained(rules, clock(&mut self.state.waiting_since, self.pass.now));
+        let (leaving, spared): (Vec<_>, Vec<_>) =
+            gpu_users.iter().filter(|pod| !pods.contains(pod)).partition(|pod| leaves_by_itself(pod));
+        pods.extend(leaving);
+        if !settings.enable || (pods.is_empty() && spared.is_empty()) {
+            return Move::Enter(Phase::Work);
+        }
+        let (named, seconds) = (eviction::describe(self.pass, &pods), settings.eviction.timeout_seconds);
+        let why = if !spared.is_empty() {
+            format!("{} uses a GPU, and a drain would leave it running", eviction::describe(self.pass, &spared))
+        } else if let Some(pod) = unevictable::among(self.pass, &pods, rules, Method::Drain) {
+            pod.to_string()
+        } else if self.timed_out(seconds) {
+            format!("the drain took over {seconds} s, waiting for {named}")
+        } else {
+            self.evict_pods(rules, &pods);
+            return Move::WaitAsAsked(format!("{named} to be drained"));
+        };
+        // The failure is that of the eviction which has led to the drain.
+        let is_refused = unevictable::among(self.pass, &gpu_users, rules, Method::PodDeletion).is_some();
+        Move::Fail(if is_refused { Failure::Unevictable } else { Failure::EvictionTimedOut }, why)
+    }
+}

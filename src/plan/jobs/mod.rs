@@ -1,0 +1,9 @@
+//! Pods as jobs: which of them use a node's GPUs, what protects them, and how they are evicted.
+
+pub mod eviction;
+mod occupancy;
+mod rules;
+pub mod unevictable;
+
+pub use occupancy::{LISTING, Load, await_end, protected, running};
+pub use rules::{Clear, Deadline, Limit, OnJobs, Rules, seconds};

@@ -1,0 +1,204 @@
+//! The lasting count of a machine's GPUs, and how what it offers compares with that.
+//!
+//! A kubelet forgets a lost GPU when the plugin restarts, and the labels of feature discovery go with its pod. So the
+//! count is an annotation, which only ever rises while the machine stays the same. Nodes of one kind have the same
+//! text there, so that a shortened plan can still group them.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::illness::{Health, MISSING_GPUS};
+use super::{Draft, clock};
+use crate::model::keys::{self, amd};
+use crate::plan::Pass;
+use crate::snapshot::{Node, Vendor};
+
+/// How long a kubelet may go on reporting the devices of an earlier layout or machine. It keeps them for five minutes.
+const SETTLING_SECONDS: i64 = 600;
+
+/// How a node's GPUs become the devices that it offers.
+pub struct Layout {
+    /// The settings that divide the GPUs in a way that only the plugin knows, such as a MIG profile. It is empty if each
+    /// GPU is offered whole.
+    pub partition: String,
+    /// How often the plugin is told to offer each device.
+    pub replicas: u32,
+    /// Whether the GPUs are being divided anew.
+    pub is_changing: bool,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Count {
+    /// The physical GPUs, or 0 if the node has not been seen with them whole.
+    gpus: u32,
+    /// How often each GPU was last seen to be offered. It differs from the setting until the plugin has taken that.
+    replicas: u32,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    partition: String,
+    /// The devices of that partition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    devices: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    settling_since: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shortage {
+    pub resource: String,
+    pub usable: u32,
+    pub expected: u32,
+}
+
+impl Shortage {
+    pub fn evidence(&self) -> String {
+        format!("it offers {} of {} {}", self.usable, self.expected, self.resource)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Supply {
+    /// No plugin of ours is to run on the node, or none has ever offered anything.
+    #[default]
+    Uncounted,
+    /// The plugin is not ready, or the layout is changing.
+    Unknown,
+    /// The layout or the machine is new, so only the kubelet's own count has been checked.
+    Settling,
+    Complete,
+    /// A resource has no usable device while others have. It may be what an earlier layout has left.
+    Leftover(Box<Shortage>),
+    Short(Box<Shortage>),
+}
+
+fn key(vendor: Vendor) -> &'static str {
+    if vendor == Vendor::Amd { amd::GPUS } else { keys::GPUS }
+}
+
+fn number(text: Option<&str>) -> Option<u32> {
+    text?.parse().ok()
+}
+
+fn is_plugin(daemon_set: &str, vendor: Vendor) -> bool {
+    match vendor {
+        Vendor::Nvidia => daemon_set.contains("device-plugin-daemonset"),
+        Vendor::Amd => daemon_set.ends_with("-device-plugin"),
+    }
+}
+
+impl Count {
+    fn of(node: &Node, vendor: Vendor) -> Option<Self> {
+        serde_json::from_str(node.annotations.get(key(vendor))?).ok()
+    }
+
+    /// Takes in that the kubelet knows `seen` devices, the first of them under the name `resource`.
+    fn learn(&mut self, node: &Node, layout: &Layout, resource: &str, seen: u32) {
+        let labelled = number(node.labels.get(keys::GPU_REPLICAS)).unwrap_or(1);
+        let replicas = layout.replicas.max(labelled);
+        if !layout.partition.is_empty() {
+            // A plugin takes a change to its sharing at no set time, so shared parts are not counted.
+            self.devices = (replicas == 1).then(|| seen.max(self.devices.unwrap_or_default()));
+            // These devices were taken for GPUs before feature discovery said that they are parts.
+            self.gpus = if self.gpus == seen { 0 } else { self.gpus };
+            return;
+        }
+        let is_plain = seen.is_multiple_of(replicas) && (replicas > 1 || !resource.ends_with(".shared"));
+        // A multiple of the count more likely means sharing than further GPUs.
+        let is_no_multiple =
+            !seen.is_multiple_of(self.gpus) || number(node.labels.get(keys::GPU_COUNT)) == Some(seen / replicas);
+        if is_plain && (self.gpus == 0 || (self.replicas == replicas && is_no_multiple)) {
+            self.gpus = self.gpus.max(seen / replicas);
+        }
+        let has_fewer_than_set = self.replicas == layout.replicas && seen < self.gpus.saturating_mul(self.replicas);
+        if self.gpus > 0 && seen.is_multiple_of(self.gpus) && !has_fewer_than_set {
+            self.replicas = seen / self.gpus;
+        }
+    }
+
+    /// How many devices the node should offer, given that it offers `usable`.
+    fn expected(&self, layout: &Layout, usable: u32) -> u32 {
+        if !layout.partition.is_empty() {
+            return self.devices.unwrap_or_default();
+        }
+        let as_set = if self.replicas == layout.replicas { self.gpus.saturating_mul(self.replicas) } else { self.gpus };
+        as_set.max(usable.checked_next_multiple_of(self.gpus).unwrap_or_default())
+    }
+}
+
+/// How many devices the node had when it last offered them all.
+pub fn remembered(node: &Node, vendor: Vendor) -> Option<u32> {
+    let count = Count::of(node, vendor).filter(|count| count.settling_since.is_none())?;
+    if count.partition.is_empty() { Some(count.gpus.saturating_mul(count.replicas.max(1))) } else { count.devices }
+}
+
+pub fn forget(draft: &mut Draft, vendor: Vendor) {
+    draft.set_annotation(key(vendor), None);
+    if [keys::GPUS, amd::GPUS].iter().all(|key| draft.annotation(key).is_none()) {
+        draft.set_annotation(keys::MACHINE, None);
+    }
+}
+
+/// Brings the count of a node that is to run a device plugin up to date, and gives the draft its supply.
+pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout) {
+    let node = draft.node;
+    let is_its = |resource: &String| Vendor::of_resource(resource) == Some(vendor);
+    let offers = || node.gpus.iter().filter(|(resource, _)| is_its(resource));
+    let usable_of = |name: &str| offers().find(|(resource, _)| resource == name).and_then(|(_, all)| all.parse().ok());
+    let usable = offers().filter_map(|(_, count)| number(Some(count))).fold(0, u32::saturating_add);
+    let withheld = node.withheld.iter().filter(|(resource, _)| is_its(resource));
+    let (partly, wholly): (Vec<_>, Vec<_>) = withheld.partition(|(resource, _)| usable_of(resource).is_some());
+    let unhealthy = partly.iter().map(|(resource, known)| known.saturating_sub(usable_of(resource).unwrap_or(0)));
+    let seen = unhealthy.fold(usable, u32::saturating_add);
+    let resource = offers().map(|(resource, _)| resource).chain(wholly.iter().map(|(resource, _)| resource)).next();
+    let resource = resource.map_or("GPUs", String::as_str);
+    let plugins = || draft.pods.iter().filter(|pod| is_plugin(&pod.daemon_set, vendor));
+    let is_served = node.ready && !layout.is_changing && plugins().any(|pod| pod.ready && !pod.terminating);
+    let has_plugin = plugins().next().is_some();
+
+    let (stored, health) = (Count::of(node, vendor), Health::of(node));
+    let mut count = stored.clone().unwrap_or_else(|| Count { partition: layout.partition.clone(), ..Count::default() });
+    let is_other_machine = node.annotations.get(keys::MACHINE).unwrap_or_default() != node.machine;
+    // Part of what names a partition goes while the node's operands restart.
+    let is_other_partition = (layout.is_changing || (is_served && usable > 0)) && count.partition != layout.partition;
+    if stored.is_some() && (is_other_machine || is_other_partition) {
+        let gpus = if is_other_machine { 0 } else { count.gpus };
+        count = Count { gpus, partition: layout.partition.clone(), settling_since: Some(pass.now), ..Count::default() };
+    }
+    if count.settling_since.is_some() && pass.has_come(clock(&mut count.settling_since, pass.now) + SETTLING_SECONDS) {
+        count.settling_since.take_if(|_| !layout.is_changing);
+    }
+    // Format 2 kept a count only in the record of a sick node.
+    if let Some(known) = health.illness.as_ref().and_then(|illness| illness.expected.as_ref())
+        && stored.is_none()
+    {
+        count.learn(node, layout, &known.resource, known.count);
+    }
+    let is_dismissed = health.dismissed.iter().any(|fault| fault == MISSING_GPUS);
+    if is_served && usable > 0 && count.settling_since.is_none() && !is_dismissed {
+        count.learn(node, layout, resource, seen);
+    }
+    let is_known = stored.is_some() || count.gpus > 0 || count.devices.is_some();
+    if is_known && stored.as_ref() != Some(&count) {
+        draft.set_annotation(key(vendor), Some(&json!(count).to_string()));
+    }
+    if is_known && is_other_machine {
+        draft.set_annotation(keys::MACHINE, Some(&node.machine));
+    }
+
+    let short = |resource: &str, usable, expected| Box::new(Shortage { resource: resource.into(), usable, expected });
+    let expected = if count.settling_since.is_none() { count.expected(layout, usable).max(seen) } else { seen };
+    let supply = match wholly.first() {
+        _ if !is_known && ((usable == 0 && wholly.is_empty()) || !has_plugin) => Supply::Uncounted,
+        _ if !is_served => Supply::Unknown,
+        first if usable == 0 => Supply::Short(short(resource, 0, first.map_or(expected.max(1), |(_, known)| *known))),
+        _ if usable < seen => Supply::Short(short(partly.first().map_or(resource, |found| &found.0), usable, expected)),
+        // The plugin registers the resources of a partition one after another.
+        Some((resource, known)) if usable >= expected || !layout.partition.is_empty() => {
+            Supply::Leftover(short(resource, 0, *known))
+        }
+        _ if usable < expected => Supply::Short(short(resource, usable, expected)),
+        _ if count.settling_since.is_some() => Supply::Settling,
+        _ => Supply::Complete,
+    };
+    draft.set_supply(vendor, supply);
+}

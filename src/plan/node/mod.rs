@@ -1,0 +1,13 @@
+//! One machine: what is stored about it, how many GPUs it should have, and whether it works.
+
+pub mod count;
+mod draft;
+pub mod illness;
+mod import;
+pub mod mirror;
+mod record;
+mod verdict;
+
+pub use draft::{Draft, selected_by};
+pub use record::{Baseline, DRIVER, Disruption, Failure, Phase, REPAIR, Record, Timing, clock};
+pub use verdict::Verdict;

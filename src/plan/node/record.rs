@@ -1,0 +1,191 @@
+//! What the queue remembers of a node. It is one annotation, so it changes in the same write as the cordon.
+//! Times are in Unix seconds.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::snapshot::Vendor;
+
+/// The names of the two causes that earlier formats of the record know.
+pub const DRIVER: &str = "driver";
+pub const REPAIR: &str = "repair";
+
+/// How far, in seconds, another replica's clock may be ahead without a time limit starting afresh.
+const CLOCK_SKEW: i64 = 10;
+
+/// Reads a stored time, and sets it to `now` if there is none or it comes from a clock that was ahead.
+pub fn clock(stored: &mut Option<i64>, now: i64) -> i64 {
+    *stored.insert(stored.filter(|time| *time <= now.saturating_add(CLOCK_SKEW)).unwrap_or(now))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub enum Phase {
+    #[default]
+    Idle,
+    /// Waits to be admitted. This is stored only for a node that is tried again, and so has its fence already.
+    Pending,
+    Fence,
+    AwaitJobs,
+    Evict,
+    Drain,
+    Work,
+    Reboot,
+    Verify,
+    Release,
+    Failed(Failure),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Failure {
+    /// The policy does not allow the eviction of one of the node's pods.
+    Unevictable,
+    EvictionTimedOut,
+    /// The general deadline passed before the node was empty.
+    NeverEmptied,
+    Reboot,
+    Change,
+}
+
+impl Phase {
+    pub fn has_failed(self) -> bool {
+        matches!(self, Self::Failed(_))
+    }
+
+    pub fn has_started(self) -> bool {
+        !matches!(self, Self::Idle | Self::Pending)
+    }
+
+    pub fn is_in_progress(self) -> bool {
+        self.has_started() && !self.has_failed()
+    }
+
+    pub fn precedes_work(self) -> bool {
+        matches!(self, Self::Fence | Self::AwaitJobs | Self::Evict | Self::Drain)
+    }
+
+    /// Sorts failed nodes first, then those in progress, then those that wait.
+    pub fn urgency(self) -> impl Ord {
+        (!self.has_failed(), !self.is_in_progress(), self == Self::Idle)
+    }
+}
+
+/// Which limits a change has to wait for. The most urgent comes last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub enum Timing {
+    #[default]
+    Planned,
+    /// The node serves no job as it is, so it waits for no window, pull or group.
+    Down,
+    /// The node has not had a job yet, so it waits for no slot either.
+    Joining,
+    /// A repair that a person has asked for, of a node that may be well. It takes its slots like planned work.
+    Requested,
+    /// The repair of a sick node.
+    Urgent,
+}
+
+impl Timing {
+    pub fn is_repair(self) -> bool {
+        self >= Self::Requested
+    }
+}
+
+/// How a node stood when it was admitted. A change has passed if the node is no worse afterwards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub enum Baseline {
+    #[default]
+    Working,
+    /// The node was sick, and lacked this many devices. `u32::MAX` stands for a node that could start no job, but had one.
+    Sick(u32),
+    /// The node could not start a job, and had none.
+    Down,
+}
+
+/// One node's way from its admission to its release.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Disruption {
+    /// Whose GPUs are taken out of service.
+    pub vendor: Vendor,
+    pub phase: Phase,
+    pub timing: Timing,
+    /// The causes that the node was admitted for, each with the ID of its change. An empty ID stands for any.
+    pub admitted: BTreeMap<String, String>,
+    /// The causes whose change has begun, each with the ID of the boot in which it last did something.
+    pub applied: BTreeMap<String, String>,
+    pub before: Baseline,
+    pub owns_cordon: bool,
+    pub started: i64,
+    /// When the wait began that the present phase has its own limit for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_since: Option<i64>,
+    /// What the general deadline counts from. It is unset while the node waits as it was asked to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline_from: Option<i64>,
+    /// Why the node failed. It stays through a retry, until the node is released.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    /// The failed change that a repair has interrupted. The node goes back to it afterwards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interrupted: Option<Box<Disruption>>,
+}
+
+impl Disruption {
+    pub fn new(vendor: Vendor, phase: Phase, started: i64) -> Self {
+        Self {
+            vendor,
+            phase,
+            timing: Timing::Planned,
+            admitted: BTreeMap::new(),
+            applied: BTreeMap::new(),
+            before: Baseline::Working,
+            owns_cordon: false,
+            started,
+            waiting_since: None,
+            deadline_from: None,
+            failure: None,
+            interrupted: None,
+        }
+    }
+
+    /// Whether nothing has been done to the node that only verification could undo.
+    pub fn can_withdraw(&self) -> bool {
+        self.applied.is_empty() && self.failure.is_none()
+    }
+
+    /// The disruption for planned work, which a repair may have put aside.
+    pub fn planned(&self) -> Option<&Self> {
+        if self.timing.is_repair() { self.interrupted.as_deref() } else { Some(self) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    #[serde(skip)]
+    pub is_unreadable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disruption: Option<Box<Disruption>>,
+    /// Since when planned work has waited for the node's protected pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protected_since: Option<i64>,
+    /// The same for a repair, whose grace does not begin before the fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_since: Option<i64>,
+    /// The node's group, once that has its turn. The label that names it may go while the node has no driver.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// On the first node that waits in a pool where none can start: since when.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_since: Option<i64>,
+    /// Whether the node did not work before it got the driver that is being rolled out, and has not worked since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_unwell: bool,
+}
+
+impl Record {
+    pub fn parse(text: &str) -> Self {
+        serde_json::from_str(text).unwrap_or(Self { is_unreadable: true, ..Self::default() })
+    }
+}

@@ -1,0 +1,44 @@
+//! Whether a node's GPUs work. The canary, the blame, the startup taint and the release all ask this.
+
+use super::count::Supply;
+use super::illness::{Health, MISSING_GPUS};
+use super::{Baseline, Draft};
+use crate::snapshot::Vendor;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Working,
+    /// `missing` counts the devices that the node should offer and does not.
+    Sick {
+        missing: u32,
+        evidence: String,
+    },
+    /// What has to happen before anything is known.
+    Unknown(&'static str),
+}
+
+impl Verdict {
+    pub fn of(draft: &Draft, vendor: Vendor) -> Self {
+        let health = Health::of(draft.node);
+        let is_dismissed = health.dismissed.iter().any(|fault| fault == MISSING_GPUS);
+        match (draft.supply(vendor), health.fault()) {
+            _ if !draft.node.ready => Self::Unknown("the node to be ready"),
+            (Supply::Short(short), _) if !is_dismissed || short.usable == 0 => {
+                Self::Sick { missing: short.expected.saturating_sub(short.usable), evidence: short.evidence() }
+            }
+            (Supply::Unknown, _) => Self::Unknown("the device plugin to offer the GPUs"),
+            (_, Some(illness)) => Self::Sick { missing: 0, evidence: illness.evidence.clone() },
+            (_, None) => Self::Working,
+        }
+    }
+
+    /// What a node that stood like `before` waits for, if it is worse now.
+    pub fn worse_than(self, before: Baseline) -> Option<String> {
+        match (self, before) {
+            (Self::Working, _) | (_, Baseline::Down | Baseline::Sick(u32::MAX)) => None,
+            (Self::Sick { missing, .. }, Baseline::Sick(earlier)) if missing <= earlier => None,
+            (Self::Sick { evidence, .. }, _) => Some(format!("its GPUs to work: {evidence}")),
+            (Self::Unknown(what), _) => Some(what.into()),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! How NVIDIA's plugins turn a node's GPUs into devices, which the count has to know.
+
+use super::mig;
+use super::role::Role;
+use crate::api::{ClusterPolicySpec, MIG_DISABLED, env_value};
+use crate::model::Kind;
+use crate::model::keys::{self, deploy};
+use crate::plan::node::count::{self, Layout};
+use crate::plan::node::{DRIVER, Draft};
+use crate::plan::nvidia::node_pools::policy_of;
+use crate::plan::nvidia::{PolicyPass, configs};
+use crate::snapshot::Vendor;
+
+/// Whether the node is meant to offer GPUs through a plugin of ours, even if that is paused.
+fn wants_plugin(policy: &ClusterPolicySpec, draft: &Draft) -> bool {
+    let is_wanted = |label| draft.label(label).is_some_and(|value| value != "false");
+    let plugin = &policy.device_plugin.component;
+    let is_losing_driver = draft.has_applied(Vendor::Nvidia, DRIVER) && draft.label(keys::DRIVER_VARIANT).is_none();
+    !is_losing_driver
+        && ((is_wanted(deploy::DEVICE_PLUGIN)
+            && plugin.on_unless_disabled()
+            && draft.has_affinity(&plugin.pod.affinity.0))
+            || (is_wanted(deploy::SANDBOX_DEVICE_PLUGIN) && policy.sandbox_device_plugin.on_if_enabled())
+            || (is_wanted(deploy::KATA_DEVICE_PLUGIN) && policy.kata_sandbox_device_plugin.on_if_enabled()))
+}
+
+fn partition(policy: &ClusterPolicySpec, draft: &Draft, is_changing: bool) -> String {
+    let (role, env) = (Role::of(policy, draft), &policy.device_plugin.component.workload.program.env);
+    let profile = draft.node.labels.get(keys::MIG_CONFIG).filter(|profile| !["", MIG_DISABLED].contains(profile));
+    // Only our agent tells an edited profile from one that is applied again after a reboot.
+    let applied = draft.annotation(keys::MIG_PASSED).unwrap_or(if is_changing { "changing" } else { "" });
+    match (profile, env_value(env, "NVIDIA_VISIBLE_DEVICES").filter(|visible| *visible != "all")) {
+        _ if role != Role::Container => {
+            format!("{role:?}/{}", draft.label("nvidia.com/vgpu.config").unwrap_or_default())
+        }
+        (Some(profile), _) => format!("{profile}/{:?}/{applied}", policy.mig.strategy),
+        _ if draft.node.has_mig_devices() => "mig".into(),
+        (None, visible) => visible.unwrap_or_default().into(),
+    }
+}
+
+pub fn count(pass: &mut PolicyPass, draft: &mut Draft) {
+    let policy = policy_of(pass.policy, draft);
+    if !wants_plugin(policy, draft) {
+        return;
+    }
+    let config_map = pass.snapshot.object(Kind::ConfigMap, &policy.device_plugin.config.name);
+    let entry = config_map.and_then(|live| live.content.entries.get(configs::chosen_entry(policy, draft)?));
+    let replicas = entry.and_then(|entry| entry.as_plugin_config().shared.values().map(|shared| shared.replicas).max());
+    let is_changing = mig::is_changing(draft);
+    let layout = Layout {
+        partition: partition(policy, draft, is_changing),
+        replicas: replicas.unwrap_or(1).max(1),
+        is_changing,
+    };
+    count::plan(pass, draft, Vendor::Nvidia, &layout);
+}

@@ -1,0 +1,173 @@
+//! Collects the requests of all pools and causes, and takes them through one plan.
+
+mod events;
+mod forecast;
+mod summary;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::forecast::Replacement;
+use super::disruption::admission::{self, MemberId};
+use super::disruption::{Cause, Limits, Member, Next, Pool, Request, autoscalers, machine};
+use super::jobs::{OnJobs, Rules};
+use super::node::{Draft, Phase};
+use super::rollout::{self, Progress, Records, Subject};
+use super::status::{Report, Wait};
+use super::{Pass, Purpose};
+use crate::model::keys::{GPU_PRESENT, IGNORE_JOBS, amd};
+use crate::snapshot::Vendor;
+
+#[derive(Clone, Copy)]
+pub struct PoolId(usize);
+
+pub struct Queue<'a> {
+    pub limits: Limits,
+    pools: Vec<Pool<'a>>,
+    /// For each pool: its driver, and what becomes of its jobs when another planned change needs a node.
+    subjects: Vec<(Subject<'a>, OnJobs)>,
+    progress: Vec<Progress>,
+    /// The requests that have yet to be handed to their pools.
+    requests: BTreeMap<(&'a str, Vendor), Vec<Request<'a>>>,
+}
+
+impl<'a> Queue<'a> {
+    pub fn new(pass: &Pass) -> Self {
+        let (pools, subjects, progress, requests) = Default::default();
+        Self { limits: Limits::of(pass.snapshot, pass.now), pools, subjects, progress, requests }
+    }
+
+    /// Takes all of a pool's nodes, whether or not anything is to be done there. `on_jobs` holds for the planned changes
+    /// that are filed with `request`.
+    pub fn add(&mut self, mut rules: Rules, members: Vec<Member<'a>>, subject: Subject<'a>, on_jobs: OnJobs) -> PoolId {
+        if subject.history.as_ref().is_some_and(|history| history.rollouts.is_paused) {
+            rules.pause.get_or_insert("the paused pool to be resumed with `kubectl gpu rollout resume`".into());
+        }
+        self.pools.push(Pool::new(rules, members));
+        self.subjects.push((subject, on_jobs));
+        PoolId(self.pools.len() - 1)
+    }
+
+    pub fn request(&mut self, draft: &Draft<'a>, vendor: Vendor, cause: Cause, next: impl Into<Next<'a>>) {
+        self.requests.entry((&draft.node.name, vendor)).or_default().push(Request { cause, next: next.into() });
+    }
+
+    /// Keeps a node that has been admitted from being released before `what` has happened.
+    pub fn expect(&mut self, draft: &Draft<'a>, vendor: Vendor, cause: Cause, what: impl FnOnce() -> String) {
+        if draft.disruption(vendor).is_some() {
+            self.request(draft, vendor, cause, Next::verify(what()));
+        }
+    }
+
+    /// The indices of the drafts that are in none of the vendor's pools, though something is asked of them or under way.
+    pub fn unpooled(&self, vendor: Vendor, drafts: &[Draft]) -> Vec<usize> {
+        let is_concerned = |draft: &Draft| {
+            draft.disruption(vendor).is_some() || self.requests.contains_key(&(draft.node.name.as_str(), vendor))
+        };
+        let mut unpooled: BTreeSet<_> = (0..drafts.len()).filter(|index| is_concerned(&drafts[*index])).collect();
+        let members = self.pools.iter().filter(|pool| pool.rules.vendor == vendor).flat_map(|pool| &pool.members);
+        members.for_each(|member| _ = unpooled.remove(&member.node));
+        unpooled.into_iter().collect()
+    }
+
+    fn hand_out_requests(&mut self, drafts: &[Draft<'a>]) {
+        for (Pool { rules, members, .. }, (_, on_jobs)) in self.pools.iter_mut().zip(&self.subjects) {
+            for member in members {
+                let draft = &drafts[member.node];
+                (member.observed, member.phase) = (draft.phase(rules.vendor), draft.phase(rules.vendor));
+                let Some(mut requests) = self.requests.remove(&(draft.node.name.as_str(), rules.vendor)) else {
+                    continue;
+                };
+                for request in &mut requests {
+                    match &mut request.next {
+                        Next::Change(change) if change.timing.is_repair() => {}
+                        Next::Change(change) if draft.flag(IGNORE_JOBS) => change.on_jobs = OnJobs::Evict,
+                        Next::Change(change) if *on_jobs == OnJobs::Await => change.on_jobs = OnJobs::Await,
+                        _ => {}
+                    }
+                }
+                member.requests.extend(requests);
+                member.requests.sort_by_key(|request| (request.cause, !matches!(request.next, Next::Change(_))));
+            }
+        }
+    }
+
+    /// Moves each node one step, and starts as many as the budgets allow.
+    pub fn advance(&mut self, pass: &mut Pass<'a>, drafts: &mut [Draft<'a>]) {
+        self.hand_out_requests(drafts);
+        if pass.purpose == Purpose::Preview {
+            return forecast::foresee(pass, self, drafts);
+        }
+        let (mut records, mut asking) = (Records::default(), Vec::<MemberId>::new());
+        for (index, (pool, (subject, _))) in self.pools.iter_mut().zip(&mut self.subjects).enumerate() {
+            let mut progress = rollout::judge(pass, &self.limits, pool, subject, drafts);
+            for (place, member) in pool.members.iter_mut().enumerate() {
+                let draft = &mut drafts[member.node];
+                asking
+                    .extend(machine::advance(pass, &self.limits, &pool.rules, member, draft).then_some((index, place)));
+            }
+            progress.failures.update(pool, subject, drafts);
+            pool.halt = progress.halt(pool, subject, drafts);
+            records.keep(subject, &progress);
+            self.progress.push(progress);
+        }
+        records.write(pass);
+        admission::admit(pass, &self.limits, &mut self.pools, &asking, drafts);
+        for (pool, (subject, _)) in self.pools.iter().zip(&self.subjects) {
+            for (member, driver) in pool.members.iter().zip(&subject.drivers) {
+                events::announce(member, driver, &mut drafts[member.node]);
+            }
+        }
+        self.tidy_up(pass, drafts);
+    }
+
+    /// Settles what a node has once, though it may be in a pool of each vendor.
+    fn tidy_up(&self, pass: &Pass, drafts: &mut [Draft]) {
+        #[derive(Clone, Copy, Default)]
+        struct Needs {
+            autoscaler_marks: bool,
+            place_in_queue: bool,
+            note_of_illness: bool,
+        }
+        let mut needs: Vec<Option<Needs>> = vec![None; drafts.len()];
+        for (pool, progress) in self.pools.iter().zip(&self.progress) {
+            for member in &pool.members {
+                let needs = needs[member.node].get_or_insert_default();
+                // The pool must have a node's failure on record before the node may be deleted.
+                needs.autoscaler_marks |= member.phase.is_in_progress()
+                    || progress.canaries.contains(&member.node)
+                    || progress.failures.is_unrecorded(drafts[member.node].node);
+                needs.place_in_queue |= member.phase != Phase::Idle;
+                needs.note_of_illness |= progress.is_rolling_out;
+            }
+        }
+        for (draft, needs) in drafts.iter_mut().zip(needs) {
+            // A node whose resource could not be planned this time stays as it is.
+            let is_served = || {
+                let has_gpus = draft.is_true(GPU_PRESENT) || draft.label(amd::OWNER).is_some();
+                draft.is_being_disrupted() || (has_gpus && pass.snapshot.resources().next().is_some())
+            };
+            let Some(needs) = needs.or_else(|| (!is_served()).then(Needs::default)) else { continue };
+            autoscalers::mark(draft, needs.autoscaler_marks);
+            draft.record.was_unwell &= needs.note_of_illness;
+            if !needs.place_in_queue {
+                (draft.record.group, draft.record.protected_since, draft.record.grace_since) = (None, None, None);
+            }
+        }
+    }
+
+    /// Says in a report where a pool's nodes stand.
+    pub fn summarise(&self, pass: &Pass, PoolId(index): PoolId, drafts: &[Draft], report: &mut Report) {
+        summary::summarise(pass, &self.pools[index], &self.subjects[index].0, self.progress.get(index), drafts, report);
+    }
+
+    /// The phase in which this plan leaves each of a pool's nodes, with the index of its draft.
+    pub fn phases(&self, PoolId(index): PoolId) -> impl Iterator<Item = (usize, Phase)> {
+        self.pools[index].members.iter().map(|member| (member.node, member.phase))
+    }
+
+    /// What each node waits for whose repair the queue has been asked to make, by its name.
+    pub fn repairs<'d>(&self, drafts: &'d [Draft]) -> BTreeMap<&'d str, &Wait> {
+        let members = self.pools.iter().flat_map(|pool| &pool.members).filter(|member| member.repair().is_some());
+        members.map(|member| (drafts[member.node].node.name.as_str(), &member.waiting_for)).collect()
+    }
+}

@@ -1,0 +1,404 @@
+//! The count of a machine's GPUs, its verdict, and where rollouts, repairs and other tools meet on one node.
+
+use lab::{Node, PodState};
+use serde_json::{Value, json};
+
+use super::either_vendor::{HOUR, Pool};
+use super::health::watched;
+use super::world::{BAD, BLIND, HALF, NAMESPACE, NEW, OLD, World, fleet, text};
+use crate::model::Kind;
+use crate::model::keys::{self, upgrade};
+use crate::snapshot::Vendor::{Amd, Nvidia};
+
+/// Five busy nodes whose plugins offer what their machines have.
+fn modelled(health: Value, policy: Value) -> [Pool; 2] {
+    watched(health).map(|mut pool| {
+        pool.gpus = pool.names(Kind::Node).into_iter().map(|node| (node, 8)).collect();
+        pool.set_policy(policy.clone());
+        pool
+    })
+}
+
+impl Pool {
+    fn leave_gpus(&mut self, number: usize, gpus: u8) {
+        let name = self.name(number);
+        self.gpus.insert(name, gpus);
+        self.settle();
+    }
+
+    fn edit_node(&mut self, number: usize, patch: Value) {
+        let name = self.name(number);
+        self.patch(Kind::Node, &name, patch);
+        self.settle();
+    }
+
+    fn crash_driver(&mut self, number: usize) {
+        let name = self.name(number);
+        self.stuck.insert(format!("driver-{name}"));
+        self.settle();
+    }
+}
+
+#[test]
+fn a_gpu_that_goes_in_a_reboot_is_missed_until_another_machine_takes_the_name() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.edit_node(0, json!({"status": {"nodeInfo": {"systemUUID": "first"}}}));
+        pool.pass_time(HOUR);
+        let name = pool.name(0);
+        pool.reboot(&name);
+        pool.leave_gpus(0, 7);
+        pool.restart();
+        pool.pass_time(HOUR);
+        pool.assert_mentions(&["it offers 7 of 8"]);
+        pool.edit_node(0, json!({"status": {"nodeInfo": {"systemUUID": "second"}}}));
+        pool.pass_time(HOUR);
+        pool.assert_is_well();
+        pool.leave_gpus(0, 6);
+        pool.assert_mentions(&["it offers 6 of 7"]);
+        pool.say(0, "release");
+        pool.assert_is_well();
+        pool.leave_gpus(0, 5);
+        pool.assert_mentions(&["it offers 5 of 6"]);
+    }
+}
+
+#[test]
+fn sharing_is_no_fault_in_whatever_order_it_shows_and_hides_none() {
+    let [mut pool, _] = modelled(json!({}), json!({}));
+    let config = "version: v1\nsharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 4}]}}";
+    pool.put(Kind::ConfigMap, "sharing", json!({"data": {"four": config, "one": "version: v1"}}));
+    let choose = |pool: &mut Pool, entry: &str| {
+        pool.edit(json!({"devicePlugin": {"config": {"name": "sharing", "default": entry}}}))
+    };
+    for (entry, devices, evidence) in [
+        ("four", 8, ""),
+        ("four", 32, ""),
+        ("four", 16, "it offers 16 of 32"),
+        ("four", 32, ""),
+        ("one", 32, ""),
+        ("one", 8, ""),
+        ("one", 7, "it offers 7 of 8"),
+        ("four", 28, "it offers 28 of 32"),
+    ] {
+        choose(&mut pool, entry);
+        pool.leave_gpus(0, devices);
+        pool.pass_time(HOUR);
+        let found = pool.status().sick_nodes.first().map(|node| node.evidence.replace(" nvidia.com/gpu", ""));
+        assert_eq!(found.unwrap_or_default(), evidence, "{entry} {devices}");
+    }
+}
+
+#[test]
+fn a_mig_layout_has_a_count_of_its_own_and_the_gpus_are_remembered_through_it() {
+    let [mut pool, _] = modelled(json!({}), json!({}));
+    for (profile, devices, sick) in [
+        ("all-1g.10gb", 56, ""),
+        ("all-1g.10gb", 49, "Reported0"),
+        ("all-balanced", 32, ""),
+        ("all-disabled", 7, "Reported0"),
+        ("all-disabled", 8, ""),
+    ] {
+        pool.edit_node(0, json!({"metadata": {"labels": {keys::MIG_CONFIG: profile}}}));
+        pool.leave_gpus(0, devices);
+        pool.pass_time(HOUR);
+        assert_eq!(pool.sick(), sick, "{profile} {devices}");
+    }
+}
+
+#[test]
+fn a_driver_that_finds_half_the_gpus_fails_on_one_node_and_is_rolled_back() {
+    for mut pool in modelled(json!({}), json!({"autoRollback": true})) {
+        pool.roll_out(HALF);
+        pool.assert_mentions(&["it offers 4 of 8"]);
+        pool.pass_time(HOUR);
+        pool.assert_is("ooooo", "", "RolledBack");
+        assert_eq!(pool.lost("train"), "0");
+    }
+}
+
+#[test]
+fn a_sick_node_is_no_canary_and_passes_if_it_is_no_worse() {
+    for mut pool in modelled(json!({}), json!({"canary": {"soak": "1h"}})) {
+        pool.end_job(0);
+        pool.leave_gpus(0, 7);
+        pool.roll_out(NEW);
+        assert_eq!(pool.versions(), "onooo");
+        pool.pass_time(HOUR);
+        assert_eq!((pool.versions(), pool.fenced(), pool.sick()), ("nnnnn".into(), String::new(), "Reported0".into()));
+        assert_eq!(pool.status().rollouts, []);
+    }
+}
+
+#[test]
+fn a_canary_that_falls_sick_holds_the_others_also_after_its_soak_which_stays_finished() {
+    for mut pool in modelled(json!({}), json!({"canary": {"soak": "1h", "approval": "Manual"}})) {
+        pool.roll_out(NEW);
+        pool.leave_gpus(0, 2);
+        pool.pass_time(2 * HOUR);
+        pool.assert_mentions(&["the canary, which has the new driver, to work"]);
+        pool.leave_gpus(0, 8);
+        pool.pass_time(HOUR);
+        pool.assert_is("noooo", "", "ready Approval");
+        assert_eq!(pool.get(Kind::Node, &pool.name(0))["metadata"]["annotations"][keys::AUTOSCALER_MARKS[0]], "true");
+        pool.leave_gpus(0, 2);
+        pool.approve();
+        assert_eq!(pool.versions(), "noooo");
+        pool.leave_gpus(0, 8);
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+#[test]
+fn a_soak_is_not_repeated_for_a_canary_that_is_deleted_before_the_approval() {
+    for mut pool in modelled(json!({}), json!({"canary": {"soak": "1h", "approval": "Manual"}})) {
+        pool.roll_out(NEW);
+        pool.pass_time(HOUR);
+        let canary = pool.name(0);
+        pool.remove(Kind::Node, &canary);
+        pool.pass_time(HOUR);
+        pool.assert_is("oooo", "", "ready Approval");
+    }
+}
+
+#[test]
+fn a_node_that_was_broken_before_neither_condemns_a_driver_nor_halts_it() {
+    for mut pool in modelled(json!({}), json!({"autoRollback": true})) {
+        pool.end_job(4);
+        pool.crash_driver(4);
+        pool.roll_out(NEW);
+        (0..2).for_each(|_| pool.await_failure());
+        assert_eq!((&pool.versions()[..4], pool.fenced().as_str()), ("nnnn", ""));
+        assert_eq!(pool.status().rollouts, []);
+    }
+}
+
+#[test]
+fn a_repair_does_not_lift_the_halt_of_a_crashing_driver() {
+    let [mut pool, _] = modelled(json!({"action": "Repair"}), json!({"maxParallelUpgrades": 2}));
+    (1..5).for_each(|number| pool.protect_job(number));
+    pool.roll_out(NEW);
+    pool.crash_driver(0);
+    pool.end_job(1);
+    pool.detect(0, "True");
+    assert_eq!((pool.lost("reboot"), pool.versions()), ("0".into(), "noooo".into()));
+    pool.assert_mentions(&["Halted"]);
+}
+
+#[test]
+fn the_budget_counts_every_node_that_takes_no_jobs() {
+    let taint = |key: &str| json!({"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}});
+    let by_kured = json!({"metadata": {"annotations": {keys::KURED_REBOOTING: "now"}}});
+    for mark in [taint("karpenter.sh/disrupted"), taint("ToBeDeletedByClusterAutoscaler"), by_kured, Value::Null] {
+        for mut pool in modelled(json!({"action": "Quarantine"}), json!({})) {
+            pool.edit(json!({"disruption": {"maxUnavailable": 1}}));
+            if mark.is_null() {
+                pool.detect(4, "True")
+            } else {
+                pool.edit_node(4, mark.clone())
+            }
+            pool.roll_out(NEW);
+            assert_eq!(&pool.versions()[..4], "oooo", "{mark}");
+        }
+    }
+}
+
+#[test]
+fn a_repair_waits_for_no_other_repair_no_slot_and_no_valid_policy_and_is_not_called_an_upgrade() {
+    let policy = json!({"canary": {"soak": "soon"}});
+    for mut pool in modelled(json!({"action": "Repair", "maxUnhealthy": 2}), policy) {
+        pool.edit(json!({"disruption": {"maxUnavailable": 1}}));
+        pool.detect(0, "True");
+        pool.detect(1, "True");
+        assert_eq!(pool.lost("reboot"), "01");
+        pool.set_policy(json!({"canary": null}));
+        let upgrade = pool.status().upgrade.unwrap();
+        assert_eq!((upgrade.in_progress, upgrade.waiting, pool.status().pending), (0, 0, vec![]));
+    }
+}
+
+#[test]
+fn a_repair_names_the_protected_job_that_it_waits_for_and_gives_it_the_whole_grace() {
+    for mut pool in modelled(json!({"action": "Repair", "protectedJobGrace": "1h"}), json!({})) {
+        pool.edit(json!({"disruption": {"protectedJobs": {"timeout": "72h"}}}));
+        pool.protect_job(0);
+        pool.roll_out(NEW);
+        pool.pass_time(2 * HOUR);
+        pool.detect(0, "True");
+        assert!(pool.status().sick_nodes[0].next.contains(&pool.job(0)) && !pool.lost("train").contains('0'));
+        pool.pass_time(HOUR);
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+#[test]
+fn repairs_on_request_take_their_slots_and_close_no_node_before_its_turn() {
+    for mut pool in modelled(json!({"action": "Repair"}), json!({})) {
+        pool.stuck.insert("reboot".into());
+        (0..3).for_each(|number| pool.say(number, "repair"));
+        assert_eq!((pool.lost("train"), pool.fenced().trim_matches('0')), ("0".into(), ""));
+    }
+}
+
+#[test]
+fn a_node_with_both_vendors_gpus_is_repaired_once_and_upgraded_by_one_vendor_at_a_time() {
+    let node = Node::gpu("gpu-0").label(keys::amd::GPU, "true");
+    let health = json!({"action": "Repair", "conditions": [{"type": super::health::FAULT}]});
+    let mut pool = Pool { vendor: Nvidia, world: World::with_driver(&[node], json!({"version": OLD})) };
+    let driver = json!({"version": OLD, "upgradePolicy": {"rebootRequired": false}});
+    pool.configure(json!({"selector": {keys::amd::GPU: "true"}, "driver": driver, "health": health}));
+    pool.edit(json!({"health": health}));
+    pool.detect(0, "True");
+    pool.detect(0, "False");
+    assert_eq!((pool.lost("reboot"), pool.fences()), ("0".into(), vec![]));
+    pool.write_spec(json!({"driver": {"version": NEW}}));
+    pool.configure(json!({"driver": {"version": NEW}}));
+    pool.assert_is("n", "", "ready");
+    Pool { vendor: Amd, world: pool.world }.assert_is("n", "", "ready");
+}
+
+#[test]
+fn a_fence_that_is_lifted_comes_back_until_the_node_passes() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.roll_out(BAD);
+        for _ in 0..2 {
+            pool.edit_node(0, json!({"spec": {"unschedulable": null, "taints": null}}));
+            assert_eq!(pool.fenced(), "0");
+            pool.await_failure();
+        }
+        pool.roll_out(OLD);
+        pool.assert_is("ooooo", "", "ready");
+    }
+}
+
+#[test]
+fn a_record_that_cannot_be_read_holds_its_node_and_its_slot_until_it_is_removed() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.edit(json!({"disruption": {"maxUnavailable": 1}}));
+        pool.protected = true;
+        pool.roll_out(NEW);
+        pool.edit_node(0, json!({"metadata": {"annotations": {keys::DISRUPTION: "{"}}}));
+        pool.protected = false;
+        pool.settle();
+        pool.assert_is("ooooo", "0", "UpgradeBlocked");
+        pool.edit_node(0, json!({"metadata": {"annotations": {keys::DISRUPTION: null}}}));
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+#[test]
+fn replacing_a_resource_neither_forgets_a_rollback_or_a_pause_nor_revives_one() {
+    for mut pool in modelled(json!({}), json!({"autoRollback": true})) {
+        let (kind, name) = pool.resource();
+        let replace = |pool: &mut Pool, annotations: &Value| {
+            let mut resource = pool.get(kind, &name).clone();
+            resource["metadata"]["annotations"] = annotations.clone();
+            pool.put(kind, &name, resource);
+            pool.settle();
+        };
+        pool.stuck.insert(format!("version-{NEW}"));
+        pool.roll_out(NEW);
+        pool.await_failure();
+        let condemned = pool.get(kind, &name)["metadata"]["annotations"].clone();
+        replace(&mut pool, &json!({}));
+        pool.assert_is("ooooo", "", "RolledBack");
+        assert_eq!(pool.lost("train"), "0");
+
+        pool.stuck.clear();
+        pool.annotate(keys::PAUSED, Some("true"));
+        pool.annotate(keys::RETRIED, Some("1"));
+        replace(&mut pool, &json!({}));
+        pool.assert_is("ooooo", "", "ready Paused");
+        pool.annotate(keys::PAUSED, None);
+        replace(&mut pool, &condemned);
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+#[test]
+fn a_new_mirror_has_the_canary_and_the_rollback() {
+    let [mut pool, _] = modelled(json!({}), json!({"canary": {"approval": "Manual"}, "autoRollback": true}));
+    pool.edit(json!({"registry": {"mirror": "mirror.example"}}));
+    assert_eq!((pool.lost("train"), pool.verdict()), ("0".into(), "ready Approval".into()));
+    pool.stuck.insert("version-broken.example/nvidia/driver".into());
+    pool.edit(json!({"registry": {"mirror": "broken.example"}}));
+    pool.assert_is("ooooo", "", "RolledBack");
+    assert_eq!(pool.lost("train"), "0");
+    assert!(text(&pool.driver_pod("gpu-0").unwrap()["spec"]["containers"][0]["image"]).starts_with("nvcr.io"));
+}
+
+#[test]
+fn taking_a_version_back_after_a_config_map_has_got_a_key_drains_no_node() {
+    let mut world = World::new(&fleet(2), json!({}));
+    world.put(Kind::ConfigMap, "certs", json!({"data": {"old.crt": "x"}}));
+    let policy = json!({"autoUpgrade": true, "maxUnavailable": 0});
+    world.change(json!({"driver": {"version": OLD, "certConfig": {"name": "certs"}, "upgradePolicy": policy}}));
+    world.patch(Kind::ConfigMap, "certs", json!({"data": {"new.crt": "x"}}));
+    world.change(json!({"driver": {"version": NEW}}));
+    world.change(json!({"driver": {"version": OLD, "upgradePolicy": {"maxUnavailable": 1}}}));
+    assert_eq!((world.ever_cordoned.len(), world.states()), (0, vec!["upgrade-done"; 2]));
+}
+
+#[test]
+fn a_driver_pod_that_is_deleted_before_the_approval_comes_back_with_the_proven_driver() {
+    for is_forced in [false, true] {
+        let [mut pool, _] = modelled(json!({}), json!({"canary": {"approval": "Manual"}}));
+        pool.roll_out(NEW);
+        pool.end_job(3);
+        let pod = format!("{NAMESPACE}/nvidia-driver-daemonset-gpu-3");
+        if is_forced {
+            pool.remove(Kind::Pod, &pod);
+            pool.run_daemon_sets();
+            pool.force(&pod, PodState::Initialising);
+        } else {
+            pool.terminate(&pod);
+        }
+        pool.settle();
+        pool.assert_is("noooo", "", "ready Approval");
+        pool.approve();
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+#[test]
+fn a_plugin_that_offers_no_gpu_reaches_one_node() {
+    for mut pool in modelled(json!({}), json!({})) {
+        let plugin = |pool: &Pool, version: &str| match pool.vendor {
+            Nvidia => json!({"devicePlugin": {"version": version}}),
+            Amd => json!({"devicePlugin": {"devicePluginImage": format!("r.example/plugin:{version}")}}),
+        };
+        let with = |pool: &Pool, version: &str| {
+            pool.all(Kind::Pod).filter(|pod| text(&pod["spec"]["containers"][0]["image"]).ends_with(version)).count()
+        };
+        pool.edit(plugin(&pool, BLIND));
+        for _ in 0..2 {
+            pool.pass_time(HOUR);
+            assert_eq!((with(&pool, BLIND), pool.verdict()), (1, "UpdateWithheld".into()));
+        }
+        pool.edit(plugin(&pool, "v8.8.8"));
+        assert_eq!(with(&pool, "v8.8.8"), 5);
+        pool.assert_is_well();
+    }
+}
+
+#[test]
+fn a_joining_node_gets_its_layout_without_a_window_or_a_slot() {
+    let closed = json!({"windows": [{"schedule": "0 0 1 12 *", "duration": "1h"}], "maxUnavailable": 0});
+    let mut world = World::new(&fleet(1), json!({"disruption": closed, "migManager": {"config": {}}})).settled();
+    world.change(json!({"nodePools": [{"name": "all", "migProfile": "all-1g.10gb"}]}));
+    world.add_node(&Node::cpu("new").label(keys::NFD_GPU, "true"));
+    world.settle();
+    world.relabel("new", json!({keys::MIG_CAPABLE: "true"}));
+    let profiles = ["gpu-0", "new"].map(|node| world.label(node, keys::MIG_CONFIG));
+    assert_eq!((profiles, world.cordoned()), ([Some("all-disabled"), Some("all-1g.10gb")], vec![]));
+    assert_eq!(world.label("gpu-0", upgrade::STATE), Some("upgrade-required"));
+}
+
+#[test]
+fn no_pool_can_select_on_what_another_pool_causes() {
+    let pools = json!([
+        {"name": "sliced", "nodeSelector": {keys::MIG_CONFIG: "all-1g.10gb"}},
+        {"name": "notebooks", "nodeSelector": {"use": "notebooks"}, "migProfile": "all-1g.10gb"},
+    ]);
+    let world = World::new(&fleet(1), json!({"nodePools": pools})).settled();
+    world.assert_says(&["InvalidSetting", "spec.nodePools[0].nodeSelector"]);
+}
