@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 28] = [
     "hash",
     "json",
     "suggest",
@@ -15,8 +15,14 @@ const LAYERS: [&str; 22] = [
     "operands",
     "snapshot",
     "plan/status",
+    "plan/node",
     "plan/objects",
+    "plan/jobs",
     "plan/disruption",
+    "plan/rollout",
+    "plan/queue",
+    "plan/causes",
+    "plan/guards",
     "plan/health",
     "plan/nvidia",
     "plan/amd",
@@ -35,6 +41,36 @@ fn files(path: PathBuf) -> Vec<PathBuf> {
     }
 }
 
+/// The paths that a tree such as `a::{b, c::{d, e}}` names, up to where it ends in `text`.
+fn paths(text: &str) -> Vec<String> {
+    let (mut paths, mut prefixes, mut path) = (Vec::new(), Vec::<String>::new(), String::new());
+    for letter in text.chars() {
+        match letter {
+            '{' if path.ends_with("::") || path.is_empty() => prefixes.push(path.clone()),
+            ',' | '}' if !prefixes.is_empty() => {
+                paths.push(path);
+                if letter == '}' {
+                    prefixes.pop();
+                }
+                path = prefixes.last().cloned().unwrap_or_default();
+            }
+            _ if letter.is_alphanumeric() || "_:".contains(letter) => path.push(letter),
+            _ if prefixes.is_empty() => break,
+            _ => {}
+        }
+    }
+    paths.into_iter().chain([path]).collect()
+}
+
+#[test]
+fn a_grouped_import_names_each_of_its_paths() {
+    let found = paths("plan::{Pass, health::{self, Policy},\n    nvidia};\nuse other");
+    for path in ["plan::Pass", "plan::health::Policy", "plan::nvidia"] {
+        assert!(found.contains(&path.into()), "{found:?}");
+    }
+    assert!(found.iter().all(|path| !path.contains("other")), "{found:?}");
+}
+
 #[test]
 fn no_folder_uses_one_that_comes_after_it() {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
@@ -48,13 +84,11 @@ fn no_folder_uses_one_that_comes_after_it() {
             let text = fs::read_to_string(file).unwrap();
             // In the `mod.rs` of a stage, `super` is the planner.
             let is_stage = layer.starts_with("plan/") && file.ends_with(format!("{layer}/mod.rs"));
-            let text = if is_stage { text.replace("use super::", "use crate::plan::") } else { text };
-            let groups = text.split("crate::{").skip(1).filter_map(|rest| rest.split('}').next());
-            let grouped: Vec<_> = groups.flat_map(|group| group.split(',')).map(str::trim).collect();
-            let is_used =
-                |later: &&String| text.contains(&format!("crate::{later}")) || grouped.contains(&later.as_str());
-            let used = forbidden.iter().filter(is_used);
-            faults.extend(used.map(|later| format!("{} uses {later}", file.display())));
+            let text = if is_stage { text.replace("super::", "crate::plan::") } else { text };
+            for path in text.split("crate::").skip(1).flat_map(paths) {
+                let used = forbidden.iter().filter(|later| format!("{path}::").starts_with(&format!("{later}::")));
+                faults.extend(used.map(|later| format!("{} uses {later}", file.display())));
+            }
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");

@@ -68,6 +68,17 @@ impl DaemonSet {
         self.node_selector = selector;
     }
 
+    /// Keeps the pods off every node that has this label.
+    pub fn avoid_nodes_with(&mut self, label: &str) {
+        let affinity = self.spec.template.spec.get_or_insert_default().affinity.get_or_insert_default();
+        let required =
+            &mut affinity.node_affinity.get_or_insert_default().required_during_scheduling_ignored_during_execution;
+        let terms = &mut required.get_or_insert_default().node_selector_terms;
+        terms.resize(terms.len().max(1), Default::default());
+        let test = core::NodeSelectorRequirement { key: label.into(), operator: "DoesNotExist".into(), values: None };
+        terms.iter_mut().for_each(|term| term.match_expressions.get_or_insert_default().push(test.clone()));
+    }
+
     /// The value of `app` in the DaemonSet's selector.
     pub fn app(&self) -> &str {
         self.spec.selector.match_labels.as_ref().and_then(|labels| labels.get("app")).map_or("", String::as_str)

@@ -61,12 +61,15 @@ pub fn variant_of(daemon_set: &str) -> Option<&str> {
 }
 
 impl Pooled {
+    /// Whether the MIG manager ends each run by setting the deploy label to `true`, whatever it was.
+    pub fn is_reset_by_mig_manager(&self) -> bool {
+        [deploy::DEVICE_PLUGIN, deploy::GFD, deploy::DCGM, deploy::DCGM_EXPORTER].contains(&self.deploy_label)
+    }
+
     /// Turns a DaemonSet that was built with a pool's settings into one for the nodes of `variant` alone.
     pub fn confine(&self, daemon_set: &mut DaemonSet, variant: &str) {
-        // The MIG manager ends each run by setting these labels to `true`, whatever they were. So a pool's pods select
-        // on `deploy::CLIENT`, which the manager pauses too, and they stay while the operator restores their label.
-        let is_reset =
-            [deploy::DEVICE_PLUGIN, deploy::GFD, deploy::DCGM, deploy::DCGM_EXPORTER].contains(&self.deploy_label);
+        // The manager pauses `deploy::CLIENT` too, and on that the pods stay while the operator restores their label.
+        let is_reset = self.is_reset_by_mig_manager();
         let (gate, value) = if is_reset { (deploy::CLIENT, "true") } else { (self.deploy_label, deploy::IN_POOL) };
         let mut selector = daemon_set.node_selector.clone();
         selector.remove(self.deploy_label);

@@ -402,3 +402,12 @@ fn no_pool_can_select_on_what_another_pool_causes() {
     let world = World::new(&fleet(1), json!({"nodePools": pools})).settled();
     world.assert_says(&["InvalidSetting", "spec.nodePools[0].nodeSelector"]);
 }
+
+#[test]
+fn a_mig_change_starts_no_main_plugin_on_a_pools_node() {
+    let mut world =
+        World::new(&fleet(1), json!({"nodePools": [{"name": "all", "devicePlugin": {"version": "v1"}}]})).settled();
+    world.patch(Kind::Node, "gpu-0", json!({"metadata": {"labels": {keys::deploy::DEVICE_PLUGIN: "true"}}}));
+    world.run_daemon_sets();
+    assert!(!world.operands_on("gpu-0").contains(&"nvidia-device-plugin-daemonset"));
+}
