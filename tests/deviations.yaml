@@ -132,3 +132,13 @@
 - {fact: DaemonSet/nvidia-mig-manager initContainers, why: *agent}
 - {fact: "DaemonSet/nvidia-mig-manager container[nvidia-mig-manager].env[POD_UID]", why: *agent}
 - {fact: "DaemonSet/nvidia-mig-manager container[nvidia-mig-manager].mount[/mig-agent]", why: *agent}
+- fact: DaemonSet/nvidia-device-plugin-daemonset affinity
+  why: &pools >-
+    The MIG manager sets the operand's deploy label to true on every node that it has changed. The affinity keeps the
+    main DaemonSet off a node that has a pool's own.
+- fact: DaemonSet/nvidia-device-plugin-mps-control-daemon affinity
+  why: *pools
+- fact: DaemonSet/gpu-feature-discovery affinity
+  why: *pools
+- fact: DaemonSet/nvidia-dcgm* affinity
+  why: *pools

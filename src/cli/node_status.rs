@@ -61,7 +61,7 @@ impl Chain {
                         Link::ok("allocatable", "through DRA; see `kubectl get resourceslices`")
                     }
                     offered if offered.is_empty() => {
-                        Link::broken("allocatable", "no GPU", "mend the links above, or read the device plugin's log")
+                        Link::broken("allocatable", "no GPU", "fix the links above, or read the device plugin's log")
                     }
                     offered => Link::ok(
                         "allocatable",

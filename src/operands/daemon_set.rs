@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::pull::Pull;
@@ -39,6 +40,17 @@ impl DaemonSet {
     /// The pod template as JSON, for fingerprints and comparisons.
     pub fn template(&self) -> Value {
         json!(self.spec.template)
+    }
+
+    /// Says whether `template` could be read, and has taken the place of the one that was built.
+    pub fn replace_template(&mut self, template: &Value) -> bool {
+        let Ok(template) = core::PodTemplateSpec::deserialize(template) else { return false };
+        let pod = template.spec.clone().unwrap_or_default();
+        self.node_selector = pod.node_selector.unwrap_or_default();
+        self.tolerations = pod.tolerations.unwrap_or_default();
+        self.host_network = pod.host_network.unwrap_or_default();
+        self.spec.template = template;
+        true
     }
 
     pub fn annotate(&mut self, key: &str, value: impl Into<String>) {

@@ -101,6 +101,11 @@ pub const DIGEST_ALIAS: &str = "gpu-operator/digest-alias";
 pub const DIGEST: &str = "gpu-operator/digest";
 /// On a DaemonSet whose pods have clients: a fingerprint of the template whose pods have no `TEMPLATE`.
 pub const FIRST_TEMPLATE: &str = "gpu-operator/first-template";
+/// On a DaemonSet: the version and the image of the operator that wrote it last.
+pub const RELEASE: &str = "gpu-operator/release";
+/// On a DaemonSet that keeps another release's pod template: the fingerprints of the one that this release would
+/// build, and of the one that it keeps.
+pub const KEPT_TEMPLATE: &str = "gpu-operator/kept-template";
 /// On a DaemonSet that is `OnDelete` only until a node has worked with its new template.
 pub const ON_TRIAL: &str = "gpu-operator/on-trial";
 /// Kubernetes counts a DaemonSet's templates in this annotation, and gives each pod the count in `POD_GENERATION`.

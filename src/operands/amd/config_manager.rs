@@ -61,8 +61,7 @@ pub fn default_profiles(stack: &Stack) -> Option<Manifest> {
         .then(|| Manifest::config_map(DEFAULT_PROFILES, "config.json", &format!("{file:#}\n")))
 }
 
-/// Binds the manager's account to the chart's role. The binding is not named as the role is, because an earlier chart
-/// has a binding of that name.
+/// Binds the manager's account to the chart's role.
 pub fn binding(namespace: &str) -> Manifest {
     let link = json!({
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": Kind::ClusterRole.name(), "name": ROLE},

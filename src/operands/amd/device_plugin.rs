@@ -13,7 +13,7 @@ pub const REPOSITORY: &str = "rocm/k8s-device-plugin";
 /// takes `driver_type`.
 pub fn default_tag(stack: &Stack, needs_driver_type: bool) -> &'static str {
     let passes_through = stack.spec.driver.driver_type != DriverType::Container;
-    match (stack.is_openshift, stack.is_first_form || passes_through || needs_driver_type) {
+    match (stack.is_openshift, passes_through || needs_driver_type) {
         (true, _) => "rhubi-latest",
         (false, true) => "latest",
         (false, false) => "1.31.0.9",

@@ -23,9 +23,6 @@ pub struct Stack<'a> {
     pub spec: &'a DeviceConfigSpec,
     pub keys: &'a NodeKeys,
     pub is_openshift: bool,
-    /// Whether to build the operands without the pinned versions and the shared tolerations. A DaemonSet that runs in
-    /// that form keeps it, since these alone are no cause to restart a pod.
-    pub is_first_form: bool,
 }
 
 /// Mounts a directory that the node must have, at the same path in the container.
@@ -121,7 +118,7 @@ impl Stack<'_> {
         let pod = selector.iter().fold(pod, |pod, (key, value)| pod.on_nodes_with(key, value));
         let (common, gate) = (&self.spec.common_config.tolerations, &self.spec.readiness_gate.taint_key);
         let shared_tolerations = common.iter().cloned().chain((!gate.is_empty()).then(|| toleration(gate, None, "")));
-        let pod = pod.when(!self.is_first_form, |pod| pod.tolerating(shared_tolerations));
+        let pod = pod.tolerating(shared_tolerations);
         Ok(Operand::new(pod.tolerating(quarantine_toleration(&self.spec.health)).build(&shared)?))
     }
 }

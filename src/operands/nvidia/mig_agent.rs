@@ -12,18 +12,6 @@ pub const INSTALLER: &str = "install-mig-agent";
 const DIRECTORY: &str = "/mig-agent";
 const FIELD: &str = "spec.migManager.config.mergeWithGenerated";
 
-/// Which agent the manager's pod has.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum MigAgent<'a> {
-    /// The operator's own version.
-    #[default]
-    Current,
-    /// The image that runs.
-    Kept(&'a str),
-    /// The pod runs without one, and nothing else is cause to restart it.
-    Absent,
-}
-
 /// The init container that brings the agent, if there is to be one, and the manager's container set up to run it.
 /// `merged` is the ConfigMap to merge.
 pub fn install(
@@ -31,19 +19,18 @@ pub fn install(
     merged: Option<&str>,
     manager: Container,
 ) -> Result<(Option<Container>, Container), Invalid> {
-    let (settings, agent) = (&stack.policy.mig_manager, stack.kept_images.mig);
+    let settings = &stack.policy.mig_manager;
     let can_run = settings.component.workload.program.args.is_empty() && stack.settings.knows_own_image();
     let manager = match merged {
         Some(config_map) => {
             refuse_conflicts(settings, config_map)?;
             manager.env("MIG_CUSTOM_CONFIG_MAP", config_map)
         }
-        None if can_run && agent != MigAgent::Absent => manager,
+        None if can_run => manager,
         None => return Ok((None, manager)),
     };
-    let kept = if let MigAgent::Kept(image) = agent { Some(image) } else { None };
     let directory = Volume::scratch("mig-agent").at(DIRECTORY);
-    let installer = Container::new(INSTALLER, &own_image::resolve(stack, kept, FIELD)?)
+    let installer = Container::new(INSTALLER, &own_image::resolve(stack, FIELD)?)
         .command(&["gpu-operator", "mig", "install", DIRECTORY])
         .resources(&settings.component.workload.resources)
         .mount(directory.clone());

@@ -33,10 +33,9 @@ pub mod validator;
 
 pub use images::image_variables;
 pub use mig_agent::INSTALLER as MIG_AGENT_INSTALLER;
-pub use mig_agent::MigAgent;
 pub use notices::{driver_notices, policy_notices};
 pub use runtime::{Runtime, Setup};
-pub use stack::{KeptImages, Stack};
+pub use stack::Stack;
 
 use super::{Invalid, Operand};
 

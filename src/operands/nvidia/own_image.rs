@@ -9,10 +9,21 @@ impl Settings {
     pub fn knows_own_image(&self) -> bool {
         self.images.contains_key(images::OWN[0])
     }
+
+    /// Whether this is the operator's image, in whichever registry.
+    pub fn is_own_image(&self, reference: &str) -> bool {
+        self.images.get(images::OWN[0]).is_some_and(|own| own.rsplit('/').next() == reference.rsplit('/').next())
+    }
+
+    /// Names the operator that runs. A build from between two versions differs at least in its image.
+    pub fn release(&self) -> String {
+        let image = self.images.get(images::OWN[0]).map_or("", String::as_str);
+        format!("{} {image}", env!("CARGO_PKG_VERSION")).trim_end().into()
+    }
 }
 
-/// `live` is a running image to keep in place of the operator's. `field` is the setting that asks for the agent.
-pub fn resolve(stack: &Stack, live: Option<&str>, field: &str) -> Result<Image, Invalid> {
+/// `field` is the setting that asks for the agent.
+pub fn resolve(stack: &Stack, field: &str) -> Result<Image, Invalid> {
     let [image, policy, secrets] = images::OWN.map(|name| stack.settings.images.get(name).map(String::as_str));
     let unknown =
         || Invalid::new(field, format!("the agent runs the operator's image; set {} on the operator", images::OWN[0]));
@@ -22,14 +33,5 @@ pub fn resolve(stack: &Stack, live: Option<&str>, field: &str) -> Result<Image, 
         pull_policy: PULL_POLICIES.into_iter().find(|known| Some(*known) == policy).unwrap_or(PULL_POLICIES[0]),
         pull_secrets: secrets.into_iter().flat_map(|names| names.split(',')).map(String::from).collect(),
     };
-    let image = image.via(&stack.policy.registry)?;
-    // An image from another repository may not be there for long.
-    let kept = live.filter(|live| repository(live) == repository(&image.reference));
-    Ok(Image { reference: kept.map_or(image.reference, String::from), ..image })
-}
-
-/// An image's name without its tag or digest.
-fn repository(reference: &str) -> &str {
-    let name_starts = reference.rfind('/').unwrap_or_default();
-    reference[name_starts..].find([':', '@']).map_or(reference, |length| &reference[..name_starts + length])
+    image.via(&stack.policy.registry)
 }

@@ -23,14 +23,6 @@ pub struct Stack<'a> {
     /// The main toolkit's setup, which the other operands are made for.
     pub setup: Setup,
     pub openshift: Option<OpenShift<'a>>,
-    pub kept_images: KeptImages<'a>,
-}
-
-/// The images to use for our agents in place of the operator's own.
-#[derive(Clone, Copy, Default)]
-pub struct KeptImages<'a> {
-    pub mig: super::MigAgent<'a>,
-    pub health: Option<&'a str>,
 }
 
 impl Stack<'_> {

@@ -27,7 +27,7 @@ use super::guards::{deletion, stranded};
 use super::health::{self, Hooks, Policy};
 use super::jobs::OnJobs;
 use super::node::{DRIVER, Draft};
-use super::objects::{self, Identity, Kept};
+use super::objects::{self, Identity, Kept, template};
 use super::queue::{PoolId, Queue};
 use super::rollout::{Driver, Subject, backup};
 use super::status::{Place, Reason, Report, Verdict};
@@ -199,14 +199,7 @@ fn carry_out<'a>(
         return;
     }
     let keys = NodeKeys::new(&resource.namespace, &resource.name);
-    let stack = Stack {
-        name: &resource.name,
-        namespace: &resource.namespace,
-        spec,
-        keys: &keys,
-        is_openshift,
-        is_first_form: false,
-    };
+    let stack = Stack { name: &resource.name, namespace: &resource.namespace, spec, keys: &keys, is_openshift };
     pass.kept = Kept::default();
     config.report.notices.extend(operands::notices(spec));
     let nodes = drafts.iter().filter(|draft| config.owns(draft)).count();
@@ -302,12 +295,11 @@ fn plan_components<'a>(
     if let Some(profiles) = operands::default_profiles(stack) {
         objects::seed(pass, profiles, &mut config.report);
     }
-    let first_forms = operands::operands(&Stack { is_first_form: true, ..*stack });
-    for ((component, mut operand), (_, first_form)) in operands::operands(stack).into_iter().zip(first_forms) {
+    for (component, mut operand) in operands::operands(stack) {
         let ownership = config.identity().owning(component);
         if let Some(daemon_set) = operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut()) {
-            let first_form = first_form.ok().and_then(|operand| operand.daemon_set);
-            placement::choose_form(pass, &ownership, stack, (daemon_set, first_form), drafts);
+            placement::select_on_owner(stack, daemon_set);
+            template::keep(pass, (config.identity(), component), daemon_set, drafts);
         }
         operand::plan(pass, queue, Vendor::Amd, &ownership, operand, true, drafts, &mut config.report);
     }

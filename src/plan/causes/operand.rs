@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use super::trial;
 use crate::hash::fingerprint;
 use crate::model::{keys, taints};
-use crate::operands::{Invalid, Operand};
+use crate::operands::{DaemonSet, Invalid, Operand};
 use crate::plan::disruption::{Cause, Change, Notice, Step};
 use crate::plan::node::Draft;
-use crate::plan::objects::{self, Ownership, adoption, component, diff, readiness};
+use crate::plan::objects::{Ownership, adoption, component, diff, readiness};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, jobs};
@@ -37,6 +37,32 @@ fn fingerprint_of(template: &Value) -> String {
     fingerprint(&template.to_string())
 }
 
+/// Marks the pods with their template, and gives the mark. The first template's pods have none, so that pods that were
+/// there before the DaemonSet was ours count as up to date.
+fn mark_pods(daemon_set: &mut DaemonSet, live: Option<&Object>, vendor: Vendor) -> String {
+    let current = fingerprint_of(&daemon_set.template());
+    let is_current = |live: &Object| {
+        diff::is_contained(&daemon_set.template(), live.template())
+            || adoption::judge(live, &daemon_set.manifest()).is_some()
+            // AMD's operator has made the DaemonSet from the same spec.
+            || (vendor == Vendor::Amd
+                && live.annotation(keys::COMPONENT).is_none()
+                && live.daemon_set().containers.first().map(|main| main.image.as_str()) == daemon_set.main_image())
+    };
+    let first = live.map_or(current.as_str(), |live| {
+        live.annotation(keys::FIRST_TEMPLATE).unwrap_or_else(|| if is_current(live) { &current } else { "unknown" })
+    });
+    let mark = if first == current { "" } else { &current };
+    daemon_set.restart_by_hand(first, mark);
+    mark.into()
+}
+
+fn keep_mark(daemon_set: &mut DaemonSet, live: &Object) -> String {
+    let mark = live.template_annotation(keys::TEMPLATE).unwrap_or_default();
+    daemon_set.restart_by_hand(live.annotation(keys::FIRST_TEMPLATE).unwrap_or("unknown"), mark);
+    mark.into()
+}
+
 /// Applies a component of either vendor. A DaemonSet that does not exist is left out unless `may_create`.
 #[expect(clippy::too_many_arguments)]
 pub fn plan<'a>(
@@ -61,27 +87,10 @@ pub fn plan<'a>(
     let key = daemon_set.key.clone();
     let live = pass.snapshot.object(key.kind, &key.name);
 
-    // Pods of the first template carry no mark, so that a DaemonSet can come under this rule without a restart.
-    let template = &daemon_set.template();
-    let current = fingerprint_of(template);
-    let is_current = |live: &Object| {
-        let manifest = daemon_set.manifest();
-        objects::was_applied(live, &manifest, ownership)
-            || diff::is_contained(template, live.template())
-            || adoption::judge(live, &manifest).is_some()
-            // AMD's operator has made the DaemonSet from the same spec.
-            || (vendor == Vendor::Amd
-                && live.annotation(keys::COMPONENT).is_none()
-                && live.daemon_set().containers.first().map(|main| main.image.as_str()) == daemon_set.main_image())
+    let mark = &match live {
+        Some(live) if daemon_set.annotations.contains_key(keys::KEPT_TEMPLATE) => keep_mark(daemon_set, live),
+        _ => mark_pods(daemon_set, live, vendor),
     };
-    let first = match live {
-        Some(live) => {
-            live.annotation(keys::FIRST_TEMPLATE).unwrap_or_else(|| if is_current(live) { &current } else { "unknown" })
-        }
-        None => &current,
-    };
-    let mark = if first == current { "" } else { &current };
-    daemon_set.restart_by_hand(first, mark);
 
     let losing = live.into_iter().flat_map(|live| readiness::would_lose_their_pods(live, daemon_set, drafts));
     let losing: Vec<_> = losing.collect();

@@ -254,17 +254,7 @@ fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report
     let drafts = &mut drafts[..count];
     namespace::label(pass, report);
     let (setup, other_setups) = runtimes::plan(snapshot, policy, drafts);
-    let stack = components::keep_agent_images(
-        pass,
-        Stack {
-            policy,
-            settings: pass.settings,
-            setup,
-            openshift: snapshot.openshift.detect(),
-            kept_images: Default::default(),
-        },
-        None,
-    );
+    let stack = Stack { policy, settings: pass.settings, setup, openshift: snapshot.openshift.detect() };
     let drivers = driver::plan(pass, &stack, drafts, report);
     components::plan(pass, &stack, &other_setups, drafts, report);
     node_pools::power::plan(pass, &stack, drafts, report);

@@ -35,7 +35,11 @@ pub fn judge(live: &Object, wanted: &Manifest) -> Option<Adoption> {
     let config = ours["metadata"]["annotations"][keys::CONFIG].as_str().unwrap_or_default();
     let can_stay = match live.annotation(keys::ADOPTED).unwrap_or_default().split('/').collect::<Vec<_>>()[..] {
         [judged, for_hash, read] if for_hash == their_hash => {
-            judged == our_hash || (differences.is_empty() && read == config)
+            // Another release would build another template from the same settings.
+            let is_new_release =
+                wanted.body["metadata"]["annotations"][keys::RELEASE].as_str() != live.annotation(keys::RELEASE);
+            let is_unchanged = differences.iter().all(|difference| is_new_release && difference.is_inherited);
+            judged == our_hash || (is_unchanged && read == config)
         }
         // At first sight, any difference but an inherited one is a change that was pending.
         _ => differences.iter().all(|difference| difference.is_inherited),

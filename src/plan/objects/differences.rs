@@ -115,6 +115,14 @@ fn is_inherited(path: &str, theirs: &Value, ours: &Value, drops_secrets: bool) -
         || (theirs.as_str().is_some_and(|path| path.starts_with(DEFAULT_MPS_ROOT)) && !ours.is_null())
 }
 
+/// Whether it is something that we add to every such pod, whatever the settings: the MIG agent, or the affinity that
+/// keeps a main DaemonSet off the pools' nodes.
+fn is_our_addition(path: &str, ours: &Value) -> bool {
+    path.contains("mig-agent]")
+        || path.starts_with("containers[nvidia-mig-manager].env[POD_UID]")
+        || (path.starts_with("affinity.nodeAffinity.") && ours.to_string().contains("gpu-operator/pool."))
+}
+
 pub fn differences(theirs: &Value, ours: &Value) -> Vec<Difference> {
     let (Facts(theirs), Facts(ours)) = (Facts::of(theirs), Facts::of(ours));
     let has = |path: &str| theirs.contains_key(&format!("{path}.name"));
@@ -123,7 +131,8 @@ pub fn differences(theirs: &Value, ours: &Value) -> Vec<Difference> {
     let paths: BTreeSet<_> = theirs.keys().chain(ours.keys()).collect();
     let differ = |path: &String| {
         let [theirs, ours] = [&theirs, &ours].map(|facts| facts.get(path).unwrap_or(&Value::Null));
-        (theirs != ours && !is_reworded_script(path, theirs, ours)).then(|| Difference {
+        let is_ignored = || is_reworded_script(path, theirs, ours) || (theirs.is_null() && is_our_addition(path, ours));
+        (theirs != ours && !is_ignored()).then(|| Difference {
             path: path.clone(),
             theirs: theirs.clone(),
             ours: ours.clone(),

@@ -5,6 +5,7 @@ pub mod component;
 pub mod diff;
 pub mod differences;
 pub mod readiness;
+pub mod template;
 
 use std::collections::BTreeSet;
 
@@ -13,10 +14,11 @@ use serde_json::{Value, json};
 use self::diff::is_contained;
 use super::status::{Place, Reason, Report};
 use super::{Pass, Purpose};
+use crate::api::Status;
 use crate::hash::fingerprint;
 use crate::model::{Action, Change, Key, Kind, keys};
 use crate::operands::{DaemonSet, Manifest, Need, Operand};
-use crate::snapshot::{Object, OperandPod, Resource, Snapshot};
+use crate::snapshot::{Object, Resource, Snapshot};
 
 /// The component that an object belongs to, and the resources that own it.
 #[derive(Clone)]
@@ -39,11 +41,14 @@ pub struct Identity<'a> {
     pub kind: Kind,
     pub name: &'a str,
     pub uid: &'a str,
+    /// Its status, if that describes the present spec.
+    pub status: Option<&'a Status>,
 }
 
 impl<'a> Identity<'a> {
     pub fn of<S>(kind: Kind, resource: &'a Resource<S>) -> Self {
-        Self { kind, name: &resource.name, uid: &resource.uid }
+        let status = resource.status.as_ref().filter(|status| status.observed_generation == resource.generation);
+        Self { kind, name: &resource.name, uid: &resource.uid, status }
     }
 
     pub fn reference(self, controller: bool) -> Value {
@@ -146,7 +151,7 @@ pub fn ensure(pass: &mut Pass, ownership: &Ownership, manifest: &Manifest, repor
         }
     }
 
-    let body = stamped(manifest, ownership, live.map_or_else(|| first_manager(pass, manifest), manager_of));
+    let body = stamped(manifest, ownership);
     let applied = body["metadata"]["annotations"][keys::APPLIED].as_str();
     let is_foreign = live
         .is_some_and(|live| live.annotation(keys::APPLIED).is_none() || live.annotation(keys::NVIDIA_HASH).is_some());
@@ -212,31 +217,11 @@ fn control(manifest: &Manifest, live: &Object) -> Control {
     }
 }
 
-/// Whether this is what we last applied, whatever an admission webhook has made of it.
-pub fn was_applied(live: &Object, manifest: &Manifest, ownership: &Ownership) -> bool {
-    let body = stamped(manifest, ownership, manager_of(live));
-    live.annotation(keys::APPLIED) == body["metadata"]["annotations"][keys::APPLIED].as_str()
-}
-
-/// The `keys::MANAGED_BY` label in a live pod template, which scripts wait on. It is worth no restart, so a template
-/// keeps the value that it was made with.
-fn manager_of(live: &Object) -> Option<&str> {
-    live.template()["metadata"]["labels"][keys::MANAGED_BY].as_str()
-}
-
-/// The `keys::MANAGED_BY` label for a new DaemonSet's pods. There is none while an orphaned pod lacks it, since the
-/// DaemonSet would restart that pod.
-fn first_manager<'m>(pass: &Pass, Manifest { key, body }: &'m Manifest) -> Option<&'m str> {
-    let would_restart = |pod: &OperandPod| pod.daemon_set == key.name && !pod.names_manager && !pod.terminating;
-    (key.kind == Kind::DaemonSet && !pass.snapshot.pods.values().any(would_restart))
-        .then(|| body["metadata"]["labels"][keys::MANAGED_BY].as_str().unwrap_or("gpu-operator"))
-}
-
 /// The body to apply. Its fingerprint shows when a field has been dropped, which comparing our fields alone would not.
-fn stamped(manifest: &Manifest, ownership: &Ownership, manager: Option<&str>) -> Value {
+fn stamped(manifest: &Manifest, ownership: &Ownership) -> Value {
     let mut body = manifest.body.clone();
-    if let Some(manager) = manager.filter(|_| manifest.key.kind == Kind::DaemonSet) {
-        body["spec"]["template"]["metadata"]["labels"][keys::MANAGED_BY] = json!(manager);
+    if manifest.key.kind == Kind::DaemonSet {
+        template::name_manager(&mut body);
     }
     body["metadata"]["ownerReferences"] = json!(ownership.owners);
     body["metadata"]["annotations"][keys::COMPONENT] = json!(ownership.component);

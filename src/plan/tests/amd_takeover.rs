@@ -1,4 +1,4 @@
-//! Taking over from AMD's operator or from an earlier release of ours, and running beside an operator for NVIDIA's
+//! Taking over from AMD's operator, and running beside an operator for NVIDIA's
 //! GPUs.
 
 use lab::Node;
@@ -6,13 +6,11 @@ use serde_json::{Value, json};
 
 use super::amd::nodes;
 use super::controllers::CONFIG;
-use super::world::{READY, World, merge, text};
+use super::world::{READY, World, merge};
 use crate::model::keys::amd::{GPU, OPERATOR_LABELS, OWNER};
 use crate::model::keys::{self, WITHOUT};
 use crate::model::{Key, Kind};
 use crate::plan::SETTLE_SECONDS;
-
-const PLUGIN: &str = "instinct-device-plugin";
 
 /// Busy nodes with a driver, as AMD's operator leaves them.
 fn inherited(extra: Value) -> World {
@@ -88,33 +86,6 @@ fn a_dra_driver_of_amds_operator_keeps_running() {
     world.pass_time(SETTLE_SECONDS);
     assert!(world.gone.iter().all(|pod| pod.contains("labeller")), "{:?}", world.gone);
     world.assert_config_says(CONFIG, &[READY]);
-}
-
-#[test]
-fn the_pinned_plugin_and_the_shared_tolerations_wait_for_a_restart_that_has_a_cause() {
-    let image = |world: &World| {
-        text(&world.get(Kind::DaemonSet, PLUGIN)["spec"]["template"]["spec"]["containers"][0]["image"]).to_owned()
-    };
-    assert_eq!(image(&World::amd(&nodes(1), json!({}))), "rocm/k8s-device-plugin:1.31.0.9");
-    let mut world =
-        World::amd(&nodes(1), json!({"devicePlugin": {"devicePluginImage": "rocm/k8s-device-plugin:latest"}}));
-    world.configure(json!({
-        "devicePlugin": {"devicePluginImage": null},
-        "commonConfig": {"tolerations": [{"key": "dedicated"}]}, "readinessGate": {"taintKey": "starting"},
-    }));
-    assert_eq!((world.take_events().len(), image(&world).as_str()), (0, "rocm/k8s-device-plugin:latest"));
-
-    let taints = ["dedicated", "starting"].map(|key| json!({"key": key, "effect": "NoSchedule"}));
-    world.add_node(&Node::amd("amd-1"));
-    world.patch(Kind::Node, "amd-1", json!({"spec": {"taints": taints}, "status": {"allocatable": null}}));
-    world.stuck.insert(PLUGIN.into());
-    world.settle();
-    assert_eq!(world.operands_on("amd-1"), [PLUGIN, "instinct-node-labeller"]);
-    assert_eq!(world.get(Kind::Node, "amd-1")["spec"]["taints"], json!(taints));
-    world.stuck.clear();
-    world.patch(Kind::Node, "amd-1", json!({"status": {"allocatable": {"amd.com/gpu": "8"}}}));
-    world.settle();
-    assert_eq!(world.get(Kind::Node, "amd-1")["spec"]["taints"], json!([taints[0]]));
 }
 
 #[test]

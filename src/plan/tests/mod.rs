@@ -25,6 +25,7 @@ mod node_pools;
 mod objects;
 mod openshift;
 mod pools;
+mod releases;
 mod repairs;
 mod rollout_costs;
 mod rollouts;

@@ -1,9 +1,8 @@
 use lab::Node;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::world::{World, fleet, text};
-use crate::hash::fingerprint;
-use crate::model::keys::MANAGED_BY;
+use crate::model::keys::{MANAGED_BY, TEMPLATE};
 use crate::model::{Key, Kind};
 
 const PLUGIN: &str = "nvidia-device-plugin-daemonset";
@@ -20,61 +19,18 @@ fn a_settled_cluster_needs_no_write_even_after_a_restart() {
 }
 
 #[test]
-fn new_operands_name_their_manager_and_none_restarts_to_do_so() {
-    let mut world = installed();
-    assert!(world.all(Kind::Pod).all(|pod| pod["metadata"]["labels"][MANAGED_BY] == "gpu-operator"));
-
-    let unlabelled = json!({"spec": {"template": {"metadata": {"labels": {MANAGED_BY: null}}}}});
-    world.patch(Kind::DaemonSet, PLUGIN, unlabelled);
-    world.settle();
-    let template = |world: &World| world.get(Kind::DaemonSet, PLUGIN)["spec"]["template"].clone();
-    let earlier = template(&world);
-    assert!(earlier["metadata"]["labels"][MANAGED_BY].is_null());
-
-    // The pods are left as orphans.
-    world.remove(Kind::DaemonSet, PLUGIN);
-    world.reconcile();
-    assert_eq!(template(&world), earlier);
+fn new_operands_name_their_manager() {
+    assert!(installed().all(Kind::Pod).all(|pod| pod["metadata"]["labels"][MANAGED_BY] == "gpu-operator"));
 }
 
-/// A change to a default template restarts that operand on every node of every cluster, when the operator is upgraded.
+/// A driver's identity is its template, so a change to that would upgrade every node when the operator is upgraded.
 #[test]
-fn the_default_pod_templates_are_those_of_the_last_release() {
-    let mut spec = super::sandbox::spec();
-    spec["nodeStatusExporter"] = json!({"enabled": true});
-    let mut worlds = [World::new(&fleet(1), spec).settled(), super::dra::world()];
-    // The name and the template of the pool's DaemonSet depend on a UID.
-    let pool = worlds[1].names(Kind::DaemonSet).pop().unwrap();
-    worlds[1].remove(Kind::DaemonSet, &pool);
-    let describe = |daemon_set: &Value| {
-        // Only a new DaemonSet gets this label.
-        let mut template = daemon_set["spec"]["template"].clone();
-        template["metadata"]["labels"].as_object_mut().unwrap().remove(MANAGED_BY);
-        format!("{} {}", text(&daemon_set["metadata"]["name"]), fingerprint(&template.to_string()))
-    };
+fn the_drivers_templates_are_those_of_the_last_release() {
+    let world = World::new(&fleet(1), super::sandbox::spec()).settled();
+    let mark = |name| text(&world.get(Kind::DaemonSet, name)["spec"]["template"]["metadata"]["annotations"][TEMPLATE]);
     assert_eq!(
-        worlds.iter().flat_map(|world| world.all(Kind::DaemonSet)).map(describe).collect::<Vec<_>>(),
-        [
-            "gpu-feature-discovery 4b393b4f875b7dbd",
-            "nvidia-container-toolkit-daemonset 86263e24fca225ea",
-            "nvidia-dcgm c409dd1d17ab0b61",
-            "nvidia-dcgm-exporter fa9c6f19e6fa93df",
-            "nvidia-device-plugin-daemonset 6cb99ccfab8a388d",
-            "nvidia-device-plugin-mps-control-daemon 8e42687e4adb0c5b",
-            "nvidia-driver-daemonset 718a0a4a4515b311",
-            "nvidia-mig-manager 4a8b37b69b13c26a",
-            "nvidia-node-status-exporter 4b3ed6c05adf7d87",
-            "nvidia-operator-validator 30c268e35b7510e0",
-            "nvidia-sandbox-device-plugin-daemonset 97b6997a603772d6",
-            "nvidia-sandbox-validator 1e299958e391712e",
-            "nvidia-vfio-manager aa7f8e3aedf836bc",
-            "nvidia-vgpu-device-manager 11481786dd895166",
-            "nvidia-vgpu-manager-daemonset 037d823067632a35",
-            "nvidia-dcgm-dra ffe63f7fd9faaa87",
-            "nvidia-dcgm-exporter-dra 9b1b94cfd55a9766",
-            "nvidia-dra-driver-kubelet-plugin 00ce0ee2a6a7fac8",
-            "nvidia-dra-validator f4d5fb69d56d19f2"
-        ]
+        ["nvidia-driver-daemonset", "nvidia-vgpu-manager-daemonset"].map(mark),
+        ["a44d707981c530c4", "8d920b7936a31d67"]
     );
 }
 

@@ -36,8 +36,6 @@ pub struct OperandPod {
     pub terminating: bool,
     /// Whether it is one of ours that reaches GPUs through DRA.
     pub has_claims: bool,
-    /// Whether it has the label `keys::MANAGED_BY`.
-    pub names_manager: bool,
     /// Whether it runs AMD's own operator.
     pub is_amds_operator: bool,
     pub trouble: Option<Box<Trouble>>,
@@ -74,15 +72,7 @@ impl OperandPod {
     /// pod's address.
     pub fn without_identity(&self) -> impl Hash {
         let driver = self.driver.as_ref().map(|driver| (&driver.digest, &driver.tag));
-        (
-            &self.daemon_set,
-            &self.template,
-            self.generation,
-            driver,
-            self.has_claims,
-            self.names_manager,
-            self.is_amds_operator,
-        )
+        (&self.daemon_set, &self.template, self.generation, driver, self.has_claims, self.is_amds_operator)
     }
 }
 
@@ -120,7 +110,6 @@ impl View for OperandPod {
             since: readiness.and_then(|condition| condition.last_transition_time.as_deref()).map_or(0, seconds),
             terminating: metadata.deletion_timestamp.is_some(),
             has_claims: !pod.spec.resource_claims.is_empty() && pod.is_operand(),
-            names_manager: metadata.labels.get(keys::MANAGED_BY).is_some(),
             is_amds_operator: keys::amd::OPERATOR_LABELS
                 .iter()
                 .all(|(key, value)| metadata.labels.get(key) == Some(value)),

@@ -18,13 +18,7 @@ fn render(policy: &ClusterPolicySpec, config: &DriverConfig, platform: &str) -> 
         };
         Some(entries.iter().map(|entry| (*entry).to_owned()).collect())
     };
-    let stack = Stack {
-        policy,
-        settings: &Settings::default(),
-        setup: Default::default(),
-        openshift: None,
-        kept_images: Default::default(),
-    };
+    let stack = Stack { policy, settings: &Settings::default(), setup: Default::default(), openshift: None };
     build(
         &stack,
         &Request {

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::{first_fault, pool_of};
-use crate::model::Kind;
 use crate::model::keys::{self, deploy};
-use crate::operands::nvidia::{KeptImages, Stack, openshift, power};
+use crate::operands::nvidia::{Stack, openshift, power};
 use crate::plan::node::Draft;
+use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::nodes::role::Role;
-use crate::plan::nvidia::{PolicyPass, components};
-use crate::plan::objects::component;
+use crate::plan::objects::{component, template};
 use crate::plan::status::Report;
 
 const COMPONENT: &str = "power-limit";
@@ -38,18 +37,10 @@ pub fn plan(pass: &mut PolicyPass, stack: &Stack, drafts: &mut [Draft], report: 
     }
     let ownership = pass.owned_by_policy(COMPONENT);
     for limit in drafts.iter().filter_map(|draft| draft.label(keys::POWER_LIMIT)).collect::<BTreeSet<_>>() {
-        let build = |image| {
-            power::build(&Stack { kept_images: KeptImages { health: image, ..stack.kept_images }, ..*stack }, limit)
-        };
-        let live = pass.snapshot.object(Kind::DaemonSet, &power::name_for(limit));
-        let operand = build(components::unchanged_image(live, power::NAME, build));
-        component::plan(
-            pass,
-            &ownership,
-            operand.map(|operand| openshift::admit(stack, operand)),
-            true,
-            drafts,
-            report,
-        );
+        let mut operand = power::build(stack, limit).map(|operand| openshift::admit(stack, operand));
+        if let Some(daemon_set) = operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut()) {
+            template::keep(pass, (pass.owner, COMPONENT), daemon_set, drafts);
+        }
+        component::plan(pass, &ownership, operand, true, drafts, report);
     }
 }

@@ -12,8 +12,8 @@ use crate::operands::nvidia::pooled::{self, POOLED, Pooled};
 use crate::operands::nvidia::{self, Setup, Stack, validator};
 use crate::operands::{DaemonSet, Invalid, Manifest, Operand};
 use crate::plan::node::Draft;
+use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::nodes::runtimes;
-use crate::plan::nvidia::{PolicyPass, components};
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Purpose, objects};
 
@@ -117,10 +117,12 @@ fn decide<'a>(
     };
 
     // When the policy catches up with a pool, the pool's pods are right as they are.
-    let own_stack = components::keep_agent_images(pass, own_stack, Some((operand, &variant)));
-    let mark = build(&own_stack)?.as_ref().map(template_of).unwrap_or_default();
-    let is_current = live.is_some_and(|live| live.annotation(keys::POOL_TEMPLATE) == Some(&mark));
-    if !is_current && *main == Some(template_of(&own)) {
+    let mark = template_of(&own);
+    let is_current = live.is_some_and(|live| {
+        live.annotation(keys::POOL_TEMPLATE) == Some(&mark)
+            || objects::template::is_from_another_release(live, pass.settings)
+    });
+    if !is_current && main.as_ref() == Some(&mark) {
         return Ok(Target::Main);
     }
 
