@@ -1447,12 +1447,26 @@ spec:
                     description: Node conditions of any detector that mean a sick GPU; at most 100.
                     items:
                       properties:
+                        exceptReasons:
+                          description: The reasons with which it means that the detector cannot tell, such as `DCGMError`.
+                          items:
+                            type: string
+                          type: array
                         for:
-                          description: How long it must hold, such as `1m`.
+                          description: How long it must hold to be believed, and be gone to have cleared, such as `1m`.
                           type: string
+                        maxSilence:
+                          description: How old its heartbeat may be before the detector counts as silent; `24h` when unset. Give `0s` for a detector that writes only changes.
+                          type: string
+                        reasons:
+                          description: The reasons with which it means a fault. Unset, any does.
+                          items:
+                            type: string
+                          type: array
                         repair:
-                          description: "`Reboot`, `Reset`, which is a reboot without `allowReset`, or `Person` to have the node emptied and left."
+                          description: "`Reboot`; `Reset`, which is a reboot without `allowReset`; `ResetWhenIdle`, which lets the jobs end first; or `Person` to have the node emptied and left."
                           enum:
+                          - ResetWhenIdle
                           - Reset
                           - Reboot
                           - Person
@@ -1472,7 +1486,7 @@ spec:
                     minimum: 0
                     type: integer
                   maxUnhealthy:
-                    description: "While more nodes than this are sick, no further one is tainted or emptied: a number, or a share that is rounded up; 20% when unset."
+                    description: "While more nodes than this are sick or suspected, no further one is tainted or emptied: a number, or a share that is rounded up; 20% when unset."
                     x-kubernetes-int-or-string: true
                   protectedJobGrace:
                     description: How long a repair waits for protected pods before it evicts them, such as `2h`. Unset, it has no limit.
@@ -1488,6 +1502,7 @@ spec:
                       enum:
                       - Ignore
                       - Report
+                      - ResetWhenIdle
                       - Reset
                       - Reboot
                       - Person
@@ -4027,6 +4042,18 @@ spec:
                 - notReady
                 - disabled
                 type: string
+              uncheckedNodes:
+                description: The nodes whose health is not known, because a detector has fallen silent; at most 20.
+                items:
+                  properties:
+                    name:
+                      description: The node.
+                      type: string
+                    why:
+                      description: Why its health is not known.
+                      type: string
+                  type: object
+                type: array
               upgrade:
                 description: The progress of driver upgrades.
                 properties:

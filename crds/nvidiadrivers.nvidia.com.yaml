@@ -957,6 +957,18 @@ spec:
                 - notReady
                 - disabled
                 type: string
+              uncheckedNodes:
+                description: The nodes whose health is not known, because a detector has fallen silent; at most 20.
+                items:
+                  properties:
+                    name:
+                      description: The node.
+                      type: string
+                    why:
+                      description: Why its health is not known.
+                      type: string
+                  type: object
+                type: array
               upgrade:
                 description: The progress of driver upgrades.
                 properties:

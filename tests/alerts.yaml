@@ -11,7 +11,9 @@ tests:
         alertname: GPUOperatorAbsent
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: The operator is down or is not scraped. Operands keep running.}
+            exp_annotations:
+              summary: The operator is down or is not scraped. Operands keep running.
+              runbook_url: docs/runbook.md#gpuoperatorabsent
 
   - name: a stall must last
     interval: 1m
@@ -25,7 +27,9 @@ tests:
         alertname: GPUOperatorStalled
         exp_alerts:
           - exp_labels: {severity: warning, component: driver, reason: MissingSecret}
-            exp_annotations: {summary: The operator waits for someone to mend MissingSecret. Run `kubectl gpu status`.}
+            exp_annotations:
+              summary: The operator waits for someone to fix MissingSecret. Run `kubectl gpu status`.
+              runbook_url: docs/runbook.md#gpuoperatorstalled
 
   - name: each node has one alert, also while its reason changes
     interval: 1m
@@ -51,7 +55,9 @@ tests:
         alertname: GPUNodeNotWorking
         exp_alerts:
           - exp_labels: {severity: warning, node: down}
-            exp_annotations: {summary: Something is wrong with down. Run `kubectl gpu status down`.}
+            exp_annotations:
+              summary: Something is wrong with down. Run `kubectl gpu status down`.
+              runbook_url: docs/runbook.md#gpunodenotworking
 
   - name: a watch must keep failing
     interval: 1m
@@ -65,6 +71,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: The operator cannot watch a kind, so whatever depends on it stands still. Run `kubectl gpu status`.
+              runbook_url: docs/runbook.md#gpuoperatorwatchfailing
 
   - name: a sick node is named through its states, and a parked one at once
     interval: 1m
@@ -78,12 +85,16 @@ tests:
         alertname: GPUNodeUnhealthy
         exp_alerts:
           - exp_labels: {severity: warning, node: a}
-            exp_annotations: {summary: The GPUs of a are sick. Run `kubectl gpu health`.}
+            exp_annotations:
+              summary: The GPUs of a are sick. Run `kubectl gpu health`.
+              runbook_url: docs/runbook.md#gpunodeunhealthy
       - eval_time: 9m
         alertname: GPUNodeParked
         exp_alerts:
           - exp_labels: {severity: critical, node: a}
-            exp_annotations: {summary: "a could not be repaired, and waits for a person. Run `kubectl gpu health`."}
+            exp_annotations:
+              summary: "a could not be repaired, and waits for a person. Run `kubectl gpu health`."
+              runbook_url: docs/runbook.md#gpunodeparked
 
   - name: an AMD node gets one alert for its sick GPUs, and old errors get none
     interval: 1m
@@ -98,9 +109,27 @@ tests:
         alertname: AMDGPUUnhealthy
         exp_alerts:
           - exp_labels: {severity: warning, hostname: a}
-            exp_annotations: {summary: The exporter finds 2 of the GPUs of a unhealthy. Run `kubectl gpu health`.}
+            exp_annotations:
+              summary: The exporter finds 2 of the GPUs of a unhealthy. Run `kubectl gpu health`.
+              runbook_url: docs/runbook.md#amdgpuunhealthy
       - eval_time: 20m
         alertname: AMDGPUUncorrectableErrors
         exp_alerts:
           - exp_labels: {severity: critical, hostname: b}
-            exp_annotations: {summary: A GPU of b has had an uncorrectable error within the hour.}
+            exp_annotations:
+              summary: A GPU of b has had an uncorrectable error within the hour.
+              runbook_url: docs/runbook.md#amdgpuuncorrectableerrors
+
+  - name: a detector must stay silent
+    interval: 1m
+    input_series:
+      - {series: 'gpu_operator_nodes_unchecked{pod="a"}', values: 2x90}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: GPUHealthUnchecked, exp_alerts: []}
+      - eval_time: 70m
+        alertname: GPUHealthUnchecked
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A detector of faults is silent on some nodes. Run `kubectl gpu health`.
+              runbook_url: docs/runbook.md#gpuhealthunchecked

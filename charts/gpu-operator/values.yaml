@@ -111,6 +111,8 @@ monitoring:
     enabled: false
     # The labels by which your Prometheus selects its rules.
     labels: {}
+    # Where your copy of docs/runbook.md is served. Each alert's runbook_url points into it.
+    runbookUrl: ""
   dashboard:
     # Installs the dashboard as a ConfigMap for Grafana's sidecar.
     enabled: false

@@ -27,7 +27,7 @@ pub struct Health {
     /// A condition to set to `False` on a node that is parked and drained, so that Karpenter or Cluster API replaces it,
     /// such as `AcceleratedHardwareReady`.
     pub replacement_condition: String,
-    /// While more nodes than this are sick, no further one is tainted or emptied: a number, or a share that is rounded
+    /// While more nodes than this are sick or suspected, no further one is tainted or emptied: a number, or a share that is rounded
     /// up; 20% when unset.
     pub max_unhealthy: Option<IntOrString>,
     /// How long a repair waits for protected pods before it evicts them, such as `2h`. Unset, it has no limit.
@@ -49,6 +49,7 @@ pub struct HealthAgent {
 pub enum XidAction {
     Ignore,
     Report,
+    ResetWhenIdle,
     Reset,
     Reboot,
     Person,
@@ -58,6 +59,7 @@ impl XidAction {
     pub fn remedy(self) -> Option<Remedy> {
         match self {
             Self::Ignore | Self::Report => None,
+            Self::ResetWhenIdle => Some(Remedy::ResetWhenIdle),
             Self::Reset => Some(Remedy::Reset),
             Self::Reboot => Some(Remedy::Reboot),
             Self::Person => Some(Remedy::Person),
@@ -65,7 +67,7 @@ impl XidAction {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 pub enum HealthAction {
     #[default]
     Report,
@@ -74,20 +76,30 @@ pub enum HealthAction {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct HealthCondition {
     /// The condition's type.
     pub r#type: String,
     /// The status that means a fault: `True` or `False`. `True` when unset.
     pub status: String,
-    /// How long it must hold, such as `1m`.
+    /// The reasons with which it means a fault. Unset, any does.
+    pub reasons: Vec<String>,
+    /// The reasons with which it means that the detector cannot tell, such as `DCGMError`.
+    pub except_reasons: Vec<String>,
+    /// How long it must hold to be believed, and be gone to have cleared, such as `1m`.
     pub r#for: String,
-    /// `Reboot`, `Reset`, which is a reboot without `allowReset`, or `Person` to have the node emptied and left.
+    /// How old its heartbeat may be before the detector counts as silent; `24h` when unset. Give `0s` for a detector
+    /// that writes only changes.
+    pub max_silence: String,
+    /// `Reboot`; `Reset`, which is a reboot without `allowReset`; `ResetWhenIdle`, which lets the jobs end first; or
+    /// `Person` to have the node emptied and left.
     pub repair: Remedy,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Hash, Deserialize, Serialize, JsonSchema)]
+// The gravest comes last, since it does all that the others would.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
 pub enum Remedy {
+    ResetWhenIdle,
     Reset,
     #[default]
     Reboot,
@@ -109,4 +121,13 @@ pub struct SickNode {
     pub reboots: i32,
     /// What happens next, or has to.
     pub next: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct UncheckedNode {
+    /// The node.
+    pub name: String,
+    /// Why its health is not known.
+    pub why: String,
 }

@@ -4,8 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::SickNode;
 use super::amd::AmdStatus;
+use super::{SickNode, UncheckedNode};
 
 /// What the operator last saw.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -44,6 +44,9 @@ pub struct Status {
     /// The nodes whose GPUs are sick; at most 20.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sick_nodes: Vec<SickNode>,
+    /// The nodes whose health is not known, because a detector has fallen silent; at most 20.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unchecked_nodes: Vec<UncheckedNode>,
     #[serde(flatten)]
     #[schemars(skip)]
     pub amd: AmdStatus,

@@ -1,19 +1,22 @@
-//! `gpu-operator cleanup`: takes the operator's labels and annotations off the nodes.
+//! `gpu-operator cleanup`: takes the operator's labels, annotations, taints and conditions off the nodes.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
 use clap::Args;
 use futures::{StreamExt, stream};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::Failure;
+use super::output::plain;
 use crate::cluster::{self, Client};
-use crate::json::items;
+use crate::json::{items, text};
 use crate::model::keys::amd::UPGRADE_TAINT;
-use crate::model::keys::health::RECORD;
-use crate::model::{Action, Change, Key, Kind};
+use crate::model::keys::health::{CONDITION, FAULT, REASON, RECORD, TAINT};
+use crate::model::{Action, Change, Key, Kind, Taint};
 use crate::operands::nvidia::driver;
-use crate::plan::{has_own_cordon, leftovers, own_marks};
+use crate::plan::{Health, Recovery, has_own_cordon, leftovers};
 use crate::snapshot::Outcome;
 use crate::snapshot::{Node, Row};
 
@@ -36,10 +39,10 @@ impl Cleanup {
             }
             eprintln!("Without --dry-run this would be refused: {obstacle}");
         }
-        let (mut cleaned, mut failures) = (0, Vec::new());
+        let (mut cleaned, mut failures) = (BTreeSet::new(), Vec::new());
         for _ in 0..ROUNDS {
             let mut actions = Vec::new();
-            client.list(Kind::Node, "", |node| actions.extend(action(node))).await?;
+            client.list(Kind::Node, "", |node| actions.extend(patch(node).into_iter().chain(conditions(node)))).await?;
             let outcome = async |action| match self.dry_run {
                 true => (action, Outcome::Done(String::new())),
                 false => (action, cluster::perform(client, action).await),
@@ -48,7 +51,7 @@ impl Cleanup {
             failures.clear();
             while let Some((Action { key, reason, .. }, outcome)) = outcomes.next().await {
                 if let Outcome::Done(_) = outcome {
-                    cleaned += 1;
+                    cleaned.insert(key.name.clone());
                     writeln!(out, "{}: {reason}", key.name)?;
                 } else {
                     let why = outcome.failure().unwrap_or("it keeps changing");
@@ -59,7 +62,7 @@ impl Cleanup {
                 break;
             }
         }
-        writeln!(out, "Nodes {}: {cleaned}", if self.dry_run { "that would be cleaned" } else { "cleaned" })?;
+        writeln!(out, "Nodes {}: {}", if self.dry_run { "that would be cleaned" } else { "cleaned" }, cleaned.len())?;
         match &failures[..] {
             [] => Ok(()),
             [first, ..] => Err(Failure::Refused(format!("{} nodes were not cleaned; {first}", failures.len()))),
@@ -92,14 +95,38 @@ async fn obstacle(client: &Client) -> Result<Option<String>, Failure> {
     Ok(found.map(|pod| format!("the driver pod {pod} exists; wait for it to go, or delete its DaemonSet")))
 }
 
-fn action(node: &Value) -> Option<Action> {
-    let (edit, metadata) = (leftovers(node), &node["metadata"]);
-    let keys: Vec<_> = edit.labels.keys().chain(edit.annotations.keys()).map(String::as_str).collect();
-    if keys.is_empty() {
+fn health(node: &Value) -> Health {
+    Health::parse(text(&node["metadata"]["annotations"][RECORD]))
+}
+
+/// The removal of each condition that we or our agent have set. One of them may ask for the node to be destroyed.
+fn conditions(node: &Value) -> Vec<Action> {
+    let replacement = health(node).replacement_request.map(|(name, _)| name);
+    let is_ours = |condition: &&Value| {
+        let name = text(&condition["type"]);
+        [CONDITION, FAULT].contains(&name) || (replacement.as_deref() == Some(name) && condition["reason"] == REASON)
+    };
+    let removal = |condition: &Value| {
+        let (key, name) = (Key::new(Kind::Node, text(&node["metadata"]["name"])), text(&condition["type"]));
+        Action::new(key, Change::Condition(json!({"type": name, "$patch": "delete"})), format!("the condition {name}"))
+    };
+    items(&node["status"]["conditions"]).filter(is_ours).map(removal).collect()
+}
+
+fn patch(node: &Value) -> Option<Action> {
+    let (mut edit, metadata, health) = (leftovers(node), &node["metadata"], health(node));
+    let Recovery { taints: own, labels, .. } = health.recovery.clone().unwrap_or_default();
+    let taints = Vec::<Taint>::deserialize(&node["spec"]["taints"]).unwrap_or_default();
+    let (ours, others): (Vec<_>, Vec<_>) =
+        taints.into_iter().partition(|taint| taint.key == TAINT || own.contains(&taint.key));
+    edit.taints = (!ours.is_empty()).then_some(others);
+    edit.labels.extend(labels.into_iter().map(|key| (key, None)));
+    let keys = edit.labels.keys().chain(edit.annotations.keys()).chain(ours.iter().map(|taint| &taint.key));
+    let mut reason = keys.map(String::as_str).collect::<Vec<_>>().join(" ");
+    if reason.is_empty() {
         return None;
     }
-    let mut reason = keys.join(" ");
-    if <Row<Node> as serde::Deserialize>::deserialize(node).is_ok_and(|row| has_own_cordon(&row.view)) {
+    if <Row<Node> as Deserialize>::deserialize(node).is_ok_and(|row| has_own_cordon(&row.view)) {
         reason.push_str(" (an unfinished driver upgrade cordoned the node; uncordon it when it is fit for work)");
     }
     if items(&node["spec"]["taints"]).any(|taint| taint["key"] == UPGRADE_TAINT) {
@@ -107,11 +134,10 @@ fn action(node: &Value) -> Option<Action> {
             " (an unfinished driver upgrade left the taint {UPGRADE_TAINT}; remove it when the node is fit for work)"
         );
     }
-    let (taints, labels) = own_marks(metadata["annotations"][RECORD].as_str());
-    if !taints.is_empty() {
+    if let Some(evidence) = health.evidence() {
         reason += &format!(
-            " (its GPUs are sick; remove {} when the node is fit for work)",
-            [taints, labels].concat().join(" and ")
+            " (it takes jobs again, though it was sick: {}; cordon it unless it is fit for work)",
+            plain(&evidence)
         );
     }
     let version = metadata["resourceVersion"].as_str()?.parse().ok()?;

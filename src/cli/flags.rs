@@ -10,7 +10,7 @@ use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use super::cleanup::Cleanup;
 use super::fleet::Fleet;
 use super::hand_back::HandBack;
-use super::health::{Health, Word};
+use super::health::{Health, Quarantine, Word};
 use super::logging::Logging;
 use super::mig::Mig;
 use super::rollout::Rollout;
@@ -84,10 +84,13 @@ pub enum Command {
     /// Show, pause, resume, approve or retry the rollouts of one pool or of the fleet
     #[command(subcommand)]
     Rollout(Rollout),
-    /// List the nodes whose GPUs are sick, with the evidence and what comes next. Exits with 3 if there is any
+    /// List the nodes whose GPUs are sick, with the evidence and what comes next. Exits with 3 if there is any, or if
+    /// some node's health is not known
     Health(Health),
     /// Have a node emptied and rebooted within the budget, whatever health.action says
     Repair(Word),
+    /// Keep new jobs off a node until it is released. Its jobs keep running
+    Quarantine(Quarantine),
     /// Return a sick node to service as it is
     Release(Word),
     /// Print the objects that the operator would make, without a cluster

@@ -1,15 +1,20 @@
-//! `gpu-operator health`, `repair` and `release`: list the sick nodes, or ask the operator to repair or release one.
+//! `gpu-operator health`, `repair`, `quarantine` and `release`: list the sick nodes, or say what is to become of one.
 
 use std::io::{self, Write};
 
 use clap::Args;
 use serde_json::json;
 
-use super::live::{Live, find_node};
+use super::live::{Live, find_node, now};
 use super::output::{Output, plain, table};
 use super::verdicts::examine;
 use super::{Exit, Failure, Target};
+use crate::api::{State, Status};
 use crate::model::{Edit, Key, Kind, keys};
+use crate::operands::reboot;
+use crate::plan::{Purpose, plan_for};
+
+const LONGEST_REASON: usize = 200;
 
 #[derive(Debug, Args)]
 pub struct Health {
@@ -19,7 +24,8 @@ pub struct Health {
 
 impl Health {
     pub async fn run(&self, target: &Target) -> Result<Exit, Failure> {
-        let (_, verdicts) = examine(&mut Live::connect(target).await?).await?;
+        let mut live = Live::connect(target).await?;
+        let (snapshot, verdicts) = examine(&mut live).await?;
         let sick: Vec<_> = verdicts.iter().flat_map(|(_, status)| &status.sick_nodes).collect();
         let rows = sick.iter().map(|node| {
             vec![
@@ -31,15 +37,55 @@ impl Health {
                 plain(&node.next),
             ]
         });
-        let text = || {
-            if sick.is_empty() {
-                "No node is sick.".into()
-            } else {
-                table(&["NODE", "STATE", "RESETS", "REBOOTS", "EVIDENCE", "NEXT"], rows)
-            }
+        let unchecked: Vec<_> = verdicts.iter().flat_map(|(_, status)| &status.unchecked_nodes).collect();
+        let idle = plan_for(Purpose::Explain, &snapshot, &live.settings, now()).unchecked;
+        let is_idle = |(key, status): &&(Key, Status)| idle.contains(key) && status.state != State::Ignored;
+        let why = |(key, status): &(Key, Status)| {
+            let of_health =
+                status.blockers.iter().find(|blocker| blocker.component == "health" && blocker.node.is_empty());
+            let why = of_health.or(status.blockers.first()).map_or("it is not carried out", |blocker| &blocker.message);
+            format!("the nodes of {key}: {why}")
         };
-        self.output.print(&json!({"sickNodes": sick}), text)?;
-        Ok(if sick.is_empty() { Exit::Success } else { Exit::Pending })
+        let resources: Vec<_> = verdicts.iter().filter(is_idle).map(why).collect();
+        let nodes = unchecked.iter().map(|node| format!("{}: {}", node.name, node.why));
+        let gaps: Vec<_> =
+            resources.iter().cloned().chain(nodes).map(|gap| format!("Not checked: {}", plain(&gap))).collect();
+        let text = || {
+            let found = match (&sick[..], &gaps[..]) {
+                ([], []) => "No node is sick.".into(),
+                ([], _) => "No fault is known, but not every node is checked.".into(),
+                _ => table(&["NODE", "STATE", "RESETS", "REBOOTS", "EVIDENCE", "NEXT"], rows),
+            };
+            [&[found], &gaps[..]].concat().join("\n")
+        };
+        self.output
+            .print(&json!({"sickNodes": sick, "uncheckedNodes": unchecked, "uncheckedResources": resources}), text)?;
+        Ok(if sick.is_empty() && gaps.is_empty() { Exit::Success } else { Exit::Pending })
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Quarantine {
+    #[command(flatten)]
+    word: Word,
+    /// Why, for whoever finds the node later
+    #[arg(long, value_parser = reason)]
+    reason: String,
+}
+
+fn reason(text: &str) -> Result<String, String> {
+    match text.trim() {
+        "" => Err("say why the node is to take no jobs".into()),
+        text if text.chars().count() > LONGEST_REASON => {
+            Err(format!("it may have at most {LONGEST_REASON} characters"))
+        }
+        text => Ok(text.into()),
+    }
+}
+
+impl Quarantine {
+    pub async fn run(&self, target: &Target) -> Result<Exit, Failure> {
+        self.word.say(target, &format!("{} {}", keys::health::QUARANTINE, self.reason)).await
     }
 }
 
@@ -57,11 +103,17 @@ impl Word {
         if !node.labels.is_true(keys::GPU_PRESENT) && node.labels.get(keys::amd::OWNER).is_none() {
             return Err(Failure::Refused(format!("the operator looks after no GPU on the node {name}")));
         }
+        if let Some(why) = reboot::obstacle(&node.os_image, &node.boot_id).filter(|_| word == "repair") {
+            return Err(Failure::Refused(format!(
+                "the node {name} cannot be rebooted, since {why}; reboot it by other means"
+            )));
+        }
+        let verb = word.split(':').next().unwrap_or(word);
         live.edit(&Key::new(Kind::Node, name), &Edit::default().annotation(keys::health::WORD, Some(word)), |_| true)
             .await?;
         writeln!(
             io::stdout(),
-            "Asked the operator to {word} the node {name}. `kubectl gpu health` shows what follows."
+            "Asked the operator to {verb} the node {name}. `kubectl gpu health` shows what follows."
         )?;
         Ok(Exit::Success)
     }

@@ -1,9 +1,11 @@
 //! What the agent knows of its node. Part of it is stored, so that the agent can resume after a restart.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::finding::MOST_FAULTS;
 use super::log::{self, Xid};
 use super::smi::Answer;
 use super::{Finding, Table};
@@ -13,7 +15,9 @@ use crate::api::{Remedy, XidAction};
 const QUIET_SECONDS: i64 = 600;
 const RECOVERY: u32 = 154;
 const MOST_KEPT: usize = 256;
-const MOST_NAMED: usize = 3;
+/// An error that counts only if it keeps coming needs this many bursts, with no longer pause than this between two.
+const REPEATS: u32 = 3;
+const REPEAT_SECONDS: i64 = 24 * 3600;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -22,11 +26,15 @@ pub struct Ledger {
     machine: String,
     /// The most GPUs that the machine has had, in any boot.
     gpus: usize,
+    /// Each GPU's UUID and serial by its address, since a GPU that is lost cannot be asked.
+    identities: BTreeMap<String, String>,
     boot: String,
     /// The sequence number of the last fault record that was read in this boot.
     sequence: Option<u64>,
     /// Each fault with its count of bursts, which tells a recurrence from a fault that a person has dismissed.
     faults: Vec<(Xid, u32)>,
+    /// The time and the text of each fault's latest burst, by its name.
+    records: BTreeMap<String, (i64, String)>,
     /// When an Event with each text was last given.
     #[serde(skip)]
     remarks: BTreeMap<String, i64>,
@@ -37,21 +45,13 @@ pub struct Ledger {
     shortfalls: u8,
 }
 
-/// Sorts the strongest remedy first, since it does all that the weaker ones would.
-fn rank(remedy: Remedy) -> u8 {
-    match remedy {
-        Remedy::Person => 0,
-        Remedy::Reboot => 1,
-        Remedy::Reset => 2,
-    }
-}
-
 impl Ledger {
     /// Keeps what still holds on this machine and in this boot.
     pub fn resumed(self, machine: &str, boot: &str) -> Self {
-        let gpus = if self.machine == machine { self.gpus } else { 0 };
+        let (gpus, identities) =
+            if self.machine == machine { (self.gpus, self.identities.clone()) } else { Default::default() };
         let kept = if self.boot == boot { self } else { Self::default() };
-        Self { machine: machine.into(), gpus, boot: boot.into(), ..kept }
+        Self { machine: machine.into(), gpus, identities, boot: boot.into(), ..kept }
     }
 
     pub fn in_boot(self, boot: &str) -> Self {
@@ -78,19 +78,33 @@ impl Ledger {
         let text = match table.action(&xid) {
             XidAction::Ignore => return None,
             XidAction::Report => format!("{xid}; nothing is done about this code"),
+            _ if table.needs_repeating(&xid) => format!("{xid}; it counts as a fault if it keeps coming"),
             action => format!("{xid}; health.xids or the built-in table says {action:?}"),
         };
-        let remark = self.remark(text, now);
-        // A change of the recovery action replaces the one before.
-        self.faults.retain(|(old, _)| {
-            *old == xid || old.code != RECOVERY || (xid.code, &xid.device) != (RECOVERY, &old.device)
+        let (name, remark) = (xid.to_string(), self.remark(text, now));
+        let details = self.details(&xid.device, &log::text(record));
+        let is_long_ago = self.records.get(&name).is_some_and(|(time, _)| now.saturating_sub(*time) > REPEAT_SECONDS);
+        self.faults.retain(|(old, bursts)| match *old == xid {
+            true => !(is_long_ago && table.needs_repeating(old) && *bursts < REPEATS),
+            // A change of the recovery action replaces the one before.
+            false => old.code != RECOVERY || (xid.code, &xid.device) != (RECOVERY, &old.device),
         });
-        if let Some((_, bursts)) = self.faults.iter_mut().find(|(old, _)| *old == xid) {
+        let is_burst = if let Some((_, bursts)) = self.faults.iter_mut().find(|(old, _)| *old == xid) {
             *bursts = bursts.saturating_add(remark.is_some().into());
-        } else if table.action(&xid).remedy().is_some() && self.faults.len() < MOST_KEPT {
-            self.faults.push((xid, 1));
-        }
-        remark
+            remark.is_some()
+        } else {
+            let is_kept = table.action(&xid).remedy().is_some() && self.faults.len() < MOST_KEPT;
+            self.faults.extend(is_kept.then_some((xid, 1)));
+            is_kept
+        };
+        self.records.extend(is_burst.then(|| (name, (now, log::text(record)))));
+        remark.map(|remark| format!("{remark} ({details})"))
+    }
+
+    /// What a vendor asks for beside the address.
+    fn details(&self, device: &str, record: &str) -> String {
+        let parts = [self.identities.get(device).map_or("", String::as_str), record];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
     }
 
     /// Gives an Event's text for a fault from before the agent was first installed. The fault is not kept, since
@@ -103,10 +117,14 @@ impl Ledger {
     /// Takes an answer in, and gives the texts of its Events.
     pub fn hear(&mut self, answer: Answer, now: i64) -> Vec<String> {
         let mut remarks = Vec::new();
-        if let Answer::Listed { gpus, passed_through } = &answer {
-            self.gpus = self.gpus.max(gpus.len() + passed_through);
+        if let Answer::Listed { gpus, passed_through, on_bus } = &answer {
+            self.gpus = self.gpus.max(gpus.len().max(on_bus.len()) + passed_through);
             self.shortfalls =
                 if gpus.len() + passed_through < self.gpus { self.shortfalls.saturating_add(1) } else { 0 };
+            self.identities.extend(gpus.iter().map(|gpu| {
+                let serial = if gpu.serial.is_empty() { String::new() } else { format!(" serial {}", gpu.serial) };
+                (gpu.address.clone(), log::text(&format!(";{}{serial}", gpu.uuid)))
+            }));
             let known = if let Some(Answer::Listed { gpus, .. }) = &self.answer { &gpus[..] } else { &[] };
             let is_known = |address| known.iter().any(|gpu| gpu.has_pending_remap && gpu.address == address);
             // The driver has taken the row out of use already, so a pending remap is no reason to evict a job.
@@ -120,22 +138,32 @@ impl Ledger {
 
     /// Each fault with its device, if it has one, and its evidence.
     fn all_faults(&self, table: &Table) -> Vec<(Remedy, Option<&str>, String)> {
-        let logged = self.faults.iter().filter_map(|(xid, bursts)| {
+        let counts = |(xid, bursts): &&(Xid, u32)| !table.needs_repeating(xid) || *bursts >= REPEATS;
+        let logged = self.faults.iter().filter(counts).filter_map(|(xid, bursts)| {
             let evidence = if *bursts > 1 { format!("{xid} (burst {bursts})") } else { xid.to_string() };
             Some((table.action(xid).remedy()?, Some(&*xid.device), evidence))
         });
         let mut all: Vec<_> = logged.collect();
         match &self.answer {
             Some(Answer::Lost) => all.push((Remedy::Reboot, None, "nvidia-smi cannot reach a GPU".into())),
-            Some(Answer::Listed { gpus, passed_through }) => {
+            Some(Answer::Listed { gpus, passed_through, on_bus }) => {
                 // One answer may have come while a GPU was changing its driver.
                 if self.shortfalls > 1 {
                     let (found, expected) = (gpus.len(), self.gpus - passed_through);
-                    all.push((Remedy::Reboot, None, format!("nvidia-smi lists {found} of {expected} GPUs")));
+                    let is_missing = |address: &&String| gpus.iter().all(|gpu| gpu.address != **address);
+                    let missing = on_bus.iter().find(is_missing).map(String::as_str);
+                    let lacking = missing.map(|address| format!(" and lacks {address}")).unwrap_or_default();
+                    all.push((
+                        Remedy::Reboot,
+                        missing,
+                        format!("nvidia-smi lists {found} of {expected} GPUs{lacking}"),
+                    ));
                 }
                 for gpu in gpus {
                     let (name, device) = (&gpu.address, Some(&*gpu.address));
-                    let asked = |remedy| format!("GPU {name} asks for a {}", format!("{remedy:?}").to_lowercase());
+                    let asked = |remedy| {
+                        format!("GPU {name} asks for a {}", if remedy == Remedy::Reboot { "reboot" } else { "reset" })
+                    };
                     all.extend(gpu.recovery.map(|remedy| (remedy, device, asked(remedy))));
                     let failed = || format!("GPU {name} has failed to remap a row of its memory");
                     all.extend(gpu.has_failed_remap.then(|| (Remedy::Person, device, failed())));
@@ -143,31 +171,32 @@ impl Ledger {
             }
             Some(Answer::None(_)) | None => {}
         }
-        all.sort_by_key(|(remedy, ..)| rank(*remedy));
+        all.sort_by_key(|(remedy, ..)| Reverse(*remedy));
         all
     }
 
     /// Gives nothing before the first answer, unless the log has a fault.
     pub fn finding(&self, table: &Table) -> Option<Finding> {
         let faults = self.all_faults(table);
-        let Some((remedy, ..)) = faults.first() else {
+        let Some((_, device, gravest)) = faults.first() else {
             return Some(match self.answer.as_ref()? {
                 Answer::None(why) => Finding::Unknown(why.clone()),
                 _ if self.shortfalls > 0 => Finding::Unknown("nvidia-smi has missed a GPU once".into()),
                 _ => Finding::Well,
             });
         };
-        let mut named: Vec<_> = faults.iter().take(MOST_NAMED).map(|(.., evidence)| evidence.clone()).collect();
-        named.extend((faults.len() > MOST_NAMED).then(|| format!("and {} more", faults.len() - MOST_NAMED)));
-        Some(Finding::Fault(*remedy, named.join(", ")))
+        let record = self.records.get(gravest.split(" (burst").next().unwrap_or_default());
+        let details = self.details(device.unwrap_or_default(), record.map_or("", |(_, text)| text));
+        let named = faults.iter().take(MOST_FAULTS).map(|(remedy, _, evidence)| (*remedy, evidence.clone()));
+        Some(Finding::Fault(named.collect(), details))
     }
 
     pub fn wants_reset(&self, device: &str, table: &Table) -> bool {
-        self.all_faults(table).iter().any(|(remedy, found, _)| *remedy == Remedy::Reset && *found == Some(device))
+        self.all_faults(table).iter().any(|(remedy, found, _)| *remedy <= Remedy::Reset && *found == Some(device))
     }
 
     /// Forgets what a reset of this device has cured.
     pub fn note_reset(&mut self, device: &str, table: &Table) {
-        self.faults.retain(|(xid, _)| xid.device != device || table.action(xid).remedy() != Some(Remedy::Reset));
+        self.faults.retain(|(xid, _)| xid.device != device || table.action(xid).remedy() > Some(Remedy::Reset));
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::Remedy;
 
 const OFF_THE_BUS: u32 = 79;
+const LONGEST_TEXT: usize = 250;
 
 /// What a record says besides its code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -17,6 +18,8 @@ pub enum Detail {
     None,
     /// A link's error that the driver has got over, or a recovery action that is no longer needed.
     Harmless,
+    /// An error that is a fault only if it keeps coming.
+    IfRepeated,
     Needs(Remedy),
 }
 
@@ -48,6 +51,39 @@ pub fn address(text: &str) -> Option<(String, &str)> {
     Some((format!("{:04x}:{:02x}:{:02x}", hex(domain)?, hex(bus)?, hex(slot)?), rest))
 }
 
+fn hexadecimal(text: &str) -> Option<u32> {
+    u32::from_str_radix(text.trim().strip_prefix("0x")?, 16).ok()
+}
+
+/// Reads `changed from 0x0 (None) to 0x1 (PF FLR)` by the number, since the names differ between drivers.
+fn recovery_action(text: &str) -> Detail {
+    match text.rsplit_once("to ").and_then(|(_, action)| hexadecimal(action.split(' ').next()?)) {
+        Some(1) => Detail::Needs(Remedy::Reset),
+        Some(2 | 6 | 7) => Detail::Needs(Remedy::Reboot),
+        // The driver wants peer-to-peer traffic, or all work, to end first.
+        Some(3 | 4) => Detail::Needs(Remedy::ResetWhenIdle),
+        // 0 is no action, and 5 is the recovery of an IMEX domain, which is no fault of the GPU.
+        _ => Detail::Harmless,
+    }
+}
+
+/// Judges `link 3(0x800000, 0x0, 0x0, 0x0, 0x0, 0x0, 0x0)` by the bits that NVIDIA's catalog explains.
+fn link_error(text: &str) -> Detail {
+    let bits = |places: &[u32]| places.iter().map(|place| 1u32 << place).sum::<u32>();
+    let registers = text
+        .rsplit_once('(')
+        .and_then(|(_, list)| list.split_once(')')?.0.split(',').map(hexadecimal).collect::<Option<Vec<_>>>());
+    let Some([first, 0, third, 0, 0, 0, 0]) = registers.as_deref() else { return Detail::None };
+    // Bits 1 and 20 only accompany another error, which has its own record.
+    let (rest, repeatable) = (first & !bits(&[0, 1, 20, 23, 30]), [bits(&[4, 5, 27, 29]), bits(&[0, 1, 2, 6, 16, 19])]);
+    match (rest, *third) {
+        (0, 0) if *first != 0 => Detail::Harmless,
+        (0, 0) => Detail::None,
+        _ if rest & !repeatable[0] == 0 && third & !repeatable[1] == 0 => Detail::IfRepeated,
+        _ => Detail::None,
+    }
+}
+
 /// Reads `PCI:0000:9b:00): 119, text`.
 fn coded(text: &str, is_of_switch: bool) -> Option<Xid> {
     let (device, rest) = address(text.strip_prefix("PCI:").unwrap_or(text))?;
@@ -55,12 +91,9 @@ fn coded(text: &str, is_of_switch: bool) -> Option<Xid> {
     let code = code.parse().ok()?;
     let severity = rest.rsplit([' ', ',']).find(|word| ["Fatal", "Nonfatal", "Non-fatal"].contains(word));
     let detail = match code {
-        154 => match rest.rsplit_once('(').map(|(_, action)| action.trim_end().trim_end_matches(')')) {
-            Some("None") => Detail::Harmless,
-            Some("GPU Reset Required" | "Drain and Reset" | "Drain P2P") => Detail::Needs(Remedy::Reset),
-            Some("Node Reboot Required") => Detail::Needs(Remedy::Reboot),
-            _ => Detail::Needs(Remedy::Person),
-        },
+        154 => recovery_action(rest),
+        74 => link_error(rest),
+        109 => Detail::IfRepeated,
         144..=150 if severity != Some("Fatal") => Detail::Harmless,
         _ if is_of_switch && severity != Some("Fatal") => Detail::Harmless,
         _ => Detail::None,
@@ -79,6 +112,12 @@ fn fault(text: &str) -> Option<Xid> {
     let is_lost = rest.get(2..).is_some_and(|rest| rest.starts_with(": GPU has fallen off the bus"))
         || rest.contains("fallen off the bus and is not responding");
     is_lost.then_some(Xid { code: OFF_THE_BUS, is_of_switch: false, device, detail: Detail::None })
+}
+
+/// A record's text as a vendor wants to see it, in printable characters.
+pub fn text(record: &str) -> String {
+    let text = record.split_once(';').map_or(record, |(_, text)| text).trim_end();
+    text.chars().filter(|letter| (' '..='~').contains(letter)).take(LONGEST_TEXT).collect()
 }
 
 /// A record's sequence number and its fault, if it is the kernel's own and has one.

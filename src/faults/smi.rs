@@ -8,6 +8,9 @@ pub const GPUS: &str = "--query-gpu=pci.bus_id,uuid,persistence_mode,gpu_recover
 /// The query for drivers before 570, which refuse `gpu_recovery_action` with `BAD_ARGUMENT`.
 pub const GPUS_OF_OLD_DRIVER: &str = "--query-gpu=pci.bus_id,uuid,persistence_mode";
 pub const ROWS: &str = "--query-remapped-rows=gpu_bus_id,remapped_rows.pending,remapped_rows.failure";
+pub const SERIALS: &str = "--query-gpu=pci.bus_id,serial";
+/// The reason of an answer that has not come in time.
+pub const HANGS: &str = "nvidia-smi does not answer";
 pub const BAD_ARGUMENT: i32 = 2;
 const UNREACHABLE: i32 = 15;
 
@@ -15,6 +18,7 @@ const UNREACHABLE: i32 = 15;
 pub struct Gpu {
     pub address: String,
     pub uuid: String,
+    pub serial: String,
     pub is_persistent: bool,
     /// The recovery action that the driver asks for.
     pub recovery: Option<Remedy>,
@@ -28,6 +32,8 @@ pub enum Answer {
         gpus: Vec<Gpu>,
         /// How many further GPUs are bound to `vfio-pci`, and so cannot be listed.
         passed_through: usize,
+        /// The addresses of the GPUs on the bus that the driver should have started.
+        on_bus: Vec<String>,
     },
     /// `nvidia-smi` says that it cannot reach a GPU.
     Lost,
@@ -35,11 +41,16 @@ pub enum Answer {
     None(String),
 }
 
+/// `nvidia-smi` may say so beside the GPUs that it does reach.
+pub fn has_lost_a_gpu(output: &str) -> bool {
+    ["GPU is lost", "Unable to determine the device handle"].iter().any(|words| output.contains(words))
+}
+
 impl Answer {
     /// Interprets a failed run of `nvidia-smi`. There is no exit code if it was killed.
     pub fn of_failure(code: Option<i32>, output: &str) -> Self {
         match code {
-            _ if code == Some(UNREACHABLE) || output.contains("GPU is lost") => Self::Lost,
+            _ if code == Some(UNREACHABLE) || has_lost_a_gpu(output) => Self::Lost,
             Some(code) => Self::None(format!("nvidia-smi exits with {code}")),
             None => Self::None("nvidia-smi was killed".into()),
         }
@@ -54,17 +65,21 @@ fn rows(output: &str) -> impl Iterator<Item = (String, Vec<&str>)> {
     })
 }
 
-/// Takes the answers to `GPUS` and to `ROWS`. A field that a GPU does not have reads `[N/A]`.
-pub fn gpus(listing: &str, remapping: &str) -> Vec<Gpu> {
+/// Takes the answers to `GPUS`, `ROWS` and `SERIALS`. A field that a GPU does not have reads `[N/A]`.
+pub fn gpus(listing: &str, remapping: &str, serials: &str) -> Vec<Gpu> {
     let gpu = |(address, fields): (String, Vec<&str>)| {
         let remap = rows(remapping).find(|(other, _)| *other == address).unwrap_or_default().1;
         let is_set = |index: usize| remap.get(index).is_some_and(|flag| ["Yes", "1"].contains(flag));
         Gpu {
             uuid: fields.first().copied().unwrap_or_default().into(),
+            serial: rows(serials)
+                .find_map(|(other, fields)| (other == address).then(|| fields.concat()))
+                .unwrap_or_default(),
             is_persistent: fields.get(1) == Some(&"Enabled"),
             recovery: match fields.get(2).copied() {
                 Some("Reboot") => Some(Remedy::Reboot),
-                Some("Reset" | "Drain and Reset" | "Drain P2P" | "[GPU requires reset]") => Some(Remedy::Reset),
+                Some("Reset" | "[GPU requires reset]") => Some(Remedy::Reset),
+                Some("Drain and Reset" | "Drain P2P") => Some(Remedy::ResetWhenIdle),
                 _ => None,
             },
             has_pending_remap: is_set(0),

@@ -19,21 +19,31 @@ fn judge(text: &str) -> Option<(String, XidAction)> {
 
 fn listed(count: usize, passed_through: usize) -> Answer {
     let lines = (0..count).map(|bus| format!("00000000:{bus:02X}:00.0, GPU-{bus}, Enabled, None\n"));
-    Answer::Listed { gpus: smi::gpus(&lines.collect::<String>(), ""), passed_through }
+    Answer::Listed { gpus: smi::gpus(&lines.collect::<String>(), "", ""), passed_through, on_bus: Vec::new() }
 }
 
 fn stored(ledger: &Ledger) -> Ledger {
     serde_json::from_str(&serde_json::json!(ledger).to_string()).unwrap()
 }
 
-fn fault(remedy: Remedy, evidence: &str) -> Option<Finding> {
-    Some(Finding::Fault(remedy, evidence.into()))
+/// The reason and the faults of the ledger's condition, without the details.
+fn said(ledger: &Ledger, table: &Table) -> String {
+    let condition = ledger.finding(table).unwrap().condition("");
+    let message = crate::json::text(&condition["message"]).trim_end_matches(" (boot )");
+    format!("{}: {}", crate::json::text(&condition["reason"]), message.split(" -- ").next().unwrap())
 }
+
+fn fault(remedy: Remedy, evidence: &str) -> String {
+    format!("Needs{remedy:?}: {evidence}")
+}
+
+const WELL: &str = "NoFault: no fault is known";
 
 #[test]
 fn each_shape_of_the_drivers_records_is_read_and_judged() {
     use XidAction::*;
-    let changed = "NVRM: Xid (PCI:0008:01:00): 154, GPU recovery action changed from 0x0 (None) to 0x1";
+    let changed = "NVRM: Xid (PCI:0008:01:00): 154, GPU recovery action changed from 0x0 (None) to";
+    let fatal = "NVRM: Xid (PCI:0000:01:00): 74, NVLink: fatal error detected on link 3";
     let link = "NVRM: Xid (PCI:0018:01:00): 149, NETIR_LINK_EVT";
     let switch = "nvidia-nvswitch12: SXid (PCI:0000:c4:00.0):";
     for (text, evidence, action) in [
@@ -42,12 +52,21 @@ fn each_shape_of_the_drivers_records_is_read_and_judged() {
         ("NVRM: Xid (0000:03:00): 14, Channel 00000001", "Xid 14 on GPU 0000:03:00", Ignore),
         ("NVRM: Xid (PCI:0000:01:00 GPU-I:05 GPU-CI:00): 94, pid=7", "Xid 94 on GPU 0000:01:00", Report),
         ("NVRM: Xid (PCI:0000:01:00): 45, caused by previous Xid 48", "Xid 45 on GPU 0000:01:00", Ignore),
-        ("NVRM: Xid (PCI:0000:01:00): 171, new", "Xid 171 on GPU 0000:01:00", Report),
+        ("NVRM: Xid (PCI:0000:01:00): 171, new", "Xid 171 on GPU 0000:01:00", Reset),
+        ("NVRM: Xid (PCI:0000:01:00): 181, new", "Xid 181 on GPU 0000:01:00", Report),
         ("NVRM: Xid (PCI:0000:01:00): 74, NVLink", "Xid 74 on GPU 0000:01:00", Person),
-        (&format!("{changed} (GPU Reset Required)"), "Xid 154 on GPU 0008:01:00", Reset),
-        (&format!("{changed} (Node Reboot Required)"), "Xid 154 on GPU 0008:01:00", Reboot),
-        (&format!("{changed} (Recover IMEX Domain)"), "Xid 154 on GPU 0008:01:00", Person),
-        (&format!("{changed} (None)"), "Xid 154 on GPU 0008:01:00", Report),
+        (&format!("{changed} 0x1 (GPU Reset Required)"), "Xid 154 on GPU 0008:01:00", Reset),
+        (&format!("{changed} 0x1 (PF FLR)"), "Xid 154 on GPU 0008:01:00", Reset),
+        (&format!("{changed} 0x2 (OS Reboot)"), "Xid 154 on GPU 0008:01:00", Reboot),
+        (&format!("{changed} 0x3 (Drain P2P)"), "Xid 154 on GPU 0008:01:00", ResetWhenIdle),
+        (&format!("{changed} 0x4 (Drain and Reset)"), "Xid 154 on GPU 0008:01:00", ResetWhenIdle),
+        (&format!("{changed} 0x5 (Recover IMEX Domain)"), "Xid 154 on GPU 0008:01:00", Report),
+        (&format!("{changed} 0x7 (New)"), "Xid 154 on GPU 0008:01:00", Reboot),
+        (&format!("{changed} 0x9 (Newer)"), "Xid 154 on GPU 0008:01:00", Report),
+        (&format!("{changed} 0x0 (None)"), "Xid 154 on GPU 0008:01:00", Report),
+        (&format!("{fatal}(0x40800001, 0x0, 0x0, 0x0, 0x0, 0x0, 0x0)"), "Xid 74 on GPU 0000:01:00", Report),
+        (&format!("{fatal}(0x800100, 0x0, 0x0, 0x0, 0x0, 0x0, 0x0)"), "Xid 74 on GPU 0000:01:00", Person),
+        (&format!("{fatal}(0x1, 0x1, 0x0, 0x0, 0x0, 0x0, 0x0)"), "Xid 74 on GPU 0000:01:00", Person),
         (&format!("{link} Fatal   XC0 i0 Link 08 (0x004505c6)"), "Xid 149 on GPU 0018:01:00", Reset),
         (&format!("{link} Nonfatal XC0 i0 Link 08"), "Xid 149 on GPU 0018:01:00", Report),
         ("NVRM: GPU 0000:18:00.0: GPU has fallen off the bus.", "Xid 79 on GPU 0000:18:00", Reboot),
@@ -75,12 +94,12 @@ fn a_record_is_acted_on_once_and_only_in_its_own_boot() {
     assert!(ledger.read(&xid(5, 48), &table, 0).is_some());
     let mut ledger = stored(&ledger).resumed("m", "first");
     assert_eq!([3, 5].map(|sequence| ledger.read(&xid(sequence, 79), &table, 0)), [None, None]);
-    assert_eq!(ledger.finding(&table), fault(Remedy::Reset, "Xid 48 on GPU 0000:9b:00"));
+    assert_eq!(said(&ledger, &table), fault(Remedy::Reset, "Xid 48 on GPU 0000:9b:00"));
     let mut ledger = stored(&ledger).resumed("m", "second");
     ledger.hear(listed(8, 0), 0);
     assert_eq!(ledger.finding(&table), Some(Finding::Well));
     ledger.read(&xid(0, 79), &table, 0);
-    assert_eq!(ledger.finding(&table), fault(Remedy::Reboot, "Xid 79 on GPU 0000:9b:00"));
+    assert_eq!(said(&ledger, &table), fault(Remedy::Reboot, "Xid 79 on GPU 0000:9b:00"));
 }
 
 #[test]
@@ -90,15 +109,15 @@ fn a_storm_gives_one_event_and_an_override_holds_for_what_was_logged_before() {
     assert_eq!(events.count(), 2);
     assert!(ledger.read(&xid(40_000, 31), &table, 600).is_some());
     ledger.hear(listed(1, 0), 0);
-    assert_eq!(ledger.finding(&table), fault(Remedy::Reset, "Xid 95 on GPU 0000:9b:00"));
+    assert_eq!(said(&ledger, &table), fault(Remedy::Reset, "Xid 95 on GPU 0000:9b:00"));
     let overrides = [("95".into(), XidAction::Ignore), ("63".into(), XidAction::Reboot)].into();
     let lenient = Table::new(&overrides).unwrap();
     assert_eq!(ledger.finding(&lenient), Some(Finding::Well));
     let harmless: Vec<_> = lenient.harmless(false).collect();
     assert!(lenient.harmless(true).any(|code| code == 149));
     assert_eq!(
-        [31, 94, 95, 63, 79, 149, 154].map(|code| harmless.contains(&code)),
-        [true, true, true, false, false, false, false]
+        [31, 94, 95, 109, 63, 79, 149, 154, 171, 181].map(|code| harmless.contains(&code)),
+        [true, true, true, true, false, false, false, false, false, false]
     );
     assert_eq!(Table::new(&[("Xid 63".into(), XidAction::Reboot)].into()).err(), Some("Xid 63"));
 }
@@ -106,13 +125,43 @@ fn a_storm_gives_one_event_and_an_override_holds_for_what_was_logged_before() {
 #[test]
 fn a_later_burst_is_new_evidence_and_a_recovery_action_can_be_taken_back() {
     let (table, mut ledger) = (Table::default(), Ledger::default());
-    for (sequence, action) in [(1, "Node Reboot Required"), (2, "None")] {
-        ledger.read(&record(sequence, &format!("NVRM: Xid (PCI:0008:01:00): 154, to 0x1 ({action})")), &table, 0);
+    for (sequence, action) in [(1, "0x2 (Node Reboot Required)"), (2, "0x0 (None)")] {
+        ledger.read(&record(sequence, &format!("NVRM: Xid (PCI:0008:01:00): 154, to {action}")), &table, 0);
     }
     [(3, 0), (4, 599), (5, 600)]
         .into_iter()
         .for_each(|(sequence, now)| _ = ledger.read(&xid(sequence, 48), &table, now));
-    assert_eq!(ledger.finding(&table), fault(Remedy::Reset, "Xid 48 on GPU 0000:9b:00 (burst 2)"));
+    assert_eq!(said(&ledger, &table), fault(Remedy::Reset, "Xid 48 on GPU 0000:9b:00 (burst 2)"));
+}
+
+#[test]
+fn an_error_that_may_be_an_applications_counts_only_if_it_keeps_coming() {
+    for (pause, expected) in
+        [(3600, fault(Remedy::ResetWhenIdle, "Xid 109 on GPU 0000:9b:00 (burst 3)")), (90_000, WELL.into())]
+    {
+        let (table, mut ledger) = (Table::default(), Ledger::default());
+        ledger.hear(listed(1, 0), 0);
+        for burst in 0..3u8 {
+            assert_eq!(said(&ledger, &table), WELL);
+            ledger.read(&xid(burst.into(), 109), &table, i64::from(burst) * pause);
+        }
+        assert_eq!(said(&ledger, &table), expected);
+    }
+}
+
+#[test]
+fn a_gpu_that_never_started_is_missed_and_one_that_is_lost_keeps_its_identity() {
+    let (table, mut ledger) = (Table::default(), Ledger::default());
+    let gpus = smi::gpus("00000000:9B:00.0, GPU-1f, Enabled\n", "", "00000000:9B:00.0, 1650\n");
+    let answer = Answer::Listed { gpus, passed_through: 0, on_bus: vec!["0000:9b:00".into(), "0000:9c:00".into()] };
+    (0..2).for_each(|_| _ = ledger.hear(answer.clone(), 0));
+    assert_eq!(said(&ledger, &table), fault(Remedy::Reboot, "nvidia-smi lists 1 of 2 GPUs and lacks 0000:9c:00"));
+
+    let mut ledger = stored(&ledger).in_boot("second");
+    let details = "GPU-1f serial 1650; NVRM: Xid (PCI:0000:9b:00): 79, pid=7, name=python, Ch 00000008";
+    assert!(ledger.read(&xid(1, 79), &table, 0).unwrap().contains(details));
+    let faults = vec![(Remedy::Reboot, "Xid 79 on GPU 0000:9b:00".into())];
+    assert_eq!(stored(&ledger).finding(&table), Some(Finding::Fault(faults, details.into())));
 }
 
 #[test]
@@ -122,9 +171,12 @@ fn a_reset_cures_only_its_own_gpu_and_only_what_a_reset_can() {
     assert_eq!(["0000:9b:00", "0000:01:00"].map(|gpu| ledger.wants_reset(gpu, &table)), [true, false]);
     ledger.read(&xid(2, 79), &table, 0);
     ledger.note_reset("0000:01:00", &table);
-    assert_eq!(ledger.finding(&table), fault(Remedy::Reboot, "Xid 79 on GPU 0000:9b:00, Xid 48 on GPU 0000:9b:00"));
+    assert_eq!(
+        said(&ledger, &table),
+        fault(Remedy::Reboot, "Xid 79 on GPU 0000:9b:00, Xid 48 on GPU 0000:9b:00 [Reset]")
+    );
     ledger.note_reset("0000:9b:00", &table);
-    assert_eq!(ledger.finding(&table), fault(Remedy::Reboot, "Xid 79 on GPU 0000:9b:00"));
+    assert_eq!(said(&ledger, &table), fault(Remedy::Reboot, "Xid 79 on GPU 0000:9b:00"));
 }
 
 #[test]
@@ -133,14 +185,14 @@ fn a_gpu_that_is_gone_after_a_reboot_is_missed_unless_it_is_passed_through_or_th
     ledger.hear(listed(8, 0), 0);
     for (machine, answer, expected) in [
         ("m", listed(7, 0), fault(Remedy::Reboot, "nvidia-smi lists 7 of 8 GPUs")),
-        ("m", listed(6, 2), Some(Finding::Well)),
-        ("smaller", listed(4, 0), Some(Finding::Well)),
+        ("m", listed(6, 2), WELL.into()),
+        ("smaller", listed(4, 0), WELL.into()),
     ] {
         let mut ledger = stored(&ledger).resumed(machine, "second");
         ledger.hear(answer.clone(), 0);
         assert!(!matches!(ledger.finding(&table), Some(Finding::Fault(..))), "one answer is not enough");
         ledger.hear(answer, 0);
-        assert_eq!(ledger.finding(&table), expected);
+        assert_eq!(said(&ledger, &table), expected);
     }
 }
 
@@ -149,24 +201,34 @@ fn nvidia_smi_is_believed_when_it_answers_and_means_unknown_when_it_fails() {
     let finding = |answer: Answer| {
         let mut ledger = Ledger::default();
         let events = [ledger.hear(answer.clone(), 0), ledger.hear(answer, 6000)].concat();
-        (ledger.finding(&Table::default()), events.len())
+        (said(&ledger, &Table::default()), events.len())
     };
     let one = |fields: &str, remap: &str| {
         let [listing, remapping] = [fields, remap].map(|fields| format!("00000000:9B:00.0, {fields}\n"));
-        finding(Answer::Listed { gpus: smi::gpus(&listing, &remapping), passed_through: 0 })
+        finding(Answer::Listed { gpus: smi::gpus(&listing, &remapping, ""), passed_through: 0, on_bus: Vec::new() })
     };
-    let (well, failed) = (Some(Finding::Well), "GPU 0000:9b:00 has failed to remap a row of its memory");
+    let (well, failed) = (WELL.to_owned(), "GPU 0000:9b:00 has failed to remap a row of its memory");
     assert_eq!(one("GPU-1, Enabled", "[N/A], [N/A]"), (well.clone(), 0));
     assert_eq!(one("GPU-1, Enabled, [N/A]", "Yes, No"), (well, 1));
     assert_eq!(one("GPU-1, Enabled, None", "0, 1").0, fault(Remedy::Person, failed));
-    assert_eq!(one("GPU-1, Enabled, Drain and Reset", "").0, fault(Remedy::Reset, "GPU 0000:9b:00 asks for a reset"));
+    assert_eq!(
+        one("GPU-1, Enabled, Drain and Reset", "").0,
+        fault(Remedy::ResetWhenIdle, "GPU 0000:9b:00 asks for a reset")
+    );
     assert_eq!(finding(Answer::of_failure(Some(15), "")).0, fault(Remedy::Reboot, "nvidia-smi cannot reach a GPU"));
-    assert_eq!(finding(Answer::of_failure(Some(9), "")).0, Some(Finding::Unknown("nvidia-smi exits with 9".into())));
+    assert_eq!(finding(Answer::of_failure(Some(9), "")).0, "NoAnswer: nvidia-smi exits with 9");
+    let unknown_error = "Unable to determine the device handle for GPU3: 0000:9B:00.0: Unknown Error";
+    assert_eq!(Answer::of_failure(Some(255), unknown_error), Answer::Lost);
 }
 
 #[test]
 fn a_condition_is_read_as_it_was_written_until_the_node_reboots() {
-    let faults = [Remedy::Reset, Remedy::Reboot, Remedy::Person].map(|remedy| Finding::Fault(remedy, "Xid 1".into()));
+    let faults = [Remedy::Reset, Remedy::Reboot, Remedy::Person].map(|remedy| {
+        Finding::Fault(
+            vec![(remedy, "Xid 1".into()), (Remedy::ResetWhenIdle, "Xid 2".into())],
+            "a, b -- c [Person]".into(),
+        )
+    });
     for finding in faults.into_iter().chain([Finding::Well, Finding::Unknown("why".into())]) {
         let condition = finding.condition("first");
         let [status, reason, message] =
@@ -237,8 +299,8 @@ proptest! {
         let text: String = line.chars().take(place).chain(noise.chars()).chain(line.chars().skip(place + cut)).collect();
         let (table, mut ledger) = (Table::default(), Ledger::default());
         ledger.read(&text, &table, 0);
-        ledger.hear(Answer::Listed { gpus: smi::gpus(&text, &text), passed_through: 0 }, 0);
+        ledger.hear(Answer::Listed { gpus: smi::gpus(&text, &text, &text), passed_through: 0, on_bus: Vec::new() }, 0);
         let condition = ledger.finding(&table).unwrap().condition("boot").to_string();
-        prop_assert!(condition.is_ascii() && condition.len() < 300, "{condition}");
+        prop_assert!(condition.is_ascii() && condition.len() < 700, "{condition}");
     }
 }

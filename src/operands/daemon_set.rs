@@ -114,9 +114,9 @@ impl DaemonSet {
             Some(apps::DaemonSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None });
     }
 
-    pub fn hold_for_trial(&mut self) {
+    pub fn hold_for_trial(&mut self, since: i64) {
         self.roll_on_delete();
-        self.annotate(keys::ON_TRIAL, "true");
+        self.annotate(keys::ON_TRIAL, since.to_string());
     }
 
     /// Leaves restarts to the planner. `first` becomes `FIRST_TEMPLATE`, and `mark`, unless empty, `TEMPLATE`.

@@ -10,7 +10,7 @@ pub mod nvidia;
 mod objects;
 mod pod;
 pub mod pull;
-mod reboot;
+pub mod reboot;
 mod script;
 #[cfg(test)]
 mod script_tree;

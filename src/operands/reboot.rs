@@ -22,6 +22,14 @@ pub(super) fn single_try(prefix: &str, task: &str, account: &str, node: &str, ru
     pod.label(keys::TASK, task).spec(|spec| spec.restart_policy = Some("Never".into()))
 }
 
+/// Why the pod below could not reboot a node, or its reboot could not be seen.
+pub fn obstacle(os_image: &str, boot: &str) -> Option<&'static str> {
+    if ["Talos", "Bottlerocket"].iter().any(|system| os_image.contains(system)) {
+        return Some("its operating system has no shell");
+    }
+    boot.is_empty().then_some("it reports no boot ID")
+}
+
 /// The pod that reboots a node. The argument `nsenter` is the command line that starts `nsenter` in the container.
 pub(super) fn pod(
     prefix: &str,

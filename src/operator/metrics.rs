@@ -22,7 +22,10 @@ fn count(number: usize) -> i64 {
     i64::try_from(number).unwrap_or(i64::MAX)
 }
 
-const GAUGES: [(&str, &str, Reading); 15] = [
+const GAUGES: [(&str, &str, Reading); 16] = [
+    ("nodes_unchecked", "GPU nodes with a detector of faults that has fallen silent", |figures| {
+        count(figures.unchecked_nodes)
+    }),
     ("watches_failing", "Kinds whose watches are refused or overdue", |figures| count(figures.failing_watches)),
     ("gpu_nodes_total", "Nodes with an NVIDIA GPU", |figures| count(figures.gpu_nodes)),
     ("reconciliation_status", "1 if the policy is ready, 0 if not, -1 if there is none", |figures| {

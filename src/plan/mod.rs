@@ -28,7 +28,7 @@ use crate::api::{State, Status, UpgradeStatus};
 use crate::model::{Action, Edit, Key, Kind, keys};
 use crate::operands::{Need, Settings};
 use crate::snapshot::{Node, Snapshot, Vendor};
-pub use node::illness::{health_of, own_marks};
+pub use node::health::{Health, Recovery, health_of};
 pub use nvidia::nodes::leftovers::leftovers;
 pub use nvidia::nodes::mig::has_gate as has_mig_gate;
 pub use nvidia::takeover::hand_back;
@@ -72,6 +72,8 @@ pub struct Plan {
     pub mistakes: Vec<String>,
     /// Only in a preview.
     pub replacements: Vec<Replacement>,
+    /// The resources whose nodes' health has not been looked at.
+    pub unchecked: Vec<Key>,
     /// Only in a preview: when the earliest window that a replacement waits for opens, in RFC 3339.
     pub first_window: Option<String>,
     /// Only in a preview: images that are needed, but are in no pod template.
@@ -122,6 +124,8 @@ pub struct Figures {
     pub toolkit: ToolkitFigures,
     /// Each sick node with its state.
     pub sick_nodes: Vec<(String, String)>,
+    /// How many nodes have a detector that has fallen silent.
+    pub unchecked_nodes: usize,
     /// How many blockers each resource has, by reason.
     pub blockers: Vec<(Key, Reason, i32)>,
     pub fleet: Vec<inventory::Group>,

@@ -35,7 +35,7 @@ pub use node::Node;
 pub use object::{CreateFailure, DisruptionBudget, Object};
 pub use outcome::Outcome;
 pub use pod::{
-    Controller, Ending, Holder, Job, OperandPod, Protection, Pulling, Task, TroubleKind, Usage, WorkloadPod,
+    Controller, Ending, Holder, Job, OperandPod, Protection, Pulling, Scratch, Task, TroubleKind, Usage, WorkloadPod,
 };
 pub use resource::Resource;
 pub use rollout::{Candidate, Context, Described, Rollback, Rollout, Rollouts};

@@ -3,6 +3,7 @@
 use std::hash::Hash;
 
 use compact_str::CompactString;
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Row, Vendor, View};
@@ -40,6 +41,11 @@ pub struct Node {
     pub conditions: Labels,
     /// The message of each entry in `conditions` whose status suggests a fault.
     pub complaints: Labels,
+    /// The reason of each entry in `conditions`.
+    pub reasons: Labels,
+    heartbeats: Labels,
+    /// When the node last became ready or ceased to be, in Unix seconds.
+    pub ready_since: i64,
     /// What our health agent reports in its condition.
     pub finding: Option<Box<Finding>>,
     /// In a shortened plan, how many nodes like it have been left out.
@@ -60,6 +66,9 @@ impl Node {
             boot_id: _,
             machine: _,
             stands_for_others: _,
+            ready_since: _,
+            reasons,
+            heartbeats,
             labels,
             annotations,
             conditions,
@@ -77,11 +86,17 @@ impl Node {
             finding,
         } = self;
         (
-            [labels, annotations, conditions, complaints].map(Labels::shared_address),
+            [labels, annotations, conditions, complaints, reasons, heartbeats].map(Labels::shared_address),
             (has_nvidia_gpu, unschedulable, ready, taints),
             (kernel, os_image, runtime, distribution),
             (gpus, withheld, finding),
         )
+    }
+
+    /// When a condition's detector last reported, in Unix seconds. Unless the status suggests a fault, the time is
+    /// rounded up by some hours, so that a heartbeat is seldom a change.
+    pub fn heartbeat(&self, condition: &str) -> Option<i64> {
+        self.heartbeats.get(condition)?.parse().ok()
     }
 
     /// Whether its GPUs are divided by MIG, according to the kubelet or to GPU feature discovery.
@@ -130,12 +145,15 @@ struct Status {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Condition {
     r#type: String,
     status: String,
     reason: String,
     message: String,
+    /// The API server writes a time that is not set as null.
+    last_heartbeat_time: Option<CompactString>,
+    last_transition_time: Option<CompactString>,
 }
 
 #[derive(Default, Deserialize)]
@@ -155,12 +173,25 @@ struct NodeInfo {
 
 const KUBELETS_CONDITIONS: [&str; 5] = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"];
 const LONGEST_COMPLAINT: usize = 200;
+const HEARTBEAT_STEP: u64 = 6 * 3600;
+
+fn unix_time(text: &Option<CompactString>) -> Option<i64> {
+    text.as_ref()?.parse().ok().map(Timestamp::as_second)
+}
+
+fn clipped(text: &str) -> String {
+    text.chars().take(LONGEST_COMPLAINT).collect()
+}
 
 impl Condition {
     /// By convention `True` is the fault, unless the name says that all is well.
-    fn complaint(&self) -> Option<(String, String)> {
-        let fault = if ["Ready", "Healthy"].iter().any(|end| self.r#type.ends_with(end)) { "False" } else { "True" };
-        (self.status == fault).then(|| (self.r#type.clone(), self.message.chars().take(LONGEST_COMPLAINT).collect()))
+    fn is_well(&self) -> bool {
+        self.status == if ["Ready", "Healthy"].iter().any(|end| self.r#type.ends_with(end)) { "True" } else { "False" }
+    }
+
+    fn heartbeat(&self) -> Option<String> {
+        let time = u64::try_from(unix_time(&self.last_heartbeat_time)?).ok()?;
+        Some(if self.is_well() { time.next_multiple_of(HEARTBEAT_STEP) } else { time }.to_string())
     }
 }
 
@@ -194,8 +225,12 @@ impl View for Node {
         });
         let has_nvidia_gpu = metadata.labels.iter().any(|(key, value)| keys::is_nfd_gpu(key) && value == "true");
         let is_agents = |found: &&Condition| found.r#type == keys::health::FAULT;
-        let reported = || {
-            status.conditions.iter().filter(|found| !KUBELETS_CONDITIONS.contains(&&*found.r#type) && !is_agents(found))
+        let ready = status.conditions.iter().find(|found| found.r#type == "Ready");
+        let reported = |value: &dyn Fn(&Condition) -> Option<String>| -> Labels {
+            let all = status.conditions.iter().filter(|found| !KUBELETS_CONDITIONS.contains(&&*found.r#type));
+            // The agent's healthy condition is the same on all nodes only without its boot and its time.
+            let all = all.filter(|found| !(is_agents(found) && found.is_well()));
+            all.filter_map(|found| Some((found.r#type.clone(), value(found)?))).collect::<StringMap>().into()
         };
         let finding = status.conditions.iter().find(is_agents).map(|found| {
             Box::new(Finding::read(&found.status, &found.reason, &found.message, &status.node_info.boot_id))
@@ -205,11 +240,11 @@ impl View for Node {
         });
         let node = Self {
             withheld: known.filter_map(|(name, count)| Some((name.into(), count.parse().ok()?))).collect(),
-            conditions: reported()
-                .map(|found| (found.r#type.clone(), found.status.clone()))
-                .collect::<StringMap>()
-                .into(),
-            complaints: reported().filter_map(Condition::complaint).collect::<StringMap>().into(),
+            conditions: reported(&|found| Some(found.status.clone())),
+            complaints: reported(&|found| (!found.is_well()).then(|| clipped(&found.message))),
+            reasons: reported(&|found| Some(clipped(&found.reason))),
+            heartbeats: reported(&Condition::heartbeat),
+            ready_since: ready.and_then(|ready| unix_time(&ready.last_transition_time)).unwrap_or_default(),
             finding,
             stands_for_others: 0,
             name: metadata.name.clone(),
@@ -220,7 +255,7 @@ impl View for Node {
             labels: metadata.labels,
             annotations: metadata.annotations.into(),
             unschedulable: spec.unschedulable,
-            ready: status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True"),
+            ready: ready.is_some_and(|ready| ready.status == "True"),
             taints: spec.taints,
             runtime: Runtime::parse(&status.node_info.container_runtime_version),
             kernel: status.node_info.kernel_version,

@@ -13,6 +13,7 @@ fn busy() -> Result<Scene> {
     let scene = Scene::ready(&gpu_nodes(2), json!({}))?;
     scene.start_jobs(&["gpu-0"])?;
     wait_for("the guards", || Ok(scene.kubectl(&format!("{DELETE_DRIVER} --dry-run=server")).is_err()))?;
+    wait_for("the finalizer", || Ok(scene.api.get(POLICY)?["metadata"]["finalizers"].is_array()))?;
     Ok(scene)
 }
 

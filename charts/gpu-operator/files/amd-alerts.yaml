@@ -8,6 +8,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The exporter finds {{ $value }} of the GPUs of {{ $labels.hostname }} unhealthy. Run `kubectl gpu health`."
+          runbook_url: docs/runbook.md#amdgpuunhealthy
       - alert: AMDGPUUncorrectableErrors
         expr: |
           sum by (hostname) (
@@ -16,3 +17,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A GPU of {{ $labels.hostname }} has had an uncorrectable error within the hour."
+          runbook_url: docs/runbook.md#amdgpuuncorrectableerrors

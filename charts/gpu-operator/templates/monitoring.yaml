@@ -4,6 +4,12 @@
 {{- if .enabled }}
 {{- $groups := ($.Files.Get "files/alerts.yaml" | fromYaml).groups }}
 {{- if ($.Values.amd).enabled }}{{ $groups = concat $groups ($.Files.Get "files/amd-alerts.yaml" | fromYaml).groups }}{{ end }}
+{{- with .runbookUrl }}
+{{- $page := toString . }}
+{{- range $groups }}{{ range .rules }}
+{{- $_ := set .annotations "runbook_url" (replace "docs/runbook.md" $page .annotations.runbook_url) }}
+{{- end }}{{ end }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use rustix::fs::OFlags;
 
-use crate::faults::{Ledger, Table};
+use crate::faults::{Ledger, Table, log};
 
 /// How many records are read before anything else gets its turn.
 const BATCH: usize = 4096;
@@ -78,19 +78,30 @@ impl Driver {
         self.sys.join("module/nvidia").exists()
     }
 
-    /// How many of NVIDIA's GPUs belong to virtual machines.
-    pub fn passed_through(&self) -> usize {
-        let has =
-            |device: &Path, file, start| fs::read_to_string(device.join(file)).is_ok_and(|id| id.starts_with(start));
+    /// How many of NVIDIA's GPUs on the bus belong to virtual machines, and the addresses of those that the driver should
+    /// have started. A GPU without a driver is among these only if it has a twin, since it may be one for a display.
+    pub fn bus(&self) -> (usize, Vec<String>) {
+        let read = |device: &Path, file| fs::read_to_string(device.join(file)).unwrap_or_default();
         let devices = fs::read_dir(self.sys.join("bus/pci/devices")).into_iter().flatten().flatten();
-        let is_passed = |device: &PathBuf| {
-            // Some GPUs have a VFIO driver of their own. A virtual function's GPU is still listed.
-            fs::read_link(device.join("driver")).is_ok_and(|driver| driver.to_string_lossy().contains("vfio"))
-                && has(device, "vendor", "0x10de")
-                && has(device, "class", "0x03")
+        // A virtual function's GPU is still listed.
+        let is_gpu = |device: &PathBuf| {
+            read(device, "vendor").starts_with("0x10de")
+                && read(device, "class").starts_with("0x03")
                 && !device.join("physfn").exists()
         };
-        devices.map(|entry| entry.path()).filter(is_passed).count()
+        let describe = |device: PathBuf| {
+            let driver = fs::read_link(device.join("driver")).ok();
+            let driver = driver.and_then(|path| Some(path.file_name()?.to_str()?.to_owned())).unwrap_or_default();
+            Some((log::address(device.file_name()?.to_str()?)?.0, driver, read(&device, "device")))
+        };
+        let gpus: Vec<_> = devices.map(|entry| entry.path()).filter(is_gpu).filter_map(describe).collect();
+        let has_twin = |model: &str| gpus.iter().any(|(_, driver, other)| driver == "nvidia" && other == model);
+        let ours =
+            gpus.iter().filter(|(_, driver, model)| driver == "nvidia" || (driver.is_empty() && has_twin(model)));
+        let mut addresses: Vec<_> = ours.map(|(address, ..)| address.clone()).collect();
+        addresses.sort();
+        // Some GPUs have a VFIO driver of their own.
+        (gpus.iter().filter(|(_, driver, _)| driver.contains("vfio")).count(), addresses)
     }
 }
 

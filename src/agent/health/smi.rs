@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -13,17 +13,23 @@ use tokio::sync::mpsc;
 use super::host::Driver;
 use crate::faults::smi::{self, Answer};
 
-const PROGRAM: &str = "usr/bin/nvidia-smi";
+/// The folders in which NVIDIA's validator looks for the program.
+const FOLDERS: [&str; 6] = ["usr/bin", "usr/sbin", "bin", "sbin", "usr/lib/wsl/lib", "opt/bin"];
 const QUERY_DEADLINE: Duration = Duration::from_secs(30);
 const INTERVAL: Duration = Duration::from_secs(60);
 /// The pause between queries while there is no answer, as when the driver is starting.
 const SHORT_INTERVAL: Duration = Duration::from_secs(5);
 
+fn program_in(root: &Path) -> Option<PathBuf> {
+    FOLDERS.iter().map(|folder| root.join(folder).join("nvidia-smi")).find(|path| path.symlink_metadata().is_ok())
+}
+
 /// Replaces this process with the `nvidia-smi` in `root`, and returns only if that fails. The image has no `chroot`
 /// program, so a child of the agent runs this.
 pub fn become_in(root: &Path, arguments: &[String]) -> io::Error {
-    match std::os::unix::fs::chroot(root) {
-        Ok(()) => std::process::Command::new(Path::new("/").join(PROGRAM)).args(arguments).current_dir("/").exec(),
+    match std::os::unix::fs::chroot(root).map(|()| program_in(Path::new("/"))) {
+        Ok(Some(program)) => std::process::Command::new(program).args(arguments).current_dir("/").exec(),
+        Ok(None) => io::ErrorKind::NotFound.into(),
         Err(error) => error,
     }
 }
@@ -45,17 +51,19 @@ pub struct Smi<'h> {
     /// A call that has outlived its deadline. A call that waits in the kernel cannot be killed, so no other is started
     /// until it ends.
     hung: Option<Child>,
+    /// A listing of the GPUs, and their serials, which are asked for again only when that changes.
+    serials: (String, String),
 }
 
 impl<'h> Smi<'h> {
     pub fn new(driver: &'h Driver) -> Self {
-        Self { driver, hung: None }
+        Self { driver, hung: None, serials: Default::default() }
     }
 
     fn command(&self) -> Result<Command, String> {
         // `nvidia-smi` would load the module itself, before the driver's container has set its parameters.
         let roots = self.driver.driver_root.iter().filter(|_| self.driver.has_module());
-        let root = roots.into_iter().find(|root| root.join(PROGRAM).symlink_metadata().is_ok());
+        let root = roots.into_iter().find(|root| program_in(root).is_some());
         let mut command = Command::new("/proc/self/exe");
         command.args(["health-agent", "smi"]).arg(root.ok_or("no driver with nvidia-smi is loaded")?).arg("--");
         Ok(command)
@@ -67,7 +75,7 @@ impl<'h> Smi<'h> {
     }
 
     async fn run(&mut self, command: &mut Command, deadline: Duration) -> Result<String, Failure> {
-        let too_slow = || "nvidia-smi does not answer".to_owned();
+        let too_slow = || smi::HANGS.to_owned();
         self.hung.take_if(|child| !matches!(child.try_wait(), Ok(None)));
         if self.hung.is_some() {
             return Err(too_slow().into());
@@ -103,17 +111,20 @@ impl<'h> Smi<'h> {
             result => result,
         };
         let listing = match listing {
+            Ok(listing) if smi::has_lost_a_gpu(&listing) => return Answer::Lost,
             Ok(listing) => listing,
             Err(failure) => return failure.answer,
         };
-        match self.query(smi::ROWS).await {
-            Err(Failure { code: None, answer, .. }) => answer,
+        let rows = match self.query(smi::ROWS).await {
+            Err(Failure { code: None, answer, .. }) => return answer,
             // GPUs before Ampere remap no rows.
-            rows => Answer::Listed {
-                gpus: smi::gpus(&listing, &rows.unwrap_or_default()),
-                passed_through: self.driver.passed_through(),
-            },
+            rows => rows.unwrap_or_default(),
+        };
+        if self.serials.0 != listing {
+            self.serials = (listing.clone(), self.query(smi::SERIALS).await.unwrap_or_default());
         }
+        let (passed_through, on_bus) = self.driver.bus();
+        Answer::Listed { gpus: smi::gpus(&listing, &rows, &self.serials.1), passed_through, on_bus }
     }
 }
 
@@ -121,7 +132,11 @@ pub async fn ask_again_and_again(driver: &Driver, answers: mpsc::Sender<Answer>)
     let mut smi = Smi::new(driver);
     loop {
         let answer = smi.ask().await;
-        let pause = if matches!(answer, Answer::None(_)) { SHORT_INTERVAL } else { INTERVAL };
+        let pause = match &answer {
+            Answer::None(_) => SHORT_INTERVAL,
+            Answer::Listed { gpus, on_bus, .. } if gpus.len() < on_bus.len() => INTERVAL / 2,
+            _ => INTERVAL,
+        };
         if answers.send(answer).await.is_err() {
             return;
         }

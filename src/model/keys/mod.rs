@@ -106,7 +106,7 @@ pub const RELEASE: &str = "gpu-operator/release";
 /// On a DaemonSet that keeps another release's pod template: the fingerprints of the one that this release would
 /// build, and of the one that it keeps.
 pub const KEPT_TEMPLATE: &str = "gpu-operator/kept-template";
-/// On a DaemonSet that is `OnDelete` only until a node has worked with its new template.
+/// On a DaemonSet that is `OnDelete` only until a node has worked with its new template: since when, in Unix seconds.
 pub const ON_TRIAL: &str = "gpu-operator/on-trial";
 /// Kubernetes counts a DaemonSet's templates in this annotation, and gives each pod the count in `POD_GENERATION`.
 pub const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
@@ -197,16 +197,17 @@ pub fn is_label_value(text: &str) -> bool {
         && text.chars().all(|c| is_end(c) || "-_.".contains(c))
 }
 
+pub fn is_label_key(text: &str) -> bool {
+    text.split_once('/').map_or(is_label_value(text), |(prefix, name)| is_object_name(prefix) && is_label_value(name))
+}
+
 /// Why no node could ever match a selector, if none could.
 pub fn selector_fault(selector: &StringMap) -> Option<String> {
     if selector.contains_key(BLANK_SELECTOR) {
         return Some(format!("{BLANK_SELECTOR_PROBLEM}; give it a label with a value, or `{{}}` for every node"));
     }
     selector.iter().find_map(|(key, value)| {
-        let is_key = key
-            .split_once('/')
-            .map_or(is_label_value(key), |(prefix, name)| is_object_name(prefix) && is_label_value(name));
-        if !is_key {
+        if !is_label_key(key) {
             return Some(format!("{key:?} is no label's key; write a name, or a domain, a slash and a name"));
         }
         (!value.is_empty() && !is_label_value(value))
@@ -225,8 +226,11 @@ pub fn is_object_name(text: &str) -> bool {
 pub mod health {
     /// An annotation: the node's health record, as JSON.
     pub const RECORD: &str = "gpu-operator/health";
-    /// An annotation, `repair` or `release`, which is removed once it has been obeyed.
+    /// An annotation, which is removed once it has been obeyed: `repair`, `release`, or `QUARANTINE` and a reason.
     pub const WORD: &str = "gpu-operator/health-word";
+    pub const QUARANTINE: &str = "quarantine:";
+    /// The reason of each condition that the operator sets to `False`.
+    pub const REASON: &str = "Fault";
     pub const TAINT: &str = "gpu-operator/unhealthy";
     pub const CONDITION: &str = "GPUHealthy";
     /// The agent's condition.

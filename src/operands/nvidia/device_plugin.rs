@@ -2,7 +2,7 @@
 
 use super::stack::{Entrypoint, plugin_sockets, validations};
 use super::{Stack, config_manager, health_agent, images, mps};
-use crate::api::HealthAction;
+use crate::api::{EnvVar, HealthAction};
 use crate::model::keys::deploy;
 use crate::operands::image::Image;
 use crate::operands::objects::{Account, READ_NODES};
@@ -15,6 +15,8 @@ pub const NAME: &str = "nvidia-device-plugin";
 pub const ENTRYPOINT: Entrypoint =
     Entrypoint { config_map: "nvidia-device-plugin-entrypoint", source: include_str!("device_plugin.sh") };
 
+const SKIPPED_CODES: &str = "DP_DISABLE_HEALTHCHECKS";
+
 pub fn image(stack: &Stack) -> Result<Image, Invalid> {
     stack.image(
         &images::DEVICE_PLUGIN,
@@ -23,22 +25,30 @@ pub fn image(stack: &Stack) -> Result<Image, Invalid> {
     )
 }
 
+/// After an XID the plugin withdraws the GPU until the plugin restarts, even for an application's fault. That would pass
+/// for a lost GPU, so the plugin is told to ignore the harmless codes.
+fn harmless_codes(stack: &Stack) -> Result<String, Invalid> {
+    let (has_agent, acts) = (stack.policy.health.agent.enabled, stack.policy.health.action != HealthAction::Report);
+    let table = (has_agent || acts).then(|| health_agent::table(stack)).transpose()?;
+    let codes = table.iter().flat_map(|table| table.harmless(has_agent && acts)).map(|code| code.to_string());
+    Ok(codes.collect::<Vec<_>>().join(","))
+}
+
 pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
     let policy = stack.policy;
-    let workload = &policy.device_plugin.component.workload;
+    let mut workload = policy.device_plugin.component.workload.clone();
     let cdi = policy.cdi.enabled;
 
-    // After an XID the plugin withdraws the GPU until the plugin restarts, even for an application's fault. That would
-    // pass for a lost GPU, so the plugin is told to ignore the harmless codes.
-    let has_agent = policy.health.agent.enabled;
-    let table =
-        (has_agent || policy.health.action != HealthAction::Report).then(|| health_agent::table(stack)).transpose()?;
-    let harmless = table
-        .iter()
-        .flat_map(|table| table.harmless(has_agent))
-        .map(|code| code.to_string())
-        .collect::<Vec<_>>()
-        .join(",");
+    let harmless = harmless_codes(stack)?;
+    // The plugin reads a list with `all` or `xids` in it as turning every check off.
+    let is_list = |variable: &&mut EnvVar| variable.name == SKIPPED_CODES && variable.value_from.0.is_null();
+    for variable in workload.program.env.iter_mut().filter(is_list) {
+        let turns_all_off = ["all", "xids"].iter().any(|word| variable.value.to_lowercase().contains(word));
+        if !harmless.is_empty() && !turns_all_off {
+            variable.value = format!("{harmless},{}", variable.value).trim_end_matches(',').into();
+        }
+    }
+    let workload = &workload;
 
     let plugin = ENTRYPOINT
         .container(NAME, &image(stack)?)
@@ -50,7 +60,7 @@ pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
         .env("NVIDIA_VISIBLE_DEVICES", "all")
         .env("NVIDIA_DRIVER_CAPABILITIES", "all")
         .env("MPS_ROOT", mps::root(stack)?)
-        .env_if(!harmless.is_empty(), "DP_DISABLE_HEALTHCHECKS", &harmless)
+        .env_if(!harmless.is_empty(), SKIPPED_CODES, &harmless)
         .env_if(policy.gds.enabled, "GDS_ENABLED", "true")
         .env_if(policy.gds.enabled, "MOFED_ENABLED", "true")
         .env_if(policy.gdrcopy.enabled, "GDRCOPY_ENABLED", "true")

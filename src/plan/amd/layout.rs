@@ -12,11 +12,16 @@ pub fn count(pass: &mut Pass, stack: &Stack, draft: &mut Draft) {
     if !stack.spec.device_plugin.enable_device_plugin || is_losing_driver {
         return;
     }
+    let (profile, mode) =
+        (draft.label("dcm.amd.com/gpu-config-profile"), draft.label("amd.com/compute-memory-partition"));
+    // In the mode SPX each GPU is one device, whatever its profile is called.
+    let is_whole = mode.is_some_and(|mode| mode.starts_with("spx"));
     let parts = [
-        draft.label("dcm.amd.com/gpu-config-profile"),
-        draft.label("amd.com/compute-memory-partition").filter(|mode| !mode.starts_with("spx")),
+        profile.filter(|_| !is_whole),
+        mode.filter(|_| !is_whole),
         draft.label(&stack.keys.driver_type).filter(|name| *name != DriverType::Container.name()),
     ];
     let partition = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
-    count::plan(pass, draft, Vendor::Amd, &Layout { partition, replicas: 1, is_changing: false });
+    let layout = Layout { partition, is_discovered: profile.is_none(), replicas: 1, is_changing: false };
+    count::plan(pass, draft, Vendor::Amd, &layout);
 }

@@ -6,7 +6,7 @@ use super::{Config, removal};
 use crate::api::amd::DeviceConfigSpec;
 use crate::model::keys::amd::{self, NodeKeys};
 use crate::model::keys::{GPU_PRESENT, NFD_OS, NFD_PREFIX};
-use crate::plan::node::illness::Health;
+use crate::plan::node::health::Health;
 use crate::plan::node::{DRIVER, Draft, count, mirror};
 use crate::plan::status::{Place, Reason};
 use crate::plan::{Pass, health, objects};

@@ -259,10 +259,12 @@ fn carry_out<'a>(
 
 fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, stack: &Stack, drafts: &mut [Draft<'a>]) {
     let (ownership, report) = (config.identity().owning(health::COMPONENT), &mut config.report);
+    // A node has one record, so one with both vendors' GPUs is left to NVIDIA's resource.
+    let has_node = |draft: &Draft| draft.label(amd::OWNER) == Some(stack.name) && !draft.is_true(keys::GPU_PRESENT);
     let policy = Policy::new(&stack.spec.health, report);
     let Some(policy) = policy.and_then(|policy| policy.with_workflow(pass, &stack.spec.remediation_workflow, report))
     else {
-        return;
+        return health::stand_still(pass, queue, Vendor::Amd, drafts.iter().filter(|draft| has_node(draft)), report);
     };
     if pass.purpose == Purpose::Preview && stack.spec.remediation_workflow.enable {
         let images = [operands::workers::image(stack), operands::test_runner::tester_image(stack)];
@@ -272,14 +274,13 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
     let hooks = Hooks {
         policy,
         vendor: Vendor::Amd,
-        // A node has one record, so one with both vendors' GPUs is left to NVIDIA's resource.
-        has_node: &|draft| draft.label(amd::OWNER) == Some(stack.name) && !draft.is_true(keys::GPU_PRESENT),
+        has_node: &has_node,
         is_changing: &|_| false,
         agent: None,
         validator: &|_| None,
         reset: None,
         reboot: &|node| workers.reboot(node),
-        can_be_tested: |_| true,
+        can_be_tested: &|_| true,
         test: &|node, run, case| operands::test_runner::test(stack, node, run, case).map(|pod| ownership.own(pod)),
     };
     health::plan(pass, queue, &hooks, drafts, report);

@@ -4,4 +4,4 @@ pub mod driver;
 pub mod operand;
 pub mod repair;
 pub mod retirement;
-mod trial;
+pub mod trial;

@@ -77,7 +77,7 @@ pub fn plan<'a>(
 ) {
     let name = ownership.component.as_str();
     if !GUARDED.contains(&name) {
-        return trial::plan(pass, (vendor, ownership), operand, may_create, drafts, report);
+        return trial::plan(pass, queue, (vendor, ownership), operand, may_create, drafts, report);
     }
     let guarded = operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut());
     // With the user's own OnDelete, deleting the pods is the user's business.

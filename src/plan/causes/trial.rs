@@ -7,15 +7,17 @@
 use serde_json::json;
 
 use crate::json::merge;
-use crate::model::{Change, keys, taints};
+use crate::model::keys::deploy;
+use crate::model::{Change, Kind, keys, taints};
 use crate::operands::{DaemonSet, Invalid, Operand};
 use crate::plan::node::count::Supply;
-use crate::plan::node::illness::Health;
-use crate::plan::node::{Draft, Verdict, selected_by};
+use crate::plan::node::health::Health;
+use crate::plan::node::{Draft, Verdict};
 use crate::plan::objects::{Ownership, component, diff};
+use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, Purpose};
-use crate::snapshot::{Object, OperandPod, Vendor};
+use crate::snapshot::{Object, OperandPod, Snapshot, Vendor};
 
 /// How long a pod must have been ready before its node is judged. A kubelet reports its devices every 10 s.
 const REPORT_SECONDS: i64 = 12;
@@ -25,6 +27,24 @@ const BLAME_SECONDS: i64 = 600;
 /// Whether the node's GPUs can show what a new pod does to them.
 fn can_be_judged(draft: &Draft, vendor: Vendor) -> bool {
     draft.node.ready && !draft.is_being_disrupted() && *draft.supply(vendor) != Supply::Uncounted
+}
+
+fn is_current(pod: &OperandPod, live: &Object) -> bool {
+    pod.generation == live.annotation(keys::TEMPLATE_GENERATION).and_then(|text| text.parse().ok())
+}
+
+/// When the trial of a DaemonSet's template began, if it is on trial.
+fn start_of(live: &Object) -> Option<i64> {
+    live.annotation(keys::ON_TRIAL)?.parse().ok()
+}
+
+/// The DaemonSet whose new pod was being tried on the node when it fell sick. A repair would evict jobs in vain.
+pub fn suspect<'s>(snapshot: &'s Snapshot, draft: &Draft, sick_since: i64) -> Option<&'s str> {
+    draft.pods.iter().find_map(|pod| {
+        let live = snapshot.object(Kind::DaemonSet, &pod.daemon_set)?;
+        let is_timely = (start_of(live)?..pod.created.as_second().saturating_add(BLAME_SECONDS)).contains(&sick_since);
+        (is_timely && is_current(pod, live)).then_some(live.name.as_str())
+    })
 }
 
 fn works(draft: &Draft, vendor: Vendor) -> bool {
@@ -40,51 +60,68 @@ fn has_shown(pass: &mut Pass, pod: &OperandPod) -> bool {
     has_shown
 }
 
-/// Says whether a roll that is under way must stand still.
+/// Since when a roll that is under way has had to stand still, if it must.
 fn must_wait(
     pass: &mut Pass,
     (vendor, component): (Vendor, &str),
     (daemon_set, live): (&DaemonSet, &Object),
     drafts: &[Draft],
     report: &mut Report,
-) -> bool {
-    let (key, generation) =
-        (&daemon_set.key, live.annotation(keys::TEMPLATE_GENERATION).and_then(|text| text.parse().ok()));
+) -> Option<i64> {
+    let (key, start) = (&daemon_set.key, start_of(live));
     let (mut old, mut on_trial, mut harmed, mut has_passed) = (Vec::new(), None, None, false);
-    for draft in selected_by(daemon_set, drafts).filter(|draft| can_be_judged(draft, vendor)) {
+    let affinity = daemon_set.affinity();
+    // A change takes a node's operands away through the deploy labels or KMM's, and they come back with the new template.
+    let is_served = |draft: &&Draft| {
+        let is_paused = |key: &str| {
+            [deploy::PREFIX, "kmm."].iter().any(|prefix| key.starts_with(prefix))
+                && draft.phase(vendor).is_in_progress()
+        };
+        daemon_set.node_selector.iter().all(|(key, value)| draft.label(key) == Some(value) || is_paused(key))
+            && draft.has_affinity(&affinity)
+    };
+    for draft in drafts.iter().filter(is_served).filter(|draft| *draft.supply(vendor) != Supply::Uncounted) {
         let can_run =
             || taints::untolerated(draft.taints(), &daemon_set.tolerations, daemon_set.host_network).count() == 0;
         let pod = match draft.pod_of(&key.name).filter(|pod| !pod.terminating) {
-            Some(pod) if pod.generation != generation => {
+            Some(pod) if !is_current(pod, live) => {
                 old.extend(works(draft, vendor).then_some((draft, pod)));
                 continue;
             }
             Some(pod) => pod,
             None => {
-                on_trial = on_trial.or(can_run().then_some(draft));
+                let gets_one = draft.phase(vendor).is_in_progress() || (can_be_judged(draft, vendor) && can_run());
+                on_trial = on_trial.or(gets_one.then_some(draft));
                 continue;
             }
         };
-        let sick_since = Health::of(draft.node).illness.map_or(pass.now, |illness| illness.since);
-        match (sick_since.saturating_sub(pod.created.as_second()), has_shown(pass, pod), Verdict::of(draft, vendor)) {
-            (_, true, Verdict::Working) => has_passed = true,
-            (..0, _, Verdict::Sick { .. }) => {}
-            (..BLAME_SECONDS, true, Verdict::Sick { evidence, .. }) => harmed = harmed.or(Some((draft, evidence))),
-            _ => on_trial = on_trial.or(Some(draft)),
+        // A repair or another change gives the node a later pod, so it is the trial's start that says what came first.
+        let (created, health) = (pod.created.as_second(), Health::of(draft.node));
+        let (start, sick_since) =
+            (start.unwrap_or(created).min(created), health.faults.iter().map(|fault| fault.since).min());
+        let is_timely = (start..created.saturating_add(BLAME_SECONDS)).contains(&sick_since.unwrap_or(pass.now));
+        match (has_shown(pass, pod), Verdict::of(draft, vendor)) {
+            (true, Verdict::Working) if can_be_judged(draft, vendor) => has_passed = true,
+            (true, Verdict::Sick { evidence, .. }) if is_timely => harmed = harmed.or(Some((draft, evidence, start))),
+            _ if sick_since.is_some_and(|time| time < start) => {}
+            _ if can_be_judged(draft, vendor) || sick_since.is_some() || draft.phase(vendor).is_in_progress() => {
+                on_trial = on_trial.or(Some(draft));
+            }
+            _ => {}
         }
     }
-    let Some((first, pod)) = old.first() else { return false };
-    if let Some((draft, evidence)) = harmed {
+    let (first, pod) = old.first()?;
+    if let Some((draft, evidence, start)) = harmed {
         report.block(Reason::UpdateWithheld, Place::node(component, &draft.node.name), || {
             format!(
                 "with the new pod of {key} {evidence}, so no other node gets it; take the change back, or fix the node"
             )
         });
-        return true;
+        return Some(start);
     }
     let others: usize = old.iter().map(|(draft, _)| draft.node.weight()).sum();
     if has_passed || (on_trial.is_none() && others == 1) {
-        return false;
+        return None;
     }
     if on_trial.is_none() && live.daemon_set().is_on_delete {
         pass.delete_pod(pod, "its successor is tried on this node first");
@@ -92,16 +129,17 @@ fn must_wait(
     report.block(Reason::RollingOut, Place::node(component, &on_trial.unwrap_or(first).node.name), || {
         format!("the new pod of {key} is tried on this node first, whose GPUs must work with it")
     });
-    true
+    Some(start.unwrap_or(pass.now))
 }
 
 /// Applies a component whose pods Kubernetes replaces.
-pub fn plan(
+pub fn plan<'a>(
     pass: &mut Pass,
+    queue: &mut Queue<'a>,
     (vendor, ownership): (Vendor, &Ownership),
     mut operand: Result<Operand, Invalid>,
     may_create: bool,
-    drafts: &[Draft],
+    drafts: &[Draft<'a>],
     report: &mut Report,
 ) {
     let wanted = operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut());
@@ -111,14 +149,23 @@ pub fn plan(
     else {
         return component::plan(pass, ownership, operand, may_create, drafts, report);
     };
-    let is_held = match live.observed {
-        false => live.annotation(keys::ON_TRIAL).is_some(),
-        true => !live.rolled_out && must_wait(pass, (vendor, &ownership.component), (daemon_set, live), drafts, report),
+    // Most changes restart a node's operands, which would give it the new pod.
+    let hold = |queue: &mut Queue<'a>, is_old: &dyn Fn(&OperandPod) -> bool| {
+        for draft in drafts.iter().filter(|draft| draft.pod_of(&live.name).is_some_and(is_old)) {
+            queue.hold(draft, vendor, || format!("the new pod of DaemonSet {} to pass its trial", live.name));
+        }
     };
-    if is_held {
-        daemon_set.hold_for_trial();
+    let held_since = match live.observed {
+        false => start_of(live),
+        true if live.rolled_out => None,
+        true => must_wait(pass, (vendor, &ownership.component), (daemon_set, live), drafts, report),
+    };
+    if let Some(since) = held_since {
+        daemon_set.hold_for_trial(since);
+        hold(queue, &|pod| !is_current(pod, live));
     }
     let (key, planned) = (daemon_set.key.clone(), pass.plan.actions.len());
+    let start = pass.now.to_string();
     component::plan(pass, ownership, operand, may_create, drafts, report);
 
     // Only a write can bring a new template, so looking at that saves comparing every template twice in each plan.
@@ -128,9 +175,10 @@ pub fn plan(
             && !diff::is_contained(&body["spec"]["template"], live.template())
             && working.count() > 1
         {
+            hold(queue, &|_| true);
             body["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
             // With the fingerprint of the body as it was, the next plan would take this for a webhook's work.
-            merge(body, &json!({"metadata": {"annotations": {keys::ON_TRIAL: "true", keys::APPLIED: "on-trial"}}}));
+            merge(body, &json!({"metadata": {"annotations": {keys::ON_TRIAL: start, keys::APPLIED: "on-trial"}}}));
         }
     }
 }

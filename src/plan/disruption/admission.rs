@@ -189,7 +189,9 @@ impl<'a> Admission<'_, 'a> {
             }
             Some(None) => {}
         }
-        if !is_repair && (unit.load.gpus > 0 || self.pass.snapshot.workloads.contains_key(&node.name)) {
+        if unit.timing != Timing::Urgent
+            && (unit.load.gpus > 0 || self.pass.snapshot.workloads.contains_key(&node.name))
+        {
             self.check_pods(&member.rules_for(rules, unit.timing, &changes), draft)?;
         }
         Ok(unit)
@@ -267,7 +269,8 @@ impl<'a> Admission<'_, 'a> {
         // Nodes earlier in the order may have taken the canaries' places.
         let changes = open_changes(pool, member, load.is_idle()).map_err(Refusal::Plain)?;
         let is_canary = changes.iter().any(|change| change.gate == Gate::Canary);
-        let may_evict = is_planned && (load.gpus > 0 || changes.iter().any(|change| change.clear == Clear::AllPods));
+        let may_evict = (is_planned || timing == Timing::Requested)
+            && (load.gpus > 0 || changes.iter().any(|change| change.clear == Clear::AllPods));
         let is_pulled = is_planned && !self.limits.terms(pool.rules.vendor, member, draft).skips_pulls;
         let pull = is_pulled.then(|| self.pull(id, pool, draft)).flatten();
         let later = later.or_else(|| is_planned.then(|| self.groups.wait(self.pass, draft)).flatten());

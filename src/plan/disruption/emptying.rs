@@ -28,7 +28,8 @@ impl Machine<'_, '_> {
         }
         let wait = unevictable::wait(self.pass, rules, workloads)?;
         match rules.on_jobs {
-            _ if can_withdraw && !self.state.timing.is_repair() => Some(Move::Withdraw(wait)),
+            _ if can_withdraw && self.state.timing != Timing::Urgent => Some(Move::Withdraw(wait)),
+            _ if self.state.timing.is_repair() => Some(Move::Spare(wait)),
             OnJobs::Await => Some(Move::Spare(wait)),
             // The node cannot go back as it is, so its eviction fails and says why.
             OnJobs::Evict => None,
@@ -59,6 +60,10 @@ impl Machine<'_, '_> {
         let named = eviction::describe(self.pass, &pods);
         Some(if let Some(pod) = unevictable::among(self.pass, &pods, rules, Method::PodDeletion) {
             Move::Fail(Failure::Unevictable, pod.to_string())
+        } else if self.state.timing.is_repair() {
+            // A repair has nothing to go back to, so it waits for as long as a disruption budget refuses.
+            self.evict_pods(rules, &pods);
+            Move::Spare(format!("{named} to be evicted").into())
         } else if self.timed_out(seconds) {
             Move::Fail(Failure::EvictionTimedOut, format!("{named} did not go within {seconds} s"))
         } else {
@@ -89,7 +94,7 @@ impl Machine<'_, '_> {
             format!("{} uses a GPU, and a drain would leave it running", eviction::describe(self.pass, &spared))
         } else if let Some(pod) = unevictable::among(self.pass, &pods, rules, Method::Drain) {
             pod.to_string()
-        } else if self.timed_out(seconds) {
+        } else if !self.state.timing.is_repair() && self.timed_out(seconds) {
             format!("the drain took over {seconds} s, waiting for {named}")
         } else {
             self.evict_pods(rules, &pods);

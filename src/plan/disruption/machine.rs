@@ -255,6 +255,7 @@ impl<'m, 'a> Machine<'m, 'a> {
         let Some(workloads) = Workloads::of(self.pass, &self.draft.node.name) else {
             return Move::Wait(LISTING.into());
         };
+        let workloads = if self.state.timing.is_repair() { workloads.without_overdue(self.pass) } else { workloads };
         let rules = self.node_rules();
         self.hold_back(&rules, &workloads).unwrap_or_else(|| step(self, &rules, &workloads))
     }

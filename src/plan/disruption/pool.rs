@@ -6,6 +6,7 @@ use crate::model::Key;
 use crate::plan::jobs::{OnJobs, Rules};
 use crate::plan::node::{Disruption, Phase, Timing};
 use crate::plan::status::Wait;
+use crate::snapshot::Scratch;
 
 pub struct Pool<'a> {
     pub rules: Rules,
@@ -122,7 +123,8 @@ impl<'a> Member<'a> {
         let may_evict = timing.is_repair() || (self.on_jobs == OnJobs::Evict && timing != Timing::Joining);
         let evicts = may_evict && changes.iter().any(|change| change.on_jobs == OnJobs::Evict);
         let clear = changes.iter().map(|change| change.clear).max().unwrap_or_default();
-        rules.for_node(clear, if evicts { OnJobs::Evict } else { OnJobs::Await }, self.former_rules)
+        let rules = rules.for_node(clear, if evicts { OnJobs::Evict } else { OnJobs::Await }, self.former_rules);
+        if timing.is_repair() { Rules { expendable: Scratch::SharedMemory, ..rules } } else { rules }
     }
 
     /// Whether the node counts in its pool's budget and status.

@@ -1,253 +1,379 @@
-//! One node's illness: how it begins and ends, what a person says of it, and how it is shown.
-
-use serde_json::json;
+//! One node's faults, from their first sign to the node's return.
 
 use super::policy::Treatment;
-use super::repair::{State, lift_marks};
-use super::signals::{self, Signal};
-use super::{COMPONENT, Hooks};
+use super::proof::Shortfall;
+use super::signals::{self, EMPTY_RESOURCE, Reading, Signal};
+use super::{COMPONENT, Hooks, MONTH_SECONDS, faults, marks};
 use crate::api::{HealthAction, Remedy, SickNode};
 use crate::model::keys::amd;
 use crate::model::keys::health::{CONDITION, RECORD, WORD};
-use crate::plan::Pass;
-use crate::plan::causes::repair;
+use crate::plan::causes::{repair, trial};
 use crate::plan::disruption::Next;
 use crate::plan::jobs::eviction::Workloads;
-use crate::plan::node::illness::{Health, Illness, MISSING_GPUS, REQUESTED};
+use crate::plan::node::health::{
+    Attempt, Fault, Health, MISSING_GPUS, Measure, Motive, Parking, Progress, Recovery, Stage, Standing,
+};
 use crate::plan::node::{Draft, count};
 use crate::plan::queue::Queue;
-use crate::plan::status::{Place, Reason, Report, rfc3339, shorten};
-
-const ABORTED: &str = "a person has aborted its repair";
+use crate::plan::status::{Place, Reason, Report, shorten};
+use crate::plan::{Pass, Purpose};
 
 pub struct Case<'c, 'a> {
     pub(super) hooks: &'c Hooks<'c>,
     pub(super) draft: &'c mut Draft<'a>,
-    pub(super) record: Health,
-    pub(super) signal: Signal<'c>,
+    pub(super) health: Health,
+    readings: Vec<Reading<'c>>,
+    pub(super) now: i64,
+    /// Whether more nodes look sick than `maxUnhealthy` allows.
+    pub(super) is_tripped: bool,
+    /// The DaemonSet whose trial may be all that is wrong with the node.
+    pub(super) operand_on_trial: Option<&'a str>,
 }
 
-/// The turns of an illness that get an Event.
+/// The turns of a case that get an Event.
 #[derive(Clone, Copy)]
 enum Turn {
     Sick,
-    Parked,
+    Parked(Parking),
     Well,
+}
+
+/// The values of `SickNode::state`.
+#[derive(Clone, Copy, Debug)]
+enum State {
+    Reported,
+    Quarantined,
+    Repairing,
+    Verifying,
+    Parked,
+}
+
+/// Where a plan leaves a node that has not returned.
+struct Outcome {
+    request: Option<Next<'static>>,
+    state: State,
+    next: String,
 }
 
 impl<'c, 'a> Case<'c, 'a> {
     /// Takes in what the node shows and what a person has said. Gives nothing for a node with no history and no sign.
-    pub fn open(
-        pass: &mut Pass,
-        hooks: &'c Hooks,
-        draft: &'c mut Draft<'a>,
-        record: Health,
-        signal: Signal<'c>,
-    ) -> Option<Self> {
+    pub fn open(pass: &mut Pass<'a>, hooks: &'c Hooks, draft: &'c mut Draft<'a>) -> Option<Self> {
+        let (node, readings) = (draft.node, signals::read(pass, hooks, draft));
+        let uses = |key: &str| hooks.policy.treatments().any(|found| found.taints.iter().any(|taint| taint.key == key));
+        let taints = node.taints.iter().map(|taint| &taint.key).filter(|key| marks::is_ours(key) && uses(key));
+        let taints: Vec<_> = taints.cloned().collect();
         let has_history = [RECORD, WORD].iter().any(|key| draft.annotation(key).is_some())
             || [amd::RESUME_REPAIR, amd::ABORT_REPAIR].iter().any(|key| draft.is_true(key))
-            || draft.node.conditions.get(CONDITION) == Some("False");
-        if !has_history && !matches!(signal, Signal::Fault(_)) {
+            || hooks
+                .policy
+                .replacement
+                .iter()
+                .map(String::as_str)
+                .chain([CONDITION])
+                .any(|name| marks::is_raised(node, name));
+        if !has_history && taints.is_empty() && !readings.iter().any(Reading::is_remarkable) {
             return None;
         }
-        let mut case = Self { hooks, draft, record, signal };
+        let mut health = Health::of(node);
+        if count::is_other_machine(node) {
+            marks::lift(draft, &mut health.recovery.take().unwrap_or_default());
+            health = Health { replacement_request: health.replacement_request, ..Health::default() };
+        } else if !taints.is_empty() && health.recovery.is_none() {
+            // The record has been lost. The taint stays until the node is known to be well.
+            health.recovery = Some(Recovery { taints, ..Recovery::new(pass.now) });
+        }
+        let mut case =
+            Self { hooks, draft, health, readings, now: pass.now, is_tripped: false, operand_on_trial: None };
+        case.note_boot(pass.now);
         case.obey(pass.now);
-        case.diagnose(pass);
+        let was_sick = case.health.believed().next().is_some();
+        let new = faults::update(pass, &mut case.health, &case.readings);
+        if let Some(fault) = new.iter().max_by_key(|fault| faults::gravity(fault)) {
+            case.health.recovery.get_or_insert_with(|| Recovery::new(fault.since));
+            if !was_sick || !faults::is_symptom(fault) {
+                case.announce(Turn::Sick, format!("The node's GPUs are sick: {}", fault.evidence));
+            }
+        }
+        let first = case.health.believed().map(|fault| fault.since).min();
+        let of_symptoms = first.filter(|_| case.health.believed().all(faults::is_symptom));
+        case.operand_on_trial = of_symptoms.and_then(|since| trial::suspect(pass.snapshot, case.draft, since));
         Some(case)
     }
 
-    pub fn is_sick(&self) -> bool {
-        self.record.fault().is_some()
+    /// Whether the node counts against `maxUnhealthy`. A suspect does, so that a detector that accuses every node is
+    /// stopped before its first eviction. An empty resource does not, since each change of layout leaves one for a while.
+    pub fn looks_sick(&self) -> bool {
+        self.health.faults.iter().any(|fault| fault.is_believed() || fault.detector != EMPTY_RESOURCE)
     }
 
-    pub(super) fn treatment(&self) -> &'c Treatment {
-        let (policy, name) = (&self.hooks.policy, self.record.illness.as_ref().map(|illness| &illness.fault));
-        let rule = policy.rules.iter().find(|rule| Some(&rule.condition) == name);
+    /// Whether anything would be done about the node if `maxUnhealthy` allowed it.
+    pub fn calls_for_action(&self) -> bool {
+        self.health.believed().next().is_some() && self.action() != HealthAction::Report
+    }
+
+    fn treatment_of(&self, fault: &Fault) -> &'c Treatment {
+        let policy = &self.hooks.policy;
+        let rules = || policy.rules.iter().filter(|rule| rule.condition == fault.detector);
+        // Several rules can name one condition, each with other reasons.
+        let rule = rules().find(|rule| rule.treatment.remedy == fault.remedy).or(rules().next());
         rule.map_or(&policy.treatment, |rule| &rule.treatment)
     }
 
-    pub fn action(&self) -> HealthAction {
-        if signals::has_other_repairer(self.draft.node) { HealthAction::Report } else { self.treatment().action }
+    /// The treatment of the gravest fault, also once that has cleared.
+    pub(super) fn treatment(&self) -> &'c Treatment {
+        let gravest =
+            self.health.believed().max_by_key(|fault| (self.treatment_of(fault).action, faults::gravity(fault)));
+        gravest.map_or(&self.hooks.policy.treatment, |fault| self.treatment_of(fault))
     }
 
-    fn obey(&mut self, now: i64) {
-        let (treatment, word) = (self.treatment(), self.draft.annotation(WORD).map(String::from));
-        let draft = &mut *self.draft;
-        let [resumes, aborts] =
-            [amd::RESUME_REPAIR, amd::ABORT_REPAIR].map(|key| draft.is_true(key) && self.record.illness.is_some());
-        if word.as_deref() == Some("release") {
-            self.record.illness.iter_mut().for_each(|illness| lift_marks(draft, illness));
-            (self.record.illness, self.record.reboots, self.record.resets) = Default::default();
-            count::forget(draft, self.hooks.vendor);
-            draft.announce(false, "GPUReleased", "A person has returned the node to service".into());
-        } else if let Some(illness) =
-            self.record.illness.as_mut().filter(|illness| {
-                resumes && treatment.needs_approval && !illness.is_approved && illness.parked.is_none()
+    pub(super) fn action(&self) -> HealthAction {
+        if signals::has_other_repairer(self.draft.node, self.now) {
+            HealthAction::Report
+        } else {
+            self.treatment().action
+        }
+    }
+
+    /// Whether a detector still shows one of the believed faults. One that has said so in this boot need not repeat it.
+    pub(super) fn has_sign(&self) -> bool {
+        let is_shown = |fault: &Fault| {
+            let mut readings = self.readings.iter().filter(|reading| reading.detector == fault.detector);
+            readings.any(|reading| match &reading.signal {
+                Signal::Known(signs) => !signs.is_empty(),
+                Signal::Stale => self.health.recovery.as_ref().is_none_or(|recovery| recovery.done.is_none()),
+                Signal::Unknown(_) | Signal::Silent(_) => false,
             })
-        {
-            illness.is_approved = true;
-        } else if let Some(illness) = self.record.illness.as_mut().filter(|_| resumes && treatment.skips_reboot) {
-            (illness.parked, illness.has_failed_test, illness.since) = (None, false, now);
-            illness.forget_proofs();
-        } else if word.as_deref() == Some("repair") || resumes {
-            let requested = || Illness {
-                fault: REQUESTED.into(),
-                evidence: "a person has asked for a repair".into(),
-                since: now,
-                ..Illness::default()
-            };
-            let illness = self.record.illness.get_or_insert_with(requested);
-            (illness.is_confirmed, illness.is_requested, illness.parked) = (true, true, None);
-            (self.record.reboots, self.record.resets, self.record.dismissed) = Default::default();
-        } else if let Some(illness) = self.record.illness.as_mut().filter(|_| aborts) {
-            illness.parked = Some(ABORTED.into());
-        }
-        draft.set_annotation(WORD, None);
-        [amd::RESUME_REPAIR, amd::ABORT_REPAIR].into_iter().for_each(|key| draft.set_label(key, None));
+        };
+        self.health.faults.iter().any(|fault| fault.standing == Standing::Believed && is_shown(fault))
     }
 
-    fn diagnose(&mut self, pass: &mut Pass) {
-        let Signal::Fault(fault) = &self.signal else {
-            return drop(self.record.illness.take_if(|illness| !illness.is_confirmed));
-        };
-        // Each kind of shortage has its own time to last.
-        let is_other = |illness: &Illness| {
-            illness.fault != fault.name || (fault.name == MISSING_GPUS && illness.evidence != fault.evidence)
-        };
-        self.record.illness.take_if(|illness| !illness.is_confirmed && is_other(illness));
-        let illness = self.record.illness.get_or_insert_with(|| Illness { since: pass.now, ..Illness::default() });
-        // The detector that has named the illness decides its treatment, and has to clear it.
-        if !(illness.is_confirmed && fault.is_symptom()) {
-            (illness.fault, illness.remedy) = (fault.name.into(), fault.remedy);
-        }
-        illness.evidence = shorten(fault.evidence.clone());
-        illness.since = illness.since.min(pass.now);
-        illness.forget_proofs();
-        if !illness.is_confirmed && pass.has_come(illness.since.saturating_add(fault.seconds)) {
-            illness.is_confirmed = true;
-            let illness = illness.clone();
-            self.announce(Turn::Sick, &illness, format!("The node's GPUs are sick: {}", illness.evidence));
-        }
+    /// What has to happen before the node is known to be well, apart from its faults' clearing.
+    pub(super) fn doubt(&self) -> Option<String> {
+        let faults = &self.health.faults;
+        let open = faults.iter().filter(|fault| fault.standing == Standing::Believed);
+        let mut doubts = open.filter_map(|fault| faults::doubt(&self.readings, &fault.detector));
+        let is_counted = *self.draft.supply(self.hooks.vendor) != count::Supply::Settling;
+        let of_count = || faults::doubt(&self.readings, MISSING_GPUS).filter(|_| is_counted);
+        let lacks_gpus = |fault: &&Fault| fault.detector == MISSING_GPUS && !fault.is_believed();
+        let of_plugin = || faults.iter().find(lacks_gpus).map(|_| "the device plugin to offer the GPUs".into());
+        doubts.next().or_else(of_count).or_else(of_plugin)
     }
 
-    fn announce(&mut self, turn: Turn, illness: &Illness, note: String) {
-        let warning = !matches!(turn, Turn::Well);
-        let Some([required, test_failed]) = &self.treatment().notifications else {
+    fn announce(&mut self, turn: Turn, note: String) {
+        let (warning, treatment) = (!matches!(turn, Turn::Well), self.treatment());
+        let Some([required, test_failed]) = &treatment.notifications else {
             let reason = match turn {
                 Turn::Sick => "GPUUnhealthy",
-                Turn::Parked => "GPUParked",
+                Turn::Parked(_) => "GPUParked",
                 Turn::Well => "GPUHealthy",
             };
             return self.draft.announce(warning, reason, shorten(note));
         };
         let (name, own_text) = match turn {
-            Turn::Parked if illness.has_failed_test => ("amd-gpu-remediation-failed", test_failed.as_str()),
-            Turn::Parked if illness.remedy != Remedy::Person => ("amd-gpu-remediation-failed", ""),
-            Turn::Sick | Turn::Parked => ("amd-gpu-remediation-required", required.as_str()),
+            Turn::Parked(Parking::FailedTest) => ("amd-gpu-remediation-failed", test_failed.as_str()),
+            Turn::Parked(_) if treatment.remedy != Remedy::Person => ("amd-gpu-remediation-failed", ""),
+            Turn::Sick | Turn::Parked(_) => ("amd-gpu-remediation-required", required.as_str()),
             Turn::Well => ("amd-gpu-remediation-succeeded", ""),
         };
         let note = if own_text.is_empty() { note } else { format!("{own_text} {note}") };
         self.draft.announce_as(Some(name), warning, "AMDGPUUnhealthy", shorten(note));
     }
 
-    /// Moves an illness one step on, and returns nothing once it is over.
-    fn tend(
-        &mut self,
-        pass: &mut Pass,
-        illness: &mut Illness,
-        is_tripped: bool,
-    ) -> Option<(Option<Next<'static>>, State, String)> {
-        let former = illness.parked.clone();
-        self.follow(pass, illness);
-        let Some(unproven) = self.unproven(pass, illness) else {
-            lift_marks(self.draft, illness);
-            self.announce(Turn::Well, illness, "The node's GPUs are well again".into());
-            return None;
-        };
-        let (repair, state, next) = self.treat(pass, illness, unproven, is_tripped);
-        if illness.parked.is_some() && illness.parked != former {
-            self.announce(Turn::Parked, illness, format!("The node is given up: {next}"));
+    /// Whether only a person returns a node that was parked like this. AMD's workflow waits for its condition instead.
+    fn needs_release(&self, parking: Parking) -> bool {
+        match parking {
+            Parking::Obstacle | Parking::Aborted => false,
+            Parking::Person => self.treatment().notifications.is_none(),
+            Parking::Repeating | Parking::FailedTest => true,
         }
-        Some((repair, state, next))
+    }
+
+    /// Gives the next stage and what the node waits for there, or nothing if the node is well.
+    fn step(&mut self, pass: &mut Pass, recovery: &mut Recovery) -> Option<(Stage, String)> {
+        let mut stage = recovery.stage.clone();
+        if let Stage::Attempt(attempt) = stage {
+            stage = self.follow(pass, recovery, attempt);
+        }
+        let what = match &stage {
+            Stage::Attempt(_) => return Some((stage, String::new())),
+            Stage::Parked(parking, _) if self.needs_release(*parking) || stage != recovery.stage => {
+                return Some((stage, String::new()));
+            }
+            _ => match self.shortfall(pass, recovery)? {
+                Shortfall::Awaits(what) => what,
+                Shortfall::FailedTest(why) if recovery.done == Some(Measure::Reset) => {
+                    recovery.proof = Default::default();
+                    return Some((self.retry(recovery, Motive::Retry, why), String::new()));
+                }
+                Shortfall::FailedTest(why) => return Some((Stage::Parked(Parking::FailedTest, why), String::new())),
+            },
+        };
+        let next = match stage {
+            Stage::Verifying(since) => self.await_recovery(pass, recovery, since, &what),
+            Stage::Waiting if self.has_sign() && self.restraint(recovery, false).is_none() => {
+                self.choose(recovery, Motive::Fault, Progress::Asked)
+            }
+            stage => stage,
+        };
+        Some((next, what))
+    }
+
+    fn mark(&mut self, recovery: &mut Recovery) {
+        let is_sick = self.health.believed().next().is_some();
+        let is_held = recovery.quarantine.is_some() || matches!(recovery.stage, Stage::Parked(..));
+        let is_queued =
+            matches!(recovery.stage, Stage::Attempt(_) | Stage::Verifying(_)) && self.draft.is_being_repaired();
+        let is_asked = matches!(recovery.stage, Stage::Attempt(Attempt { motive: Motive::Request, .. }));
+        let is_marked = match self.action() {
+            // The operands do not tolerate the taint then, so it must go while they come back from a repair.
+            HealthAction::Report if is_queued => false,
+            HealthAction::Report => is_held || (is_asked && !recovery.taints.is_empty()),
+            _ if is_held || !recovery.taints.is_empty() => true,
+            // A node that may be well takes jobs until its turn, and the queue fences it then.
+            _ => is_sick && (!self.is_tripped || is_asked),
+        };
+        if is_marked { marks::set(self.draft, recovery, self.treatment()) } else { marks::lift(self.draft, recovery) }
+    }
+
+    fn outcome(&self, recovery: &Recovery, what: String) -> Outcome {
+        let waits = format!("it waits for {what}");
+        let at_rest = if recovery.taints.is_empty() { State::Reported } else { State::Quarantined };
+        let (request, state, next) = match &recovery.stage {
+            Stage::Attempt(attempt) => {
+                let (request, next) = self.request(*attempt);
+                (Some(request), State::Repairing, next.into())
+            }
+            Stage::Parked(parking, why) if self.needs_release(*parking) => {
+                (None, State::Parked, format!("{why}; say `kubectl gpu release` once it is fit for work"))
+            }
+            Stage::Parked(_, why) => (None, State::Parked, why.clone()),
+            Stage::Verifying(_) if recovery.done.is_some() => (Some(repair::verify(what)), State::Verifying, waits),
+            _ if self.has_sign() => (None, at_rest, self.restraint(recovery, false).unwrap_or(waits)),
+            _ if what.is_empty() => (None, at_rest, "it waits for `kubectl gpu release`".into()),
+            _ => (None, State::Verifying, waits),
+        };
+        Outcome { request, state, next }
+    }
+
+    /// Moves a recovery one step on, and gives nothing once the node has returned.
+    fn tend(&mut self, pass: &mut Pass, mut recovery: Recovery) -> Option<Outcome> {
+        let (stage, what) = match self.step(pass, &mut recovery) {
+            Some(found) => found,
+            None => {
+                if self.health.believed().next().is_some() || recovery.done.is_some() {
+                    self.announce(Turn::Well, "The node's GPUs are well".into());
+                }
+                self.health.faults.retain(|fault| !fault.is_believed());
+                if recovery.quarantine.is_none() {
+                    marks::lift(self.draft, &mut recovery);
+                    self.health.recovery = None;
+                    return None;
+                }
+                recovery.done = None;
+                (Stage::Waiting, String::new())
+            }
+        };
+        if let Stage::Parked(parking, why) = &stage {
+            if stage != recovery.stage {
+                self.announce(Turn::Parked(*parking), format!("The node is parked: {why}"));
+            }
+            if *parking == Parking::FailedTest {
+                self.keep_test_pod(pass, &recovery);
+            }
+        }
+        recovery.stage = stage;
+        self.mark(&mut recovery);
+        let outcome = self.outcome(&recovery, what);
+        self.health.recovery = Some(recovery);
+        Some(outcome)
     }
 
     pub fn advance(mut self, pass: &mut Pass<'a>, queue: &mut Queue<'a>, is_tripped: bool, report: &mut Report) {
-        let mut tended = None;
-        if let Some(mut illness) = self.record.illness.clone().filter(|illness| illness.is_confirmed) {
-            tended = self.tend(pass, &mut illness, is_tripped);
-            self.record.illness = tended.is_some().then_some(illness);
+        let (node, now) = (self.draft.node, pass.now);
+        self.is_tripped = is_tripped;
+        let outcome = self.health.recovery.clone().and_then(|recovery| self.tend(pass, recovery));
+        let stage = self.health.recovery.as_ref().map(|recovery| &recovery.stage);
+        let is_resetting = matches!(
+            stage,
+            Some(Stage::Attempt(Attempt { remedy: Remedy::Reset, progress: Progress::Working(_), .. }))
+        );
+        if let Some(reset) = self.hooks.reset.as_ref().filter(|_| !is_resetting) {
+            (reset.resume)(self.draft);
         }
-        let (now, policy) = (pass.now, &self.hooks.policy);
-        let treatments = policy.rules.iter().map(|rule| &rule.treatment).chain([&policy.treatment]);
-        let remembered = treatments.map(|treatment| treatment.most_attempts.1).max().unwrap_or_default();
-        for times in [&mut self.record.reboots, &mut self.record.resets] {
-            times.retain(|time| time.saturating_add(remembered) > now);
-        }
-        let illness = self.record.illness.as_ref();
-        let attempt = illness.and_then(|illness| illness.attempt.as_ref());
-        let is_resetting = attempt.is_some_and(|attempt| attempt.is_reset && attempt.is_under_way());
-        self.hooks.reset.iter().filter(|_| !is_resetting).for_each(|reset| (reset.resume)(self.draft));
+        let (evidence, replacement) = (self.health.evidence().map(shorten), self.hand_over(pass));
+        marks::set_condition(self.draft, CONDITION, [now; 2], evidence.as_ref());
+        self.store();
+        // A suspect counts against `maxUnhealthy` by itself, so no other node may stand for it.
+        pass.plan.singled_out.extend((!self.health.faults.is_empty()).then(|| node.name.clone()));
+        self.report_doubts(pass, report);
 
-        let is_parked = illness.is_some_and(|illness| illness.parked.is_some());
-        let count = |times: &[i64]| times.len().try_into().unwrap_or(i32::MAX);
-        let mut sick = tended.as_ref().zip(illness).map(|((_, state, next), illness)| SickNode {
-            name: self.draft.node.name.clone(),
-            state: format!("{state:?}"),
-            evidence: illness.evidence.clone(),
-            resets: count(&self.record.resets),
-            reboots: count(&self.record.reboots),
-            next: next.clone(),
-        });
-        set_condition(self.draft, CONDITION, now, sick.as_ref().map(|node| &node.evidence));
-        if let Some((condition, node)) = self.hand_over(pass).zip(sick.as_mut()) {
-            node.next += &format!("; {condition}=False asks for its replacement");
+        let Some(Outcome { request, state, mut next }) = outcome else { return };
+        request.into_iter().for_each(|request| queue.request(self.draft, self.hooks.vendor, repair::CAUSE, request));
+        next.extend(replacement.map(|condition| format!("; {condition}=False asks for its replacement")));
+        let reason = match state {
+            State::Parked => Reason::NodeParked,
+            _ if evidence.is_some() => Reason::GPUUnhealthy,
+            _ => Reason::RepairRequested,
+        };
+        // A person's request is no fault, and raises no alert.
+        pass.plan.figures.sick_nodes.extend(evidence.is_some().then(|| (node.name.clone(), format!("{state:?}"))));
+        let evidence = evidence.unwrap_or_else(|| "no fault is known".into());
+        report.block(reason, Place::node(COMPONENT, &node.name), || format!("{evidence}; {next}"));
+        let count = |measure| self.health.attempts.iter().filter(|(_, found)| *found == measure).count();
+        let [resets, reboots] =
+            [Measure::Reset, Measure::Reboot].map(|measure| count(measure).try_into().unwrap_or(i32::MAX));
+        let (name, state) = (node.name.clone(), format!("{state:?}"));
+        report.sick_nodes.push(SickNode { name, state, evidence, resets, reboots, next });
+    }
+
+    fn store(&mut self) {
+        let remembered =
+            self.hooks.policy.treatments().map(|found| found.most_attempts.1).fold(MONTH_SECONDS, i64::max);
+        let health = &mut self.health;
+        health.attempts.retain(|(time, _)| time.saturating_add(remembered) > self.now);
+        if health.faults.is_empty() && health.recovery.is_none() {
+            health.boot.clear();
+        } else if !self.draft.node.boot_id.is_empty() {
+            health.boot.clone_from(&self.draft.node.boot_id);
         }
-        self.record.store(self.draft);
-        if let Some((Some(next), ..)) = tended {
-            queue.request(self.draft, self.hooks.vendor, repair::CAUSE, next);
-        }
-        if let Some(node) = sick {
-            let reason = if is_parked { Reason::NodeParked } else { Reason::GPUUnhealthy };
-            report.block(reason, Place::node(COMPONENT, &node.name), || format!("{}; {}", node.evidence, node.next));
-            report.sick_nodes.push(node);
+        health.store(self.draft);
+    }
+
+    /// Says what is not known of the node, so that nobody takes it for well.
+    fn report_doubts(&self, pass: &Pass, report: &mut Report) {
+        let silent = self.readings.iter().filter(|found| matches!(found.signal, Signal::Silent(_) | Signal::Stale));
+        let silences = silent.filter_map(Reading::doubt).map(|what| format!("it waits for {what}"));
+        // A suspect would cost a status write for each restart of a plugin, so only a command lists it.
+        let suspects = self.health.faults.iter().filter(|fault| !fault.is_believed() && pass.purpose != Purpose::Act);
+        let doubts: Vec<_> =
+            silences.chain(suspects.map(|fault| format!("{}, which has yet to last", fault.evidence))).collect();
+        if !doubts.is_empty() {
+            report.leave_unchecked(&self.draft.node.name, &doubts.join("; "));
         }
     }
 
     /// Gives the condition with which the node asks to be replaced, if it does. Karpenter ends such a node by force, so
-    /// it must have been drained, and be tainted still.
+    /// it must have a fault, have been drained, and be tainted still.
     fn hand_over(&mut self, pass: &mut Pass) -> Option<String> {
-        let (node, illness) = (self.draft.node, self.record.illness.as_ref());
-        let given_up = illness
-            .filter(|illness| illness.parked.as_ref().is_some_and(|why| why != ABORTED) && !illness.taints.is_empty());
-        let (evidence, wanted) =
-            given_up.map(|illness| illness.evidence.clone()).zip(self.hooks.policy.replacement.as_ref()).unzip();
-        if self.record.replacement.is_none() {
-            let is_drained = |pods: Workloads| pods.is_drained(self.hooks.vendor);
-            self.record.replacement =
-                wanted.filter(|_| Workloads::of(pass, &node.name).is_some_and(is_drained)).cloned();
+        let (node, wanted) = (self.draft.node, self.hooks.policy.replacement.as_ref());
+        let is_given_up = |recovery: &Recovery| {
+            matches!(recovery.stage, Stage::Parked(parking, _) if parking != Parking::Aborted)
+                && !recovery.taints.is_empty()
+        };
+        let is_given_up = self.health.recovery.as_ref().is_some_and(is_given_up) && self.calls_for_action();
+        if self.health.replacement_request.is_none() {
+            let mut is_drained = || {
+                Workloads::of(pass, &node.name)
+                    .is_some_and(|pods| pods.without_overdue(pass).is_drained(self.hooks.vendor))
+            };
+            let wanted = wanted.filter(|name| marks::is_raised(node, name) || (is_given_up && is_drained()));
+            self.health.replacement_request = wanted.map(|name| (name.clone(), pass.now));
         }
-        let condition = self.record.replacement.clone()?;
-        let evidence = evidence.filter(|_| wanted == Some(&condition));
-        set_condition(self.draft, &condition, pass.now, evidence.as_ref());
-        self.record.replacement.take_if(|_| evidence.is_none() && node.conditions.get(&condition) != Some("False"));
+        // Karpenter wants the condition to have held for a while, and another detector may reset it meanwhile.
+        let (condition, since) = self.health.replacement_request.clone()?;
+        let evidence = self.health.evidence().filter(|_| is_given_up && wanted == Some(&condition)).map(shorten);
+        marks::set_condition(self.draft, &condition, [since, pass.now], evidence.as_ref());
+        self.health.replacement_request.take_if(|_| evidence.is_none() && !marks::is_raised(node, &condition));
         evidence.map(|_| condition)
     }
-}
-
-/// Sets a condition that is `False` while there is evidence. A node that has never had any has no such condition.
-fn set_condition(draft: &mut Draft, name: &str, now: i64, evidence: Option<&String>) {
-    if (draft.node.conditions.get(name) == Some("False")) != evidence.is_some() {
-        let (status, reason) = if evidence.is_some() { ("False", "Fault") } else { ("True", "Recovered") };
-        draft.set_condition(json!({
-            "type": name, "status": status, "reason": reason, "message": evidence.map_or("", String::as_str),
-            "lastTransitionTime": rfc3339(now), "lastHeartbeatTime": rfc3339(now),
-        }));
-    }
-}
-
-/// Leaves nothing of an illness on a node that is no longer looked after.
-pub fn discharge(draft: &mut Draft, now: i64) {
-    Health::of(draft.node).illness.iter_mut().for_each(|illness| lift_marks(draft, illness));
-    Health::default().store(draft);
-    set_condition(draft, CONDITION, now, None);
 }

@@ -2,9 +2,12 @@
 //! that could disturb a job to the queue.
 
 mod case;
+mod faults;
+mod marks;
+mod orders;
 mod policy;
 mod proof;
-mod repair;
+mod remedy;
 mod signals;
 mod workflow;
 
@@ -12,17 +15,21 @@ use serde_json::Value;
 
 use self::case::Case;
 use super::Pass;
+use super::causes::repair;
 use super::node::Draft;
-use super::node::illness::Health;
+use super::node::health::{Health, health_of};
 use super::queue::Queue;
 use super::status::{Place, Reason, Report, shorten};
-use crate::api::HealthAction;
+use crate::api::SickNode;
 use crate::operands::{Invalid, Manifest};
 use crate::snapshot::{Node, Vendor};
-pub use case::discharge;
+pub use marks::discharge;
 pub use policy::Policy;
 
 pub const COMPONENT: &str = "health";
+/// How long after its last report a detector is still taken to run.
+const RECENT_SECONDS: i64 = 24 * 3600;
+const MONTH_SECONDS: i64 = 30 * 24 * 3600;
 
 /// What only a vendor knows of its nodes.
 pub struct Hooks<'w> {
@@ -37,8 +44,8 @@ pub struct Hooks<'w> {
     pub validator: &'w dyn Fn(&Draft) -> Option<&'static str>,
     pub reset: Option<Reset<'w>>,
     pub reboot: &'w dyn Fn(&Node) -> Task,
-    pub can_be_tested: fn(&Draft) -> bool,
-    /// Builds a test's pod from the node's name, `Illness::run` and `Test::case`.
+    pub can_be_tested: &'w dyn Fn(&Draft) -> bool,
+    /// Builds a test's pod from the node's name, `Recovery::run` and `Test::case`.
     pub test: &'w dyn Fn(&str, &str, &Value) -> Task,
 }
 
@@ -50,7 +57,7 @@ pub struct Reset<'w> {
     /// Takes the operands that hold a GPU open off the node, and says whether they have gone.
     pub pause: fn(&Pass, &mut Draft) -> bool,
     pub resume: fn(&mut Draft),
-    /// Builds the pod of a reset from the node's name and `Illness::run`.
+    /// Builds the pod of a reset from the node's name and `Recovery::run`.
     pub pod: &'w dyn Fn(&str, &str) -> Task,
 }
 
@@ -64,19 +71,41 @@ pub fn plan<'a>(
     let (mut cases, mut nodes) = (Vec::new(), 0);
     for draft in drafts.iter_mut().filter(|draft| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();
-        let mut record = Health::of(draft.node);
-        let signal = signals::read(hooks, draft, &mut record);
-        cases.extend(Case::open(pass, hooks, draft, record, signal));
+        cases.extend(Case::open(pass, hooks, draft));
     }
-    let (sick, most) = (cases.iter().filter(|case| case.is_sick()).count(), hooks.policy.max_unhealthy.of(nodes));
+    report.has_checked_health = true;
+    let (sick, most) = (cases.iter().filter(|case| case.looks_sick()).count(), hooks.policy.max_unhealthy.of(nodes));
     let is_tripped = sick > most;
-    if is_tripped && cases.iter().any(|case| case.is_sick() && case.action() != HealthAction::Report) {
+    if is_tripped && cases.iter().any(Case::calls_for_action) {
         report.block(Reason::TooManyUnhealthy, Place::component(COMPONENT), || {
             format!("{sick} of {nodes} nodes look sick, and health.maxUnhealthy allows {most}; no further one is tainted or emptied")
         });
     }
     for case in cases {
         case.advance(pass, queue, is_tripped, report);
+    }
+}
+
+/// Keeps each node as it stands while the settings cannot be read, and still names the sick ones.
+pub fn stand_still<'d, 'a: 'd>(
+    pass: &mut Pass,
+    queue: &mut Queue<'a>,
+    vendor: Vendor,
+    drafts: impl Iterator<Item = &'d Draft<'a>>,
+    report: &mut Report,
+) {
+    const WHAT: &str = "the health settings to be corrected";
+    for draft in drafts {
+        let Some(state) = health_of(draft.node) else { continue };
+        if draft.is_being_repaired() {
+            queue.request(draft, vendor, repair::CAUSE, repair::verify(WHAT.into()));
+        }
+        let Some(evidence) = Health::of(draft.node).evidence().map(shorten) else { continue };
+        let (name, state) = (draft.node.name.clone(), state.replace("Sick", "Reported"));
+        report.single_out(&name);
+        pass.plan.figures.sick_nodes.push((name.clone(), state.clone()));
+        let next = format!("it waits for {WHAT}");
+        report.sick_nodes.push(SickNode { name, state, evidence, next, ..SickNode::default() });
     }
 }
 

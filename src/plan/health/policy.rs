@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::COMPONENT;
+use super::{COMPONENT, RECENT_SECONDS};
 use crate::api::{Health, HealthAction, Remedy, StringMap};
 use crate::model::{Taint, keys};
 use crate::operands::{Invalid, or};
@@ -24,7 +24,7 @@ pub struct Treatment {
     pub needs_approval: bool,
     /// Whether AMD's label that resumes a repair leads to another test, and to no reboot.
     pub skips_reboot: bool,
-    /// A node is given up after this many attempts within that many seconds.
+    /// A node is parked after this many attempts within that many seconds, or after twice as many within a month.
     pub most_attempts: (usize, i64),
     pub reboot_seconds: i64,
     pub test: Option<Test>,
@@ -44,7 +44,13 @@ pub struct Test {
 pub struct Rule {
     pub condition: String,
     pub status: String,
+    pub reasons: Vec<String>,
+    pub except_reasons: Vec<String>,
+    /// How long the status must hold, how long it must have been gone, and how long the detector may go without
+    /// reporting, where 0 means no limit.
     pub seconds: i64,
+    pub clear_seconds: i64,
+    pub silent_seconds: i64,
     pub treatment: Treatment,
 }
 
@@ -65,6 +71,10 @@ impl Policy {
         Self::parse(health).map_err(|invalid| report.block(Reason::InvalidSetting, place, || invalid.to_string())).ok()
     }
 
+    pub(super) fn treatments(&self) -> impl Iterator<Item = &Treatment> {
+        self.rules.iter().map(|rule| &rule.treatment).chain([&self.treatment])
+    }
+
     /// Has every repaired node pass this level of `dcgmi diag`, unless that is 0.
     pub fn with_diagnostics(mut self, level: i32) -> Self {
         // The levels take seconds, 2 minutes, 15 minutes and some hours. The image may have to be pulled first.
@@ -83,7 +93,7 @@ impl Policy {
             return Err(Invalid::new("spec.health.conditions", problem));
         }
         let replacement = health.replacement_condition.as_str();
-        if RESERVED.contains(&replacement) || !(replacement.is_empty() || keys::is_label_value(replacement)) {
+        if RESERVED.contains(&replacement) || !(replacement.is_empty() || keys::is_label_key(replacement)) {
             let problem = "name a condition that only your autoscaler reads, such as AcceleratedHardwareReady";
             return Err(Invalid::new("spec.health.replacementCondition", problem));
         }
@@ -110,10 +120,18 @@ impl Policy {
             if !["True", "False"].contains(&status) {
                 return Err(Invalid::new(format!("{field}.status"), "it must be \"True\" or \"False\", in quotes"));
             }
+            let lasts = seconds(&condition.r#for, &format!("{field}.for"))?;
             Ok(Rule {
                 condition: condition.r#type.clone(),
                 status: status.into(),
-                seconds: seconds(&condition.r#for, &format!("{field}.for"))?,
+                reasons: condition.reasons.clone(),
+                except_reasons: condition.except_reasons.clone(),
+                seconds: lasts,
+                clear_seconds: lasts,
+                silent_seconds: match condition.max_silence.as_str() {
+                    "" => RECENT_SECONDS,
+                    text => seconds(text, &format!("{field}.maxSilence"))?,
+                },
                 treatment: Treatment { remedy: condition.repair, ..treatment.clone() },
             })
         });

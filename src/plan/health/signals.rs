@@ -1,152 +1,218 @@
-//! What a node shows of its GPUs' health.
+//! What each detector says of a node now.
 
-use super::Hooks;
+use super::policy::Rule;
+use super::{Hooks, RECENT_SECONDS};
 use crate::api::Remedy;
-use crate::faults::Finding;
-use crate::model::keys;
+use crate::faults::{Finding, smi};
 use crate::model::keys::health::FAULT;
+use crate::plan::Pass;
 use crate::plan::node::Draft;
-use crate::plan::node::count::Supply;
-use crate::plan::node::illness::{Health, MISSING_GPUS};
-use crate::snapshot::Node;
+use crate::plan::node::count::{self, Supply};
+use crate::plan::node::health::MISSING_GPUS;
+use crate::plan::status::shorten;
+use crate::snapshot::{Node, Vendor};
 
-const EXPORTER: &str = "ExporterUnhealthy";
+pub const EXPORTER: &str = "ExporterUnhealthy";
+/// A resource has no usable device while others have.
+pub const EMPTY_RESOURCE: &str = "EmptyResource";
 /// How long a node may offer no GPU at all. A kubelet offers nothing between a plugin's start and its first answer.
 const RESTART_SECONDS: i64 = 60;
 /// How long a resource may be empty beside others. A kubelet keeps a resource that no plugin serves for five minutes,
 /// as after a change of layout.
 const LEFTOVER_SECONDS: i64 = 420;
+/// How long a driver may leave `nvidia-smi` without an answer.
+const HANG_SECONDS: i64 = 600;
+/// How long a detector may take to report after its node has started.
+const START_SECONDS: i64 = 900;
 
-pub struct Fault<'w> {
-    pub name: &'w str,
+/// A fault as a detector shows it.
+pub struct Sign {
+    pub kind: String,
     pub evidence: String,
-    /// How long the fault must last to be believed.
-    pub seconds: i64,
     pub remedy: Remedy,
+    /// How long it must last to be believed.
+    pub seconds: i64,
 }
 
-impl Fault<'_> {
-    /// The names under which a person's release dismisses the fault. The agent has one name for all that it finds, so
-    /// its evidence is used instead.
-    fn parts(&self) -> impl Iterator<Item = &str> {
-        (if self.name == FAULT { &self.evidence } else { self.name }).split(", ")
-    }
-
-    /// Whether this fault may be only a symptom of another.
-    pub fn is_symptom(&self) -> bool {
-        [MISSING_GPUS, EXPORTER].contains(&self.name)
-    }
-}
-
-pub enum Signal<'w> {
-    Clear,
-    /// What would have to be known for a verdict. This makes no node sick, and no sick node well.
+pub enum Signal {
+    /// There is no sign if the detector finds nothing.
+    Known(Vec<Sign>),
+    /// What has to happen before the detector knows. This makes no node sick, and no sick node well.
     Unknown(String),
-    Fault(Fault<'w>),
+    /// The same, where that has lasted or will not happen by itself, so that it is reported.
+    Silent(String),
+    /// The detector has long stopped reporting, and has left the sign of a fault. That is no ground for a new fault.
+    Stale,
+}
+
+pub struct Reading<'w> {
+    pub detector: &'w str,
+    pub signal: Signal,
+    /// How long a fault must have been gone to have cleared.
+    pub clear_seconds: i64,
+}
+
+impl Reading<'_> {
+    /// What has to happen before the detector knows, if it does not.
+    pub fn doubt(&self) -> Option<String> {
+        match &self.signal {
+            Signal::Known(_) => None,
+            Signal::Unknown(what) | Signal::Silent(what) => Some(what.clone()),
+            Signal::Stale => Some(format!("the detector of {} to report again", self.detector)),
+        }
+    }
+
+    /// Whether there is anything to remember or to report.
+    pub fn is_remarkable(&self) -> bool {
+        !matches!(&self.signal, Signal::Unknown(_)) && !matches!(&self.signal, Signal::Known(signs) if signs.is_empty())
+    }
+}
+
+impl Sign {
+    fn new(evidence: String, remedy: Remedy, seconds: i64) -> Self {
+        Self { kind: shorten(evidence.clone()), evidence, remedy, seconds }
+    }
 }
 
 fn has_ready(draft: &Draft, is_it: impl Fn(&str) -> bool) -> bool {
     draft.pods.iter().any(|pod| pod.ready && !pod.terminating && is_it(&pod.daemon_set))
 }
 
-fn is_exporter(daemon_set: &str) -> bool {
-    daemon_set.ends_with("-metrics-exporter")
+/// Whether `seconds` have passed since a time, if there is one.
+fn has_passed(pass: &mut Pass, since: Option<i64>, seconds: i64) -> bool {
+    since.is_some_and(|since| pass.has_come(since.saturating_add(seconds)))
 }
 
-/// The GPUs that AMD's exporter has labelled. It labels them all when it has lost its own agent.
-fn accused_by_exporter(draft: &Draft) -> Vec<String> {
-    if !has_ready(draft, is_exporter) {
-        return Vec::new();
+fn condition(pass: &mut Pass, rule: &Rule, node: &Node) -> Signal {
+    let name = &rule.condition;
+    let Some(status) = node.conditions.get(name) else { return Signal::Known(Vec::new()) };
+    let (reason, heartbeat) = (node.reasons.get(name).unwrap_or_default(), node.heartbeat(name));
+    let is_named = |reasons: &[String]| reasons.iter().any(|named| named == reason);
+    if status == "Unknown" || (status == rule.status && is_named(&rule.except_reasons)) {
+        let reason = if reason.is_empty() { String::new() } else { format!(", which says {reason}") };
+        return Signal::Silent(format!("an answer from the detector of {name}{reason}"));
     }
-    let unhealthy = draft.node.labels.iter().filter(|(_, value)| *value == "unhealthy");
-    unhealthy
-        .filter_map(|(key, _)| Some(key.strip_prefix("metricsexporter.amd.com.gpu.")?.strip_suffix(".state")?.into()))
-        .collect()
-}
-
-fn count<'w>(hooks: &Hooks, draft: &Draft, record: &Health) -> Signal<'w> {
-    let illness = record.illness.as_ref();
-    let unknown = || Signal::Unknown("the device plugin to offer the GPUs".into());
-    let (evidence, seconds) = match draft.supply(hooks.vendor) {
-        Supply::Settling if illness.is_some_and(|illness| illness.fault == MISSING_GPUS && illness.is_confirmed) => {
-            return Signal::Unknown("the count of its new layout or hardware to settle".into());
-        }
-        Supply::Uncounted | Supply::Settling | Supply::Complete => return Signal::Clear,
-        Supply::Unknown => return unknown(),
-        // The queue judges a node that is taking a change.
-        _ if draft.is_being_disrupted() && illness.is_none_or(|illness| illness.attempt.is_none()) => return unknown(),
-        Supply::Leftover(short) => (format!("{} beside its other devices", short.evidence()), LEFTOVER_SECONDS),
-        Supply::Short(short) => (short.evidence(), if short.usable == 0 { RESTART_SECONDS } else { 0 }),
-    };
-    Signal::Fault(Fault { name: MISSING_GPUS, evidence, seconds, remedy: Remedy::Reboot })
-}
-
-/// What the detector of this fault has still to say, if it does not know. An agent that is not running knows nothing.
-fn silence(hooks: &Hooks, draft: &Draft, fault: &str) -> Option<String> {
-    if let Some(agent) = hooks.agent.filter(|_| fault == FAULT) {
-        return match draft.node.finding.as_deref() {
-            _ if !has_ready(draft, |name| name == agent) => Some("the health agent to run".into()),
-            Some(Finding::Unknown(why)) => Some(format!("the health agent to know: {why}")),
-            _ => None,
-        };
+    let is_silent = rule.silent_seconds > 0 && has_passed(pass, heartbeat, rule.silent_seconds);
+    if status != rule.status || !(rule.reasons.is_empty() || is_named(&rule.reasons)) {
+        let silence = || Signal::Silent(format!("the detector of {name} to report again"));
+        return if is_silent { silence() } else { Signal::Known(Vec::new()) };
     }
-    if fault == EXPORTER && draft.pods.iter().any(|pod| is_exporter(&pod.daemon_set) && !pod.ready) {
-        return Some("the exporter to run".into());
-    }
-    (draft.node.conditions.get(fault) == Some("Unknown")).then(|| format!("the detector of {fault} to know"))
+    let complaint = node.complaints.get(name).filter(|message| !message.is_empty());
+    let evidence = format!("{name} is {status}{}", complaint.map(|message| format!(": {message}")).unwrap_or_default());
+    let sign = Sign { kind: reason.into(), evidence, remedy: rule.treatment.remedy, seconds: rule.seconds };
+    // A condition stays on its node through a reboot, and the node's last start is all that shows one.
+    let is_from_earlier_boot =
+        heartbeat.is_some_and(|time| time < node.ready_since) && has_passed(pass, heartbeat, START_SECONDS);
+    if is_silent || is_from_earlier_boot { Signal::Stale } else { Signal::Known(vec![sign]) }
 }
 
-/// A fault that a person has dismissed hides no other.
-pub fn read<'w>(hooks: &'w Hooks, draft: &Draft, record: &mut Health) -> Signal<'w> {
+fn agent(pass: &mut Pass, draft: &Draft, daemon_set: &str) -> Signal {
     let node = draft.node;
-    if !node.ready {
-        return Signal::Unknown("the node to be ready".into());
-    }
-    let (accused, counted) = (accused_by_exporter(draft), count(hooks, draft, record));
-    let fault = |name, evidence, seconds, remedy| Fault { name, evidence, seconds, remedy };
-    let (mut faults, mut unknown) = (Vec::new(), None);
-    for rule in hooks.policy.rules.iter().filter(|rule| node.conditions.get(&rule.condition) == Some(&rule.status)) {
-        let complaint = node.complaints.get(&rule.condition).filter(|message| !message.is_empty());
-        let complaint = complaint.map(|message| format!(": {message}")).unwrap_or_default();
-        let evidence = format!("{} is {}{complaint}", rule.condition, rule.status);
-        faults.push(fault(&rule.condition, evidence, rule.seconds, rule.treatment.remedy));
-    }
-    if let Some(Finding::Fault(remedy, evidence)) = node.finding.as_deref().filter(|_| hooks.agent.is_some()) {
-        faults.push(fault(FAULT, evidence.clone(), 0, *remedy));
-    }
-    if accused.len() > 1 && node.gpus.is_empty() {
-        unknown = Some("the exporter, which accuses every GPU, to reach its agent".into());
-    } else {
-        let evidence = || format!("the exporter finds the GPU {} unhealthy", accused.join(" and "));
-        // Where the exporter accuses every GPU, the plugin takes up to a minute to withdraw them.
-        let seconds = if accused.len() > 1 { 2 * RESTART_SECONDS } else { 0 };
-        faults.extend((!accused.is_empty()).then(|| fault(EXPORTER, evidence(), seconds, Remedy::Reboot)));
-        match counted {
-            Signal::Fault(fault) => faults.push(fault),
-            Signal::Unknown(what) => unknown = Some(what),
-            Signal::Clear => {}
+    let is_running = has_ready(draft, |name| name == daemon_set);
+    match node.finding.as_deref() {
+        Some(Finding::Fault(faults, details)) => {
+            let mut signs: Vec<_> = faults.iter().map(|(remedy, what)| Sign::new(what.clone(), *remedy, 0)).collect();
+            if let Some(last) = signs.last_mut().filter(|_| !details.is_empty()) {
+                last.evidence += &format!(" ({details})");
+            }
+            Signal::Known(signs)
         }
-    }
-
-    if draft.annotation(keys::health::WORD) == Some("release") {
-        record.dismissed = faults.iter().flat_map(Fault::parts).map(String::from).collect();
-    }
-    let is_in_doubt =
-        |name: &str| unknown.is_some() || [name, FAULT].iter().any(|name| silence(hooks, draft, name).is_some());
-    record.dismissed.retain(|name| faults.iter().flat_map(Fault::parts).any(|part| part == name) || is_in_doubt(name));
-    let unknown = unknown.or_else(|| silence(hooks, draft, &record.illness.as_ref()?.fault));
-    match faults.into_iter().find(|fault| fault.parts().any(|part| !record.dismissed.iter().any(|name| name == part))) {
-        Some(fault) => Signal::Fault(fault),
-        None => unknown.map_or(Signal::Clear, Signal::Unknown),
+        // A pod that does not run is reported with its DaemonSet.
+        _ if !is_running => Signal::Unknown("the health agent to run".into()),
+        Some(Finding::Well) => Signal::Known(Vec::new()),
+        Some(Finding::Unknown(why)) if why == smi::HANGS => {
+            Signal::Known(vec![Sign::new(why.clone(), Remedy::Reboot, HANG_SECONDS)])
+        }
+        finding => {
+            let why = if let Some(Finding::Unknown(why)) = finding { why } else { "it has not reported yet" };
+            let started = draft.pod_of(daemon_set).map(|pod| pod.since);
+            // Pods of one kind start at different times, so no node can stand for this one.
+            pass.plan.singled_out.insert(node.name.clone());
+            let what = format!("the health agent to know: {why}");
+            if has_passed(pass, node.heartbeat(FAULT).max(started), START_SECONDS) {
+                Signal::Silent(what)
+            } else {
+                Signal::Unknown(what)
+            }
+        }
     }
 }
 
-/// Whether NVSentinel looks after the node. Two repairers would undo each other's work.
-pub fn has_other_repairer(node: &Node) -> bool {
+/// AMD's exporter labels each GPU that it finds unhealthy, and all of them when it has lost its own agent.
+fn exporter(draft: &Draft) -> Signal {
+    let (node, is_exporter) = (draft.node, |daemon_set: &str| daemon_set.ends_with("-metrics-exporter"));
+    if !has_ready(draft, is_exporter) {
+        let has_pod = draft.pods.iter().any(|pod| is_exporter(&pod.daemon_set));
+        return if has_pod { Signal::Unknown("the exporter to run".into()) } else { Signal::Known(Vec::new()) };
+    }
+    let unhealthy = node.labels.iter().filter(|(_, value)| *value == "unhealthy");
+    let accused: Vec<_> = unhealthy
+        .filter_map(|(key, _)| key.strip_prefix("metricsexporter.amd.com.gpu.")?.strip_suffix(".state"))
+        .collect();
+    let all = count::remembered(node, Vendor::Amd).and_then(|count| usize::try_from(count).ok());
+    match accused.len() {
+        0 => Signal::Known(Vec::new()),
+        count if Some(count) == all || (count > 1 && node.gpus.is_empty()) => {
+            Signal::Silent("the exporter, which accuses every GPU, to reach its agent".into())
+        }
+        count => {
+            let evidence = format!("the exporter finds the GPU {} unhealthy", accused.join(" and "));
+            // Where the exporter accuses every GPU, the plugin takes up to a minute to withdraw them.
+            Signal::Known(vec![Sign::new(evidence, Remedy::Reboot, if count > 1 { 2 * RESTART_SECONDS } else { 0 })])
+        }
+    }
+}
+
+/// The signals of `MISSING_GPUS` and of `EMPTY_RESOURCE`.
+fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
+    let (clear, unknown) = (|| Signal::Known(Vec::new()), |what: &str| [(); 2].map(|()| Signal::Unknown(what.into())));
+    let shows = |evidence, seconds| Signal::Known(vec![Sign::new(evidence, Remedy::Reboot, seconds)]);
+    match draft.supply(vendor) {
+        Supply::Uncounted | Supply::Complete => [clear(), clear()],
+        Supply::Settling => [Signal::Unknown("the count of its new layout to settle".into()), clear()],
+        Supply::Unknown => unknown("the device plugin to offer the GPUs"),
+        // The queue judges a node that is taking a planned change.
+        _ if draft.is_being_disrupted() && !draft.is_being_repaired() => unknown("its change to end"),
+        Supply::Leftover(short) => {
+            [clear(), shows(format!("{} beside its other devices", short.evidence()), LEFTOVER_SECONDS)]
+        }
+        Supply::Short(short) => [
+            shows(short.evidence(), if short.may_be_early { RESTART_SECONDS } else { 0 }),
+            Signal::Unknown("its other devices to be offered".into()),
+        ],
+    }
+}
+
+pub fn read<'w>(pass: &mut Pass, hooks: &'w Hooks, draft: &Draft) -> Vec<Reading<'w>> {
+    let reading = |detector, signal, clear_seconds| Reading { detector, signal, clear_seconds };
+    let of_rule = |rule: &'w Rule| reading(&rule.condition, condition(pass, rule, draft.node), rule.clear_seconds);
+    let mut readings: Vec<_> = hooks.policy.rules.iter().map(of_rule).collect();
+    readings.extend(hooks.agent.map(|daemon_set| reading(FAULT, agent(pass, draft, daemon_set), 0)));
+    let (exporter, [mut missing, empty]) = (exporter(draft), supply(draft, hooks.vendor));
+    // The plugin withdraws whatever the exporter accuses.
+    if let Signal::Silent(what) = &exporter {
+        missing = Signal::Unknown(what.clone());
+    }
+    readings.extend([
+        reading(EXPORTER, exporter, RESTART_SECONDS),
+        reading(MISSING_GPUS, missing, 0),
+        reading(EMPTY_RESOURCE, empty, 0),
+    ]);
+    if !draft.node.ready {
+        readings.iter_mut().for_each(|reading| reading.signal = Signal::Unknown("the node to be ready".into()));
+    }
+    readings
+}
+
+/// Whether NVSentinel looks after the node. Two repairers would undo each other's work. It never removes its
+/// conditions, so only recent ones count.
+pub fn has_other_repairer(node: &Node, now: i64) -> bool {
     let has_opted_out = ["nvsentinel.dgxc.nvidia.com/managed", "k8saas.nvidia.com/ManagedByNVSentinel"]
         .iter()
         .any(|key| node.labels.get(key) == Some("false"));
-    let is_watched =
-        ["GpuMemWatch", "SysLogsXIDError"].iter().any(|condition| node.conditions.get(condition).is_some());
+    let is_recent = |name: &&str| {
+        node.conditions.get(name).is_some() && node.heartbeat(name).is_none_or(|time| now - time < RECENT_SECONDS)
+    };
+    let is_watched = ["GpuMemWatch", "SysLogsXIDError"].iter().any(is_recent);
     node.labels.get("dgxc.nvidia.com/nvsentinel-state").is_some() || (is_watched && !has_opted_out)
 }

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::COMPONENT;
 use super::policy::{Policy, Rule, Test, Treatment};
+use super::{COMPONENT, RECENT_SECONDS};
 use crate::api::amd::Remediation;
 use crate::api::{HealthAction, Remedy};
 use crate::model::{Key, Kind, Taint, keys};
@@ -18,6 +18,8 @@ const FIELD: &str = "spec.remediationWorkflow";
 const ENTRY: &str = "workflow";
 /// The time that a test gets on top of its own, to pull an image of several gigabytes.
 const PULL_SECONDS: i64 = 900;
+/// node-problem-detector writes `False` as it starts, so AMD's workflow wants two such readings a minute apart.
+const CLEAR_SECONDS: i64 = 60;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -112,7 +114,16 @@ fn rules(settings: &Remediation, name: &str, text: &str, notices: &mut Vec<Strin
             test: mapping.validation_tests_profile.test(),
             notifications: Some([mapping.notify_remediation_message, mapping.notify_test_failure_message]),
         };
-        Ok(Rule { condition, status: "True".into(), seconds: 0, treatment })
+        Ok(Rule {
+            condition,
+            status: "True".into(),
+            reasons: Vec::new(),
+            except_reasons: Vec::new(),
+            seconds: 0,
+            clear_seconds: CLEAR_SECONDS,
+            silent_seconds: RECENT_SECONDS,
+            treatment,
+        })
     };
     mappings.into_iter().map(rule).collect()
 }

@@ -9,6 +9,8 @@ use crate::plan::Pass;
 use crate::snapshot::{Controller, GpuUsers, Vendor, WorkloadPod};
 
 pub const LISTING: &str = "the node's pods to be listed";
+/// How long after its grace period a kubelet may take to kill a pod.
+const OVERDUE_SECONDS: i64 = 120;
 
 /// A node's pods that have not finished.
 pub struct Workloads<'a> {
@@ -30,6 +32,13 @@ impl<'a> Workloads<'a> {
         let lacks_claims =
             pass.snapshot.unseen.contains_key(&Kind::ResourceClaim) && pods.iter().any(|pod| pod.usage.has_claims());
         (!lacks_claims).then(|| Self { pods, gpu_users: Rc::clone(&pass.gpu_users) })
+    }
+
+    /// Leaves out the pods that should have ended by now. One that waits on a dead GPU cannot be killed, and ends only
+    /// with a reboot.
+    pub fn without_overdue(mut self, pass: &mut Pass) -> Self {
+        self.pods.retain(|pod| !pod.due_to_end.is_some_and(|time| pass.has_come(time.saturating_add(OVERDUE_SECONDS))));
+        self
     }
 
     pub fn select(&self, mut wanted: impl FnMut(&WorkloadPod) -> bool) -> Vec<&'a WorkloadPod> {

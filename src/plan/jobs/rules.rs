@@ -8,7 +8,7 @@ use crate::api::UpgradeRules;
 use crate::model::keys;
 use crate::model::selector::Selector;
 use crate::operands::{Invalid, or};
-use crate::snapshot::Vendor;
+use crate::snapshot::{Scratch, Vendor};
 
 /// Ten years. It keeps sums of times from overflowing.
 const LONGEST: u64 = 87_600 * 3600;
@@ -97,9 +97,11 @@ pub struct Rules {
     /// The grace period for evictions, in place of the pods' own.
     pub grace_seconds: Option<i64>,
     pub deadline: Deadline,
-    /// These two follow from the changes that one node is to get.
+    /// These three follow from the changes that one node is to get.
     pub clear: Clear,
     pub on_jobs: OnJobs,
+    /// What a pod may lose without `deleteEmptyDir`.
+    pub expendable: Scratch,
     /// The first field that cannot be read. It has its default here, so that repairs go on while planned work does not.
     pub invalid: Option<Invalid>,
 }
@@ -137,6 +139,7 @@ impl Rules {
             deadline: Deadline::EachPhase(3600),
             clear: Clear::Jobs,
             on_jobs: OnJobs::Evict,
+            expendable: Scratch::None,
             invalid,
         }
     }

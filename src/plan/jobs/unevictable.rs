@@ -68,7 +68,7 @@ fn objection(pass: &Pass, pod: &Usage, rules: &Rules, method: Method) -> Option<
                 .into()
         }
         Controller::None if !settings.force => format!("has no controller; delete it, or set {field}.{block}.force"),
-        _ if pod.has_empty_dir && !settings.delete_empty_dir => {
+        _ if pod.scratch > rules.expendable && !settings.delete_empty_dir => {
             format!("has an emptyDir; delete it, or set {field}.{block}.deleteEmptyDir")
         }
         _ => return None,

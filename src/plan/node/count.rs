@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::illness::{Health, MISSING_GPUS};
+use super::health::Health;
 use super::{Draft, clock};
 use crate::model::keys::{self, amd};
 use crate::plan::Pass;
@@ -21,6 +21,8 @@ pub struct Layout {
     /// The settings that divide the GPUs in a way that only the plugin knows, such as a MIG profile. It is empty if each
     /// GPU is offered whole.
     pub partition: String,
+    /// Whether the partition is known only from labels that may come after the devices.
+    pub is_discovered: bool,
     /// How often the plugin is told to offer each device.
     pub replicas: u32,
     /// Whether the GPUs are being divided anew.
@@ -48,6 +50,8 @@ pub struct Shortage {
     pub resource: String,
     pub usable: u32,
     pub expected: u32,
+    /// Whether the kubelet may not have heard the plugin out yet.
+    pub may_be_early: bool,
 }
 
 impl Shortage {
@@ -99,7 +103,7 @@ impl Count {
             // A plugin takes a change to its sharing at no set time, so shared parts are not counted.
             self.devices = (replicas == 1).then(|| seen.max(self.devices.unwrap_or_default()));
             // These devices were taken for GPUs before feature discovery said that they are parts.
-            self.gpus = if self.gpus == seen { 0 } else { self.gpus };
+            self.gpus = if layout.is_discovered && self.gpus == seen { 0 } else { self.gpus };
             return;
         }
         let is_plain = seen.is_multiple_of(replicas) && (replicas > 1 || !resource.ends_with(".shared"));
@@ -129,6 +133,12 @@ impl Count {
 pub fn remembered(node: &Node, vendor: Vendor) -> Option<u32> {
     let count = Count::of(node, vendor).filter(|count| count.settling_since.is_none())?;
     if count.partition.is_empty() { Some(count.gpus.saturating_mul(count.replicas.max(1))) } else { count.devices }
+}
+
+/// Whether another machine has taken the node's name since its GPUs were counted.
+pub fn is_other_machine(node: &Node) -> bool {
+    [keys::GPUS, amd::GPUS].iter().any(|key| node.annotations.get(key).is_some())
+        && node.annotations.get(keys::MACHINE).unwrap_or_default() != node.machine
 }
 
 pub fn forget(draft: &mut Draft, vendor: Vendor) {
@@ -168,14 +178,11 @@ pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout)
         count.settling_since.take_if(|_| !layout.is_changing);
     }
     // Format 2 kept a count only in the record of a sick node.
-    if let Some(known) = health.illness.as_ref().and_then(|illness| illness.expected.as_ref())
-        && stored.is_none()
-    {
-        count.learn(node, layout, &known.resource, known.count);
+    if let Some((resource, known)) = health.expected.as_ref().filter(|_| stored.is_none()) {
+        count.learn(node, layout, resource, *known);
     }
-    let is_dismissed = health.dismissed.iter().any(|fault| fault == MISSING_GPUS);
-    if is_served && usable > 0 && count.settling_since.is_none() && !is_dismissed {
-        count.learn(node, layout, resource, seen);
+    if is_served && usable > 0 && count.settling_since.is_none() {
+        count.learn(node, layout, resource, if health.accepts_missing_gpus() { usable } else { seen });
     }
     let is_known = stored.is_some() || count.gpus > 0 || count.devices.is_some();
     if is_known && stored.as_ref() != Some(&count) {
@@ -185,8 +192,14 @@ pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout)
         draft.set_annotation(keys::MACHINE, Some(&node.machine));
     }
 
-    let short = |resource: &str, usable, expected| Box::new(Shortage { resource: resource.into(), usable, expected });
-    let expected = if count.settling_since.is_none() { count.expected(layout, usable).max(seen) } else { seen };
+    let is_settling = count.settling_since.is_some();
+    let short = |resource: &str, usable, expected| {
+        let may_be_early = usable == 0 || (is_settling && usable == seen);
+        Box::new(Shortage { resource: resource.into(), usable, expected, may_be_early })
+    };
+    // No earlier layout has fewer devices than the machine has GPUs, so their count holds as soon as they are whole.
+    let at_least = if layout.partition.is_empty() { count.gpus } else { 0 };
+    let expected = seen.max(if is_settling { at_least } else { count.expected(layout, usable) });
     let supply = match wholly.first() {
         _ if !is_known && ((usable == 0 && wholly.is_empty()) || !has_plugin) => Supply::Uncounted,
         _ if !is_served => Supply::Unknown,
@@ -197,7 +210,7 @@ pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout)
             Supply::Leftover(short(resource, 0, *known))
         }
         _ if usable < expected => Supply::Short(short(resource, usable, expected)),
-        _ if count.settling_since.is_some() => Supply::Settling,
+        _ if is_settling => Supply::Settling,
         _ => Supply::Complete,
     };
     draft.set_supply(vendor, supply);

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::count::Supply;
-use super::illness::Health;
+use super::health::Health;
 use super::{Disruption, Phase, Record, clock, import, mirror};
 use crate::api::StringMap;
 use crate::model::{Action, Change, Edit, Event, Key, Kind, Taint, affinity, keys};
@@ -94,14 +94,19 @@ impl<'a> Draft<'a> {
         self.is_cordoned() || self.taints().iter().any(|taint| taint.key == keys::amd::UPGRADE_TAINT)
     }
 
+    /// Whether an autoscaler or kured is taking the node.
+    pub fn is_being_drained(&self) -> bool {
+        self.node.taints.iter().any(|taint| DRAINING_TAINTS.contains(&taint.key.as_str()))
+            || self.node.annotations.get(keys::KURED_REBOOTING).is_some()
+    }
+
     /// Whether the node takes no jobs, for whatever reason.
     pub fn is_unavailable(&self) -> bool {
         let node = self.node;
         !node.ready
             || self.is_fenced()
             || self.record.is_unreadable
-            || node.taints.iter().any(|taint| DRAINING_TAINTS.contains(&taint.key.as_str()))
-            || node.annotations.get(keys::KURED_REBOOTING).is_some()
+            || self.is_being_drained()
             || (!node.taints.is_empty() && Health::of(node).is_quarantined())
     }
 

@@ -2,7 +2,8 @@
 
 pub mod count;
 mod draft;
-pub mod illness;
+mod earlier_health;
+pub mod health;
 mod import;
 pub mod mirror;
 mod record;

@@ -1,7 +1,7 @@
 //! Whether a node's GPUs work. The canary, the blame, the startup taint and the release all ask this.
 
-use super::count::Supply;
-use super::illness::{Health, MISSING_GPUS};
+use super::count::{Shortage, Supply};
+use super::health::Health;
 use super::{Baseline, Draft};
 use crate::snapshot::Vendor;
 
@@ -20,14 +20,15 @@ pub enum Verdict {
 impl Verdict {
     pub fn of(draft: &Draft, vendor: Vendor) -> Self {
         let health = Health::of(draft.node);
-        let is_dismissed = health.dismissed.iter().any(|fault| fault == MISSING_GPUS);
-        match (draft.supply(vendor), health.fault()) {
+        let is_dismissed =
+            |short: &Shortage| health.dismissals.iter().any(|found| found.kind == Some(short.evidence()));
+        match (draft.supply(vendor), health.evidence()) {
             _ if !draft.node.ready => Self::Unknown("the node to be ready"),
-            (Supply::Short(short), _) if !is_dismissed || short.usable == 0 => {
+            (Supply::Short(short), _) if !is_dismissed(short) || short.usable == 0 => {
                 Self::Sick { missing: short.expected.saturating_sub(short.usable), evidence: short.evidence() }
             }
             (Supply::Unknown, _) => Self::Unknown("the device plugin to offer the GPUs"),
-            (_, Some(illness)) => Self::Sick { missing: 0, evidence: illness.evidence.clone() },
+            (_, Some(evidence)) => Self::Sick { missing: 0, evidence },
             (_, None) => Self::Working,
         }
     }

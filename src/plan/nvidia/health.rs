@@ -1,6 +1,7 @@
 //! What the health planner must know of NVIDIA's nodes.
 
 use super::PolicyPass;
+use super::nodes::role::Role;
 use super::nodes::{mig, pauses, validators};
 use crate::api::MIG_DISABLED;
 use crate::model::keys;
@@ -13,7 +14,9 @@ use crate::snapshot::Vendor;
 
 pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draft<'a>], report: &mut Report) {
     let (spec, ownership) = (pass.policy, pass.owned_by_policy(health::COMPONENT));
-    let Some(policy) = Policy::new(&spec.health, report) else { return };
+    let Some(policy) = Policy::new(&spec.health, report) else {
+        return health::stand_still(pass.pass, pass.queue, Vendor::Nvidia, drafts.iter(), report);
+    };
     // A pod that is put on its node without the scheduler gets no claim.
     let level = if spec.dra.is_some() { 0 } else { spec.health.diagnostic_level };
     if pass.purpose == Purpose::Preview && level > 0 {
@@ -34,9 +37,10 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         validator: &|draft| validators::of(spec, draft),
         reset: Some(reset),
         reboot: &|node| repair::reboot(stack, &node.name, &node.boot_id).map(|pod| ownership.own(pod)),
-        // DCGM refuses to diagnose a GPU that is partitioned.
-        can_be_tested: |draft| {
-            draft.label(keys::MIG_CONFIG).is_none_or(|profile| profile == MIG_DISABLED)
+        // DCGM refuses to diagnose a GPU that is partitioned, and needs the driver that containers use.
+        can_be_tested: &|draft| {
+            Role::of(spec, draft) == Role::Container
+                && draft.label(keys::MIG_CONFIG).is_none_or(|profile| profile == MIG_DISABLED)
                 && draft.node.gpus.iter().all(|(resource, _)| !resource.contains("/mig-"))
         },
         test: &|node, run, _| repair::test(stack, node, run).map(|pod| ownership.own(pod)),

@@ -10,7 +10,7 @@ pub use self::forecast::Replacement;
 use super::disruption::admission::{self, MemberId};
 use super::disruption::{Cause, Limits, Member, Next, Pool, Request, autoscalers, machine};
 use super::jobs::{OnJobs, Rules};
-use super::node::{Draft, Phase};
+use super::node::{Draft, Phase, Timing};
 use super::rollout::{self, Progress, Records, Subject};
 use super::status::{Report, Wait};
 use super::{Pass, Purpose};
@@ -28,12 +28,14 @@ pub struct Queue<'a> {
     progress: Vec<Progress>,
     /// The requests that have yet to be handed to their pools.
     requests: BTreeMap<(&'a str, Vendor), Vec<Request<'a>>>,
+    /// What planned work on a node waits for.
+    holds: BTreeMap<(&'a str, Vendor), String>,
 }
 
 impl<'a> Queue<'a> {
     pub fn new(pass: &Pass) -> Self {
-        let (pools, subjects, progress, requests) = Default::default();
-        Self { limits: Limits::of(pass.snapshot, pass.now), pools, subjects, progress, requests }
+        let (pools, subjects, progress, requests, holds) = Default::default();
+        Self { limits: Limits::of(pass.snapshot, pass.now), pools, subjects, progress, requests, holds }
     }
 
     /// Takes all of a pool's nodes, whether or not anything is to be done there. `on_jobs` holds for the planned changes
@@ -49,6 +51,11 @@ impl<'a> Queue<'a> {
 
     pub fn request(&mut self, draft: &Draft<'a>, vendor: Vendor, cause: Cause, next: impl Into<Next<'a>>) {
         self.requests.entry((&draft.node.name, vendor)).or_default().push(Request { cause, next: next.into() });
+    }
+
+    /// Keeps a node from being admitted for planned work before `what` has happened.
+    pub fn hold(&mut self, draft: &Draft<'a>, vendor: Vendor, what: impl FnOnce() -> String) {
+        self.holds.entry((&draft.node.name, vendor)).or_insert_with(what);
     }
 
     /// Keeps a node that has been admitted from being released before `what` has happened.
@@ -74,9 +81,8 @@ impl<'a> Queue<'a> {
             for member in members {
                 let draft = &drafts[member.node];
                 (member.observed, member.phase) = (draft.phase(rules.vendor), draft.phase(rules.vendor));
-                let Some(mut requests) = self.requests.remove(&(draft.node.name.as_str(), rules.vendor)) else {
-                    continue;
-                };
+                let key = (draft.node.name.as_str(), rules.vendor);
+                let mut requests = self.requests.remove(&key).unwrap_or_default();
                 for request in &mut requests {
                     match &mut request.next {
                         Next::Change(change) if change.timing.is_repair() => {}
@@ -86,6 +92,13 @@ impl<'a> Queue<'a> {
                     }
                 }
                 member.requests.extend(requests);
+                for request in &mut member.requests {
+                    if let (Next::Change(change), Some(what)) = (&mut request.next, self.holds.get(&key))
+                        && change.timing == Timing::Planned
+                    {
+                        change.obstacle.get_or_insert_with(|| what.clone());
+                    }
+                }
                 member.requests.sort_by_key(|request| (request.cause, !matches!(request.next, Next::Change(_))));
             }
         }
@@ -126,7 +139,7 @@ impl<'a> Queue<'a> {
         struct Needs {
             autoscaler_marks: bool,
             place_in_queue: bool,
-            note_of_illness: bool,
+            note_of_sickness: bool,
         }
         let mut needs: Vec<Option<Needs>> = vec![None; drafts.len()];
         for (pool, progress) in self.pools.iter().zip(&self.progress) {
@@ -137,7 +150,7 @@ impl<'a> Queue<'a> {
                     || progress.canaries.contains(&member.node)
                     || progress.failures.is_unrecorded(drafts[member.node].node);
                 needs.place_in_queue |= member.phase != Phase::Idle;
-                needs.note_of_illness |= progress.is_rolling_out;
+                needs.note_of_sickness |= progress.is_rolling_out;
             }
         }
         for (draft, needs) in drafts.iter_mut().zip(needs) {
@@ -148,7 +161,7 @@ impl<'a> Queue<'a> {
             };
             let Some(needs) = needs.or_else(|| (!is_served()).then(Needs::default)) else { continue };
             autoscalers::mark(draft, needs.autoscaler_marks);
-            draft.record.was_unwell &= needs.note_of_illness;
+            draft.record.was_unwell &= needs.note_of_sickness;
             if !needs.place_in_queue {
                 (draft.record.group, draft.record.protected_since, draft.record.grace_since) = (None, None, None);
             }

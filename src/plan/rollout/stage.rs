@@ -5,6 +5,7 @@ use crate::api::{Approval, Canary, RolloutStatus};
 use crate::operands::or;
 use crate::plan::Pass;
 use crate::plan::disruption::{Fitness, Gate, Limits, Member, Next, Pool};
+use crate::plan::node::health::Health;
 use crate::plan::node::{DRIVER, Draft, Phase, Timing, Verdict, clock};
 use crate::plan::status::{Asked, Wait, rfc3339, shorten};
 use crate::snapshot::{Candidate, Described, Rollback, Rollout};
@@ -164,6 +165,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         let is_selected = |Node { member, driver, draft }: &Node| {
             (driver.installed.is_some() || member.observed.has_started())
                 && !member.is_skipped
+                && !(draft.is_being_drained() && driver.standing == Standing::Behind && !member.observed.has_started())
                 && draft.matches(&canary.node_selector)
         };
         let selected: Vec<_> = self.nodes().enumerate().filter(|(_, node)| is_selected(node)).collect();
@@ -224,12 +226,24 @@ impl<'t, 'a> Trial<'t, 'a> {
         of_nodes.chain(lost).collect()
     }
 
+    /// What the other nodes wait for while nodes that passed with the new driver have fallen sick. Among many that work,
+    /// one more likely has a bad GPU.
+    fn relapse(&self) -> Option<Wait> {
+        let with_it = || self.nodes().filter(|node| node.driver.standing == Standing::Current);
+        let has_fault =
+            |node: &Node| !node.draft.record.was_unwell && Health::of(node.draft.node).believed().next().is_some();
+        let sick: Vec<_> = with_it().filter(has_fault).collect();
+        let first = &sick.first().filter(|_| sick.len() * 10 >= with_it().count())?.draft.node.name;
+        Some(format!("the node {first}, which has fallen sick with the new driver, to work").into())
+    }
+
     /// The gate of each member that is behind.
     fn gates(&self, stage: &Stage, is_condemned: bool) -> Vec<Gate> {
         let is_moving = self.nodes().any(|node| node.member.observed.is_in_progress() && node.is_upgrading());
         let closed = match stage {
             _ if is_condemned => Some("failed nodes to recover".into()),
-            Stage::Steady | Stage::Rolling | Stage::RolledBack(_) => None,
+            Stage::Steady | Stage::RolledBack(_) => None,
+            Stage::Rolling => self.relapse(),
             Stage::NoCanary => Some("a canary to be chosen".into()),
             Stage::Canary(_) if self.canaries.is_empty() => Some("a node that may be the canary to work".into()),
             Stage::Canary(0) if !is_moving => Some("the canary, which has the new driver, to work".into()),

@@ -185,6 +185,7 @@ pub fn compose<S>(
         upgrade: report.upgrade.clone(),
         rollouts: report.rollouts.iter().take(report.limit).cloned().collect(),
         pending,
+        unchecked_nodes: report.unchecked_nodes.clone(),
         sick_nodes: report.sick_nodes.iter().take(report.limit).cloned().collect(),
         amd: report.amd.clone(),
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 pub use super::reason::Reason;
 use super::wait::{Asked, Wait, rfc3339};
 use crate::api::amd::AmdStatus;
-use crate::api::{Blocker, ComponentStatus, Pending, RolloutStatus, SickNode, UpgradeStatus};
+use crate::api::{Blocker, ComponentStatus, Pending, RolloutStatus, SickNode, UncheckedNode, UpgradeStatus};
 use crate::operands::Need;
 use crate::plan::Purpose;
 
@@ -42,6 +42,10 @@ pub struct Report {
     pub upgrade: Option<UpgradeStatus>,
     pub rollouts: Vec<RolloutStatus>,
     pub sick_nodes: Vec<SickNode>,
+    pub has_checked_health: bool,
+    /// The first `limit` nodes whose health is not known, and how many there are.
+    pub unchecked_nodes: Vec<UncheckedNode>,
+    pub unchecked_count: usize,
     pub amd: AmdStatus,
     /// See `Figures::nodes_in_progress`.
     pub in_progress: Vec<(String, String)>,
@@ -94,6 +98,9 @@ impl Report {
             upgrade: None,
             rollouts: Vec::new(),
             sick_nodes: Vec::new(),
+            has_checked_health: false,
+            unchecked_nodes: Vec::new(),
+            unchecked_count: 0,
             amd: AmdStatus::default(),
             in_progress: Vec::new(),
             singled_out: HashSet::new(),
@@ -111,6 +118,14 @@ impl Report {
     pub fn single_out(&mut self, node: &str) {
         if !node.is_empty() && !self.singled_out.contains(node) {
             self.singled_out.insert(node.into());
+        }
+    }
+
+    pub fn leave_unchecked(&mut self, node: &str, why: &str) {
+        self.single_out(node);
+        self.unchecked_count += 1;
+        if self.unchecked_nodes.len() < self.limit {
+            self.unchecked_nodes.push(UncheckedNode { name: node.into(), why: shorten(why.into()) });
         }
     }
 

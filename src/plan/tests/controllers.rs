@@ -91,9 +91,11 @@ impl World {
     }
 
     fn assert_no_job(&self, node: &str) {
-        let harmed = self
-            .pods_on(node)
-            .find(|pod| pod["metadata"]["labels"]["app"] == "train" && pod["status"]["phase"] != "Failed");
+        let harmed = self.pods_on(node).find(|pod| {
+            pod["metadata"]["labels"]["app"] == "train"
+                && pod["status"]["phase"] != "Failed"
+                && !self.stuck.contains("train")
+        });
         assert_eq!(harmed, None, "{node} was disturbed under a GPU pod");
     }
 

@@ -27,7 +27,7 @@ pub fn watched(health: Value) -> [Pool; 2] {
     })
 }
 
-fn repairing() -> [Pool; 2] {
+pub fn repairing() -> [Pool; 2] {
     watched(json!({"action": "Repair"}))
 }
 
@@ -147,6 +147,9 @@ fn a_condition_must_last_and_a_quarantine_ends_only_when_the_detector_knows_and_
         assert_eq!((pool.fences(), pool.gone.len()), (vec![keys::health::TAINT], 0));
         pool.stuck.insert("nvidia-operator-validator".into());
         pool.detect(0, "False");
+        pool.pass_time(59);
+        pool.assert_mentions(&["it waits for the fault to stay clear"]);
+        pool.pass_time(1);
         assert_eq!(pool.sick(), if pool.vendor == Nvidia { "Verifying0" } else { "" });
         pool.stuck.clear();
         pool.settle();
@@ -219,20 +222,18 @@ fn after_three_reboots_in_a_day_the_node_is_parked_holds_no_slot_and_obeys_a_per
 }
 
 #[test]
-fn a_node_that_cannot_be_emptied_or_does_not_reboot_is_parked_and_halts_no_rollout() {
-    for (is_bare, why) in [(true, "has no controller"), (false, "has not rebooted in 45 minutes")] {
-        for mut pool in repairing() {
-            let web = format!("default/web-{}", pool.name(0));
-            if is_bare {
-                pool.patch(Kind::Pod, &web, json!({"metadata": {"ownerReferences": null}}));
-            }
-            pool.stuck.insert("reboot".into());
-            pool.detect(0, "True");
-            pool.pass_time(45 * 60);
-            pool.assert_mentions(&["NodeParked", why]);
-            pool.roll_out(NEW);
-            assert_eq!((pool.versions(), pool.fences()), ("nnnnn".into(), vec![keys::health::TAINT]));
-        }
+fn a_node_that_does_not_reboot_is_parked_halts_no_rollout_and_returns_once_someone_has_rebooted_it() {
+    for mut pool in repairing() {
+        pool.stuck.insert("reboot".into());
+        pool.detect(0, "True");
+        pool.pass_time(45 * 60);
+        pool.assert_mentions(&["NodeParked", "has not rebooted in 45 minutes"]);
+        pool.roll_out(NEW);
+        assert_eq!(pool.fences(), [keys::health::TAINT]);
+        let name = pool.name(0);
+        pool.reboot(&name);
+        pool.detect(0, "False");
+        pool.assert_is("nnnnn", "", "ready");
     }
 }
 
@@ -242,6 +243,9 @@ fn a_fault_that_needs_a_person_has_its_node_emptied_and_left() {
         pool.detect(0, "True");
         assert_eq!((&pool.gone, pool.sick()), (&vec![pool.job(0)], "Parked0".into()));
         pool.detect(0, "False");
+        pool.pass_time(DAY);
+        pool.assert_mentions(&["NodeParked", "kubectl gpu release"]);
+        pool.say(0, "release");
         pool.assert_is_well();
     }
 }
@@ -320,7 +324,7 @@ fn amds_workflow_has_its_own_taint_labels_approval_and_limit() {
         (pool.lost("reboot"), pool.sick(), pool.label("amd-0", amd::RESUME_REPAIR)),
         ("00".into(), "Parked0".into(), None)
     );
-    pool.detect(0, "False");
+    pool.say(0, "release");
     pool.assert_is_well();
     assert_eq!(pool.label("amd-0", "repair"), None);
 }

@@ -361,22 +361,77 @@ fn a_driver_pod_that_is_deleted_before_the_approval_comes_back_with_the_proven_d
 
 #[test]
 fn a_plugin_that_offers_no_gpu_reaches_one_node() {
-    for mut pool in modelled(json!({}), json!({})) {
-        let plugin = |pool: &Pool, version: &str| match pool.vendor {
-            Nvidia => json!({"devicePlugin": {"version": version}}),
-            Amd => json!({"devicePlugin": {"devicePluginImage": format!("r.example/plugin:{version}")}}),
-        };
-        let with = |pool: &Pool, version: &str| {
-            pool.all(Kind::Pod).filter(|pod| text(&pod["spec"]["containers"][0]["image"]).ends_with(version)).count()
-        };
-        pool.edit(plugin(&pool, BLIND));
-        for _ in 0..2 {
-            pool.pass_time(HOUR);
-            assert_eq!((with(&pool, BLIND), pool.verdict()), (1, "UpdateWithheld".into()));
+    for (health, brings_driver) in [(json!({}), false), (json!({"action": "Repair", "maxUnhealthy": 5}), true)] {
+        for mut pool in modelled(health, json!({})) {
+            let plugin = |pool: &Pool, version: &str| match pool.vendor {
+                Nvidia => json!({"devicePlugin": {"version": version}}),
+                Amd => json!({"devicePlugin": {"devicePluginImage": format!("r.example/plugin:{version}")}}),
+            };
+            let with = |pool: &Pool, version: &str| {
+                pool.all(Kind::Pod)
+                    .filter(|pod| text(&pod["spec"]["containers"][0]["image"]).ends_with(version))
+                    .count()
+            };
+            let spec = plugin(&pool, BLIND);
+            pool.write_spec(spec);
+            if brings_driver {
+                pool.roll_out(NEW);
+            }
+            for _ in 0..2 {
+                pool.pass_time(HOUR);
+                assert_eq!((with(&pool, BLIND), pool.verdict()), (1, "UpdateWithheld".into()), "{:?}", pool.gone);
+            }
+            assert!(
+                pool.lost("train").len() <= usize::from(brings_driver) && pool.lost("reboot").is_empty(),
+                "{:?}",
+                pool.gone
+            );
+            pool.edit(plugin(&pool, "v8.8.8"));
+            assert_eq!(with(&pool, "v8.8.8"), 5);
+            pool.assert_is_well();
         }
-        pool.edit(plugin(&pool, "v8.8.8"));
-        assert_eq!(with(&pool, "v8.8.8"), 5);
-        pool.assert_is_well();
+    }
+}
+
+#[test]
+fn a_node_that_falls_sick_after_passing_holds_the_rollout_until_it_is_well() {
+    for mut pool in modelled(json!({}), json!({})) {
+        (1..5).for_each(|number| pool.protect_job(number));
+        pool.roll_out(NEW);
+        pool.leave_gpus(0, 4);
+        (1..5).for_each(|number| pool.end_job(number));
+        pool.settle();
+        assert_eq!(pool.versions(), "noooo");
+        pool.leave_gpus(0, 8);
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+#[test]
+fn a_node_that_an_autoscaler_drains_is_no_canary() {
+    for mut pool in modelled(json!({}), json!({"canary": {"nodes": 1, "approval": "Manual"}})) {
+        pool.edit_node(0, json!({"spec": {"taints": [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]}}));
+        pool.roll_out(NEW);
+        assert_eq!(pool.versions(), "onooo");
+    }
+}
+
+#[test]
+fn a_gpu_that_is_lost_while_the_node_is_partitioned_is_missed_once_the_gpus_are_whole() {
+    for mut pool in watched(json!({})) {
+        let [divided, whole] = match pool.vendor {
+            Nvidia => ["all-1g.10gb", "all-disabled"].map(|profile| json!({keys::MIG_CONFIG: profile})),
+            Amd => ["cpx", "spx"]
+                .map(|mode| json!({"dcm.amd.com/gpu-config-profile": mode, "amd.com/compute-memory-partition": mode})),
+        };
+        pool.offer(0, 8, 8);
+        pool.edit_node(0, json!({"metadata": {"labels": divided}}));
+        pool.pass_time(HOUR);
+        pool.edit_node(0, json!({"metadata": {"labels": whole}}));
+        pool.offer(0, 7, 7);
+        assert_eq!(pool.sick(), "", "the kubelet may not have heard the new plugin yet");
+        pool.pass_time(60);
+        pool.assert_mentions(&["it offers 7 of 8"]);
     }
 }
 

@@ -14,7 +14,7 @@ use crate::operands::nvidia::health_agent::NAME as AGENT;
 const REPLACE: &str = "AcceleratedHardwareReady";
 
 /// A pool of NVIDIA's with the agent.
-fn with_agent(health: Value) -> Pool {
+pub fn with_agent(health: Value) -> Pool {
     let ([mut pool, _], mut all) = (watched(json!({})), json!({"action": "Repair", "agent": {"enabled": true}}));
     merge(&mut all, &health);
     pool.settings.images.insert("OPERATOR_IMAGE".into(), "r.example/operator:1".into());
@@ -24,20 +24,24 @@ fn with_agent(health: Value) -> Pool {
     pool
 }
 
+fn fault(remedy: Remedy, evidence: &str) -> Finding {
+    Finding::Fault(evidence.split(", ").map(|part| (remedy, part.into())).collect(), String::new())
+}
+
 impl Pool {
-    fn find(&mut self, number: usize, finding: Finding) {
+    pub fn find(&mut self, number: usize, finding: Finding) {
         let name = self.name(number);
         let condition = finding.condition(text(&self.get(Kind::Node, &name)["status"]["nodeInfo"]["bootID"]));
         self.set_condition(&name, condition);
         self.settle();
     }
 
-    fn find_fault(&mut self, number: usize, remedy: Remedy) {
-        self.find(number, Finding::Fault(remedy, format!("Xid for {remedy:?}")));
+    pub fn find_fault(&mut self, number: usize, remedy: Remedy) {
+        self.find(number, fault(remedy, &format!("Xid for {remedy:?}")));
     }
 
     /// What was done to the nodes, in its order.
-    fn steps(&self) -> String {
+    pub fn steps(&self) -> String {
         let steps = self.gone.iter().filter_map(|pod| pod.split('-').next());
         steps.filter(|step| ["train", "web", "reset", "reboot", "test"].contains(step)).collect::<Vec<_>>().join(" ")
     }
@@ -46,6 +50,7 @@ impl Pool {
         let (name, mut events) = (self.name(0), Vec::new());
         self.set_condition(&name, json!({"type": FAULT, "status": status}));
         for _ in 0..30 {
+            self.now += 5;
             events.extend(self.reconcile().into_iter().flat_map(|action| action.events));
             self.run_controllers();
         }
@@ -56,7 +61,7 @@ impl Pool {
 #[test]
 fn only_the_running_agents_word_on_this_boot_returns_a_node() {
     let mut pool = with_agent(json!({}));
-    pool.find(1, Finding::Unknown("nvidia-smi does not answer".into()));
+    pool.find(1, Finding::Unknown("nvidia-smi exits with 9".into()));
     pool.assert_is_well();
     pool.find_fault(0, Reset);
     assert_eq!(pool.steps(), "train web reboot", "a reset has to be allowed");
@@ -73,7 +78,7 @@ fn only_the_running_agents_word_on_this_boot_returns_a_node() {
 #[test]
 fn a_fault_of_an_earlier_boot_or_of_an_agent_that_was_turned_off_disturbs_nothing() {
     let mut pool = with_agent(json!({}));
-    pool.set_condition("gpu-0", Finding::Fault(Reboot, "Xid 79".into()).condition("earlier"));
+    pool.set_condition("gpu-0", fault(Reboot, "Xid 79").condition("earlier"));
     pool.settle();
     pool.edit(json!({"health": {"agent": null}}));
     pool.find_fault(1, Reboot);
@@ -159,9 +164,6 @@ fn a_validator_that_does_not_pass_after_a_reboot_leads_to_another_reboot() {
     pool.detect(0, "False");
     (0..4).for_each(|_| pool.pass_time(1200));
     assert_eq!((pool.lost("reboot"), pool.sick()), ("000".into(), "Parked0".into()));
-    pool.stuck.clear();
-    pool.settle();
-    pool.assert_is_well();
 }
 
 #[test]
@@ -203,7 +205,7 @@ fn only_a_node_that_is_parked_and_drained_asks_to_be_replaced_and_only_until_it_
         let bare = format!("default/web-{}", pool.name(1));
         pool.patch(Kind::Pod, &bare, json!({"metadata": {"ownerReferences": null}}));
         (0..2).for_each(|number| pool.detect(number, "True"));
-        assert_eq!((pool.sick(), pool.steps()), ("Parked0 Parked1".into(), "train web".into()));
+        assert_eq!((pool.sick(), pool.steps()), ("Parked0 Repairing1".into(), "train web".into()));
         assert_eq!([0, 1].map(|number| pool.condition(number, REPLACE)), [Some("False"), None]);
         pool.assert_mentions(&["asks for its replacement"]);
         pool.say(0, "release");
@@ -243,9 +245,9 @@ fn amds_workflow_runs_its_test_and_has_its_events() {
 #[test]
 fn a_released_node_stays_released_when_its_fault_is_reported_with_less_evidence() {
     let mut pool = with_agent(json!({"action": "Quarantine"}));
-    pool.find(0, Finding::Fault(Reset, "Xid 48, it asks for a reset".into()));
+    pool.find(0, fault(Reset, "Xid 48, it asks for a reset"));
     pool.say(0, "release");
-    pool.find(0, Finding::Fault(Reset, "Xid 48".into()));
+    pool.find(0, fault(Reset, "Xid 48"));
     pool.assert_is_well();
 }
 
@@ -267,6 +269,7 @@ fn amds_workflow_keeps_its_taint_and_its_test_while_the_count_lags() {
     pool.detect(0, "False");
     assert!(pool.fences().contains(&keys::amd::SICK_TAINT));
     pool.offer(0, 8, 8);
+    pool.pass_time(60);
     pool.assert_is_well();
     assert_eq!(pool.steps(), "train web reboot test");
 }

@@ -14,7 +14,7 @@ pub use job::Job;
 use k8s_openapi::jiff::Timestamp;
 pub use task::{Ending, Pulling, Task};
 pub use trouble::{Trouble, TroubleKind};
-pub use workload::{Controller, Protection, Usage, WorkloadPod};
+pub use workload::{Controller, Protection, Scratch, Usage, WorkloadPod};
 
 use super::{Row, Snapshot, View};
 use crate::model::{Labels, keys};

@@ -31,7 +31,7 @@ pub struct Metadata {
     pub annotations: Labels,
     pub owner_references: Vec<Owner>,
     pub creation_timestamp: CompactString,
-    pub deletion_timestamp: Option<IgnoredAny>,
+    pub deletion_timestamp: Option<CompactString>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +58,7 @@ pub struct Toleration {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Mount {
+    pub name: CompactString,
     pub mount_path: CompactString,
 }
 
@@ -94,7 +95,14 @@ pub struct Resources {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
-    pub empty_dir: Option<IgnoredAny>,
+    pub name: CompactString,
+    pub empty_dir: Option<EmptyDir>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct EmptyDir {
+    pub medium: CompactString,
 }
 
 #[derive(Default, Deserialize)]

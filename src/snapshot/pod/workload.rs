@@ -57,6 +57,34 @@ impl Protection {
     }
 }
 
+/// What a pod keeps in `emptyDir` volumes, which an eviction destroys. The most valuable comes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scratch {
+    None,
+    /// Memory at `/dev/shm`, through which its processes talk to each other.
+    SharedMemory,
+    Files,
+}
+
+impl Scratch {
+    fn of(pod: &wire::Pod) -> Self {
+        let of_volume = |volume: &wire::Volume| {
+            let mounts = pod.all_containers().flat_map(|container| &container.volume_mounts);
+            let is_shm = || {
+                mounts
+                    .filter(|mount| mount.name == volume.name)
+                    .any(|mount| mount.mount_path.trim_end_matches('/') == "/dev/shm")
+            };
+            Some(if volume.empty_dir.as_ref()?.medium == "Memory" && is_shm() {
+                Self::SharedMemory
+            } else {
+                Self::Files
+            })
+        };
+        pod.spec.volumes.iter().filter_map(of_volume).max().unwrap_or(Self::None)
+    }
+}
+
 /// How a pod gets at GPUs, and what stands in the way of its eviction.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Usage {
@@ -68,7 +96,7 @@ pub struct Usage {
     pub runtime_class: Option<Box<str>>,
     pub controller: Controller,
     pub protection: Protection,
-    pub has_empty_dir: bool,
+    pub scratch: Scratch,
     pub terminating: bool,
     tolerates_cordon: bool,
     tolerates_amd_taint: bool,
@@ -109,7 +137,7 @@ impl Usage {
             runtime_class: has_class.then(|| class.as_str().into()),
             controller,
             protection: protection.unwrap_or(Protection::None),
-            has_empty_dir: pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
+            scratch: Scratch::of(pod),
             terminating: pod.metadata.deletion_timestamp.is_some(),
             tolerates_cordon: pod.tolerates("node.kubernetes.io/unschedulable"),
             tolerates_amd_taint,
@@ -138,6 +166,8 @@ pub struct WorkloadPod {
     pub finished: bool,
     /// In Unix seconds.
     pub created: i64,
+    /// When the grace period of its deletion ends, in Unix seconds.
+    pub due_to_end: Option<i64>,
     pub usage: Usage,
 }
 
@@ -154,6 +184,12 @@ impl View for WorkloadPod {
         let view = Self {
             usage: Usage::of(&pod),
             created: pod.created(),
+            due_to_end: pod
+                .metadata
+                .deletion_timestamp
+                .as_ref()
+                .and_then(|time| time.parse().ok())
+                .map(Timestamp::as_second),
             finished: pod.has_finished(),
             namespace: pod.metadata.namespace,
             name: pod.metadata.name,

@@ -6,7 +6,7 @@ use crate::model::keys;
 use crate::model::keys::deploy::*;
 use crate::plan::health;
 use crate::plan::node::Draft;
-use crate::plan::node::illness::Health;
+use crate::plan::node::health::Health;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::status::Report;
 use crate::snapshot::Vendor;

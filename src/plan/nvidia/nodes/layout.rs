@@ -11,6 +11,9 @@ use crate::plan::nvidia::node_pools::policy_of;
 use crate::plan::nvidia::{PolicyPass, configs};
 use crate::snapshot::Vendor;
 
+/// The partition of a node that someone else has divided.
+const UNNAMED_MIG: &str = "mig";
+
 /// Whether the node is meant to offer GPUs through a plugin of ours, even if that is paused.
 fn wants_plugin(policy: &ClusterPolicySpec, draft: &Draft) -> bool {
     let is_wanted = |label| draft.label(label).is_some_and(|value| value != "false");
@@ -34,7 +37,7 @@ fn partition(policy: &ClusterPolicySpec, draft: &Draft, is_changing: bool) -> St
             format!("{role:?}/{}", draft.label("nvidia.com/vgpu.config").unwrap_or_default())
         }
         (Some(profile), _) => format!("{profile}/{:?}/{applied}", policy.mig.strategy),
-        _ if draft.node.has_mig_devices() => "mig".into(),
+        _ if draft.node.has_mig_devices() => UNNAMED_MIG.into(),
         (None, visible) => visible.unwrap_or_default().into(),
     }
 }
@@ -48,8 +51,10 @@ pub fn count(pass: &mut PolicyPass, draft: &mut Draft) {
     let entry = config_map.and_then(|live| live.content.entries.get(configs::chosen_entry(policy, draft)?));
     let replicas = entry.and_then(|entry| entry.as_plugin_config().shared.values().map(|shared| shared.replicas).max());
     let is_changing = mig::is_changing(draft);
+    let partition = partition(policy, draft, is_changing);
     let layout = Layout {
-        partition: partition(policy, draft, is_changing),
+        is_discovered: partition == UNNAMED_MIG,
+        partition,
         replicas: replicas.unwrap_or(1).max(1),
         is_changing,
     };

@@ -1,0 +1,115 @@
+//! Turns what the detectors say now into a node's set of faults, each with its own clock.
+
+use super::signals::{EMPTY_RESOURCE, EXPORTER, Reading, Sign, Signal};
+use crate::api::Remedy;
+use crate::model::keys::health::FAULT;
+use crate::plan::Pass;
+use crate::plan::node::health::{Dismissal, Fault, Health, MISSING_GPUS, Standing};
+use crate::plan::status::shorten;
+
+/// Whether the fault may be only what another one has led to.
+pub fn is_symptom(fault: &Fault) -> bool {
+    [MISSING_GPUS, EMPTY_RESOURCE, EXPORTER].contains(&fault.detector.as_str())
+}
+
+/// Sorts the gravest last. A GPU that is withdrawn for a fault which a reset cures needs no reboot.
+pub fn gravity(fault: &Fault) -> (Remedy, bool) {
+    if is_symptom(fault) { (Remedy::Reset, false) } else { (fault.remedy, true) }
+}
+
+/// Only the agent reports several faults at once. Another detector's believed fault stays the same one as it changes.
+fn is_shown_by(fault: &Fault, sign: &Sign) -> bool {
+    fault.kind == sign.kind || (fault.detector != FAULT && fault.is_believed())
+}
+
+fn is_dismissed(dismissals: &[Dismissal], detector: &str, sign: &Sign) -> bool {
+    dismissals.iter().any(|found| found.detector == detector && found.kind.as_ref() == Some(&sign.kind))
+}
+
+fn signs<'r>(readings: &'r [Reading], detector: &str) -> impl Iterator<Item = &'r Sign> {
+    readings.iter().filter(move |reading| reading.detector == detector).flat_map(|reading| match &reading.signal {
+        Signal::Known(signs) => &signs[..],
+        _ => &[],
+    })
+}
+
+/// What has to happen before it is known whether this detector finds a fault.
+pub fn doubt(readings: &[Reading], detector: &str) -> Option<String> {
+    readings.iter().filter(|reading| reading.detector == detector).find_map(Reading::doubt)
+}
+
+/// A dismissal ends once its fault is known to have gone. While the detector shows something that has yet to last, as
+/// in a plugin's restart, that is not known.
+fn keep_dismissals(health: &mut Health, readings: &[Reading]) {
+    health.dismissals.retain_mut(|Dismissal { detector, kind }| {
+        *kind = kind.take().or_else(|| Some(signs(readings, detector).next()?.kind.clone()));
+        doubt(readings, detector).is_some()
+            || signs(readings, detector).any(|sign| Some(&sign.kind) == kind.as_ref() || sign.seconds > 0)
+    });
+}
+
+/// Brings the faults up to date, and gives those that have come to be believed.
+pub fn update(pass: &mut Pass, health: &mut Health, readings: &[Reading]) -> Vec<Fault> {
+    keep_dismissals(health, readings);
+    let (now, mut new) = (pass.now, Vec::new());
+    health.faults.retain_mut(|fault| {
+        fault.since = fault.since.min(now);
+        let counts = |sign: &&Sign| !is_dismissed(&health.dismissals, &fault.detector, sign);
+        if signs(readings, &fault.detector).filter(counts).any(|sign| is_shown_by(fault, sign)) {
+            return true;
+        }
+        let reading = readings.iter().find(|reading| reading.detector == fault.detector);
+        fault.standing = match (fault.standing, doubt(readings, &fault.detector)) {
+            (Standing::Suspected, _) => return false,
+            (Standing::Cleared(time), _) => Standing::Cleared(time),
+            (_, Some(_)) => Standing::Believed,
+            (standing, None) => {
+                let since = if let Standing::Clearing(since) = standing { since.min(now) } else { now };
+                let seconds = reading.map_or(0, |reading| reading.clear_seconds);
+                if pass.has_come(since.saturating_add(seconds)) {
+                    Standing::Cleared(now)
+                } else {
+                    Standing::Clearing(since)
+                }
+            }
+        };
+        true
+    });
+    for Reading { detector, signal, .. } in readings {
+        let Signal::Known(signs) = signal else { continue };
+        for sign in signs.iter().filter(|sign| !is_dismissed(&health.dismissals, detector, sign)) {
+            let place = health.faults.iter().position(|fault| fault.detector == *detector && is_shown_by(fault, sign));
+            let before = place.map(|place| health.faults.remove(place));
+            // A fault that comes back before the node has returned has not been cured, so it is believed at once.
+            let (since, was_believed) = before.map_or((now, false), |fault| (fault.since, fault.is_believed()));
+            let is_believed = was_believed || pass.has_come(since.saturating_add(sign.seconds));
+            let fault = Fault {
+                detector: (*detector).into(),
+                kind: sign.kind.clone(),
+                evidence: shorten(sign.evidence.clone()),
+                remedy: sign.remedy,
+                since,
+                standing: if is_believed { Standing::Believed } else { Standing::Suspected },
+            };
+            new.extend((is_believed && !was_believed).then(|| fault.clone()));
+            health.faults.insert(place.unwrap_or(health.faults.len()), fault);
+        }
+    }
+    forget_the_superseded(&mut health.faults);
+    new
+}
+
+/// Of one detector's faults that have cleared only the last is kept, and none while it has another.
+fn forget_the_superseded(faults: &mut Vec<Fault>) {
+    let is_superseded = |place: usize| {
+        let fault = &faults[place];
+        let is_successor = |(other_place, other): (usize, &Fault)| {
+            other.detector == fault.detector
+                && other.is_believed()
+                && (other_place > place || !matches!(other.standing, Standing::Cleared(_)))
+        };
+        matches!(fault.standing, Standing::Cleared(_)) && faults.iter().enumerate().any(is_successor)
+    };
+    let mut verdicts = (0..faults.len()).map(is_superseded).collect::<Vec<_>>().into_iter();
+    faults.retain(|_| verdicts.next() != Some(true));
+}

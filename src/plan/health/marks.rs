@@ -1,0 +1,72 @@
+//! The taints, labels and conditions that show a node to be sick.
+
+use serde_json::json;
+
+use super::policy::Treatment;
+use crate::model::keys::amd::SICK_TAINT;
+use crate::model::keys::health::{CONDITION, REASON, TAINT};
+use crate::plan::node::Draft;
+use crate::plan::node::health::{Health, Recovery};
+use crate::plan::status::rfc3339;
+use crate::snapshot::Node;
+
+/// Whether a taint is ours whatever the record says. A key that a user has chosen may be someone else's too.
+pub fn is_ours(key: &str) -> bool {
+    [TAINT, SICK_TAINT].contains(&key)
+}
+
+/// A taint or a label that is there already is someone else's, and stays theirs.
+pub fn set(draft: &mut Draft, recovery: &mut Recovery, treatment: &Treatment) {
+    for taint in &treatment.taints {
+        let is_there = draft.taints().iter().any(|other| other.key == taint.key);
+        if !is_there {
+            draft.add_taint(taint.clone());
+        }
+        if (!is_there || is_ours(&taint.key)) && !recovery.taints.contains(&taint.key) {
+            recovery.taints.push(taint.key.clone());
+        }
+    }
+    for (key, value) in &treatment.labels {
+        if draft.label(key).is_none() {
+            draft.set_label(key, Some(value));
+            recovery.labels.extend((!recovery.labels.contains(key)).then(|| key.clone()));
+        }
+    }
+}
+
+pub fn lift(draft: &mut Draft, recovery: &mut Recovery) {
+    recovery.taints.drain(..).chain([TAINT.into()]).for_each(|key| draft.remove_taint(&key));
+    recovery.labels.drain(..).for_each(|key| draft.set_label(&key, None));
+}
+
+/// Whether we have set this condition to say that the node is sick.
+pub fn is_raised(node: &Node, name: &str) -> bool {
+    node.conditions.get(name) == Some("False") && node.reasons.get(name) == Some(REASON)
+}
+
+/// Sets a condition that is `False` since `since` while there is evidence. A node that has never had any has no such
+/// condition.
+pub fn set_condition(draft: &mut Draft, name: &str, [since, now]: [i64; 2], evidence: Option<&String>) {
+    let node = draft.node;
+    let (status, reason, since) = match evidence {
+        Some(_) if node.conditions.get(name) != Some("False") => ("False", REASON, since),
+        None if is_raised(node, name) => ("True", "Recovered", now),
+        _ => return,
+    };
+    draft.set_condition(json!({
+        "type": name, "status": status, "reason": reason, "message": evidence.map_or("", String::as_str),
+        "lastTransitionTime": rfc3339(since), "lastHeartbeatTime": rfc3339(now),
+    }));
+}
+
+/// Leaves no mark on a node that is no longer looked after.
+pub fn discharge(draft: &mut Draft, now: i64) {
+    let Health { recovery, replacement_request, .. } = Health::of(draft.node);
+    lift(draft, &mut recovery.unwrap_or_default());
+    // Only the record names the condition, so it stays until that has been taken back.
+    let replacement_request = replacement_request.filter(|(name, _)| is_raised(draft.node, name));
+    for name in replacement_request.iter().map(|(name, _)| name.as_str()).chain([CONDITION]) {
+        set_condition(draft, name, [now; 2], None);
+    }
+    Health { replacement_request, ..Health::default() }.store(draft);
+}

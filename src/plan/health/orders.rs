@@ -1,0 +1,70 @@
+//! What a person says of a node: with `kubectl gpu repair`, `quarantine` and `release`, or with AMD's labels.
+
+use super::case::Case;
+use super::marks;
+use crate::api::Remedy;
+use crate::model::keys::amd;
+use crate::model::keys::health::{QUARANTINE, WORD};
+use crate::plan::node::count;
+use crate::plan::node::health::{Attempt, Dismissal, Motive, Parking, Progress, Proof, Recovery, Stage, Standing};
+use crate::plan::status::shorten;
+
+impl Case<'_, '_> {
+    /// Dismisses the faults on record, which are those that the person was shown.
+    fn release(&mut self) {
+        let health = &mut self.health;
+        let shown = health.faults.extract_if(.., |fault| fault.is_believed());
+        let shown = shown.filter(|fault| !matches!(fault.standing, Standing::Cleared(_)));
+        health.dismissals.extend(shown.map(|fault| Dismissal { detector: fault.detector, kind: Some(fault.kind) }));
+        marks::lift(self.draft, &mut health.recovery.take().unwrap_or_default());
+        health.attempts.clear();
+        if health.accepts_missing_gpus() {
+            count::forget(self.draft, self.hooks.vendor);
+        }
+        self.draft.announce(false, "GPUReleased", "A person has returned the node to service".into());
+    }
+
+    fn request_repair(&mut self, now: i64) {
+        let recovery = self.health.recovery.get_or_insert_with(|| Recovery::new(now));
+        let progress = match recovery.stage {
+            // A reboot that is under way will do.
+            Stage::Attempt(Attempt { remedy: Remedy::Reboot, progress, .. }) => progress,
+            _ => Progress::Asked,
+        };
+        recovery.stage = Stage::Attempt(Attempt { motive: Motive::Request, remedy: Remedy::Reboot, progress });
+        (self.health.attempts, self.health.dismissals) = Default::default();
+    }
+
+    /// AMD's label first approves a repair. After that it asks for a reboot, or for another test where the workflow
+    /// has no reboot.
+    fn resume(&mut self, now: i64) {
+        let treatment = self.treatment();
+        let Some(recovery) = &mut self.health.recovery else { return };
+        if treatment.needs_approval && !recovery.is_approved && !matches!(recovery.stage, Stage::Parked(..)) {
+            recovery.is_approved = true;
+        } else if treatment.skips_reboot {
+            (recovery.stage, recovery.since, recovery.proof) = (Stage::Waiting, now, Proof::default());
+        } else {
+            self.request_repair(now);
+        }
+    }
+
+    pub(super) fn obey(&mut self, now: i64) {
+        let word = self.draft.annotation(WORD).unwrap_or_default().to_owned();
+        if word == "release" {
+            self.release();
+        } else if word == "repair" {
+            self.request_repair(now);
+        } else if let Some(reason) = word.strip_prefix(QUARANTINE) {
+            let reason = shorten(reason.trim().into());
+            self.draft.announce(false, "GPUQuarantined", format!("A person has quarantined the node: {reason}"));
+            self.health.recovery.get_or_insert_with(|| Recovery::new(now)).quarantine = Some(reason);
+        } else if self.draft.is_true(amd::RESUME_REPAIR) {
+            self.resume(now);
+        } else if let Some(recovery) = self.health.recovery.as_mut().filter(|_| self.draft.is_true(amd::ABORT_REPAIR)) {
+            recovery.stage = Stage::Parked(Parking::Aborted, "a person has aborted its repair".into());
+        }
+        self.draft.set_annotation(WORD, None);
+        [amd::RESUME_REPAIR, amd::ABORT_REPAIR].into_iter().for_each(|key| self.draft.set_label(key, None));
+    }
+}

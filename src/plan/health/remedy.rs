@@ -1,0 +1,288 @@
+//! What is done next about a node's faults: a reset, then reboots, and then nothing. The queue does the rest.
+
+use super::case::Case;
+use super::{MONTH_SECONDS, faults, signals};
+use crate::api::{HealthAction, Remedy};
+use crate::model::keys::amd;
+use crate::model::keys::upgrade::SKIP;
+use crate::operands::reboot;
+use crate::plan::Pass;
+use crate::plan::causes::repair;
+use crate::plan::disruption::{Change, Next, Step, tasks};
+use crate::plan::jobs::eviction::{self, Workloads};
+use crate::plan::jobs::{Clear, OnJobs};
+use crate::plan::node::health::{
+    Attempt, Health, Measure, Motive, Parking, Progress, Proof, Recovery, Stage, Standing,
+};
+use crate::plan::node::{Phase, Timing};
+use crate::plan::status::shorten;
+
+/// How long a node may take after a reboot to load its driver, and its detectors to see that.
+const RECOVERY_SECONDS: i64 = 1200;
+/// How long a reset may take, and the node after it.
+const RESET_SECONDS: i64 = 600;
+
+fn has_run_out(pass: &mut Pass, since: i64, seconds: i64) -> bool {
+    pass.has_come(since.min(pass.now).saturating_add(seconds))
+}
+
+impl Case<'_, '_> {
+    /// Takes in a reboot, whoever has caused it.
+    pub(super) fn note_boot(&mut self, now: i64) {
+        let (health, boot) = (&mut self.health, &self.draft.node.boot_id);
+        if health.boot.is_empty() || boot.is_empty() || health.boot == *boot {
+            return;
+        }
+        health.faults.retain(|fault| fault.is_believed());
+        let Some(recovery) = &mut health.recovery else { return };
+        recovery.proof = Proof::default();
+        match recovery.stage {
+            Stage::Parked(parking, _) if parking != Parking::Obstacle => return,
+            Stage::Attempt(Attempt { motive: Motive::Repeating, .. }) => return,
+            Stage::Attempt(Attempt { progress: Progress::Evicting | Progress::Working(_), .. }) => {
+                health.attempts.last_mut().into_iter().for_each(|(_, measure)| *measure = Measure::Reboot);
+            }
+            _ => {}
+        }
+        (recovery.stage, recovery.done) = (Stage::Verifying(now), recovery.done.and(Some(Measure::Reboot)));
+    }
+
+    /// The remedy for the gravest fault that has not begun to clear.
+    fn remedy_asked_for(&self) -> Option<Remedy> {
+        let open = self.health.faults.iter().filter(|fault| fault.standing == Standing::Believed);
+        open.max_by_key(|fault| faults::gravity(fault)).map(|fault| fault.remedy)
+    }
+
+    /// Why the node is not repaired unless a person asks for it, if it is not. `has_begun` says that it has lost jobs.
+    pub(super) fn restraint(&self, recovery: &Recovery, has_begun: bool) -> Option<String> {
+        Some(match self.action() {
+            _ if signals::has_other_repairer(self.draft.node, self.now) => "NVSentinel looks after it".into(),
+            HealthAction::Report | HealthAction::Quarantine => "fix it, or say `kubectl gpu repair`".into(),
+            HealthAction::Repair if has_begun => return None,
+            HealthAction::Repair if self.draft.is_true(SKIP) => format!("it waits for the label {SKIP} to be removed"),
+            HealthAction::Repair if let Some(name) = self.operand_on_trial => {
+                format!(
+                    "the new pod of DaemonSet {name} may be the cause; take that change back, or say `kubectl gpu repair`"
+                )
+            }
+            HealthAction::Repair if self.is_tripped => "it waits until fewer nodes look sick".into(),
+            HealthAction::Repair if self.treatment().needs_approval && !recovery.is_approved => {
+                format!("it waits for the label {}=true", amd::RESUME_REPAIR)
+            }
+            HealthAction::Repair => return None,
+        })
+    }
+
+    /// Why no further attempt is made, if none is. `spared` of the attempts on record are left out.
+    fn exhaustion(&self, spared: usize) -> Option<String> {
+        let (most, seconds) = self.treatment().most_attempts;
+        let limits = [
+            (most, seconds, format!("{} hours", seconds / 3600)),
+            (most.saturating_mul(2), MONTH_SECONDS, "30 days".into()),
+        ];
+        limits.into_iter().find_map(|(most, seconds, period)| {
+            let recent = self.health.attempts.iter().filter(|(time, _)| time.saturating_add(seconds) > self.now);
+            let count = recent.count().saturating_sub(spared);
+            (count >= most).then(|| format!("it was emptied, reset or rebooted {count} times in {period}"))
+        })
+    }
+
+    /// Why the node cannot be rebooted, if it cannot.
+    fn reboot_obstacle(&self) -> Option<String> {
+        let node = self.draft.node;
+        let invalid = || (self.hooks.reboot)(node).err().map(|invalid| invalid.to_string());
+        reboot::obstacle(&node.os_image, &node.boot_id).map(String::from).or_else(invalid)
+    }
+
+    /// The stage of a node that is to have an attempt, or is having one that has not emptied it yet.
+    pub(super) fn choose(&self, recovery: &Recovery, motive: Motive, progress: Progress) -> Stage {
+        let is_exhausted = motive != Motive::Request && progress == Progress::Asked && self.exhaustion(0).is_some();
+        let may_reset = recovery.done.is_none_or(|done| done == Measure::Eviction)
+            && self.hooks.reset.as_ref().is_some_and(|reset| reset.is_allowed);
+        // A node that is parked is emptied first, or its jobs would stay on a GPU that fails.
+        let (motive, remedy) = match (motive, self.remedy_asked_for()) {
+            _ if is_exhausted || motive == Motive::Repeating => (Motive::Repeating, Remedy::Person),
+            (Motive::Fault | Motive::Retry, Some(Remedy::Person)) => (motive, Remedy::Person),
+            (Motive::Fault, Some(Remedy::Reset | Remedy::ResetWhenIdle)) if may_reset => (motive, Remedy::Reset),
+            _ => (motive, Remedy::Reboot),
+        };
+        match (remedy == Remedy::Reboot).then(|| self.reboot_obstacle()).flatten() {
+            // A node is replaced only once it has been drained.
+            Some(_) if self.hooks.policy.replacement.is_some() && motive != Motive::Request => {
+                Stage::Attempt(Attempt { motive, remedy: Remedy::Person, progress })
+            }
+            Some(why) => Stage::Parked(
+                Parking::Obstacle,
+                format!("it cannot be rebooted, since {why}; reboot it by other means"),
+            ),
+            None => Stage::Attempt(Attempt { motive, remedy, progress }),
+        }
+    }
+
+    /// The stage after an attempt that has not made the node well.
+    pub(super) fn retry(&self, recovery: &Recovery, motive: Motive, why: String) -> Stage {
+        match self.restraint(recovery, recovery.done.is_some()) {
+            None => self.choose(recovery, motive, Progress::Asked),
+            Some(_) if motive == Motive::Fault => Stage::Waiting,
+            Some(_) => Stage::Parked(Parking::Obstacle, why),
+        }
+    }
+
+    fn park_for_a_person(&self, motive: Motive) -> Stage {
+        match (motive, self.remedy_asked_for(), self.reboot_obstacle()) {
+            (Motive::Repeating, ..) => {
+                let why = self.exhaustion(1).unwrap_or_else(|| "it keeps falling sick".into());
+                Stage::Parked(Parking::Repeating, why)
+            }
+            (_, remedy, Some(why)) if remedy != Some(Remedy::Person) => {
+                Stage::Parked(Parking::Obstacle, format!("it is empty, and cannot be rebooted, since {why}"))
+            }
+            _ => Stage::Parked(Parking::Person, "it is empty, and its fault needs a person".into()),
+        }
+    }
+
+    /// Follows an attempt through the queue, and gives the stage that it has led to.
+    pub(super) fn follow(&mut self, pass: &mut Pass, recovery: &mut Recovery, mut attempt: Attempt) -> Stage {
+        let (node, vendor, motive) = (self.draft.node, self.hooks.vendor, attempt.motive);
+        let state = self.draft.disruption(vendor).filter(|state| state.timing.is_repair());
+        let phase = state.map_or(Phase::Idle, |state| state.phase);
+        if phase.has_failed() {
+            let why = state.and_then(|state| state.failure.as_deref()).unwrap_or("its repair has failed");
+            return Stage::Parked(Parking::Obstacle, why.into());
+        }
+        let workloads = phase.is_in_progress().then(|| Workloads::of(pass, &node.name)).flatten();
+        let jobs = workloads.map(|workloads| workloads.without_overdue(pass).using(vendor));
+        let is_empty = matches!(phase, Phase::Work | Phase::Reboot) && jobs.as_ref().is_some_and(Vec::is_empty);
+        let is_evicting = matches!(phase, Phase::Evict | Phase::Drain)
+            && jobs.is_some_and(|jobs| jobs.iter().any(|job| job.usage.terminating));
+        if attempt.progress == Progress::Asked && (is_empty || is_evicting) {
+            attempt.progress = Progress::Evicting;
+            if self.health.believed().next().is_some() {
+                self.health.attempts.push((pass.now, Measure::Eviction));
+            }
+        }
+        if is_empty {
+            recovery.done.get_or_insert(Measure::Eviction);
+        }
+        let has_begun = attempt.progress != Progress::Asked || (recovery.done.is_some() && phase != Phase::Idle);
+        let has_no_cause = matches!(motive, Motive::Fault | Motive::Repeating) && self.remedy_asked_for().is_none();
+        let is_called_off = (has_no_cause && recovery.done.is_none())
+            || (motive != Motive::Request && self.restraint(recovery, has_begun).is_some());
+        match (attempt.progress, attempt.remedy) {
+            (Progress::Working(since), Remedy::Reset) => self.reset(pass, recovery, attempt, since),
+            (Progress::Working(since), Remedy::Reboot) => {
+                let seconds = self.treatment().reboot_seconds;
+                if has_run_out(pass, since, seconds) {
+                    return Stage::Parked(
+                        Parking::Obstacle,
+                        format!("it has not rebooted in {} minutes", seconds / 60),
+                    );
+                }
+                Stage::Attempt(attempt)
+            }
+            (_, Remedy::Person) if is_empty => self.park_for_a_person(motive),
+            (Progress::Evicting, _) if is_called_off && motive == Motive::Repeating => self.park_for_a_person(motive),
+            _ if is_called_off => Stage::Waiting,
+            (_, Remedy::Reset) if is_empty => {
+                Stage::Attempt(Attempt { progress: Progress::Working(pass.now), ..attempt })
+            }
+            // Other pods than jobs may hold a reboot up, so its time counts from its own pod.
+            (_, Remedy::Reboot) if is_empty && self.has_reboot_pod(pass) => {
+                Stage::Attempt(Attempt { progress: Progress::Working(pass.now), ..attempt })
+            }
+            (_, Remedy::Reboot) if is_empty => Stage::Attempt(attempt),
+            _ => self.choose(recovery, motive, attempt.progress),
+        }
+    }
+
+    fn has_reboot_pod(&self, pass: &Pass) -> bool {
+        (self.hooks.reboot)(self.draft.node).is_ok_and(|pod| pass.snapshot.pods.get(&pod.key.name).is_some())
+    }
+
+    fn reset(&mut self, pass: &mut Pass, recovery: &mut Recovery, attempt: Attempt, since: i64) -> Stage {
+        let node = self.draft.node;
+        let has_reset =
+            self.hooks.reset.as_ref().ok_or_else(|| "its GPUs cannot be reset".to_owned()).and_then(|reset| {
+                let is_free = self.draft.phase(self.hooks.vendor) == Phase::Work
+                    && eviction::gpu_users(pass, &node.name, self.hooks.vendor).is_none()
+                    && (reset.pause)(pass, self.draft);
+                Ok(is_free && tasks::run_once(pass, (reset.pod)(&node.name, &recovery.run(&node.boot_id)))?)
+            });
+        let failure = match has_reset {
+            Ok(true) => None,
+            Ok(false) if !has_run_out(pass, since, RESET_SECONDS) => return Stage::Attempt(attempt),
+            Ok(false) => Some(format!("the reset has not ended in {} minutes", RESET_SECONDS / 60)),
+            Err(why) => Some(why),
+        };
+        (recovery.done, recovery.proof) = (Some(Measure::Reset), Proof::default());
+        self.health.attempts.last_mut().into_iter().for_each(|(_, measure)| *measure = Measure::Reset);
+        let Some(why) = failure else { return Stage::Verifying(pass.now) };
+        self.draft.announce(true, "GPUResetFailed", shorten(format!("The node needs a reboot: {why}")));
+        self.retry(recovery, Motive::Retry, why)
+    }
+
+    /// The stage of a node that was reset or rebooted at `since`, and still waits for `what`.
+    pub(super) fn await_recovery(&self, pass: &mut Pass, recovery: &Recovery, since: i64, what: &str) -> Stage {
+        let was_reset = recovery.done == Some(Measure::Reset);
+        let cleared = self.health.faults.iter().filter_map(|fault| match fault.standing {
+            Standing::Cleared(time) => Some(time),
+            _ => None,
+        });
+        let is_open = self.remedy_asked_for().is_some();
+        let start = if is_open { since } else { cleared.fold(since, i64::max) };
+        // A fault that is clearing and a test have their own clocks.
+        let is_clearing = self.health.faults.iter().any(|fault| matches!(fault.standing, Standing::Clearing(_)));
+        if (!is_open && (is_clearing || recovery.proof.tested_since.is_some()))
+            || !has_run_out(pass, start, if was_reset { RESET_SECONDS } else { RECOVERY_SECONDS })
+        {
+            return Stage::Verifying(since);
+        }
+        let why = format!("after its repair it has waited too long for {what}");
+        match recovery.done {
+            _ if self.has_sign() => self.retry(recovery, Motive::Fault, why),
+            None => Stage::Waiting,
+            Some(_) if self.doubt().is_some() && !was_reset => Stage::Parked(Parking::Obstacle, why),
+            Some(_) => self.retry(recovery, Motive::Retry, why),
+        }
+    }
+
+    /// What an attempt asks of the queue, and the words for that.
+    pub(super) fn request(&self, attempt: Attempt) -> (Next<'static>, &'static str) {
+        let (node, policy) = (self.draft.node, &self.hooks.policy);
+        // The pod comes only once the record names the boot, or the reboot could go unnoticed.
+        let stored = Health::of(node);
+        let is_stored = stored.boot == node.boot_id
+            && stored
+                .recovery
+                .is_some_and(|found| matches!(found.stage, Stage::Attempt(it) if it.remedy == attempt.remedy));
+        let (step, clear, next) = match attempt.remedy {
+            _ if self.draft.is_being_repaired() && !is_stored => {
+                (Step::Hold("its next attempt".into()), Clear::Jobs, "it is tried again")
+            }
+            Remedy::Reset | Remedy::ResetWhenIdle => {
+                (Step::await_only("the reset"), Clear::Jobs, "it is emptied and its GPUs are reset")
+            }
+            Remedy::Reboot => (Step::Reboot((self.hooks.reboot)(node)), Clear::AllPods, "it is emptied and rebooted"),
+            Remedy::Person => {
+                let clear = if policy.replacement.is_some() { Clear::AllPods } else { Clear::Jobs };
+                (Step::await_only("a person"), clear, "it is emptied for a person")
+            }
+        };
+        let lets_jobs_end = attempt.motive != Motive::Request && self.remedy_asked_for() == Some(Remedy::ResetWhenIdle);
+        let obstacle = match () {
+            () if self.draft.is_being_repaired() => None,
+            () if self.draft.is_true(SKIP) => Some(format!("the label {SKIP} to be removed")),
+            () => (self.hooks.is_changing)(self.draft).then(|| "its MIG change to end".into()),
+        };
+        let change = Change {
+            step,
+            clear,
+            timing: if self.health.believed().next().is_some() { Timing::Urgent } else { Timing::Requested },
+            on_jobs: if lets_jobs_end { OnJobs::Await } else { OnJobs::Evict },
+            grace: policy.grace,
+            obstacle,
+            ..repair::change()
+        };
+        (change.into(), next)
+    }
+}

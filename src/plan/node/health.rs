@@ -1,0 +1,225 @@
+//! What is remembered of a node's faults and repairs, in one annotation. Times are in Unix seconds.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Draft, earlier_health};
+use crate::api::Remedy;
+use crate::model::keys::health::RECORD;
+use crate::snapshot::Node;
+
+/// The fault of a node that offers fewer GPUs than it should.
+pub const MISSING_GPUS: &str = "MissingGPUs";
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Health {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<Fault>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recovery: Option<Recovery>,
+    /// The ID of the boot in which `faults` and `recovery` were last looked at.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub boot: String,
+    /// When each repair of a fault began to evict, and how far it went. They outlast the faults, so that a node which
+    /// keeps falling sick is parked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<(i64, Measure)>,
+    /// The condition that was set to have the node replaced, and since when, until it has been taken back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacement_request: Option<(String, i64)>,
+    /// What a person has released the node with. None of it counts until it has cleared once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dismissals: Vec<Dismissal>,
+    /// Only format 2 has this: a resource with the devices that the node had before it fell sick.
+    #[serde(skip)]
+    pub expected: Option<(String, u32)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fault {
+    /// A condition's type, or the name of a built-in detector.
+    pub detector: String,
+    /// What tells this fault from others that the detector could report.
+    pub kind: String,
+    pub evidence: String,
+    pub remedy: Remedy,
+    pub since: i64,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Standing {
+    /// It has not lasted long enough to be believed.
+    Suspected,
+    Believed,
+    /// It has not shown since this time, which is not long enough yet.
+    Clearing(i64),
+    /// It has been gone since this time. It stays on record until the node returns, since it decides how that is tested.
+    Cleared(i64),
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Dismissal {
+    pub detector: String,
+    /// `Fault::kind`. It is unset where an earlier format did not keep it.
+    pub kind: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Measure {
+    Eviction,
+    Reset,
+    Reboot,
+}
+
+/// A node's way from its first believed fault, or from a person's request, to its return.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Recovery {
+    pub since: i64,
+    pub stage: Stage,
+    /// The reason with which a person has quarantined the node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quarantine: Option<String>,
+    /// The keys of the taints and labels that were set.
+    pub taints: Vec<String>,
+    pub labels: Vec<String>,
+    pub is_approved: bool,
+    /// The most that has been done to the node since it was emptied, if it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub done: Option<Measure>,
+    pub proof: Proof,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Proof {
+    /// The UID of the validator's pod from before the faults cleared, which proves nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub old_validator: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tested_since: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub enum Stage {
+    /// Nothing is asked of the queue.
+    #[default]
+    Waiting,
+    Attempt(Attempt),
+    /// The node was reset or rebooted at this time, and has to show that it is well.
+    Verifying(i64),
+    Parked(Parking, String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Attempt {
+    pub motive: Motive,
+    pub remedy: Remedy,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Motive {
+    Fault,
+    /// A person has asked for it.
+    Request,
+    /// The last attempt has failed, or the node could not show that it is well after it.
+    Retry,
+    /// The node has had its attempts, and is emptied to be parked.
+    Repeating,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Progress {
+    /// No job has been evicted for it.
+    Asked,
+    Evicting,
+    /// The reset or the reboot began at this time.
+    Working(i64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Parking {
+    /// Its repair could not go on. It returns by itself once it is well.
+    Obstacle,
+    Aborted,
+    Person,
+    Repeating,
+    FailedTest,
+}
+
+impl Fault {
+    pub fn is_believed(&self) -> bool {
+        self.standing != Standing::Suspected
+    }
+}
+
+impl Recovery {
+    pub fn new(since: i64) -> Self {
+        Self { since, ..Self::default() }
+    }
+
+    /// Tells the pod of a reset or a test from the node's earlier ones.
+    pub fn run(&self, boot: &str) -> String {
+        format!("{boot}/{}", self.since)
+    }
+}
+
+impl Health {
+    /// A record that cannot be read counts as lost. The node's faults then show again, and its taint stays meanwhile.
+    pub fn parse(text: &str) -> Self {
+        earlier_health::import(text).or_else(|| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    pub fn of(node: &Node) -> Self {
+        node.annotations.get(RECORD).map(Self::parse).unwrap_or_default()
+    }
+
+    pub fn believed(&self) -> impl Iterator<Item = &Fault> {
+        self.faults.iter().filter(|fault| fault.is_believed())
+    }
+
+    /// Why the node is not fit for jobs, if it is not. A request for a repair alone is no such reason.
+    pub fn evidence(&self) -> Option<String> {
+        let recovery = self.recovery.as_ref()?;
+        let is_over = |fault: &&Fault| matches!(fault.standing, Standing::Cleared(_));
+        let has_open_fault = !self.believed().all(|fault| is_over(&fault));
+        let faults = self.believed().filter(|fault| !(has_open_fault && is_over(fault)));
+        let quarantine = recovery.quarantine.iter().map(|reason| format!("a person has quarantined it: {reason}"));
+        let mut all: Vec<_> = faults.map(|fault| fault.evidence.clone()).chain(quarantine).collect();
+        if let ([], Stage::Parked(..)) = (&all[..], &recovery.stage) {
+            all.push("its repair has not been finished".into());
+        }
+        (!all.is_empty()).then(|| all.join("; "))
+    }
+
+    /// Whether the node has been taken out of service with a taint.
+    pub fn is_quarantined(&self) -> bool {
+        self.recovery.as_ref().is_some_and(|recovery| !recovery.taints.is_empty())
+    }
+
+    /// Whether a person has released the node with the GPUs that it lacks.
+    pub fn accepts_missing_gpus(&self) -> bool {
+        self.dismissals.iter().any(|dismissal| dismissal.detector == MISSING_GPUS)
+    }
+
+    pub fn store(&self, draft: &mut Draft) {
+        let text = json!(self).to_string();
+        draft.set_annotation(RECORD, (text != "{}").then_some(&*text));
+    }
+}
+
+/// How a sick node stands, in one word.
+pub fn health_of(node: &Node) -> Option<&'static str> {
+    Some(match Health::of(node).recovery? {
+        Recovery { stage: Stage::Parked(..), .. } => "Parked",
+        Recovery { stage: Stage::Attempt(_), .. } | Recovery { stage: Stage::Verifying(_), done: Some(_), .. } => {
+            "Repairing"
+        }
+        Recovery { taints, .. } if !taints.is_empty() => "Quarantined",
+        _ => "Sick",
+    })
+}

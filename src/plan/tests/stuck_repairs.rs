@@ -1,0 +1,169 @@
+//! What holds a repair up, what must not, and when a node is given up.
+
+use serde_json::json;
+
+use super::either_vendor::{DAY, HOUR, Pool};
+use super::health::{FAULT, repairing, watched};
+use crate::model::Kind;
+use crate::model::keys::health::{CONDITION, TAINT};
+use crate::model::keys::upgrade::SKIP;
+use crate::plan::status::rfc3339;
+use crate::snapshot::Vendor;
+
+impl Pool {
+    fn edit_pod(&mut self, role: &str, patch: serde_json::Value) {
+        let name = format!("default/{role}-{}", self.name(0));
+        self.patch(Kind::Pod, &name, patch);
+    }
+
+    fn next(&self) -> String {
+        self.status().sick_nodes.remove(0).next
+    }
+}
+
+#[test]
+fn a_repair_waits_for_a_pod_that_may_not_be_evicted_for_as_long_as_it_takes_and_not_for_shared_memory() {
+    for mut pool in repairing() {
+        let mut containers = pool.get(Kind::Pod, &format!("default/{}", pool.job(0)))["spec"]["containers"].clone();
+        containers[0]["volumeMounts"] = json!([{"name": "shm", "mountPath": "/dev/shm"}]);
+        let volumes = json!([{"name": "shm", "emptyDir": {"medium": "Memory"}}]);
+        pool.edit_pod("train", json!({"spec": {"containers": containers, "volumes": volumes}}));
+        // AMD's policy lets a pod's files go.
+        pool.edit_pod(
+            "web",
+            match pool.vendor {
+                Vendor::Nvidia => json!({"spec": {"volumes": [{"name": "cache", "emptyDir": {}}]}}),
+                Vendor::Amd => json!({"metadata": {"ownerReferences": null}}),
+            },
+        );
+        pool.detect(0, "True");
+        (0..3).for_each(|_| pool.pass_time(DAY));
+        assert_eq!((pool.sick(), pool.gone.len()), ("Repairing0".into(), 0));
+        assert!(pool.next().contains("default/web-") && pool.fences().contains(&TAINT));
+        let web = format!("default/web-{}", pool.name(0));
+        pool.remove(Kind::Pod, &web);
+        pool.settle();
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+#[test]
+fn a_repair_outwaits_a_disruption_budget() {
+    for mut pool in repairing() {
+        pool.protected = true;
+        pool.detect(0, "True");
+        (0..3).for_each(|_| pool.pass_time(DAY));
+        assert_eq!(pool.sick(), "Repairing0");
+        pool.protected = false;
+        pool.settle();
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+#[test]
+fn a_pod_that_cannot_be_killed_does_not_prevent_the_reboot() {
+    for mut pool in repairing() {
+        let due = rfc3339(pool.now + 30);
+        pool.edit_pod("train", json!({"metadata": {"deletionTimestamp": due, "finalizers": ["example.com/dead-gpu"]}}));
+        pool.stuck.insert("train".into());
+        pool.detect(0, "True");
+        assert_eq!(pool.lost("reboot"), "");
+        pool.pass_time(150);
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+#[test]
+fn a_fault_that_lets_work_end_closes_the_node_and_may_clear_by_itself() {
+    for mut pool in watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "repair": "ResetWhenIdle"}]})) {
+        pool.detect(0, "True");
+        pool.pass_time(3 * DAY);
+        assert!(pool.gone.is_empty() && pool.fences().contains(&TAINT) && pool.next().contains(&pool.job(0)));
+        pool.detect(0, "False");
+        pool.assert_is_well();
+        pool.detect(0, "True");
+        pool.end_job(0);
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+#[test]
+fn a_node_that_cannot_be_rebooted_or_is_skipped_keeps_its_jobs() {
+    let talos = json!({"status": {"nodeInfo": {"osImage": "Talos (v1.11.0)"}}});
+    for (patch, why) in [(talos, "cannot be rebooted"), (json!({"metadata": {"labels": {SKIP: "true"}}}), SKIP)] {
+        for mut pool in repairing() {
+            let name = pool.name(0);
+            pool.patch(Kind::Node, &name, patch.clone());
+            pool.detect(0, "True");
+            pool.pass_time(DAY);
+            assert!(pool.next().contains(why), "{}", pool.next());
+            assert_eq!((pool.lost("train"), pool.fences()), (String::new(), vec![TAINT]));
+            pool.reboot(&name);
+            pool.detect(0, "False");
+            assert_eq!((pool.sick(), pool.fences()), (String::new(), vec![]));
+        }
+    }
+}
+
+#[test]
+fn a_node_that_fails_every_other_day_is_parked_within_the_month_and_returns_only_by_release() {
+    for mut pool in repairing() {
+        for _ in 0..7 {
+            pool.detect(0, "True");
+            pool.detect(0, "False");
+            pool.pass_time(2 * DAY);
+        }
+        assert_eq!((pool.lost("reboot"), pool.sick()), ("000000".into(), "Parked0".into()));
+        pool.assert_mentions(&["6 times in 30 days"]);
+        pool.say(0, "release");
+        pool.assert_is_well();
+    }
+}
+
+#[test]
+fn a_fault_that_clears_with_each_eviction_counts() {
+    for mut pool in repairing() {
+        let name = pool.name(0);
+        for _ in 0..4 {
+            pool.add_workload("train", &name, 1);
+            pool.set_condition(&name, json!({"type": FAULT, "status": "True"}));
+            let job = format!("default/{}", pool.job(0));
+            pool.run_until(|world| !world.get(Kind::Pod, &job)["metadata"]["deletionTimestamp"].is_null());
+            pool.reconcile();
+            pool.detect(0, "False");
+        }
+        assert_eq!((pool.sick(), pool.fences()), ("Parked0".into(), vec![TAINT]));
+    }
+}
+
+#[test]
+fn requests_are_no_faults_and_close_one_node_at_a_time() {
+    for mut pool in repairing() {
+        pool.edit(json!({"disruption": {"maxUnavailable": 1}}));
+        pool.stuck.insert("reboot".into());
+        (0..3).for_each(|number| pool.say(number, "repair"));
+        assert_eq!((pool.fences().len(), pool.condition(0, CONDITION)), (1, None));
+        pool.detect(4, "True");
+        assert!(pool.fences().contains(&TAINT) && pool.plan().figures.sick_nodes.len() == 1);
+    }
+}
+
+#[test]
+fn a_person_can_quarantine_a_node_whatever_the_action_and_only_a_release_returns_it() {
+    for action in ["Report", "Repair"] {
+        for mut pool in watched(json!({"action": action})) {
+            pool.say(0, "quarantine: slow in the last run");
+            pool.pass_time(DAY);
+            assert_eq!((pool.sick(), pool.fences(), pool.gone.len()), ("Quarantined0".into(), vec![TAINT], 0));
+            pool.assert_mentions(&["slow in the last run"]);
+            pool.say(0, "repair");
+            pool.pass_time(HOUR);
+            assert_eq!(
+                (pool.lost("reboot"), pool.sick(), pool.fences()),
+                ("0".into(), "Quarantined0".into(), vec![TAINT])
+            );
+            pool.say(0, "release");
+            pool.assert_is_well();
+        }
+    }
+}
