@@ -16,7 +16,7 @@ pub enum Finding {
     Well,
     /// The agent cannot tell, and the text says why.
     Unknown(String),
-    /// Each fault's remedy and evidence, and what a vendor would ask about the gravest.
+    /// Each fault's remedy and evidence, and what a vendor would ask about the first.
     Fault(Vec<(Remedy, String)>, String),
 }
 

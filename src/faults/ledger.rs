@@ -45,6 +45,14 @@ pub struct Ledger {
     shortfalls: u8,
 }
 
+const TOO_FEW: &str = "nvidia-smi lists";
+const FAILED_REMAP: &str = "has failed to remap a row of its memory";
+
+/// Whether this evidence is of the hardware's state. Any other that shows after a reboot is of a new fault.
+pub fn outlasts_a_reboot(evidence: &str) -> bool {
+    evidence.starts_with(TOO_FEW) || evidence.ends_with(FAILED_REMAP)
+}
+
 impl Ledger {
     /// Keeps what still holds on this machine and in this boot.
     pub fn resumed(self, machine: &str, boot: &str) -> Self {
@@ -153,11 +161,7 @@ impl Ledger {
                     let is_missing = |address: &&String| gpus.iter().all(|gpu| gpu.address != **address);
                     let missing = on_bus.iter().find(is_missing).map(String::as_str);
                     let lacking = missing.map(|address| format!(" and lacks {address}")).unwrap_or_default();
-                    all.push((
-                        Remedy::Reboot,
-                        missing,
-                        format!("nvidia-smi lists {found} of {expected} GPUs{lacking}"),
-                    ));
+                    all.push((Remedy::Reboot, missing, format!("{TOO_FEW} {found} of {expected} GPUs{lacking}")));
                 }
                 for gpu in gpus {
                     let (name, device) = (&gpu.address, Some(&*gpu.address));
@@ -165,7 +169,7 @@ impl Ledger {
                         format!("GPU {name} asks for a {}", if remedy == Remedy::Reboot { "reboot" } else { "reset" })
                     };
                     all.extend(gpu.recovery.map(|remedy| (remedy, device, asked(remedy))));
-                    let failed = || format!("GPU {name} has failed to remap a row of its memory");
+                    let failed = || format!("GPU {name} {FAILED_REMAP}");
                     all.extend(gpu.has_failed_remap.then(|| (Remedy::Person, device, failed())));
                 }
             }
@@ -187,8 +191,11 @@ impl Ledger {
         };
         let record = self.records.get(gravest.split(" (burst").next().unwrap_or_default());
         let details = self.details(device.unwrap_or_default(), record.map_or("", |(_, text)| text));
-        let named = faults.iter().take(MOST_FAULTS).map(|(remedy, _, evidence)| (*remedy, evidence.clone()));
-        Some(Finding::Fault(named.collect(), details))
+        let (first, rest) = faults.split_at(faults.len().min(MOST_FAULTS - 1));
+        let mut named: Vec<_> = first.iter().map(|(remedy, _, evidence)| (*remedy, evidence.clone())).collect();
+        // The count changes with each further fault, so that none hides behind those that a person has dismissed.
+        named.extend(rest.first().map(|(remedy, ..)| (*remedy, format!("{} more", rest.len()))));
+        Some(Finding::Fault(named, details))
     }
 
     pub fn wants_reset(&self, device: &str, table: &Table) -> bool {

@@ -87,7 +87,8 @@ fn link_error(text: &str) -> Detail {
 /// Reads `PCI:0000:9b:00): 119, text`.
 fn coded(text: &str, is_of_switch: bool) -> Option<Xid> {
     let (device, rest) = address(text.strip_prefix("PCI:").unwrap_or(text))?;
-    let (code, rest) = rest.split_once("): ")?.1.split_once(',')?;
+    let rest = rest.split_once("): ")?.1;
+    let (code, rest) = rest.split_once(',').unwrap_or((rest.trim_end(), ""));
     let code = code.parse().ok()?;
     let severity = rest.rsplit([' ', ',']).find(|word| ["Fatal", "Nonfatal", "Non-fatal"].contains(word));
     let detail = match code {

@@ -9,5 +9,5 @@ mod table;
 mod tests;
 
 pub use finding::Finding;
-pub use ledger::Ledger;
+pub use ledger::{Ledger, outlasts_a_reboot};
 pub use table::Table;

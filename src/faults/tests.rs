@@ -49,6 +49,7 @@ fn each_shape_of_the_drivers_records_is_read_and_judged() {
     for (text, evidence, action) in [
         ("NVRM: Xid (PCI:0000:9B:00): 119, pid=2, name=nvidia-smi, Timeout", "Xid 119 on GPU 0000:9b:00", Reset),
         ("NVRM: Xid (PCI:0000:05:00): 79, pid='<unknown>', name=<unknown>, GPU", "Xid 79 on GPU 0000:05:00", Reboot),
+        ("NVRM: Xid (PCI:0000:21:00): 62", "Xid 62 on GPU 0000:21:00", Reset),
         ("NVRM: Xid (0000:03:00): 14, Channel 00000001", "Xid 14 on GPU 0000:03:00", Ignore),
         ("NVRM: Xid (PCI:0000:01:00 GPU-I:05 GPU-CI:00): 94, pid=7", "Xid 94 on GPU 0000:01:00", Report),
         ("NVRM: Xid (PCI:0000:01:00): 45, caused by previous Xid 48", "Xid 45 on GPU 0000:01:00", Ignore),
@@ -162,6 +163,16 @@ fn a_gpu_that_never_started_is_missed_and_one_that_is_lost_keeps_its_identity() 
     assert!(ledger.read(&xid(1, 79), &table, 0).unwrap().contains(details));
     let faults = vec![(Remedy::Reboot, "Xid 79 on GPU 0000:9b:00".into())];
     assert_eq!(stored(&ledger).finding(&table), Some(Finding::Fault(faults, details.into())));
+}
+
+#[test]
+fn each_further_fault_changes_the_condition_however_many_there_are() {
+    let (table, mut ledger) = (Table::default(), Ledger::default());
+    let messages = (0..12).map(|bus| {
+        ledger.read(&record(bus, &format!("NVRM: Xid (PCI:0000:{bus:02x}:00): 119, Timeout")), &table, 0);
+        said(&ledger, &table)
+    });
+    assert_eq!(messages.collect::<std::collections::BTreeSet<_>>().len(), 12);
 }
 
 #[test]

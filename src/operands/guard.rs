@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Manifest, Settings};
 use crate::model::Kind;
-use crate::model::keys::{IGNORE_JOBS, IN_USE};
+use crate::model::keys::{IGNORE_JOBS, IN_USE, TASK};
 
 pub fn name(settings: &Settings) -> String {
     format!("{}-jobs", settings.cluster_name())
@@ -82,7 +82,7 @@ fn relevant_marks() -> String {
     let is_collected = "variables.isController && has(request.options.preconditions)";
     format!(
         "variables.kind == 'Namespace' ? variables.marks.filter(key, key.startsWith('{IN_USE}')) : \
-         variables.kind == 'Pod' ? ({is_stranded} ? variables.owners : []) : \
+         variables.kind == 'Pod' ? ({is_stranded} && !('{TASK}' in oldObject.metadata.?labels.orValue({{}})) ? variables.owners : []) : \
          {keeps_its_pods} ? [] : \
          ['{IN_USE}' + oldObject.metadata.uid] + ({is_collected} ? variables.owners : [])"
     )

@@ -18,6 +18,8 @@ use crate::operands::nvidia::Runtime;
 pub struct Node {
     pub name: String,
     pub uid: String,
+    /// In Unix seconds.
+    pub created: i64,
     pub labels: Labels,
     /// Only the annotations that are ours, about driver upgrades, from kured, or for autoscalers.
     pub annotations: Labels,
@@ -63,6 +65,7 @@ impl Node {
         let Self {
             name: _,
             uid: _,
+            created: _,
             boot_id: _,
             machine: _,
             stands_for_others: _,
@@ -124,6 +127,7 @@ struct Metadata {
     name: String,
     uid: String,
     resource_version: String,
+    creation_timestamp: Option<CompactString>,
     labels: Labels,
     annotations: StringMap,
 }
@@ -249,6 +253,7 @@ impl View for Node {
             stands_for_others: 0,
             name: metadata.name.clone(),
             uid: metadata.uid,
+            created: unix_time(&metadata.creation_timestamp).unwrap_or_default(),
             distribution: distribution(&status.node_info, &metadata.labels),
             machine: machine(&status.node_info, &metadata.labels),
             has_nvidia_gpu,

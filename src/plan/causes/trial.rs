@@ -17,10 +17,12 @@ use crate::plan::objects::{Ownership, component, diff};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, Purpose};
-use crate::snapshot::{Object, OperandPod, Snapshot, Vendor};
+use crate::snapshot::{Object, OperandPod, Vendor};
 
 /// How long a pod must have been ready before its node is judged. A kubelet reports its devices every 10 s.
 const REPORT_SECONDS: i64 = 12;
+/// How long a pod that has come after a fault gets to put that right.
+const SUCCESSOR_SECONDS: i64 = 60;
 /// A fault that begins later than this after a pod's creation is not put down to that pod.
 const BLAME_SECONDS: i64 = 600;
 
@@ -38,26 +40,77 @@ fn start_of(live: &Object) -> Option<i64> {
     live.annotation(keys::ON_TRIAL)?.parse().ok()
 }
 
-/// The DaemonSet whose new pod was being tried on the node when it fell sick. A repair would evict jobs in vain.
-pub fn suspect<'s>(snapshot: &'s Snapshot, draft: &Draft, sick_since: i64) -> Option<&'s str> {
-    draft.pods.iter().find_map(|pod| {
-        let live = snapshot.object(Kind::DaemonSet, &pod.daemon_set)?;
-        let is_timely = (start_of(live)?..pod.created.as_second().saturating_add(BLAME_SECONDS)).contains(&sick_since);
-        (is_timely && is_current(pod, live)).then_some(live.name.as_str())
-    })
+/// The DaemonSet whose pod on the node may be all that is wrong with it, or is about to be put right. A repair would evict
+/// jobs in vain.
+pub fn suspect<'a>(pass: &mut Pass, draft: &Draft<'a>, sick_since: i64) -> Option<&'a str> {
+    let snapshot = pass.snapshot;
+    let mut is_suspect = |pod: &OperandPod, live: &Object| {
+        let created = pod.created.as_second();
+        let is_timely = |start| (start..created.saturating_add(BLAME_SECONDS)).contains(&sick_since);
+        let is_being_replaced = !(is_current(pod, live) || (live.observed && live.rolled_out));
+        (is_current(pod, live) && start_of(live).is_some_and(is_timely))
+            || (is_being_replaced && is_timely(created))
+            || (created > sick_since
+                && !pass.has_come(created.max(ready_since(pass, pod)).saturating_add(SUCCESSOR_SECONDS)))
+    };
+    let mut pods = draft
+        .pods
+        .iter()
+        .filter(|pod| snapshot.object(Kind::DaemonSet, &pod.daemon_set).is_some_and(|live| is_suspect(pod, live)));
+    draft.moving_operand.or_else(|| Some(&pods.next()?.daemon_set))
 }
 
 fn works(draft: &Draft, vendor: Vendor) -> bool {
     can_be_judged(draft, vendor) && Verdict::of(draft, vendor) == Verdict::Working
 }
 
-/// Whether the pod has been ready for long enough to show in its node's status.
-fn has_shown(pass: &mut Pass, pod: &OperandPod) -> bool {
-    // The time of readiness is by the node's clock, which may be ahead.
-    let since = if pod.since > pass.now + REPORT_SECONDS { pod.created.as_second() } else { pod.since };
-    let has_shown = pod.ready && pass.has_come(since.saturating_add(REPORT_SECONDS));
-    pass.plan.singled_out.extend((!has_shown).then(|| pod.node.clone()));
-    has_shown
+/// The time of readiness is by the node's clock, which may be ahead.
+fn ready_since(pass: &Pass, pod: &OperandPod) -> i64 {
+    if pod.since > pass.now + REPORT_SECONDS { pod.created.as_second() } else { pod.since }
+}
+
+/// What a node shows of its new pod.
+pub enum Outcome {
+    Passed,
+    /// With what is wrong, and when the trial began.
+    Harmed(String, i64),
+    Open,
+    /// The node can prove nothing.
+    Unfit,
+}
+
+/// `start` is when the trial began, if that is on record. A repair or another change gives the node a later pod, so it
+/// is the start that says what came first.
+pub fn judge(pass: &mut Pass, draft: &Draft, vendor: Vendor, pod: &OperandPod, start: Option<i64>) -> Outcome {
+    let (created, sick_since) =
+        (pod.created.as_second(), Health::of(draft.node).faults.iter().map(|fault| fault.since).min());
+    let (has_joined_since, start) =
+        (start.is_some_and(|start| draft.node.created > start), start.unwrap_or(created).min(created));
+    let is_timely = (start..created.saturating_add(BLAME_SECONDS)).contains(&sick_since.unwrap_or(pass.now));
+    let has_shown = pod.ready && pass.has_come(ready_since(pass, pod).saturating_add(REPORT_SECONDS));
+    pass.plan.singled_out.extend((!has_shown || has_joined_since).then(|| pod.node.clone()));
+    match Verdict::of(draft, vendor) {
+        // Its GPUs were counted with the new pod.
+        Verdict::Working if has_joined_since => Outcome::Unfit,
+        Verdict::Working if has_shown && can_be_judged(draft, vendor) => Outcome::Passed,
+        Verdict::Sick { evidence, .. } if has_shown && is_timely => Outcome::Harmed(evidence, start),
+        _ if sick_since.is_some_and(|time| time < start) => Outcome::Unfit,
+        Verdict::Unknown(what)
+            if has_shown && can_be_judged(draft, vendor) && pass.has_come(created.saturating_add(BLAME_SECONDS)) =>
+        {
+            Outcome::Harmed(format!("it still waits for {what}"), start)
+        }
+        _ if can_be_judged(draft, vendor) || sick_since.is_some() || draft.phase(vendor).is_in_progress() => {
+            Outcome::Open
+        }
+        _ => Outcome::Unfit,
+    }
+}
+
+pub fn withhold(report: &mut Report, place: Place, daemon_set: &str, evidence: &str) {
+    report.block(Reason::UpdateWithheld, place, || {
+        format!("with the new pod of DaemonSet {daemon_set} {evidence}, so the other nodes keep theirs; take the change back, or fix the node")
+    });
 }
 
 /// Since when a roll that is under way has had to stand still, if it must.
@@ -95,28 +148,16 @@ fn must_wait(
                 continue;
             }
         };
-        // A repair or another change gives the node a later pod, so it is the trial's start that says what came first.
-        let (created, health) = (pod.created.as_second(), Health::of(draft.node));
-        let (start, sick_since) =
-            (start.unwrap_or(created).min(created), health.faults.iter().map(|fault| fault.since).min());
-        let is_timely = (start..created.saturating_add(BLAME_SECONDS)).contains(&sick_since.unwrap_or(pass.now));
-        match (has_shown(pass, pod), Verdict::of(draft, vendor)) {
-            (true, Verdict::Working) if can_be_judged(draft, vendor) => has_passed = true,
-            (true, Verdict::Sick { evidence, .. }) if is_timely => harmed = harmed.or(Some((draft, evidence, start))),
-            _ if sick_since.is_some_and(|time| time < start) => {}
-            _ if can_be_judged(draft, vendor) || sick_since.is_some() || draft.phase(vendor).is_in_progress() => {
-                on_trial = on_trial.or(Some(draft));
-            }
-            _ => {}
+        match judge(pass, draft, vendor, pod, start) {
+            Outcome::Passed => has_passed = true,
+            Outcome::Harmed(evidence, start) => harmed = harmed.or(Some((draft, evidence, start))),
+            Outcome::Open => on_trial = on_trial.or(Some(draft)),
+            Outcome::Unfit => {}
         }
     }
     let (first, pod) = old.first()?;
     if let Some((draft, evidence, start)) = harmed {
-        report.block(Reason::UpdateWithheld, Place::node(component, &draft.node.name), || {
-            format!(
-                "with the new pod of {key} {evidence}, so no other node gets it; take the change back, or fix the node"
-            )
-        });
+        withhold(report, Place::node(component, &draft.node.name), &key.name, &evidence);
         return Some(start);
     }
     let others: usize = old.iter().map(|(draft, _)| draft.node.weight()).sum();

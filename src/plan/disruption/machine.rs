@@ -11,6 +11,8 @@ use crate::plan::node::{Baseline, Disruption, Draft, Failure, Phase, Verdict, cl
 use crate::plan::status::{Wait, shorten};
 
 const NOT_READY: &str = "the node to be ready";
+/// The least that is left of the general deadline after each step.
+const EFFECT_SECONDS: i64 = 1200;
 
 pub(super) enum Move {
     Stay,
@@ -280,7 +282,11 @@ impl<'m, 'a> Machine<'m, 'a> {
         self.note_applied();
         let Some((cause, change)) = self.next_change() else { return Move::Stay };
         let Step::Write { edit, delete, awaits } = &change.step else { return Move::Enter(Phase::Reboot) };
+        let takes_effect = edit.labels.iter().any(|(key, value)| self.draft.label(key) != value.as_deref());
         self.draft.apply(edit);
+        if takes_effect {
+            self.leave_time();
+        }
         // The record comes first, or a crash in between would let the old validator pass the new driver.
         if self.draft.stored.disruption.as_ref().is_some_and(|stored| stored.applied.contains_key(cause.name)) {
             for pod in delete.iter().filter(|pod| !pod.terminating) {
@@ -399,13 +405,25 @@ impl<'m, 'a> Machine<'m, 'a> {
         self.waiting_for = what.into();
     }
 
+    /// Gives a step of ours time to take effect. The deadline may have passed while the operator was down, and the change
+    /// is not to blame for that.
+    fn leave_time(&mut self) {
+        let (Deadline::EachPhase(seconds) | Deadline::Overall(seconds)) = self.rules.deadline;
+        let earliest = self.pass.now - (seconds - EFFECT_SECONDS).max(0);
+        self.state.deadline_from = self.state.deadline_from.map(|from| from.max(earliest));
+    }
+
     fn enter(&mut self, phase: Phase) {
         (self.state.phase, self.state.waiting_since) = (phase, None);
         if matches!(self.rules.deadline, Deadline::EachPhase(_)) {
             self.state.deadline_from = None;
         }
         match phase {
-            Phase::Work => self.note_applied(),
+            Phase::Work => {
+                self.leave_time();
+                self.note_applied();
+            }
+            Phase::Verify => self.leave_time(),
             Phase::Idle => self.transition = Some(Transition::Finished),
             _ => {}
         }

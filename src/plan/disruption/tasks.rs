@@ -63,7 +63,15 @@ pub fn run_once(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool,
 pub fn remove_the_rest(pass: &mut Pass, owner: &str) {
     for pod in pass.snapshot.pods.values() {
         let is_its = pod.task.as_ref().is_some_and(|task| !task.is_build && task.pull.is_none() && task.owner == owner);
-        if is_its && !pod.terminating && !pass.tasks.contains(&pod.name) && pass.purpose != Purpose::Preview {
+        // A task waits for its node's pods to be listed again after a restart, and is not over meanwhile.
+        let is_undecided =
+            pass.plan.watch_workloads.contains(&pod.node) && !pass.snapshot.workloads.contains_key(&pod.node);
+        if is_its
+            && !is_undecided
+            && !pod.terminating
+            && !pass.tasks.contains(&pod.name)
+            && pass.purpose != Purpose::Preview
+        {
             pass.delete_pod(pod, "its work is over");
         }
     }

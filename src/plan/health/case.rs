@@ -5,18 +5,19 @@ use super::proof::Shortfall;
 use super::signals::{self, EMPTY_RESOURCE, Reading, Signal};
 use super::{COMPONENT, Hooks, MONTH_SECONDS, faults, marks};
 use crate::api::{HealthAction, Remedy, SickNode};
-use crate::model::keys::amd;
-use crate::model::keys::health::{CONDITION, RECORD, WORD};
+use crate::model::keys::health::{CONDITION, RECORD, TAINT, WORD};
+use crate::model::keys::{MACHINE, amd};
 use crate::plan::causes::{repair, trial};
 use crate::plan::disruption::Next;
 use crate::plan::jobs::eviction::Workloads;
 use crate::plan::node::health::{
     Attempt, Fault, Health, MISSING_GPUS, Measure, Motive, Parking, Progress, Recovery, Stage, Standing,
 };
-use crate::plan::node::{Draft, count};
+use crate::plan::node::{Draft, Phase, count};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason, Report, shorten};
 use crate::plan::{Pass, Purpose};
+use crate::snapshot::Vendor;
 
 pub struct Case<'c, 'a> {
     pub(super) hooks: &'c Hooks<'c>,
@@ -57,10 +58,13 @@ struct Outcome {
 
 impl<'c, 'a> Case<'c, 'a> {
     /// Takes in what the node shows and what a person has said. Gives nothing for a node with no history and no sign.
-    pub fn open(pass: &mut Pass<'a>, hooks: &'c Hooks, draft: &'c mut Draft<'a>) -> Option<Self> {
+    pub fn open(pass: &mut Pass, hooks: &'c Hooks, draft: &'c mut Draft<'a>) -> Option<Self> {
         let (node, readings) = (draft.node, signals::read(pass, hooks, draft));
-        let uses = |key: &str| hooks.policy.treatments().any(|found| found.taints.iter().any(|taint| taint.key == key));
-        let taints = node.taints.iter().map(|taint| &taint.key).filter(|key| marks::is_ours(key) && uses(key));
+        let taints = node
+            .taints
+            .iter()
+            .map(|taint| &taint.key)
+            .filter(|key| marks::is_ours(key) && hooks.policy.uses_taint(key));
         let taints: Vec<_> = taints.cloned().collect();
         let has_history = [RECORD, WORD].iter().any(|key| draft.annotation(key).is_some())
             || [amd::RESUME_REPAIR, amd::ABORT_REPAIR].iter().any(|key| draft.is_true(key))
@@ -77,10 +81,16 @@ impl<'c, 'a> Case<'c, 'a> {
         let mut health = Health::of(node);
         if count::is_other_machine(node) {
             marks::lift(draft, &mut health.recovery.take().unwrap_or_default());
+            // The count takes the new machine in only where a plugin is to run.
+            if draft.annotation(MACHINE) == node.annotations.get(MACHINE) {
+                [Vendor::Nvidia, Vendor::Amd].into_iter().for_each(|vendor| count::forget(draft, vendor));
+            }
             health = Health { replacement_request: health.replacement_request, ..Health::default() };
         } else if !taints.is_empty() && health.recovery.is_none() {
             // The record has been lost. The taint stays until the node is known to be well.
-            health.recovery = Some(Recovery { taints, ..Recovery::new(pass.now) });
+            let is_by_hand = node.taints.iter().any(|taint| taint.key == TAINT && taint.value == marks::BY_A_PERSON);
+            let quarantine = is_by_hand.then(|| "the reason has been lost".into());
+            health.recovery = Some(Recovery { taints, quarantine, ..Recovery::new(pass.now) });
         }
         let mut case =
             Self { hooks, draft, health, readings, now: pass.now, is_tripped: false, operand_on_trial: None };
@@ -96,7 +106,7 @@ impl<'c, 'a> Case<'c, 'a> {
         }
         let first = case.health.believed().map(|fault| fault.since).min();
         let of_symptoms = first.filter(|_| case.health.believed().all(faults::is_symptom));
-        case.operand_on_trial = of_symptoms.and_then(|since| trial::suspect(pass.snapshot, case.draft, since));
+        case.operand_on_trial = of_symptoms.and_then(|since| trial::suspect(pass, case.draft, since));
         Some(case)
     }
 
@@ -154,9 +164,14 @@ impl<'c, 'a> Case<'c, 'a> {
         let mut doubts = open.filter_map(|fault| faults::doubt(&self.readings, &fault.detector));
         let is_counted = *self.draft.supply(self.hooks.vendor) != count::Supply::Settling;
         let of_count = || faults::doubt(&self.readings, MISSING_GPUS).filter(|_| is_counted);
-        let lacks_gpus = |fault: &&Fault| fault.detector == MISSING_GPUS && !fault.is_believed();
-        let of_plugin = || faults.iter().find(lacks_gpus).map(|_| "the device plugin to offer the GPUs".into());
-        doubts.next().or_else(of_count).or_else(of_plugin)
+        // A detector that has gone from one fault to another has not found the node well.
+        let is_telling = |suspect: &&Fault| {
+            let has_accused = || self.health.believed().any(|fault| fault.detector == suspect.detector);
+            !suspect.is_believed() && (suspect.detector == MISSING_GPUS || has_accused())
+        };
+        let of_suspect =
+            || faults.iter().find(is_telling).map(|suspect| format!("this to clear: {}", suspect.evidence));
+        doubts.next().or_else(of_count).or_else(of_suspect)
     }
 
     fn announce(&mut self, turn: Turn, note: String) {
@@ -221,18 +236,27 @@ impl<'c, 'a> Case<'c, 'a> {
     fn mark(&mut self, recovery: &mut Recovery) {
         let is_sick = self.health.believed().next().is_some();
         let is_held = recovery.quarantine.is_some() || matches!(recovery.stage, Stage::Parked(..));
-        let is_queued =
-            matches!(recovery.stage, Stage::Attempt(_) | Stage::Verifying(_)) && self.draft.is_being_repaired();
+        let is_at_work = matches!(recovery.stage, Stage::Attempt(_) | Stage::Verifying(_));
+        let is_fenced = self.draft.record.disruption.as_ref().is_some_and(|state| {
+            !state.applied.is_empty() && state.phase != Phase::Release && (is_at_work || !state.timing.is_repair())
+        });
         let is_asked = matches!(recovery.stage, Stage::Attempt(Attempt { motive: Motive::Request, .. }));
         let is_marked = match self.action() {
-            // The operands do not tolerate the taint then, so it must go while they come back from a repair.
-            HealthAction::Report if is_queued => false,
+            // The operands do not tolerate the taint then, so it must go while they come back from a change.
+            HealthAction::Report if is_fenced => false,
             HealthAction::Report => is_held || (is_asked && !recovery.taints.is_empty()),
             _ if is_held || !recovery.taints.is_empty() => true,
             // A node that may be well takes jobs until its turn, and the queue fences it then.
             _ => is_sick && (!self.is_tripped || is_asked),
         };
-        if is_marked { marks::set(self.draft, recovery, self.treatment()) } else { marks::lift(self.draft, recovery) }
+        if !is_marked {
+            return marks::lift(self.draft, recovery);
+        }
+        // The operands tolerate only the taints that the settings name.
+        for key in recovery.taints.extract_if(.., |key| !self.hooks.policy.uses_taint(key)) {
+            self.draft.remove_taint(&key);
+        }
+        marks::set(self.draft, recovery, self.treatment());
     }
 
     fn outcome(&self, recovery: &Recovery, what: String) -> Outcome {
@@ -331,7 +355,7 @@ impl<'c, 'a> Case<'c, 'a> {
             self.hooks.policy.treatments().map(|found| found.most_attempts.1).fold(MONTH_SECONDS, i64::max);
         let health = &mut self.health;
         health.attempts.retain(|(time, _)| time.saturating_add(remembered) > self.now);
-        if health.faults.is_empty() && health.recovery.is_none() {
+        if health.faults.is_empty() && health.recovery.is_none() && health.dismissals.is_empty() {
             health.boot.clear();
         } else if !self.draft.node.boot_id.is_empty() {
             health.boot.clone_from(&self.draft.node.boot_id);

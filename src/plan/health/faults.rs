@@ -23,7 +23,9 @@ fn is_shown_by(fault: &Fault, sign: &Sign) -> bool {
 }
 
 fn is_dismissed(dismissals: &[Dismissal], detector: &str, sign: &Sign) -> bool {
-    dismissals.iter().any(|found| found.detector == detector && found.kind.as_ref() == Some(&sign.kind))
+    dismissals.iter().any(|found| {
+        found.detector == detector && found.kind.as_ref() == Some(&sign.kind) && found.remedy >= sign.remedy
+    })
 }
 
 fn signs<'r>(readings: &'r [Reading], detector: &str) -> impl Iterator<Item = &'r Sign> {
@@ -41,7 +43,7 @@ pub fn doubt(readings: &[Reading], detector: &str) -> Option<String> {
 /// A dismissal ends once its fault is known to have gone. While the detector shows something that has yet to last, as
 /// in a plugin's restart, that is not known.
 fn keep_dismissals(health: &mut Health, readings: &[Reading]) {
-    health.dismissals.retain_mut(|Dismissal { detector, kind }| {
+    health.dismissals.retain_mut(|Dismissal { detector, kind, .. }| {
         *kind = kind.take().or_else(|| Some(signs(readings, detector).next()?.kind.clone()));
         doubt(readings, detector).is_some()
             || signs(readings, detector).any(|sign| Some(&sign.kind) == kind.as_ref() || sign.seconds > 0)

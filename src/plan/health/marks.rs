@@ -3,12 +3,16 @@
 use serde_json::json;
 
 use super::policy::Treatment;
+use crate::model::Taint;
 use crate::model::keys::amd::SICK_TAINT;
 use crate::model::keys::health::{CONDITION, REASON, TAINT};
 use crate::plan::node::Draft;
 use crate::plan::node::health::{Health, Recovery};
 use crate::plan::status::rfc3339;
 use crate::snapshot::Node;
+
+/// The value of our taint on a node that a person has quarantined, which outlasts a lost record.
+pub const BY_A_PERSON: &str = "by-a-person";
 
 /// Whether a taint is ours whatever the record says. A key that a user has chosen may be someone else's too.
 pub fn is_ours(key: &str) -> bool {
@@ -21,6 +25,10 @@ pub fn set(draft: &mut Draft, recovery: &mut Recovery, treatment: &Treatment) {
         let is_there = draft.taints().iter().any(|other| other.key == taint.key);
         if !is_there {
             draft.add_taint(taint.clone());
+        }
+        let lacks_value = |found: &Taint| found.key == TAINT && found.value != BY_A_PERSON;
+        if recovery.quarantine.is_some() && taint.key == TAINT && draft.taints().iter().any(lacks_value) {
+            draft.add_taint(Taint { value: BY_A_PERSON.into(), ..taint.clone() });
         }
         if (!is_there || is_ours(&taint.key)) && !recovery.taints.contains(&taint.key) {
             recovery.taints.push(taint.key.clone());

@@ -15,7 +15,11 @@ impl Case<'_, '_> {
         let health = &mut self.health;
         let shown = health.faults.extract_if(.., |fault| fault.is_believed());
         let shown = shown.filter(|fault| !matches!(fault.standing, Standing::Cleared(_)));
-        health.dismissals.extend(shown.map(|fault| Dismissal { detector: fault.detector, kind: Some(fault.kind) }));
+        health.dismissals.extend(shown.map(|fault| Dismissal {
+            detector: fault.detector,
+            kind: Some(fault.kind),
+            remedy: fault.remedy,
+        }));
         marks::lift(self.draft, &mut health.recovery.take().unwrap_or_default());
         health.attempts.clear();
         if health.accepts_missing_gpus() {

@@ -75,6 +75,10 @@ impl Policy {
         self.rules.iter().map(|rule| &rule.treatment).chain([&self.treatment])
     }
 
+    pub(super) fn uses_taint(&self, key: &str) -> bool {
+        self.treatments().any(|treatment| treatment.taints.iter().any(|taint| taint.key == key))
+    }
+
     /// Has every repaired node pass this level of `dcgmi diag`, unless that is 0.
     pub fn with_diagnostics(mut self, level: i32) -> Self {
         // The levels take seconds, 2 minutes, 15 minutes and some hours. The image may have to be pulled first.

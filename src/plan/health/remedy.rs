@@ -3,7 +3,9 @@
 use super::case::Case;
 use super::{MONTH_SECONDS, faults, signals};
 use crate::api::{HealthAction, Remedy};
+use crate::faults::outlasts_a_reboot;
 use crate::model::keys::amd;
+use crate::model::keys::health::FAULT;
 use crate::model::keys::upgrade::SKIP;
 use crate::operands::reboot;
 use crate::plan::Pass;
@@ -12,7 +14,7 @@ use crate::plan::disruption::{Change, Next, Step, tasks};
 use crate::plan::jobs::eviction::{self, Workloads};
 use crate::plan::jobs::{Clear, OnJobs};
 use crate::plan::node::health::{
-    Attempt, Health, Measure, Motive, Parking, Progress, Proof, Recovery, Stage, Standing,
+    Attempt, Fault, Health, Measure, Motive, Parking, Progress, Proof, Recovery, Stage, Standing,
 };
 use crate::plan::node::{Phase, Timing};
 use crate::plan::status::shorten;
@@ -34,6 +36,9 @@ impl Case<'_, '_> {
             return;
         }
         health.faults.retain(|fault| fault.is_believed());
+        health
+            .dismissals
+            .retain(|found| found.detector != FAULT || found.kind.as_deref().is_some_and(outlasts_a_reboot));
         let Some(recovery) = &mut health.recovery else { return };
         recovery.proof = Proof::default();
         match recovery.stage {
@@ -57,14 +62,14 @@ impl Case<'_, '_> {
     pub(super) fn restraint(&self, recovery: &Recovery, has_begun: bool) -> Option<String> {
         Some(match self.action() {
             _ if signals::has_other_repairer(self.draft.node, self.now) => "NVSentinel looks after it".into(),
+            _ if let Some(name) = self.operand_on_trial.filter(|_| !has_begun) => {
+                format!(
+                    "a change to DaemonSet {name} may be the cause or the cure; see that through, or say `kubectl gpu repair`"
+                )
+            }
             HealthAction::Report | HealthAction::Quarantine => "fix it, or say `kubectl gpu repair`".into(),
             HealthAction::Repair if has_begun => return None,
             HealthAction::Repair if self.draft.is_true(SKIP) => format!("it waits for the label {SKIP} to be removed"),
-            HealthAction::Repair if let Some(name) = self.operand_on_trial => {
-                format!(
-                    "the new pod of DaemonSet {name} may be the cause; take that change back, or say `kubectl gpu repair`"
-                )
-            }
             HealthAction::Repair if self.is_tripped => "it waits until fewer nodes look sick".into(),
             HealthAction::Repair if self.treatment().needs_approval && !recovery.is_approved => {
                 format!("it waits for the label {}=true", amd::RESUME_REPAIR)
@@ -224,6 +229,11 @@ impl Case<'_, '_> {
     /// The stage of a node that was reset or rebooted at `since`, and still waits for `what`.
     pub(super) fn await_recovery(&self, pass: &mut Pass, recovery: &Recovery, since: i64, what: &str) -> Stage {
         let was_reset = recovery.done == Some(Measure::Reset);
+        let is_beyond_reset =
+            |fault: &Fault| fault.standing == Standing::Believed && faults::gravity(fault).0 > Remedy::Reset;
+        if was_reset && self.health.faults.iter().any(is_beyond_reset) && self.has_sign() {
+            return self.retry(recovery, Motive::Fault, String::new());
+        }
         let cleared = self.health.faults.iter().filter_map(|fault| match fault.standing {
             Standing::Cleared(time) => Some(time),
             _ => None,

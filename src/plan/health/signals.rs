@@ -103,7 +103,11 @@ fn condition(pass: &mut Pass, rule: &Rule, node: &Node) -> Signal {
     // A condition stays on its node through a reboot, and the node's last start is all that shows one.
     let is_from_earlier_boot =
         heartbeat.is_some_and(|time| time < node.ready_since) && has_passed(pass, heartbeat, START_SECONDS);
-    if is_silent || is_from_earlier_boot { Signal::Stale } else { Signal::Known(vec![sign]) }
+    match (is_from_earlier_boot, is_silent) {
+        (true, _) => Signal::Silent(format!("the detector of {name} to report since the node started")),
+        (_, true) => Signal::Stale,
+        _ => Signal::Known(vec![sign]),
+    }
 }
 
 fn agent(pass: &mut Pass, draft: &Draft, daemon_set: &str) -> Signal {
@@ -112,8 +116,8 @@ fn agent(pass: &mut Pass, draft: &Draft, daemon_set: &str) -> Signal {
     match node.finding.as_deref() {
         Some(Finding::Fault(faults, details)) => {
             let mut signs: Vec<_> = faults.iter().map(|(remedy, what)| Sign::new(what.clone(), *remedy, 0)).collect();
-            if let Some(last) = signs.last_mut().filter(|_| !details.is_empty()) {
-                last.evidence += &format!(" ({details})");
+            if let Some(first) = signs.first_mut().filter(|_| !details.is_empty()) {
+                first.evidence += &format!(" ({details})");
             }
             Signal::Known(signs)
         }

@@ -147,7 +147,14 @@ pub fn describe(pass: &Pass, pods: &[&WorkloadPod]) -> String {
     let Some(pod) = pods.iter().min_by_key(|pod| (rejection(pod).is_none(), leaves_by_itself(pod))) else {
         return String::new();
     };
-    let why = rejection(pod).map(|rejection| format!(" ({})", rejection.message)).unwrap_or_default();
+    // A command that explains the status has not seen the refusal.
+    let budget = || {
+        let mut budgets = pass.snapshot.budgets.values().filter(|_| !leaves_by_itself(pod));
+        let budget = budgets.find(|budget| budget.covers(pod) && budget.allowed == 0)?;
+        Some(format!("its disruption budget {} allows none", budget.name))
+    };
+    let why = rejection(pod).map(|rejection| rejection.message.clone()).or_else(budget);
+    let why = why.map(|why| format!(" ({why})")).unwrap_or_default();
     let more = if pods.len() > 1 { format!(" and {} more", pods.len() - 1) } else { String::new() };
     format!("pod {}{why}{more}", pod.path())
 }

@@ -131,7 +131,8 @@ impl Count {
 
 /// How many devices the node had when it last offered them all.
 pub fn remembered(node: &Node, vendor: Vendor) -> Option<u32> {
-    let count = Count::of(node, vendor).filter(|count| count.settling_since.is_none())?;
+    let count = Count::of(node, vendor)
+        .filter(|count| count.settling_since.is_none() || (count.partition.is_empty() && count.gpus > 0))?;
     if count.partition.is_empty() { Some(count.gpus.saturating_mul(count.replicas.max(1))) } else { count.devices }
 }
 

@@ -24,6 +24,8 @@ pub struct Draft<'a> {
     pub record: Record,
     /// The record as it was when the plan began.
     pub stored: Record,
+    /// The DaemonSet of a pod that the node is to leave for its pool's, or that is on trial for the pool.
+    pub moving_operand: Option<&'a str>,
     /// NVIDIA's and AMD's.
     supplies: [Supply; 2],
     version: u64,
@@ -45,7 +47,8 @@ impl<'a> Draft<'a> {
     pub fn new(node: &'a Node, version: u64, pods: Vec<&'a OperandPod>, now: i64) -> Self {
         let record = node.annotations.get(keys::DISRUPTION).map(Record::parse).unwrap_or_default();
         let (stored, supplies, edit, events) = Default::default();
-        let mut draft = Self { node, pods, record, stored, supplies, version, edit, events, condition: None };
+        let mut draft =
+            Self { node, pods, record, stored, supplies, version, edit, events, condition: None, moving_operand: None };
         if !draft.record.is_unreadable {
             import::import(&mut draft, now);
             mirror::obey(&mut draft);

@@ -18,7 +18,7 @@ pub struct Health {
     pub faults: Vec<Fault>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovery: Option<Recovery>,
-    /// The ID of the boot in which `faults` and `recovery` were last looked at.
+    /// The ID of the boot in which the faults, the recovery and the dismissals were last looked at.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub boot: String,
     /// When each repair of a fault began to evict, and how far it went. They outlast the faults, so that a node which
@@ -65,6 +65,8 @@ pub struct Dismissal {
     pub detector: String,
     /// `Fault::kind`. It is unset where an earlier format did not keep it.
     pub kind: Option<String>,
+    /// The same fault counts again once it asks for more than this.
+    pub remedy: Remedy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -189,7 +191,10 @@ impl Health {
         let has_open_fault = !self.believed().all(|fault| is_over(&fault));
         let faults = self.believed().filter(|fault| !(has_open_fault && is_over(fault)));
         let quarantine = recovery.quarantine.iter().map(|reason| format!("a person has quarantined it: {reason}"));
-        let mut all: Vec<_> = faults.map(|fault| fault.evidence.clone()).chain(quarantine).collect();
+        let mut all: Vec<_> = faults
+            .map(|fault| fault.evidence.clone() + if is_over(&fault) { " (cleared since)" } else { "" })
+            .chain(quarantine)
+            .collect();
         if let ([], Stage::Parked(..)) = (&all[..], &recovery.stage) {
             all.push("its repair has not been finished".into());
         }

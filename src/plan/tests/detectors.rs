@@ -98,7 +98,32 @@ fn the_gravest_fault_decides_and_a_dismissed_one_does_not() {
     pool.say(0, "release");
     pool.find(0, Finding::Fault(vec![(Person, "Xid for Person".into()), (Reset, "Xid 48".into())], "GPU-1f".into()));
     assert_eq!(pool.steps(), "train web reboot");
-    pool.assert_mentions(&["Xid 48 (GPU-1f)"]);
+    assert_eq!(pool.status().sick_nodes[0].evidence, "Xid 48");
+}
+
+#[test]
+fn a_dismissed_fault_counts_again_once_it_asks_for_more_or_comes_in_another_boot() {
+    let mut pool = with_agent(json!({"action": "Quarantine"}));
+    let finding = |remedy| Finding::Fault(vec![(remedy, "Xid 154".into())], "GPU-1f".into());
+    pool.find(0, finding(Reset));
+    pool.assert_mentions(&["Xid 154 (GPU-1f)"]);
+    pool.say(0, "release");
+    pool.find(0, finding(Reboot));
+    assert_eq!(pool.sick(), "Quarantined0");
+    pool.say(0, "release");
+    pool.reboot("gpu-0");
+    pool.find(0, finding(Reboot));
+    assert_eq!(pool.sick(), "Quarantined0");
+}
+
+#[test]
+fn a_persons_quarantine_outlasts_its_record() {
+    for mut pool in watched(json!({})) {
+        pool.say(0, "quarantine: it is slow");
+        pool.set_record(0, Value::Null);
+        pool.pass_time(HOUR);
+        assert_eq!((pool.sick(), pool.fences()), ("Quarantined0".into(), vec![TAINT]));
+    }
 }
 
 #[test]

@@ -145,11 +145,15 @@ impl Scene {
     fn parked(&self, status: &str) -> Self {
         let mut scene = self.clone();
         let node = &scene.world.names(Kind::Node)[0];
-        let illness =
-            json!({"fault": "Fault", "isConfirmed": true, "wasEmptied": true, "parked": "it is", "taints": ["x"]});
-        let record = json!({"illness": illness}).to_string();
+        let fault = json!({"detector": "Fault", "kind": "", "evidence": "", "remedy": "Reboot", "since": 0, "standing": "Believed"});
+        let recovery = json!({"stage": {"Parked": ["Obstacle", "it is"]}, "done": "Reboot", "taints": ["x"]});
+        let record = json!({"faults": [fault], "recovery": recovery}).to_string();
         scene.world.patch(Kind::Node, node, json!({"metadata": {"annotations": {keys::health::RECORD: record}}}));
-        scene.world.set_condition(node, json!({"type": "Fault", "status": status}));
+        let heartbeat = crate::plan::status::rfc3339(scene.world.now);
+        scene.world.set_condition(
+            node,
+            json!({"type": "Fault", "status": status, "reason": "x1", "lastHeartbeatTime": heartbeat}),
+        );
         ["train", "web"].iter().for_each(|pod| scene.world.remove(Kind::Pod, &format!("default/{pod}-{node}")));
         scene
     }
@@ -245,7 +249,7 @@ fn repairs() -> Value {
 }
 
 /// Scenes in which all of `health` matters.
-fn illnesses(start: &Scene) -> [Scene; 4] {
+fn sicknesses(start: &Scene) -> [Scene; 4] {
     let (sick, conditions) = (start.sick(repairs()), json!([{"type": "Fault", "repair": "Reset"}]));
     let agent = json!({"enabled": start.kind != DeviceConfig});
     let resetting = sick.with(json!({"health": {"agent": agent, "conditions": conditions}}));
@@ -275,7 +279,10 @@ fn nvidia_upgrades(scene: &Scene, wrap: fn(Value) -> Value) -> Vec<Scene> {
         all_at_once,
         failing,
     ];
-    upgrades.into_iter().chain((scene.kind == ClusterPolicy).then(|| illnesses(&start)).into_iter().flatten()).collect()
+    upgrades
+        .into_iter()
+        .chain((scene.kind == ClusterPolicy).then(|| sicknesses(&start)).into_iter().flatten())
+        .collect()
 }
 
 /// Every option of a driver that another depends on.
@@ -331,7 +338,7 @@ fn each_field_of_a_gpu_cluster_has_an_effect_or_a_notice() {
     walk(
         &[
             &[Scene::new(Kind::GpuCluster, &[Node::gpu("n")], spec), upgrade.protected(), upgrade.idle(), upgrade],
-            &illnesses(&start)[..],
+            &sicknesses(&start)[..],
         ]
         .concat(),
     );
@@ -379,7 +386,7 @@ fn each_field_of_a_device_config_has_an_effect_or_a_notice() {
                 start.sick(workflow.clone()).parked("False"),
                 start.sick(workflow),
             ],
-            &illnesses(&start),
+            &sicknesses(&start),
         ]
         .concat(),
     );

@@ -97,7 +97,7 @@ impl Field {
             (_, "array") => json!(["x1"]),
             ("imagePullPolicy", _) => json!("Never"),
             ("maxUnavailable", _) => json!("2"),
-            ("soak" | "timeout" | "for" | "protectedJobGrace" | "rebootTimeout", _) => json!("5m"),
+            ("soak" | "timeout" | "for" | "maxSilence" | "protectedJobGrace" | "rebootTimeout", _) => json!("5m"),
             ("podSelector", _) => json!("app=web"),
             ("version", _) => json!("7.0.3"),
             _ if name.ends_with("URL") => json!("https://x1.example"),

@@ -394,6 +394,41 @@ fn a_plugin_that_offers_no_gpu_reaches_one_node() {
 }
 
 #[test]
+fn a_bad_plugin_costs_no_job_when_it_comes_through_a_pool_or_is_taken_back() {
+    let in_pool = json!({"nodePools": [{"name": "all", "nodeSelector": {}, "devicePlugin": {"version": BLIND}}]});
+    let changes = [
+        (in_pool, json!({"nodePools": null})),
+        (json!({"devicePlugin": {"version": BLIND}}), json!({"devicePlugin": {"version": null}})),
+    ];
+    for (change, way_back) in changes {
+        let [mut pool, _] = modelled(json!({"action": "Repair", "maxUnhealthy": 5}), json!({}));
+        pool.edit(change);
+        (0..3).for_each(|_| pool.pass_time(300));
+        assert_eq!((pool.sick(), pool.verdict()), ("Quarantined0".into(), "UpdateWithheld".into()));
+        pool.edit(way_back);
+        (0..3).for_each(|_| pool.pass_time(300));
+        pool.assert_is_well();
+        assert_eq!(pool.lost("train"), "");
+    }
+}
+
+#[test]
+fn an_outage_of_the_operator_in_any_phase_blames_no_driver() {
+    for plans in 1..16 {
+        for mut pool in modelled(json!({}), json!({"autoRollback": true})) {
+            pool.write_spec(json!({"driver": {"version": NEW}}));
+            for _ in 0..plans {
+                pool.reconcile();
+                pool.run_controllers();
+            }
+            (0..20).for_each(|_| pool.run_controllers());
+            pool.pass_time(3 * HOUR);
+            assert_eq!(pool.versions(), "nnnnn", "after {plans} plans");
+        }
+    }
+}
+
+#[test]
 fn a_node_that_falls_sick_after_passing_holds_the_rollout_until_it_is_well() {
     for mut pool in modelled(json!({}), json!({})) {
         (1..5).for_each(|number| pool.protect_job(number));

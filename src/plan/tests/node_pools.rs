@@ -117,12 +117,12 @@ fn a_pool_that_pins_a_version_never_gets_the_policys_next_one() {
 }
 
 #[test]
-fn a_bad_version_reaches_only_as_many_nodes_as_may_be_unavailable() {
-    for (most, reached) in [("1", 1), ("50%", 2)] {
+fn a_bad_version_reaches_one_node_however_many_may_be_unavailable() {
+    for most in ["1", "50%"] {
         let mut world = fleet_with(4, json!({"daemonsets": {"rollingUpdate": {"maxUnavailable": most}}}));
         world.change(pools(json!({"dcgm": {"version": BAD}})));
-        assert_eq!(world.gone.len(), reached);
-        world.assert_says(&["CrashLoopBackOff", "waits for its turn"]);
+        assert_eq!(world.gone.len(), 1);
+        world.assert_says(&["CrashLoopBackOff", "waits for another node to work"]);
     }
 }
 

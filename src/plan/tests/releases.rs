@@ -92,10 +92,7 @@ fn a_template_does_not_stay_if_only_the_new_one_can_run_on_a_node() {
     for mut pool in from_another_release() {
         pool.settle();
         assert!(is_kept(&pool));
-        let taint = json!({"key": keys::health::TAINT, "effect": "NoSchedule"});
-        let node = pool.name(0);
-        pool.patch(Kind::Node, &node, json!({"spec": {"taints": [taint]}}));
-        pool.reconcile();
+        pool.say(0, "quarantine: to look at it");
         assert!(!is_kept(&pool));
     }
 }

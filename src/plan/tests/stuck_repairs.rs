@@ -4,7 +4,9 @@ use serde_json::json;
 
 use super::either_vendor::{DAY, HOUR, Pool};
 use super::health::{FAULT, repairing, watched};
+use super::world::NEW;
 use crate::model::Kind;
+use crate::model::keys::TASK;
 use crate::model::keys::health::{CONDITION, TAINT};
 use crate::model::keys::upgrade::SKIP;
 use crate::plan::status::rfc3339;
@@ -156,6 +158,8 @@ fn a_person_can_quarantine_a_node_whatever_the_action_and_only_a_release_returns
             pool.pass_time(DAY);
             assert_eq!((pool.sick(), pool.fences(), pool.gone.len()), ("Quarantined0".into(), vec![TAINT], 0));
             pool.assert_mentions(&["slow in the last run"]);
+            pool.roll_out(NEW);
+            assert_eq!((&pool.versions()[1..], pool.fences()), ("nnnn", vec![TAINT]));
             pool.say(0, "repair");
             pool.pass_time(HOUR);
             assert_eq!(
@@ -165,5 +169,18 @@ fn a_person_can_quarantine_a_node_whatever_the_action_and_only_a_release_returns
             pool.say(0, "release");
             pool.assert_is_well();
         }
+    }
+}
+
+#[test]
+fn a_restart_of_the_operator_leaves_a_reboots_pod_alone() {
+    for mut pool in repairing() {
+        pool.stuck.insert("reboot".into());
+        pool.detect(0, "True");
+        let task = |pool: &Pool| pool.all(Kind::Pod).find(|pod| pod["metadata"]["labels"][TASK] == "reboot").cloned();
+        let before = task(&pool).unwrap();
+        pool.restart();
+        pool.settle();
+        assert_eq!(task(&pool), Some(before));
     }
 }

@@ -358,7 +358,11 @@ impl World {
             quiet = if self.version == before && !self.hosts.values().any(|host| host.is_busy) { quiet + 1 } else { 0 };
             // The trial of an operand takes a few seconds, which no test should have to count.
             let is_on_trial = |found: &Value| found["metadata"]["annotations"][ON_TRIAL].is_string();
-            if quiet == 3 && trials < 3 && self.all(Kind::DaemonSet).any(is_on_trial) {
+            let is_tried_for_pool = |policy: &Value| policy["status"].to_string().contains("another node to work");
+            if quiet == 3
+                && trials < 3
+                && (self.all(Kind::DaemonSet).any(is_on_trial) || self.all(Kind::ClusterPolicy).any(is_tried_for_pool))
+            {
                 (self.now, quiet, trials) = (self.now + 12, 0, trials + 1);
             }
             if quiet == 3 || stop(self) {

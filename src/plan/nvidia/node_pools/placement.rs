@@ -1,6 +1,6 @@
 //! Moves nodes between an operand's DaemonSets, at the pace at which Kubernetes would roll one of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::UpdateStrategy;
 use crate::model::keys::{self, deploy};
@@ -9,12 +9,14 @@ use crate::operands::nvidia::pooled::{self, Pooled};
 use crate::operands::nvidia::{Setup, Stack, mps};
 use crate::plan::Purpose;
 use crate::plan::causes::operand::{self, CAUSE};
+use crate::plan::causes::trial::{self, Outcome};
 use crate::plan::disruption::{Notice, Step};
 use crate::plan::node::Draft;
+use crate::plan::node::count::Supply;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::nodes::{pauses, runtimes};
 use crate::plan::status::{Place, Reason, Report};
-use crate::snapshot::OperandPod;
+use crate::snapshot::{OperandPod, Vendor};
 
 const LEAD: &str = "the node is to get its pool's settings, and";
 
@@ -96,6 +98,40 @@ pub fn pace(pass: &PolicyPass, nodes: usize) -> usize {
     }
 }
 
+/// How many nodes may be on their way to a mark at once. It is one until a node has worked with the pod that it got
+/// there, and none while one is tried or is worse for it.
+fn pace_of_trial(
+    pass: &mut PolicyPass,
+    operand: &Pooled,
+    mark: Option<&str>,
+    drafts: &mut [Draft],
+    report: &mut Report,
+) -> usize {
+    let (mut has_passed, mut is_open, mut is_withheld) = (false, false, false);
+    for draft in drafts.iter_mut().filter(|draft| draft.label(operand.pool_label) == mark) {
+        let Some(pod) = pods(operand, draft).find(|pod| pooled::variant_of(&pod.daemon_set) == mark) else { continue };
+        match trial::judge(pass, draft, Vendor::Nvidia, pod, None) {
+            _ if *draft.supply(Vendor::Nvidia) == Supply::Uncounted => has_passed = true,
+            Outcome::Passed => has_passed = true,
+            Outcome::Unfit => {}
+            Outcome::Open => (is_open, draft.moving_operand) = (true, Some(pod.daemon_set.as_str())),
+            Outcome::Harmed(evidence, _) => {
+                trial::withhold(
+                    report,
+                    Place::node(operand.components[0], &draft.node.name),
+                    &pod.daemon_set,
+                    &evidence,
+                );
+                (is_withheld, draft.moving_operand) = (true, Some(pod.daemon_set.as_str()));
+            }
+        }
+    }
+    match (is_withheld, has_passed) {
+        (false, true) => usize::MAX,
+        _ => usize::from(!is_withheld && !is_open),
+    }
+}
+
 /// Moves each node towards its entry in `targets`, and says whether any has still to leave the main DaemonSet.
 pub fn place<'a>(
     pass: &mut PolicyPass<'_, 'a>,
@@ -130,14 +166,25 @@ pub fn place<'a>(
         *nodes += draft.node.weight();
         *arriving += usize::from(current == Some(keys::MOVING) || (mark == current && is_arriving(operand, draft)));
     }
+    let mut trials = BTreeMap::new();
+    for mark in movers
+        .iter()
+        .map(|index| targets[*index].mark(None))
+        .filter(|_| pass.purpose != Purpose::Preview)
+        .collect::<BTreeSet<_>>()
+    {
+        trials.insert(mark, pace_of_trial(pass, operand, mark, drafts, report));
+    }
     let mut is_leaving_main = false;
     for index in movers {
         let (draft, target) = (&mut drafts[index], targets[index]);
         let (mark, is_on_main) = (target.mark(None), draft.label(operand.pool_label).is_none());
         let (nodes, arriving) = counts.entry(mark).or_default();
-        let has_pod = pods(operand, draft).next().is_some();
+        let old_pod = pods(operand, draft).next();
+        let (has_pod, tried) = (old_pod.is_some(), trials.get(&mark).copied().unwrap_or(usize::MAX));
+        draft.moving_operand = old_pod.map(|pod| pod.daemon_set.as_str()).or(draft.moving_operand);
         let is_working = pods(operand, draft).any(|pod| pod.ready && !pod.terminating);
-        let has_turn = !is_working || matches!(target, Target::Off) || *arriving < pace(pass, *nodes);
+        let has_turn = !is_working || matches!(target, Target::Off) || *arriving < pace(pass, *nodes).min(tried);
         // A pod that stops undoes its work on the host, and so must have gone before the next one starts.
         let has_mps = operand.components[0] == pooled::PLUGIN && draft.operand_pod(mps::NAME).is_some();
         let is_in_the_way = (has_pod || has_mps) && !matches!(target, Target::Off) && pass.purpose != Purpose::Preview;
@@ -158,6 +205,7 @@ pub fn place<'a>(
         }
         let turn = (!has_turn && !is_moving).then_some(match pass.policy.daemonsets.update_strategy {
             UpdateStrategy::OnDelete => "its pod to be deleted, since the strategy is OnDelete",
+            UpdateStrategy::RollingUpdate if tried < usize::MAX => "another node to work with them",
             UpdateStrategy::RollingUpdate => "its turn under daemonsets.rollingUpdate.maxUnavailable",
         });
         if is_moving {
