@@ -319,4 +319,15 @@ fn the_rules_and_the_dashboard_are_shipped_on_request_as_they_are_tested() {
     );
     assert_eq!(rule["metadata"]["labels"]["release"], "1");
     assert_eq!(objects["ConfigMap gpu-operator-dashboard"]["data"]["gpu-operator.json"], file("dashboard.json"));
+
+    let linked = helm("monitoring: {prometheusRule: {enabled: true, runbookUrl: 'https://r.example/book'}}").unwrap();
+    let first = &linked["PrometheusRule gpu-operator"]["spec"]["groups"][0]["rules"][0];
+    assert_eq!(first["annotations"]["runbook_url"], "https://r.example/book#gpuoperatorabsent");
+    for name in ["alerts.yaml", "amd-alerts.yaml", "node-alerts.yaml"] {
+        for rule in groups(name)["rules"].as_array().unwrap() {
+            let alert = rule["alert"].as_str().unwrap();
+            assert_eq!(rule["annotations"]["runbook_url"], format!("docs/runbook.md#{}", alert.to_lowercase()));
+            assert!(include_str!("../../docs/runbook.md").contains(&format!("# {alert}\n")), "{alert}");
+        }
+    }
 }

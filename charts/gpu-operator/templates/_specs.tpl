@@ -27,7 +27,7 @@
   "rbac" (list "dra" "readers")
   "amd" (list "enabled" "only" "deployNodeFeatureRule" "deployDeviceClass" "deployDefaultCR" "deviceConfig" "global")
   "monitoring" (list "prometheusRule" "dashboard")
-  "monitoring.prometheusRule" (list "enabled" "labels")
+  "monitoring.prometheusRule" (list "enabled" "labels" "runbookUrl")
   "monitoring.dashboard" (list "enabled" "labels")
   "driver.nvidiaDriverCRD" (list "enabled" "deployDefaultCR" "driverType" "nodeSelector"))
 }}

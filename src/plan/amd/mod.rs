@@ -284,6 +284,9 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
         test: &|node, run, case| operands::test_runner::test(stack, node, run, case).map(|pod| ownership.own(pod)),
     };
     health::plan(pass, queue, &hooks, drafts, report);
+    for draft in drafts.iter().filter(|draft| draft.label(amd::OWNER) == Some(stack.name) && !has_node(draft)) {
+        health::report_shortage(pass, draft, Vendor::Amd, report);
+    }
 }
 
 fn plan_components<'a>(

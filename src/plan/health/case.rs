@@ -2,28 +2,27 @@
 
 use super::policy::Treatment;
 use super::proof::Shortfall;
+use super::report::{Outcome, Turn};
 use super::signals::{self, EMPTY_RESOURCE, Reading, Signal};
-use super::{COMPONENT, Hooks, MONTH_SECONDS, faults, marks};
-use crate::api::{HealthAction, Remedy, SickNode};
+use super::{Hooks, MONTH_SECONDS, faults, marks};
+use crate::api::{HealthAction, Remedy};
 use crate::model::keys::health::{CONDITION, RECORD, TAINT, WORD};
 use crate::model::keys::{MACHINE, amd};
+use crate::plan::Pass;
 use crate::plan::causes::{repair, trial};
-use crate::plan::disruption::Next;
-use crate::plan::jobs::eviction::Workloads;
 use crate::plan::node::health::{
     Attempt, Fault, Health, MISSING_GPUS, Measure, Motive, Parking, Progress, Recovery, Stage, Standing,
 };
 use crate::plan::node::{Draft, Phase, count};
 use crate::plan::queue::Queue;
-use crate::plan::status::{Place, Reason, Report, shorten};
-use crate::plan::{Pass, Purpose};
+use crate::plan::status::{Report, shorten};
 use crate::snapshot::Vendor;
 
 pub struct Case<'c, 'a> {
     pub(super) hooks: &'c Hooks<'c>,
     pub(super) draft: &'c mut Draft<'a>,
     pub(super) health: Health,
-    readings: Vec<Reading<'c>>,
+    pub(super) readings: Vec<Reading<'c>>,
     pub(super) now: i64,
     /// Whether more nodes look sick than `maxUnhealthy` allows.
     pub(super) is_tripped: bool,
@@ -31,50 +30,16 @@ pub struct Case<'c, 'a> {
     pub(super) operand_on_trial: Option<&'a str>,
 }
 
-/// The turns of a case that get an Event.
-#[derive(Clone, Copy)]
-enum Turn {
-    Sick,
-    Parked(Parking),
-    Well,
-}
-
-/// The values of `SickNode::state`.
-#[derive(Clone, Copy, Debug)]
-enum State {
-    Reported,
-    Quarantined,
-    Repairing,
-    Verifying,
-    Parked,
-}
-
-/// Where a plan leaves a node that has not returned.
-struct Outcome {
-    request: Option<Next<'static>>,
-    state: State,
-    next: String,
-}
-
 impl<'c, 'a> Case<'c, 'a> {
     /// Takes in what the node shows and what a person has said. Gives nothing for a node with no history and no sign.
     pub fn open(pass: &mut Pass, hooks: &'c Hooks, draft: &'c mut Draft<'a>) -> Option<Self> {
         let (node, readings) = (draft.node, signals::read(pass, hooks, draft));
-        let taints = node
-            .taints
-            .iter()
-            .map(|taint| &taint.key)
-            .filter(|key| marks::is_ours(key) && hooks.policy.uses_taint(key));
-        let taints: Vec<_> = taints.cloned().collect();
+        let is_ours = |key: &String| marks::is_ours(key) && hooks.policy.uses_taint(key);
+        let taints: Vec<_> = node.taints.iter().map(|taint| taint.key.clone()).filter(is_ours).collect();
+        let mut conditions = hooks.policy.replacement.as_deref().into_iter().chain([CONDITION]);
         let has_history = [RECORD, WORD].iter().any(|key| draft.annotation(key).is_some())
             || [amd::RESUME_REPAIR, amd::ABORT_REPAIR].iter().any(|key| draft.is_true(key))
-            || hooks
-                .policy
-                .replacement
-                .iter()
-                .map(String::as_str)
-                .chain([CONDITION])
-                .any(|name| marks::is_raised(node, name));
+            || conditions.any(|name| marks::is_raised(node, name));
         if !has_history && taints.is_empty() && !readings.iter().any(Reading::is_remarkable) {
             return None;
         }
@@ -174,28 +139,8 @@ impl<'c, 'a> Case<'c, 'a> {
         doubts.next().or_else(of_count).or_else(of_suspect)
     }
 
-    fn announce(&mut self, turn: Turn, note: String) {
-        let (warning, treatment) = (!matches!(turn, Turn::Well), self.treatment());
-        let Some([required, test_failed]) = &treatment.notifications else {
-            let reason = match turn {
-                Turn::Sick => "GPUUnhealthy",
-                Turn::Parked(_) => "GPUParked",
-                Turn::Well => "GPUHealthy",
-            };
-            return self.draft.announce(warning, reason, shorten(note));
-        };
-        let (name, own_text) = match turn {
-            Turn::Parked(Parking::FailedTest) => ("amd-gpu-remediation-failed", test_failed.as_str()),
-            Turn::Parked(_) if treatment.remedy != Remedy::Person => ("amd-gpu-remediation-failed", ""),
-            Turn::Sick | Turn::Parked(_) => ("amd-gpu-remediation-required", required.as_str()),
-            Turn::Well => ("amd-gpu-remediation-succeeded", ""),
-        };
-        let note = if own_text.is_empty() { note } else { format!("{own_text} {note}") };
-        self.draft.announce_as(Some(name), warning, "AMDGPUUnhealthy", shorten(note));
-    }
-
     /// Whether only a person returns a node that was parked like this. AMD's workflow waits for its condition instead.
-    fn needs_release(&self, parking: Parking) -> bool {
+    pub(super) fn needs_release(&self, parking: Parking) -> bool {
         match parking {
             Parking::Obstacle | Parking::Aborted => false,
             Parking::Person => self.treatment().notifications.is_none(),
@@ -259,26 +204,6 @@ impl<'c, 'a> Case<'c, 'a> {
         marks::set(self.draft, recovery, self.treatment());
     }
 
-    fn outcome(&self, recovery: &Recovery, what: String) -> Outcome {
-        let waits = format!("it waits for {what}");
-        let at_rest = if recovery.taints.is_empty() { State::Reported } else { State::Quarantined };
-        let (request, state, next) = match &recovery.stage {
-            Stage::Attempt(attempt) => {
-                let (request, next) = self.request(*attempt);
-                (Some(request), State::Repairing, next.into())
-            }
-            Stage::Parked(parking, why) if self.needs_release(*parking) => {
-                (None, State::Parked, format!("{why}; say `kubectl gpu release` once it is fit for work"))
-            }
-            Stage::Parked(_, why) => (None, State::Parked, why.clone()),
-            Stage::Verifying(_) if recovery.done.is_some() => (Some(repair::verify(what)), State::Verifying, waits),
-            _ if self.has_sign() => (None, at_rest, self.restraint(recovery, false).unwrap_or(waits)),
-            _ if what.is_empty() => (None, at_rest, "it waits for `kubectl gpu release`".into()),
-            _ => (None, State::Verifying, waits),
-        };
-        Outcome { request, state, next }
-    }
-
     /// Moves a recovery one step on, and gives nothing once the node has returned.
     fn tend(&mut self, pass: &mut Pass, mut recovery: Recovery) -> Option<Outcome> {
         let (stage, what) = match self.step(pass, &mut recovery) {
@@ -313,7 +238,6 @@ impl<'c, 'a> Case<'c, 'a> {
     }
 
     pub fn advance(mut self, pass: &mut Pass<'a>, queue: &mut Queue<'a>, is_tripped: bool, report: &mut Report) {
-        let (node, now) = (self.draft.node, pass.now);
         self.is_tripped = is_tripped;
         let outcome = self.health.recovery.clone().and_then(|recovery| self.tend(pass, recovery));
         let stage = self.health.recovery.as_ref().map(|recovery| &recovery.stage);
@@ -325,29 +249,17 @@ impl<'c, 'a> Case<'c, 'a> {
             (reset.resume)(self.draft);
         }
         let (evidence, replacement) = (self.health.evidence().map(shorten), self.hand_over(pass));
-        marks::set_condition(self.draft, CONDITION, [now; 2], evidence.as_ref());
+        marks::set_condition(self.draft, CONDITION, [self.now; 2], evidence.as_ref());
         self.store();
         // A suspect counts against `maxUnhealthy` by itself, so no other node may stand for it.
-        pass.plan.singled_out.extend((!self.health.faults.is_empty()).then(|| node.name.clone()));
+        pass.plan.singled_out.extend((!self.health.faults.is_empty()).then(|| self.draft.node.name.clone()));
         self.report_doubts(pass, report);
-
-        let Some(Outcome { request, state, mut next }) = outcome else { return };
-        request.into_iter().for_each(|request| queue.request(self.draft, self.hooks.vendor, repair::CAUSE, request));
-        next.extend(replacement.map(|condition| format!("; {condition}=False asks for its replacement")));
-        let reason = match state {
-            State::Parked => Reason::NodeParked,
-            _ if evidence.is_some() => Reason::GPUUnhealthy,
-            _ => Reason::RepairRequested,
-        };
-        // A person's request is no fault, and raises no alert.
-        pass.plan.figures.sick_nodes.extend(evidence.is_some().then(|| (node.name.clone(), format!("{state:?}"))));
-        let evidence = evidence.unwrap_or_else(|| "no fault is known".into());
-        report.block(reason, Place::node(COMPONENT, &node.name), || format!("{evidence}; {next}"));
-        let count = |measure| self.health.attempts.iter().filter(|(_, found)| *found == measure).count();
-        let [resets, reboots] =
-            [Measure::Reset, Measure::Reboot].map(|measure| count(measure).try_into().unwrap_or(i32::MAX));
-        let (name, state) = (node.name.clone(), format!("{state:?}"));
-        report.sick_nodes.push(SickNode { name, state, evidence, resets, reboots, next });
+        let Some(mut outcome) = outcome else { return };
+        if let Some(request) = outcome.request.take() {
+            queue.request(self.draft, self.hooks.vendor, repair::CAUSE, request);
+        }
+        outcome.next.extend(replacement.map(|condition| format!("; {condition}=False asks for its replacement")));
+        self.report(pass, outcome, evidence, report);
     }
 
     fn store(&mut self) {
@@ -361,43 +273,5 @@ impl<'c, 'a> Case<'c, 'a> {
             health.boot.clone_from(&self.draft.node.boot_id);
         }
         health.store(self.draft);
-    }
-
-    /// Says what is not known of the node, so that nobody takes it for well.
-    fn report_doubts(&self, pass: &Pass, report: &mut Report) {
-        let silent = self.readings.iter().filter(|found| matches!(found.signal, Signal::Silent(_) | Signal::Stale));
-        let silences = silent.filter_map(Reading::doubt).map(|what| format!("it waits for {what}"));
-        // A suspect would cost a status write for each restart of a plugin, so only a command lists it.
-        let suspects = self.health.faults.iter().filter(|fault| !fault.is_believed() && pass.purpose != Purpose::Act);
-        let doubts: Vec<_> =
-            silences.chain(suspects.map(|fault| format!("{}, which has yet to last", fault.evidence))).collect();
-        if !doubts.is_empty() {
-            report.leave_unchecked(&self.draft.node.name, &doubts.join("; "));
-        }
-    }
-
-    /// Gives the condition with which the node asks to be replaced, if it does. Karpenter ends such a node by force, so
-    /// it must have a fault, have been drained, and be tainted still.
-    fn hand_over(&mut self, pass: &mut Pass) -> Option<String> {
-        let (node, wanted) = (self.draft.node, self.hooks.policy.replacement.as_ref());
-        let is_given_up = |recovery: &Recovery| {
-            matches!(recovery.stage, Stage::Parked(parking, _) if parking != Parking::Aborted)
-                && !recovery.taints.is_empty()
-        };
-        let is_given_up = self.health.recovery.as_ref().is_some_and(is_given_up) && self.calls_for_action();
-        if self.health.replacement_request.is_none() {
-            let mut is_drained = || {
-                Workloads::of(pass, &node.name)
-                    .is_some_and(|pods| pods.without_overdue(pass).is_drained(self.hooks.vendor))
-            };
-            let wanted = wanted.filter(|name| marks::is_raised(node, name) || (is_given_up && is_drained()));
-            self.health.replacement_request = wanted.map(|name| (name.clone(), pass.now));
-        }
-        // Karpenter wants the condition to have held for a while, and another detector may reset it meanwhile.
-        let (condition, since) = self.health.replacement_request.clone()?;
-        let evidence = self.health.evidence().filter(|_| is_given_up && wanted == Some(&condition)).map(shorten);
-        marks::set_condition(self.draft, &condition, [since, pass.now], evidence.as_ref());
-        self.health.replacement_request.take_if(|_| evidence.is_none() && !marks::is_raised(node, &condition));
-        evidence.map(|_| condition)
     }
 }

@@ -8,6 +8,8 @@ mod orders;
 mod policy;
 mod proof;
 mod remedy;
+mod replacement;
+mod report;
 mod signals;
 mod workflow;
 
@@ -17,6 +19,7 @@ use self::case::Case;
 use super::Pass;
 use super::causes::repair;
 use super::node::Draft;
+use super::node::count::Supply;
 use super::node::health::{Health, health_of};
 use super::queue::Queue;
 use super::status::{Place, Reason, Report, shorten};
@@ -84,6 +87,19 @@ pub fn plan<'a>(
     for case in cases {
         case.advance(pass, queue, is_tripped, report);
     }
+}
+
+/// Names a node that another vendor's resource treats, if it lacks GPUs of this vendor.
+pub fn report_shortage(pass: &mut Pass, draft: &Draft, vendor: Vendor, report: &mut Report) {
+    let Supply::Short(short) = draft.supply(vendor) else { return };
+    if short.may_be_early || draft.is_being_disrupted() {
+        return report.leave_unchecked(&draft.node.name, &short.evidence());
+    }
+    let (name, state, evidence) = (draft.node.name.clone(), "Reported".to_owned(), short.evidence());
+    let next = "fix it, or say `kubectl gpu repair`".to_owned();
+    report.block(Reason::GPUUnhealthy, Place::node(COMPONENT, &name), || format!("{evidence}; {next}"));
+    pass.plan.figures.sick_nodes.push((name.clone(), state.clone()));
+    report.sick_nodes.push(SickNode { name, state, evidence, next, ..SickNode::default() });
 }
 
 /// Keeps each node as it stands while the settings cannot be read, and still names the sick ones.

@@ -8,6 +8,7 @@ use crate::model::keys::health::{QUARANTINE, WORD};
 use crate::plan::node::count;
 use crate::plan::node::health::{Attempt, Dismissal, Motive, Parking, Progress, Proof, Recovery, Stage, Standing};
 use crate::plan::status::shorten;
+use crate::snapshot::Vendor;
 
 impl Case<'_, '_> {
     /// Dismisses the faults on record, which are those that the person was shown.
@@ -24,6 +25,10 @@ impl Case<'_, '_> {
         health.attempts.clear();
         if health.accepts_missing_gpus() {
             count::forget(self.draft, self.hooks.vendor);
+        }
+        // AMD's resource only names what a node with both vendors' GPUs lacks.
+        if self.hooks.vendor == Vendor::Nvidia {
+            count::forget(self.draft, Vendor::Amd);
         }
         self.draft.announce(false, "GPUReleased", "A person has returned the node to service".into());
     }

@@ -253,7 +253,16 @@ fn a_node_with_both_vendors_gpus_is_repaired_once_and_upgraded_by_one_vendor_at_
     pool.write_spec(json!({"driver": {"version": NEW}}));
     pool.configure(json!({"driver": {"version": NEW}}));
     pool.assert_is("n", "", "ready");
-    Pool { vendor: Amd, world: pool.world }.assert_is("n", "", "ready");
+    let mut pool = Pool { vendor: Amd, world: pool.world };
+    pool.assert_is("n", "", "ready");
+
+    pool.configure(json!({"devicePlugin": {}}));
+    for gpus in ["8", "7"] {
+        let offer = json!({"amd.com/gpu": gpus});
+        pool.patch(Kind::Node, "gpu-0", json!({"status": {"allocatable": offer, "capacity": offer}}));
+        pool.settle();
+    }
+    pool.assert_mentions(&["GPUUnhealthy", "it offers 7 of 8 amd.com/gpu"]);
 }
 
 #[test]

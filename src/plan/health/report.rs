@@ -1,0 +1,109 @@
+//! What users are told of a case: its Events, and its entries in the status.
+
+use super::COMPONENT;
+use super::case::Case;
+use super::signals::{Reading, Signal};
+use crate::api::{Remedy, SickNode};
+use crate::plan::causes::repair;
+use crate::plan::disruption::Next;
+use crate::plan::node::health::{Measure, Parking, Recovery, Stage};
+use crate::plan::status::{Place, Reason, Report, shorten};
+use crate::plan::{Pass, Purpose};
+
+/// The turns of a case that get an Event.
+#[derive(Clone, Copy)]
+pub enum Turn {
+    Sick,
+    Parked(Parking),
+    Well,
+}
+
+/// The values of `SickNode::state`.
+#[derive(Clone, Copy, Debug)]
+enum State {
+    Reported,
+    Quarantined,
+    Repairing,
+    Verifying,
+    Parked,
+}
+
+/// Where a plan leaves a node that has not returned.
+pub struct Outcome {
+    pub request: Option<Next<'static>>,
+    state: State,
+    pub next: String,
+}
+
+impl Case<'_, '_> {
+    pub(super) fn announce(&mut self, turn: Turn, note: String) {
+        let (warning, treatment) = (!matches!(turn, Turn::Well), self.treatment());
+        let Some([required, test_failed]) = &treatment.notifications else {
+            let reason = match turn {
+                Turn::Sick => "GPUUnhealthy",
+                Turn::Parked(_) => "GPUParked",
+                Turn::Well => "GPUHealthy",
+            };
+            return self.draft.announce(warning, reason, shorten(note));
+        };
+        let (name, own_text) = match turn {
+            Turn::Parked(Parking::FailedTest) => ("amd-gpu-remediation-failed", test_failed.as_str()),
+            Turn::Parked(_) if treatment.remedy != Remedy::Person => ("amd-gpu-remediation-failed", ""),
+            Turn::Sick | Turn::Parked(_) => ("amd-gpu-remediation-required", required.as_str()),
+            Turn::Well => ("amd-gpu-remediation-succeeded", ""),
+        };
+        let note = if own_text.is_empty() { note } else { format!("{own_text} {note}") };
+        self.draft.announce_as(Some(name), warning, "AMDGPUUnhealthy", shorten(note));
+    }
+
+    pub(super) fn outcome(&self, recovery: &Recovery, what: String) -> Outcome {
+        let waits = format!("it waits for {what}");
+        let at_rest = if recovery.taints.is_empty() { State::Reported } else { State::Quarantined };
+        let (request, state, next) = match &recovery.stage {
+            Stage::Attempt(attempt) => {
+                let (request, next) = self.request(*attempt);
+                (Some(request), State::Repairing, next.into())
+            }
+            Stage::Parked(parking, why) if self.needs_release(*parking) => {
+                (None, State::Parked, format!("{why}; say `kubectl gpu release` once it is fit for work"))
+            }
+            Stage::Parked(_, why) => (None, State::Parked, why.clone()),
+            Stage::Verifying(_) if recovery.done.is_some() => (Some(repair::verify(what)), State::Verifying, waits),
+            _ if self.has_sign() => (None, at_rest, self.restraint(recovery, false).unwrap_or(waits)),
+            _ if what.is_empty() => (None, at_rest, "it waits for `kubectl gpu release`".into()),
+            _ => (None, State::Verifying, waits),
+        };
+        Outcome { request, state, next }
+    }
+
+    pub(super) fn report(&self, pass: &mut Pass, outcome: Outcome, evidence: Option<String>, report: &mut Report) {
+        let (node, Outcome { state, next, .. }) = (self.draft.node, outcome);
+        let reason = match state {
+            State::Parked => Reason::NodeParked,
+            _ if evidence.is_some() => Reason::GPUUnhealthy,
+            _ => Reason::RepairRequested,
+        };
+        // A person's request is no fault, and raises no alert.
+        pass.plan.figures.sick_nodes.extend(evidence.is_some().then(|| (node.name.clone(), format!("{state:?}"))));
+        let evidence = evidence.unwrap_or_else(|| "no fault is known".into());
+        report.block(reason, Place::node(COMPONENT, &node.name), || format!("{evidence}; {next}"));
+        let count = |measure| self.health.attempts.iter().filter(|(_, found)| *found == measure).count();
+        let [resets, reboots] =
+            [Measure::Reset, Measure::Reboot].map(|measure| count(measure).try_into().unwrap_or(i32::MAX));
+        let (name, state) = (node.name.clone(), format!("{state:?}"));
+        report.sick_nodes.push(SickNode { name, state, evidence, resets, reboots, next });
+    }
+
+    /// Says what is not known of the node, so that nobody takes it for well.
+    pub(super) fn report_doubts(&self, pass: &Pass, report: &mut Report) {
+        let silent = self.readings.iter().filter(|found| matches!(found.signal, Signal::Silent(_) | Signal::Stale));
+        let silences = silent.filter_map(Reading::doubt).map(|what| format!("it waits for {what}"));
+        // A suspect would cost a status write for each restart of a plugin, so only a command lists it.
+        let suspects = self.health.faults.iter().filter(|fault| !fault.is_believed() && pass.purpose != Purpose::Act);
+        let doubts: Vec<_> =
+            silences.chain(suspects.map(|fault| format!("{}, which has yet to last", fault.evidence))).collect();
+        if !doubts.is_empty() {
+            report.leave_unchecked(&self.draft.node.name, &doubts.join("; "));
+        }
+    }
+}
