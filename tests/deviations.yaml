@@ -142,3 +142,5 @@
   why: *pools
 - fact: DaemonSet/nvidia-dcgm* affinity
   why: *pools
+- fact: ConfigMap/gpu-rollouts-* exists
+  why: It is a copy of a resource's record of rollouts, so that replacing the resource forgets no rollback.

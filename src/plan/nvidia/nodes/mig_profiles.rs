@@ -10,7 +10,7 @@ use crate::hash::fingerprint;
 use crate::model::{Edit, keys};
 use crate::operands::nvidia::mig_manager;
 use crate::plan::disruption::{Cause, Change, Notice, Step};
-use crate::plan::jobs::OnJobs;
+use crate::plan::jobs::{Load, OnJobs};
 use crate::plan::node::{Draft, Timing};
 use crate::plan::nvidia::{PolicyPass, node_pools};
 use crate::plan::status::{Place, Reason, Report};
@@ -158,6 +158,11 @@ fn give<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, profile: &str,
     };
     let first_operand = draft.pods.iter().map(|pod| pod.created.as_second()).min().unwrap_or(pass.now);
     let is_joining = label_of(draft).is_none() && !pass.has_come(first_operand.saturating_add(JOINING_SECONDS));
+    // No job lands before the plugin runs, so there is nothing to fence yet.
+    let has_not_started = is_joining && draft.pods.iter().all(|pod| !pod.ready) && !draft.is_being_disrupted();
+    if has_not_started && Load::on(pass, &node.name).is_some_and(Load::is_idle) {
+        return draft.apply(&edit);
+    }
     let timing = if is_joining { Timing::Joining } else { Timing::Planned };
     // An older state would pass for the result.
     let step = Step::edit(edit.label(keys::MIG_STATE, Some("pending")));
