@@ -76,6 +76,14 @@ disruption:
     timeout: null
   # Has a node pull its new driver's images while its jobs still run. On unless false.
   pullFirst: null
+  # Planned work takes only idle nodes for this long, such as 72h, and evicts jobs from then on. Unset, it evicts at once.
+  evictAfter: null
+  # A job's pods get the time of their eviction as an annotation this long beforehand, such as 15m.
+  notice: null
+  # Has new pods prefer the nodes that are done to those that wait for planned work. On unless false.
+  steer: null
+  # A pod label. The pods of one namespace that have the same value of it are one job.
+  jobLabel: null
 
 # What counts as a sick GPU, and what is done about one, for both vendors.
 health:
@@ -136,6 +144,8 @@ kmm:
 rbac:
   # Whether the operator gets the rights that a GPUCluster needs. Unset, it does unless the chart makes a ClusterPolicy.
   dra: null
+  # Whether the operator may patch pods, which disruption.notice needs. Unset, it may where these values set a notice.
+  notices: null
   # Who may run the commands that only read, such as {kind: Group, name: on-call}.
   readers: []
 

@@ -171,6 +171,14 @@ pub struct Disruption {
     pub protected_jobs: ProtectedJobs,
     /// Has a node pull its new driver's images while its jobs still run. On unless disabled.
     pub pull_first: Option<bool>,
+    /// Planned work takes only idle nodes for this long, such as `72h`, and evicts jobs from then on.
+    pub evict_after: String,
+    /// A job's pods get the annotation `gpu-operator/eviction-time` this long before planned work evicts them, such as `15m`.
+    pub notice: String,
+    /// Has new pods prefer the nodes that are done to those that wait for planned work. On unless disabled.
+    pub steer: Option<bool>,
+    /// A pod label. The pods of one namespace that have the same value of it are one job.
+    pub job_label: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]

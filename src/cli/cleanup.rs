@@ -14,6 +14,7 @@ use crate::cluster::{self, Client};
 use crate::json::{items, text};
 use crate::model::keys::amd::UPGRADE_TAINT;
 use crate::model::keys::health::{CONDITION, FAULT, REASON, RECORD, TAINT};
+use crate::model::keys::jobs::{STEERING_TAINT, slinky};
 use crate::model::{Action, Change, Key, Kind, Taint};
 use crate::operands::nvidia::driver;
 use crate::plan::{Health, Recovery, has_own_cordon, leftovers};
@@ -117,10 +118,14 @@ fn patch(node: &Value) -> Option<Action> {
     let (mut edit, metadata, health) = (leftovers(node), &node["metadata"], health(node));
     let Recovery { taints: own, labels, .. } = health.recovery.clone().unwrap_or_default();
     let taints = Vec::<Taint>::deserialize(&node["spec"]["taints"]).unwrap_or_default();
-    let (ours, others): (Vec<_>, Vec<_>) =
-        taints.into_iter().partition(|taint| taint.key == TAINT || own.contains(&taint.key));
+    let (ours, others): (Vec<_>, Vec<_>) = taints
+        .into_iter()
+        .partition(|taint| [TAINT, STEERING_TAINT].contains(&&*taint.key) || own.contains(&taint.key));
     edit.taints = (!ours.is_empty()).then_some(others);
     edit.labels.extend(labels.into_iter().map(|key| (key, None)));
+    if metadata["annotations"][slinky::OWN_CORDON] == "true" {
+        edit = edit.annotation(slinky::OWN_CORDON, None).annotation(slinky::CORDON_REASON, None);
+    }
     let keys = edit.labels.keys().chain(edit.annotations.keys()).chain(ours.iter().map(|taint| &taint.key));
     let mut reason = keys.map(String::as_str).collect::<Vec<_>>().join(" ");
     if reason.is_empty() {
@@ -128,6 +133,9 @@ fn patch(node: &Value) -> Option<Action> {
     }
     if <Row<Node> as Deserialize>::deserialize(node).is_ok_and(|row| has_own_cordon(&row.view)) {
         reason.push_str(" (an unfinished driver upgrade cordoned the node; uncordon it when it is fit for work)");
+    }
+    if edit.annotations.contains_key(slinky::OWN_CORDON) {
+        reason.push_str(" (the node was cordoned so that Slurm drains it; uncordon it when it is fit for work)");
     }
     if items(&node["spec"]["taints"]).any(|taint| taint["key"] == UPGRADE_TAINT) {
         reason += &format!(

@@ -79,6 +79,8 @@ pub enum Command {
     Nodes(Fleet),
     /// List the pods that hold GPUs
     Pods(Fleet),
+    /// Say why a job was interrupted, and what is planned for its nodes. It needs only the rights of the job's namespace
+    Why(super::why::Why),
     /// Show what would change on the cluster, and write nothing. Exits with 3 if anything would
     Plan(Plan),
     /// Show, pause, resume, approve or retry the rollouts of one pool or of the fleet

@@ -9,10 +9,11 @@ use super::live::{Live, find_node, now};
 use super::output::{Output, plain, table};
 use super::verdicts::examine;
 use super::{Exit, Failure, Target};
-use crate::api::{State, Status};
-use crate::model::{Edit, Key, Kind, keys};
+use crate::api::{SickNode, State, Status};
+use crate::model::{Change, Edit, Key, Kind, keys};
 use crate::operands::reboot;
-use crate::plan::{Purpose, plan_for};
+use crate::plan::{Plan, Purpose, health_of, plan_for};
+use crate::snapshot::Snapshot;
 
 const LONGEST_REASON: usize = 200;
 
@@ -22,11 +23,35 @@ pub struct Health {
     output: Output,
 }
 
+/// What the operator would write to a node now.
+fn pending_edit<'p>(plan: &'p Plan, node: &str) -> Option<&'p Edit> {
+    plan.actions.iter().find_map(|action| match &action.change {
+        Change::Patch { edit, .. } if action.key == Key::new(Kind::Node, node) => Some(edit),
+        _ => None,
+    })
+}
+
+/// A plan's entry has the state that its own writes lead to, which the node lacks while the operator is down.
+fn as_it_stands(snapshot: &Snapshot, plan: &Plan, entry: SickNode) -> SickNode {
+    let stored =
+        snapshot.nodes.get(&entry.name).and_then(health_of).filter(|state| *state != "Sick").unwrap_or("Reported");
+    if stored == entry.state || pending_edit(plan, &entry.name).is_none_or(|edit| edit.taints.is_none()) {
+        return entry;
+    }
+    SickNode {
+        state: stored.into(),
+        next: "the operator has yet to act on it; if this lasts, see that it runs".into(),
+        ..entry
+    }
+}
+
 impl Health {
     pub async fn run(&self, target: &Target) -> Result<Exit, Failure> {
         let mut live = Live::connect(target).await?;
         let (snapshot, verdicts) = examine(&mut live).await?;
-        let sick: Vec<_> = verdicts.iter().flat_map(|(_, status)| &status.sick_nodes).collect();
+        let plan = plan_for(Purpose::Explain, &snapshot, &live.settings, now());
+        let sick = verdicts.iter().flat_map(|(_, status)| &status.sick_nodes);
+        let sick: Vec<_> = sick.map(|node| as_it_stands(&snapshot, &plan, node.clone())).collect();
         let rows = sick.iter().map(|node| {
             vec![
                 node.name.clone(),
@@ -38,8 +63,7 @@ impl Health {
             ]
         });
         let unchecked: Vec<_> = verdicts.iter().flat_map(|(_, status)| &status.unchecked_nodes).collect();
-        let idle = plan_for(Purpose::Explain, &snapshot, &live.settings, now()).unchecked;
-        let is_idle = |(key, status): &&(Key, Status)| idle.contains(key) && status.state != State::Ignored;
+        let is_idle = |(key, status): &&(Key, Status)| plan.unchecked.contains(key) && status.state != State::Ignored;
         let why = |(key, status): &(Key, Status)| {
             let of_health =
                 status.blockers.iter().find(|blocker| blocker.component == "health" && blocker.node.is_empty());
@@ -98,7 +122,7 @@ pub struct Word {
 impl Word {
     pub async fn say(&self, target: &Target, word: &str) -> Result<Exit, Failure> {
         let (mut live, name) = (Live::connect(target).await?, &self.node);
-        let snapshot = live.snapshot().await?;
+        let mut snapshot = live.snapshot().await?;
         let node = find_node(&snapshot, name)?;
         if !node.labels.is_true(keys::GPU_PRESENT) && node.labels.get(keys::amd::OWNER).is_none() {
             return Err(Failure::Refused(format!("the operator looks after no GPU on the node {name}")));
@@ -109,8 +133,15 @@ impl Word {
             )));
         }
         let verb = word.split(':').next().unwrap_or(word);
-        live.edit(&Key::new(Kind::Node, name), &Edit::default().annotation(keys::health::WORD, Some(word)), |_| true)
-            .await?;
+        let edit = Edit::default().annotation(keys::health::WORD, Some(word));
+        snapshot.nodes.edit(name, |node| node.annotations = node.annotations.edited(&edit.annotations));
+        let plan = plan_for(Purpose::Explain, &snapshot, &live.settings, now());
+        if !pending_edit(&plan, name).is_some_and(|edit| edit.annotations.contains_key(keys::health::WORD)) {
+            return Err(Failure::Refused(format!(
+                "the operator would not {verb} the node {name}, since it is not checking its health; `kubectl gpu health` says why"
+            )));
+        }
+        live.edit(&Key::new(Kind::Node, name), &edit, |_| true).await?;
         writeln!(
             io::stdout(),
             "Asked the operator to {verb} the node {name}. `kubectl gpu health` shows what follows."

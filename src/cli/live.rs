@@ -59,7 +59,7 @@ pub async fn locate(target: &Target) -> Result<(Client, Option<Value>), Failure>
         return Ok((client, Some(deployment)));
     }
     let deployment = find_operator(&client).await.map_err(|error| match error.code() {
-        Some(403) => Failure::Refused(format!("cannot find the operator; name its namespace with -n: {error}")),
+        Some(403) => Failure::HiddenOperator(error),
         _ => error.into(),
     })?;
     Ok(match deployment.as_ref().and_then(|found| found["metadata"]["namespace"].as_str()) {

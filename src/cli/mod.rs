@@ -24,6 +24,7 @@ mod status;
 mod validate;
 mod values;
 mod verdicts;
+mod why;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -62,8 +63,16 @@ enum Failure {
     Io(#[from] io::Error),
     #[error(transparent)]
     Agent(#[from] crate::agent::Error),
+    #[error("cannot find the operator; name its namespace with -n: {0}")]
+    HiddenOperator(cluster::Error),
     #[error("{0}")]
     Refused(String),
+}
+
+impl Failure {
+    fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Request(error) | Self::HiddenOperator(error) if error.code() == Some(403))
+    }
 }
 
 /// The cluster and the namespace that the user has asked for.
@@ -106,6 +115,7 @@ fn run_command(command: &Command, flags: &Flags) -> Result<Exit, Failure> {
             Command::Status(status) => status.run(target).await,
             Command::Nodes(fleet) => fleet.nodes(target).await,
             Command::Pods(fleet) => fleet.pods(target).await,
+            Command::Why(why) => why.run(target).await,
             Command::Plan(plan) => plan.run(target).await,
             Command::Rollout(rollout) => rollout.run(target).await,
             Command::Health(health) => health.run(target).await,

@@ -5,12 +5,13 @@ use std::time::Duration;
 use super::Failure;
 use super::live::{Live, now};
 use crate::api;
+use crate::cluster::Scope;
 use crate::model::{Key, Kind};
 use crate::plan::{Purpose, Reason, plan_for};
 use crate::snapshot::Snapshot;
 
 /// How long the pods of the nodes under upgrade get to be listed.
-const LISTING: Duration = Duration::from_secs(3);
+const LISTING: Duration = Duration::from_secs(20);
 /// How long the jobs of all nodes get to be listed.
 const CENSUS: Duration = Duration::from_secs(60);
 
@@ -27,13 +28,16 @@ pub async fn examine(live: &mut Live) -> Result<(Snapshot, Verdicts), Failure> {
             ));
         }
         let plan = plan_for(Purpose::Explain, &snapshot, &live.settings, now());
-        live.cache.follow_workloads(&plan.watch_workloads);
+        live.cache.follow_workloads(Scope::Node, &plan.watch_workloads);
+        live.cache.follow_workloads(Scope::Namespace, &plan.watch_namespaces);
         if plan.watch_jobs {
             live.cache.follow_jobs();
         }
         let lacks_jobs = plan.watch_jobs && snapshot.jobs.is_none();
         let deadline = started + if lacks_jobs { CENSUS } else { LISTING };
-        let is_listed = !lacks_jobs && plan.watch_workloads.iter().all(|node| snapshot.workloads.contains_key(node));
+        let is_listed = !lacks_jobs
+            && plan.watch_workloads.iter().all(|node| snapshot.workloads.contains_key(node))
+            && plan.watch_namespaces.iter().all(|name| snapshot.namespaces.contains_key(name));
         if is_listed || tokio::time::timeout_at(deadline, live.cache.changed()).await.is_err() {
             let mut verdicts = plan.verdicts;
             let correct = if live.has_nvidias_operator() { leave_to_nvidia } else { add_answers };

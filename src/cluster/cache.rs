@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::collection::Source;
 use super::watch::{Update, follow};
-use super::workloads::Workloads;
+use super::workloads::{Scope, Workloads};
 use super::{Client, feeds};
 use crate::model::{Kind, keys};
 use crate::operands::Settings;
@@ -169,7 +169,7 @@ pub struct Cache {
     shared: Arc<Shared>,
     watches: BTreeMap<Feed, Running>,
     workloads: Workloads,
-    watched_nodes: BTreeMap<String, Running>,
+    scoped: BTreeMap<Scope, BTreeMap<String, Running>>,
     jobs: Option<Running>,
 }
 
@@ -205,7 +205,7 @@ impl Cache {
             client,
             shared: Arc::default(),
             watches: BTreeMap::new(),
-            watched_nodes: BTreeMap::new(),
+            scoped: BTreeMap::new(),
             jobs: None,
         };
         feeds::always().filter(|kind| settings.serves(*kind)).for_each(|kind| cache.watch(kind));
@@ -377,22 +377,24 @@ impl Cache {
         });
     }
 
-    /// Watches all pods of these nodes, and of no others.
-    pub fn follow_workloads(&mut self, nodes: &BTreeSet<String>) {
-        self.watched_nodes.retain(|node, _| nodes.contains(node));
-        self.shared.lock().snapshot.workloads.retain(|node, _| nodes.contains(node));
-        for node in nodes {
-            self.watched_nodes.entry(node.clone()).or_insert_with(|| {
-                let (name, shared) = (node.clone(), Arc::clone(&self.shared));
+    /// Watches all pods of these nodes or namespaces, and of no others.
+    pub fn follow_workloads(&mut self, scope: Scope, names: &BTreeSet<String>) {
+        let running = self.scoped.entry(scope).or_default();
+        running.retain(|name, _| names.contains(name));
+        scope.tables(&mut self.shared.lock().snapshot).retain(|name, _| names.contains(name));
+        for name in names {
+            running.entry(name.clone()).or_insert_with(|| {
+                let (key, shared) = (name.clone(), Arc::clone(&self.shared));
                 let deliver = move |update| {
-                    shared.update(|store| match update {
-                        Update::Interrupted { .. } => {
-                            Urgency::major_if(store.snapshot.workloads.remove(&name).is_some())
+                    shared.update(|store| {
+                        let tables = scope.tables(&mut store.snapshot);
+                        match update {
+                            Update::Interrupted { .. } => Urgency::major_if(tables.remove(&key).is_some()),
+                            update => absorb(tables.entry(key.clone()).or_default(), update),
                         }
-                        update => absorb(store.snapshot.workloads.entry(name.clone()).or_default(), update),
                     });
                 };
-                Running(tokio::spawn(self.workloads.clone().follow(node, deliver)).abort_handle())
+                Running(tokio::spawn(self.workloads.clone().follow(scope, name, deliver)).abort_handle())
             });
         }
     }

@@ -10,7 +10,8 @@ use tracing::warn;
 use super::client::{Client, JSON};
 use crate::model::Event;
 
-const QUEUE: usize = 1024;
+/// The start of a rollout tells every job in the fleet.
+const QUEUE: usize = 16_384;
 
 pub struct Events(mpsc::Sender<Event>);
 
@@ -19,14 +20,13 @@ impl Events {
     pub fn start(client: Client, instance: String) -> Self {
         let (sender, mut queue) = mpsc::channel::<Event>(QUEUE);
         tokio::spawn(async move {
-            while let Some(Event { about, uid, warning, reason, note, name: prefix }) = queue.recv().await {
+            while let Some(Event { about, warning, reason, note, name: prefix, annotations }) = queue.recv().await {
                 // Events about cluster-scoped objects belong in `default`.
-                let (namespace, name) = about.name.split_once('/').unwrap_or(("", &about.name));
-                let home = if namespace.is_empty() { "default" } else { namespace };
+                let home = if about.namespace.is_empty() { "default" } else { &about.namespace };
                 let body = json!({
-                    "metadata": {"generateName": format!("{}-", prefix.unwrap_or(name))},
+                    "metadata": {"generateName": format!("{}-", prefix.unwrap_or(&about.name)), "annotations": annotations},
                     "eventTime": MicroTime(Timestamp::now()),
-                    "regarding": {"apiVersion": about.kind.api_version(), "kind": about.kind.name(), "namespace": namespace, "name": name, "uid": uid},
+                    "regarding": about,
                     "type": if warning { "Warning" } else { "Normal" },
                     "action": "Reconcile",
                     "reason": reason,
@@ -38,7 +38,7 @@ impl Events {
                     .write(Method::POST, &format!("/apis/events.k8s.io/v1/namespaces/{home}/events"), JSON, &body)
                     .await
                 {
-                    warn!(%about, %error, "an Event was not published");
+                    warn!(about = about.name, %error, "an Event was not published");
                 }
             }
         });
@@ -47,7 +47,7 @@ impl Events {
 
     pub fn publish(&self, event: &Event) {
         if self.0.try_send(event.clone()).is_err() {
-            warn!(about = %event.about, "an Event was dropped, because too many are waiting");
+            warn!(about = event.about.name, "an Event was dropped, because too many are waiting");
         }
     }
 }

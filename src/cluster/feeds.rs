@@ -25,7 +25,7 @@ pub fn optional(snapshot: &Snapshot, defined: &BTreeSet<Kind>) -> BTreeSet<Kind>
         kinds.extend([Proxy, ImageStream, SecurityContextConstraints, PrometheusRule]);
     }
     let of_nodes = snapshot.workloads.values().flat_map(|pods| pods.values()).map(|pod| &pod.usage);
-    let of_jobs = snapshot.jobs.iter().flat_map(|jobs| jobs.values()).map(|job| &job.usage);
+    let of_jobs = snapshot.jobs.iter().flat_map(|jobs| jobs.values()).map(|job| &job.pod.usage);
     let has_claims = of_nodes.chain(of_jobs).any(Usage::has_claims);
     if has_claims || snapshot.gpu_clusters.values().any(|cluster| cluster.terminating) {
         kinds.insert(ResourceClaim);

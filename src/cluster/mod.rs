@@ -24,4 +24,5 @@ pub use client::{Client, Error, explain};
 pub use definitions::Definitions;
 pub use events::Events;
 pub use managers::{fields_of, owned_fields};
+pub use workloads::Scope;
 pub use writer::perform;

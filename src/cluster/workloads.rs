@@ -4,6 +4,7 @@
 //! etcd, such a list reads all the cluster's pods from etcd, and a hundred at once bring the API server down. So nodes
 //! take turns, and where that list is slow they ask the API server's cache for a state that is new enough.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,10 +19,23 @@ use super::collection::{Collection, Listed, Source};
 use super::rewatch::{Failure, Rewatch};
 use super::watch::{Cursor, Update};
 use crate::model::Kind;
-use crate::snapshot::WorkloadPod;
+use crate::snapshot::{Snapshot, Table, WorkloadPod};
 
 /// A consistent list that takes less than this is not worth avoiding.
 const CHEAP: Duration = Duration::from_millis(50);
+
+/// What the pods of one watch have in common.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Node,
+    Namespace,
+}
+
+impl Scope {
+    pub(super) fn tables(self, snapshot: &mut Snapshot) -> &mut BTreeMap<String, Table<WorkloadPod>> {
+        if self == Self::Node { &mut snapshot.workloads } else { &mut snapshot.namespaces }
+    }
+}
 
 /// What the lists so far have shown.
 #[derive(Default)]
@@ -45,13 +59,15 @@ impl Workloads {
         Self { client: client.clone(), experience: Arc::default() }
     }
 
-    /// Runs until it is dropped. The first list shows the node as it is now or later.
+    /// Runs until it is dropped. The first list shows the pods as they are now or later.
     pub fn follow<D: FnMut(Update<WorkloadPod>)>(
         self,
-        node: &str,
+        scope: Scope,
+        name: &str,
         mut deliver: D,
     ) -> impl Future<Output = ()> + use<D> {
-        let source = Source::all(Kind::Pod).everywhere().with_fields(&format!("spec.nodeName={node}"));
+        let field = if scope == Scope::Node { "spec.nodeName" } else { "metadata.namespace" };
+        let source = Source::all(Kind::Pod).everywhere().with_fields(&format!("{field}={name}"));
         let (pods, mut asked) = (Collection::new(&self.client, Kind::Pod.api_version(), source), Instant::now());
         async move {
             let mut rewatch = Rewatch::default();

@@ -19,6 +19,10 @@ pub async fn perform(client: &Client, action: &Action) -> Outcome {
         Change::TakeOver(body) => take_over(client, &path, &convert(body, api_version)).await,
         Change::Amend { version, patch } => merge(client, &path, json!(version.to_string()), patch.clone()).await,
         Change::Patch { version, edit } => merge(client, &path, json!(version.to_string()), edit.merge_patch()).await,
+        Change::Annotate { uid, annotations } => {
+            let patch = json!({"metadata": {"uid": uid, "annotations": annotations}});
+            client.write(Method::PATCH, &path, "application/merge-patch+json", &patch).await
+        }
         Change::Delete { uid } => {
             client.write(Method::DELETE, &path, JSON, &json!({"preconditions": {"uid": uid}})).await
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Key, Kind, Taint};
+use super::{Event, Key, Kind, Taint};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
@@ -31,6 +31,11 @@ pub enum Change {
     Patch {
         version: u64,
         edit: Edit,
+    },
+    /// Sets annotations of a workload's pod, or with `None` removes them.
+    Annotate {
+        uid: String,
+        annotations: BTreeMap<&'static str, Option<String>>,
     },
     Delete {
         uid: String,
@@ -108,15 +113,4 @@ impl Action {
             _ => 3,
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Event {
-    pub about: Key,
-    pub uid: String,
-    pub warning: bool,
-    pub reason: String,
-    pub note: String,
-    /// The prefix of the Event's name. The default is the name of the object that it is about.
-    pub name: Option<&'static str>,
 }

@@ -2,6 +2,7 @@
 
 mod action;
 pub mod affinity;
+mod event;
 pub mod keys;
 mod kind;
 mod labels;
@@ -10,7 +11,8 @@ pub mod schema;
 pub mod selector;
 pub mod taints;
 
-pub use action::{Action, Change, Edit, Event};
+pub use action::{Action, Change, Edit};
+pub use event::{Event, Subject};
 pub use kind::{DRA_VERSIONS, Key, Kind};
 pub use labels::Labels;
 pub use taints::Taint;

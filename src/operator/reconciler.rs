@@ -10,7 +10,7 @@ use tracing::{debug, info, warn};
 
 use super::http::Served;
 use super::retries::Retries;
-use crate::cluster::{self, Cache, Client, Events};
+use crate::cluster::{self, Cache, Client, Events, Scope};
 use crate::model::{Action, Change, Key};
 use crate::operands::Settings;
 use crate::plan::{Plan, Shortcut, StatusUpdate, guards};
@@ -150,7 +150,8 @@ impl<'a> Reconciler<'a> {
         let statuses = plan.statuses.iter().map(|update| &update.action);
         let planned: BTreeSet<_> = plan.actions.iter().chain(statuses).map(|action| &action.key).collect();
         self.retries.forget_unless_planned(&planned, Instant::now());
-        self.cache.follow_workloads(&plan.watch_workloads);
+        self.cache.follow_workloads(Scope::Node, &plan.watch_workloads);
+        self.cache.follow_workloads(Scope::Namespace, &plan.watch_namespaces);
         self.served.metrics.observe(&plan, now.as_second());
         if let Some(due) = plan.wake_at {
             // A deadline comes from an annotation, which anyone can set to any number.
@@ -252,7 +253,7 @@ fn log(action: &Action, outcome: &Outcome, pause: Duration) {
         Change::Amend { .. } | Change::Condition(_) => ("patch", false),
         Change::Delete { .. } => ("delete", false),
         Change::Evict { .. } => ("evict", false),
-        Change::Patch { .. } => ("patch", action.events.is_empty()),
+        Change::Patch { .. } | Change::Annotate { .. } => ("patch", action.events.is_empty()),
         Change::Status { .. } => ("report", action.events.is_empty()),
     };
     match outcome.failure() {

@@ -34,7 +34,13 @@ fn identity(change: &Change) -> u64 {
     match change {
         // A finalizer comes and goes with the jobs, which is no fight.
         Change::Amend { patch, .. } if patch["metadata"]["finalizers"].is_array() => hash(patch),
-        Change::Patch { .. } | Change::Amend { .. } | Change::Condition(_) | Change::Status { .. } => 0,
+        // So do the stages of a rollout, whose records differ in more than their numbers.
+        Change::Amend { patch, .. } => hash(&patch.to_string().replace(|c: char| c.is_ascii_digit(), "")),
+        Change::Patch { .. } | Change::Condition(_) | Change::Status { .. } => 0,
+        // A notice that was refused has a later time at each try.
+        Change::Annotate { annotations, .. } => {
+            hash(&Vec::from_iter(annotations.iter().map(|(key, value)| (key, value.is_some()))))
+        }
         _ => hash(change),
     }
 }

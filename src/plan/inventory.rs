@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::node::{Draft, count};
+use super::node::health::health_of;
+use super::node::{Draft, Phase, count, mirror};
 use crate::api::MIG_DISABLED;
 use crate::model::keys::{self, amd, upgrade};
 use crate::snapshot::{Node, Vendor};
@@ -96,6 +97,15 @@ pub fn work(node: &Node) -> Vec<String> {
     let states = [node.labels.get(upgrade::STATE), node.annotations.get(amd::STATE)].into_iter().flatten();
     let is_over = |state: &str| ["", "upgrade-done", "Upgrade-Complete"].contains(&state);
     let mut work: Vec<_> = states.filter(|state| !is_over(state)).map(String::from).collect();
+    // A repair shows in the vendor's state as an upgrade does.
+    if health_of(node) == Some("Repairing") {
+        work = vec!["repair".into()];
+    }
+    // AMD's state does not say that a node waits.
+    let is_steered = node.taints.iter().any(|taint| taint.key == keys::jobs::STEERING_TAINT);
+    if work.is_empty() && (is_steered || !Draft::new(node, 0, Vec::new(), 0).record.backlog.is_empty()) {
+        work.push(mirror::name(Vendor::Amd, Phase::Pending).into());
+    }
     work.extend(
         node.labels.get(keys::MIG_STATE).filter(|state| *state != "success").map(|state| format!("MIG {state}")),
     );
@@ -122,4 +132,13 @@ pub(super) fn count(drafts: &[Draft]) -> Vec<Group> {
         ([vendor.name(), model, pool, driver].map(String::from), nodes, gpus)
     };
     groups.into_iter().map(group).collect()
+}
+
+/// Whether someone has chosen that the node gets no device plugin of ours.
+pub fn is_left_out(node: &Node) -> bool {
+    let is_off = |key| node.labels.get(key) == Some("false");
+    match node.has_nvidia_gpu || node.labels.is_true(keys::GPU_PRESENT) {
+        true => is_off(keys::deploy::OPERANDS) || is_off(keys::deploy::DEVICE_PLUGIN),
+        false => node.labels.get(amd::OWNER).is_none(),
+    }
 }

@@ -28,6 +28,7 @@ use crate::api::{State, Status, UpgradeStatus};
 use crate::model::{Action, Edit, Key, Kind, keys};
 use crate::operands::{Need, Settings};
 use crate::snapshot::{Node, Snapshot, Vendor};
+pub use jobs::gangs::Gangs;
 pub use node::health::{Health, Recovery, health_of};
 pub use nvidia::nodes::leftovers::leftovers;
 pub use nvidia::nodes::mig::has_gate as has_mig_gate;
@@ -52,6 +53,8 @@ pub struct Plan {
     pub statuses: Vec<StatusUpdate>,
     /// The nodes whose pods the next plan needs to see.
     pub watch_workloads: BTreeSet<String>,
+    /// The namespaces whose pods the next plan needs to see.
+    pub watch_namespaces: BTreeSet<String>,
     /// Whether a node's turn depends on the jobs of all nodes.
     pub watch_jobs: bool,
     pub witnesses: guards::marks::Witnesses,

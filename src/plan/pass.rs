@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
+use super::jobs::gangs::Gangs;
+use super::jobs::notices::Notices;
 use super::node::Draft;
 use super::objects::{self, Kept};
 use super::status::{self, Place, Reason, Report, Verdict};
@@ -28,7 +30,10 @@ pub struct Pass<'a> {
     /// Only in a preview: the UIDs of the workloads that would have gone by now.
     pub departed: BTreeSet<String>,
     pub gpu_users: Rc<GpuUsers<'a>>,
-    /// Each node's jobs, by `namespace/name`. It is filled when it is first asked for.
+    pub notices: Notices<'a>,
+    /// This and `jobs` are filled when they are first asked for.
+    gangs: Option<Rc<Gangs<'a>>>,
+    /// Each node's jobs, by `namespace/name`.
     jobs: Option<HashMap<&'a str, Vec<(&'a str, &'a Job)>>>,
 }
 
@@ -45,6 +50,8 @@ impl<'a> Pass<'a> {
             tasks: BTreeSet::new(),
             departed: BTreeSet::new(),
             gpu_users: Rc::new(GpuUsers::of(snapshot)),
+            notices: Notices::default(),
+            gangs: None,
             jobs: None,
         }
     }
@@ -60,6 +67,10 @@ impl<'a> Pass<'a> {
             by_node
         });
         Some(by_node.get(node).cloned().unwrap_or_default())
+    }
+
+    pub fn gangs(&mut self) -> Rc<Gangs<'a>> {
+        Rc::clone(self.gangs.get_or_insert_with(|| Rc::new(Gangs::of(self.snapshot, &self.gpu_users))))
     }
 
     /// Whether a pod's protection still holds. The operator will wake when it ends.

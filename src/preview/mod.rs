@@ -3,6 +3,7 @@
 pub mod fields;
 pub mod jobs;
 mod offers;
+pub mod price;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -113,7 +114,7 @@ impl Forecast {
                 return self.after.set_dormant_aside(key);
             }
             Change::Amend { patch, .. } => patch.clone(),
-            Change::Evict { .. } | Change::Condition(_) | Change::Status { .. } => return,
+            Change::Evict { .. } | Change::Annotate { .. } | Change::Condition(_) | Change::Status { .. } => return,
         };
         let mut body = self.after.object(key.kind, &key.name).map(|live| live.body.clone()).unwrap_or_default();
         crate::json::merge(&mut body, &patch);

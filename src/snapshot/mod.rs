@@ -24,7 +24,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::openshift::OpenShiftViews;
 use crate::api::amd::DeviceConfigSpec;
-use crate::api::{ClusterPolicySpec, DraPolicy, NvidiaDriverSpec, Status};
+use crate::api::{ClusterPolicySpec, Disruption, DraPolicy, NvidiaDriverSpec, Status};
 use crate::model::{Key, Kind, keys};
 pub use chart_defaults::ChartDefaults;
 pub use claim::Claim;
@@ -35,7 +35,8 @@ pub use node::Node;
 pub use object::{CreateFailure, DisruptionBudget, Object};
 pub use outcome::Outcome;
 pub use pod::{
-    Controller, Ending, Holder, Job, OperandPod, Protection, Pulling, Scratch, Task, TroubleKind, Usage, WorkloadPod,
+    Controller, Ending, Holder, Job, OperandPod, Pace, Protection, Pulling, Scratch, Slurm, Task, TroubleKind, Usage,
+    WorkloadPod,
 };
 pub use resource::Resource;
 pub use rollout::{Candidate, Context, Described, Rollback, Rollout, Rollouts};
@@ -61,6 +62,8 @@ pub struct Snapshot {
     pub budgets: Table<DisruptionBudget>,
     /// All pods of each node that the last plan asked about, once they have been listed.
     pub workloads: BTreeMap<String, Table<WorkloadPod>>,
+    /// All pods of each namespace that the last plan asked about, which it does while a gang there has notice.
+    pub namespaces: BTreeMap<String, Table<WorkloadPod>>,
     /// The pods of all nodes that may use GPUs or are protected, once they have been listed.
     pub jobs: Option<Table<Job>>,
     /// Claims are watched only while a pod in `workloads` or `jobs` has one, or a GPUCluster is being deleted.
@@ -112,6 +115,22 @@ impl Snapshot {
             .chain(of(Kind::NvidiaDriver, &self.drivers))
             .chain(of(Kind::GpuCluster, &self.gpu_clusters))
             .chain(of(Kind::DeviceConfig, &self.device_configs))
+    }
+
+    /// The `disruption` block of each resource that is in force and can be read.
+    pub fn disruption_settings(&self) -> impl Iterator<Item = (Key, &Disruption)> {
+        let policies = self.policies.values().filter(|policy| policy.is_in_force());
+        let policy = policies.min_by_key(|policy| (&policy.created, &policy.name));
+        let of_policy =
+            policy.and_then(|found| Some((found.key(Kind::ClusterPolicy), &found.spec.as_ref().ok()?.disruption)));
+        let of_clusters = self.gpu_clusters.values().filter_map(|found| {
+            let DraPolicy(policy) = found.spec.as_ref().ok()?;
+            Some((found.key(Kind::GpuCluster), &policy.disruption))
+        });
+        let configs = self.device_configs.values();
+        let of_configs =
+            configs.filter_map(|found| Some((found.key(Kind::DeviceConfig), &found.spec.as_ref().ok()?.disruption)));
+        of_policy.into_iter().chain(of_clusters).chain(of_configs)
     }
 
     /// The UID and generation of each of our resources. They differ whenever a spec does.

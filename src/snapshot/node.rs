@@ -21,7 +21,7 @@ pub struct Node {
     /// In Unix seconds.
     pub created: i64,
     pub labels: Labels,
-    /// Only the annotations that are ours, about driver upgrades, from kured, or for autoscalers.
+    /// Only the annotations that are ours, about driver upgrades, from kured, or for autoscalers or Slinky.
     pub annotations: Labels,
     /// Whether NFD's labels show an NVIDIA GPU.
     pub has_nvidia_gpu: bool,
@@ -224,7 +224,7 @@ impl View for Node {
         metadata.annotations.retain(|key, _| {
             key.starts_with("gpu-operator/")
                 || key.starts_with("nvidia.com/gpu-driver-upgrade")
-                || key == keys::KURED_REBOOTING
+                || [keys::KURED_REBOOTING, keys::jobs::slinky::CORDON_REASON].contains(&key.as_str())
                 || keys::AUTOSCALER_MARKS.contains(&key.as_str())
         });
         let has_nvidia_gpu = metadata.labels.iter().any(|(key, value)| keys::is_nfd_gpu(key) && value == "true");

@@ -15,8 +15,9 @@ use crate::model::keys;
 use crate::model::selector::Selector;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Owner {
+    pub api_version: compact_str::CompactString,
     pub kind: String,
     pub name: String,
     pub uid: String,

@@ -52,7 +52,7 @@ impl Snapshot {
                 self.in_doubt.retain(|node, version| self.nodes.version(node).is_none_or(|seen| seen == *version));
                 self.in_doubt.insert(key.name.clone(), *version);
             }
-            (Outcome::Done(_), Change::Delete { .. } | Change::Evict { .. }, _) => {
+            (Outcome::Done(_), Change::Delete { .. } | Change::Evict { .. } | Change::Annotate { .. }, _) => {
                 self.accepted.remove(key);
             }
             (Outcome::Done(json), _, Kind::Node) => overlay(&mut self.nodes, json),

@@ -8,6 +8,7 @@ mod faults;
 mod guards;
 mod health;
 mod installation;
+mod jobs;
 mod kubeconfigs;
 mod life_cycle;
 mod mig;

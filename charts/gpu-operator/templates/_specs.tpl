@@ -24,7 +24,7 @@
   "gpuCluster" (list "deployCR")
   "platform" (list "openshift")
   "nfd" (list "enabled" "nodefeaturerules")
-  "rbac" (list "dra" "readers")
+  "rbac" (list "dra" "notices" "readers")
   "amd" (list "enabled" "only" "deployNodeFeatureRule" "deployDeviceClass" "deployDefaultCR" "deviceConfig" "global")
   "monitoring" (list "prometheusRule" "dashboard")
   "monitoring.prometheusRule" (list "enabled" "labels" "runbookUrl")

@@ -5,6 +5,8 @@
 {{- $name := include "gpu-operator.own.clusterName" . }}
 {{- /* Unset, they go wherever a GPUCluster could be applied by hand, which is where the chart makes no ClusterPolicy. */}}
 {{- $hasDra := kindIs "bool" (.Values.rbac).dra | ternary (.Values.rbac).dra (not (.Values.clusterPolicy).deployCR) | and $nvidia }}
+{{- $hasNotice := or (.Values.disruption).notice (((.Values.amd).deviceConfig).disruption).notice }}
+{{- $hasNotice = kindIs "bool" (.Values.rbac).notices | ternary (.Values.rbac).notices $hasNotice }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -124,6 +126,9 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- if $hasNotice }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   {{- if $nvidia }}
   # For operands.

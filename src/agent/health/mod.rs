@@ -20,7 +20,7 @@ use crate::cluster::{self, Client, Events};
 use crate::faults::{Finding, Ledger, Table};
 use crate::json::{items, text};
 use crate::model::keys::health::FAULT;
-use crate::model::{Action, Change, Event, Key, Kind};
+use crate::model::{Action, Change, Event, Key, Kind, Subject};
 use crate::snapshot::Outcome;
 
 /// How often the log is looked at.
@@ -131,8 +131,8 @@ impl Agent<'_> {
             }
             for note in notes {
                 info!("{note}");
-                let (about, uid) = (Key::new(Kind::Node, self.node.0), self.node.1.into());
-                self.events.publish(&Event { about, uid, warning: true, reason: "GPUError".into(), note, name: None });
+                let about = Subject::new(&Key::new(Kind::Node, self.node.0), self.node.1);
+                self.events.publish(&Event::new(about, true, "GPUError", note));
             }
             let finding = self.ledger.finding(table);
             tell.send_if_modified(|told| std::mem::replace(told, finding.clone()) != finding);

@@ -37,6 +37,6 @@ pub async fn awaited(client: &Client, node: &Node) -> Result<Option<String>, Str
     let pods = client.list_cached(Kind::Pod, "", &on_node).await.map_err(|error| error.to_string())?;
     let users = GpuUsers::default();
     let mut jobs = pods.into_iter().map(Job::row);
-    let job = jobs.find(|job| job.view.is_kept() && users.includes(&job.view.usage, Vendor::Nvidia));
+    let job = jobs.find(|job| job.view.is_kept() && users.includes(&job.view.pod.usage, Vendor::Nvidia));
     Ok(job.map(|job| format!("pod {}", job.key)))
 }

@@ -19,7 +19,7 @@ use crate::cluster::{self, Client, Events};
 use crate::mig::entry::Entry;
 use crate::mig::merge::{Applied, Generated, OVERRIDDEN, Offer, merge};
 use crate::mig::{File, KEY, ORIGINS_KEY, node_config_map};
-use crate::model::{Action, Change, Edit, Event, Key, Kind, keys};
+use crate::model::{Action, Change, Edit, Event, Key, Kind, Subject, keys};
 use crate::plan::shorten;
 use crate::snapshot::{Node, Object, Outcome, Row};
 use crate::yaml;
@@ -235,14 +235,8 @@ impl Agent<'_> {
         let is_new = |remark: &&_| self.published.as_ref().is_none_or(|earlier| !earlier.remarks.contains(*remark));
         for (reason, text) in offer.remarks.iter().filter(is_new) {
             warn!("{text}");
-            self.events.publish(&Event {
-                about: Key::new(Kind::Node, name),
-                uid: node.view.uid.clone(),
-                warning: *reason != OVERRIDDEN,
-                reason: (*reason).into(),
-                note: shorten(text.clone()),
-                name: None,
-            });
+            let about = Subject::new(&Key::new(Kind::Node, name), &node.view.uid);
+            self.events.publish(&Event::new(about, *reason != OVERRIDDEN, reason, shorten(text.clone())));
         }
         let key = Key::new(Kind::ConfigMap, node_config_map(name));
         let mut body = json!({

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cli::live::locate;
@@ -9,7 +10,7 @@ use crate::cli::{Failure, Target};
 use crate::cluster::{Client, Error};
 use crate::json::{Shallow, items, text};
 use crate::model::Kind;
-use crate::snapshot::{GpuUsers, Holder, Node, OperandPod, View};
+use crate::snapshot::{GpuUsers, Holder, Node, OperandPod, Row, View};
 
 const DRA_DRIVERS: [&str; 2] = ["gpu.nvidia.com", "gpu.amd.com"];
 const RUNNING: &str = "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=";
@@ -83,7 +84,33 @@ fn devices_by_holder(claims: &[Value]) -> BTreeMap<&str, BTreeSet<String>> {
     found
 }
 
+/// The pods that hold GPUs, each with the devices of its claims, in the order of their names.
+fn with_gpus(pods: impl IntoIterator<Item = Holder>, claims: &[Value]) -> Vec<(Holder, BTreeSet<String>)> {
+    let mut claimed = devices_by_holder(claims);
+    let holders = pods.into_iter().filter_map(|holder| {
+        let mut without_claims = holder.pod.usage.clone();
+        without_claims.claimant = None;
+        let devices = claimed.remove(holder.pod.uid.as_str()).unwrap_or_default();
+        (GpuUsers::default().includes_for_any_vendor(&without_claims) || !devices.is_empty())
+            .then_some((holder, devices))
+    });
+    let mut holders: Vec<_> = holders.collect();
+    holders.sort_by_cached_key(|(holder, _)| holder.pod.path());
+    holders
+}
+
 impl Census {
+    /// What the rights of one namespace show: its pods that hold GPUs, and no node.
+    pub async fn of_namespace(target: &Target) -> Result<Vec<(Holder, BTreeSet<String>)>, Failure> {
+        let (client, mut pods, mut claims) = (target.connect().await?, Vec::new(), Vec::new());
+        client.list_here(Kind::Pod, |pod| pods.extend(Row::<Holder>::deserialize(pod).map(|row| row.view))).await?;
+        pods.retain(|holder| !holder.pod.finished && !holder.node.is_empty());
+        if pods.iter().any(|holder| holder.pod.usage.has_claims()) {
+            client.list_here(Kind::ResourceClaim, |claim| claims.push(claim.clone())).await?;
+        }
+        Ok(with_gpus(pods, &claims))
+    }
+
     /// `selector` is for the nodes' labels.
     pub async fn take(target: &Target, selector: &str) -> Result<Self, Failure> {
         let (client, deployment) = locate(target).await?;
@@ -98,25 +125,16 @@ impl Census {
             of_dra(&client, Kind::ResourceSlice),
             of_dra(&client, Kind::ResourceClaim),
         )?;
-        let mut claimed = devices_by_holder(&claims);
-        let holders = outside.into_iter().chain(inside).filter_map(|holder| {
-            let mut without_claims = holder.pod.usage.clone();
-            without_claims.claimant = None;
-            let devices = claimed.remove(holder.pod.uid.as_str()).unwrap_or_default();
-            (GpuUsers::default().includes_for_any_vendor(&without_claims) || !devices.is_empty())
-                .then_some((holder, devices))
-        });
         let driver_tags =
             drivers.into_iter().filter(|pod| pod.ready).filter_map(|pod| Some((pod.node, pod.driver?.tag)));
         let mut census = Self {
             operators_namespace: deployment.map(|_| client.namespace().into()),
             nodes,
-            holders: holders.collect(),
+            holders: with_gpus(outside.into_iter().chain(inside), &claims),
             driver_tags: driver_tags.collect(),
             devices: devices_by_node(&slices),
         };
         census.nodes.sort_by(|a, b| a.name.cmp(&b.name));
-        census.holders.sort_by_cached_key(|(holder, _)| holder.pod.path());
         Ok(census)
     }
 }

@@ -15,7 +15,7 @@ use super::{Exit, Failure, Target};
 use crate::model::selector::Selector;
 use crate::plan::health_of;
 use crate::plan::inventory::{self, Equipment};
-use crate::snapshot::Node;
+use crate::snapshot::{Holder, Node};
 use crate::suggest::did_you_mean;
 
 #[derive(Debug, Args)]
@@ -78,9 +78,9 @@ fn age(seconds: i64) -> String {
 }
 
 /// How many GPUs are in use on each node. Pods that share a claim use its devices once.
-fn in_use(census: &Census) -> BTreeMap<&str, u64> {
+fn in_use(holders: &[(Holder, BTreeSet<String>)]) -> BTreeMap<&str, u64> {
     let mut found = BTreeMap::<_, (u64, BTreeSet<_>)>::new();
-    for (holder, devices) in &census.holders {
+    for (holder, devices) in holders {
         let (requested, claimed) = found.entry(holder.node.as_str()).or_default();
         *requested += holder.requests.values().copied().map(u64::from).sum::<u64>();
         claimed.extend(devices);
@@ -112,6 +112,7 @@ fn node_row(census: &Census, node: &Node, used: u64) -> Option<NodeRow> {
         health: match health_of(node) {
             _ if !node.ready => "NotReady",
             Some(state) => state,
+            None if offered == 0 && inventory::is_left_out(node) => "LeftOut",
             None if offered == 0 || offered < expected => "MissingGPUs",
             None => "Healthy",
         },
@@ -122,7 +123,7 @@ fn node_row(census: &Census, node: &Node, used: u64) -> Option<NodeRow> {
 impl Fleet {
     async fn read(&self, target: &Target) -> Result<(Census, Vec<NodeRow>), Failure> {
         let census = Census::take(target, &self.selector).await?;
-        let used = in_use(&census);
+        let used = in_use(&census.holders);
         let row = |node: &Node| node_row(&census, node, used.get(node.name.as_str()).copied().unwrap_or_default());
         let mut rows: Vec<_> = census.nodes.iter().filter_map(row).collect();
         let check =
@@ -148,8 +149,10 @@ impl Fleet {
         census.operators_namespace.iter().for_each(|namespace| note_other_namespace(target, namespace));
         let sum = |count: fn(&NodeRow) -> u64| rows.iter().map(count).sum::<u64>();
         let (used, offered, expected) = (sum(|row| row.used), sum(|row| row.offered), sum(|row| row.expected));
-        let (unhealthy, pending) =
-            (sum(|row| (row.health != "Healthy").into()), sum(|row| (!row.pending.is_empty()).into()));
+        let (unhealthy, pending) = (
+            sum(|row| (!["Healthy", "LeftOut"].contains(&row.health)).into()),
+            sum(|row| (!row.pending.is_empty()).into()),
+        );
         let totals = json!({"nodes": rows.len(), "used": used, "offered": offered, "expected": expected, "unhealthy": unhealthy, "pending": pending});
         self.output.print(&json!({"nodes": rows, "totals": totals}), || {
             let cells = rows.iter().map(|row| {
@@ -165,19 +168,31 @@ impl Fleet {
     }
 
     pub async fn pods(&self, target: &Target) -> Result<Exit, Failure> {
-        let (mut census, nodes) = self.read(target).await?;
-        // The operator's own namespace has no jobs, so naming it only says where the operator is.
-        if let Some(namespace) = &target.namespace
-            && target.namespace != census.operators_namespace
-        {
-            census.holders.retain(|(holder, _)| holder.pod.namespace == *namespace);
-        }
-        let on_nodes = in_use(&census);
-        let used: u64 = nodes.iter().filter_map(|row| on_nodes.get(row.name.as_str())).sum();
-        let (models, now): (BTreeMap<_, _>, _) = (nodes.iter().map(|row| (&row.name, &row.model)).collect(), now());
-        let rows = census.holders.into_iter().filter_map(|(holder, devices)| {
+        let is_unfiltered = self.selector.is_empty() && self.pool.is_none();
+        let (holders, models): (_, BTreeMap<_, _>) = match self.read(target).await {
+            Ok((mut census, nodes)) => {
+                // The operator's own namespace has no jobs, so naming it only says where the operator is.
+                if let Some(namespace) = &target.namespace
+                    && target.namespace != census.operators_namespace
+                {
+                    census.holders.retain(|(holder, _)| holder.pod.namespace == *namespace);
+                }
+                (census.holders, nodes.into_iter().map(|row| (row.name, row.model)).collect())
+            }
+            Err(failure) if failure.is_forbidden() && target.namespace.is_some() && is_unfiltered => {
+                let holders = Census::of_namespace(target).await?;
+                let nodes = holders.iter().map(|(holder, _)| holder.node.clone());
+                let nodes = nodes.filter(|node| self.nodes.is_empty() || self.nodes.contains(node));
+                let models = nodes.map(|node| (node, String::new())).collect();
+                (holders, models)
+            }
+            Err(failure) => return Err(failure),
+        };
+        let (on_nodes, now) = (in_use(&holders), now());
+        let used: u64 = models.keys().filter_map(|node| on_nodes.get(node.as_str())).sum();
+        let rows = holders.into_iter().filter_map(|(holder, devices)| {
             Some(PodRow {
-                model: (*models.get(&holder.node)?).clone(),
+                model: models.get(&holder.node)?.clone(),
                 namespace: holder.pod.namespace,
                 name: holder.pod.name,
                 node: holder.node,

@@ -20,6 +20,7 @@ use crate::model::{Key, Kind};
 use crate::plan::{Reason, Replacement, guards};
 use crate::preview::fields::{self, FieldChange};
 use crate::preview::jobs::Concern;
+use crate::preview::price::Interruption;
 use crate::preview::{Effect, Restart, forecast};
 use crate::snapshot::{Claim, Holder, Job, Row, Snapshot, View};
 
@@ -49,6 +50,7 @@ struct Preview {
     restarts: Vec<Restart>,
     /// The replacements are in the order in which their nodes would start.
     driver_replacements: Vec<Replacement>,
+    interruptions: Vec<Interruption>,
     /// The jobs that a change concerns on the nodes that are not emptied.
     jobs: Vec<Concern>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -103,6 +105,7 @@ impl Plan {
             objects.iter().filter(has_new_template).map(|object| object.name.as_str()).collect();
         let mut restarts = forecast.restarts(&snapshot, &retemplated);
         let jobs = forecast.concerns(&before, &restarts, &pods);
+        let interruptions = forecast.interruptions(&snapshot);
         restarts.extend(of_chart);
         let statuses = || forecast.last.verdicts.iter().map(|(_, status)| status);
         let lasts = |blocker: &&Blocker| {
@@ -119,6 +122,7 @@ impl Plan {
             node_labels,
             restarts,
             driver_replacements,
+            interruptions,
             jobs,
             first_window,
             blockers,

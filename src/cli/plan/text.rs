@@ -12,6 +12,7 @@ use crate::plan::Replacement;
 use crate::preview::Restart;
 use crate::preview::fields::FieldChange;
 use crate::preview::jobs::{Concern, Fate};
+use crate::preview::price::Interruption;
 
 const VALUE_WIDTH: usize = 100;
 /// How many bytes of two long values are shown before their first difference.
@@ -70,6 +71,17 @@ impl Preview {
             writeln!(text, "  Objects on which only the operator's own marks change: {}", marked.len())?;
         }
         Ok(text)
+    }
+
+    fn price(&self) -> String {
+        let line = |Interruption { job, gpus, restarts }: &Interruption| {
+            let often = if *restarts == 1 { "once".into() } else { format!("up to {restarts} times") };
+            format!("  {}, GPUs: {gpus}, restarts {often}\n", plain(job))
+        };
+        let sum = |of: fn(&Interruption) -> u64| self.interruptions.iter().map(of).sum::<u64>();
+        let (jobs, gpus, restarts) = (self.interruptions.len(), sum(|one| one.gpus), sum(|one| one.restarts as u64));
+        let total = (jobs > 0).then(|| format!("  In all, jobs: {jobs}, GPUs: {gpus}, restarts: {restarts}\n"));
+        self.interruptions.iter().map(line).chain(total).collect()
     }
 
     fn rollout(&self) -> String {
@@ -135,6 +147,7 @@ impl std::fmt::Display for Preview {
             ("Node labels", grouped(labels)),
             ("Pods", grouped(restarts)),
             ("Drivers, node by node; each node's operands restart with it", self.rollout()),
+            ("Jobs that would be interrupted", self.price()),
             ("Jobs on nodes that are not emptied", self.jobs.iter().map(concern).collect()),
             ("Blocked", self.blockers.iter().map(blocker).collect()),
             ("Notices", self.notices.iter().map(|notice| format!("  {}\n", plain(notice))).collect()),

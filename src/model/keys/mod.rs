@@ -3,6 +3,7 @@
 
 pub mod amd;
 pub mod earlier;
+pub mod jobs;
 
 use crate::api::{BLANK_SELECTOR, BLANK_SELECTOR_PROBLEM, StringMap};
 

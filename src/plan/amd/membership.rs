@@ -72,6 +72,10 @@ pub fn settle(pass: &Pass, configs: &mut [&mut Config], drafts: &mut [Draft]) {
         });
         if let Some(name) = draft.node.labels.get(amd::OWNER).filter(|_| holder.is_none()) {
             let_go(pass, &NodeKeys::new(&pass.settings.namespace, name), draft);
+            // A machine that moves to another DeviceConfig has the same GPUs and faults there.
+            if selecting.is_empty() {
+                forget_machine(pass, draft);
+            }
         }
         let with_its_driver = || selecting.iter().copied().find(|index| has_driver(&configs[*index].keys, draft));
         let Some(owner) = holder.or_else(with_its_driver).or(selecting.first().copied()) else { continue };
@@ -96,14 +100,17 @@ pub fn remove_unselected(pass: &Pass, draft: &mut Draft, is_left_behind: impl Fn
     draft.remove_labels(|key| is_left_behind(key) && !is_selected(key));
 }
 
-fn let_go(pass: &Pass, keys: &NodeKeys, draft: &mut Draft) {
-    mirror::abandon(draft, Vendor::Amd);
+fn forget_machine(pass: &Pass, draft: &mut Draft) {
     count::forget(draft, Vendor::Amd);
     if !draft.is_true(GPU_PRESENT) {
         health::discharge(draft, pass.now);
     }
+}
+
+fn let_go(pass: &Pass, keys: &NodeKeys, draft: &mut Draft) {
+    mirror::abandon(draft, Vendor::Amd);
     let ours = [amd::OWNER, &keys.version, &keys.driver_type, &keys.bound];
     draft.remove_labels(|key| ours.contains(&key));
     remove_unselected(pass, draft, |key| amd::is_from_labeller(key) || amd::is_from_test_runner(key));
-    amd::ANNOTATIONS.into_iter().for_each(|key| draft.set_annotation(key, None));
+    amd::ANNOTATIONS.into_iter().filter(|key| *key != amd::GPUS).for_each(|key| draft.set_annotation(key, None));
 }

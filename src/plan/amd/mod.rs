@@ -213,7 +213,8 @@ fn carry_out<'a>(
     }
 
     check_limits(pass, &spec.disruption, &mut config.report);
-    for draft in drafts.iter_mut().filter(|draft| config.owns(draft) && config.selects(draft)) {
+    let is_staying = |draft: &Draft| config.selects(draft) || !draft.has_applied(Vendor::Amd, DRIVER);
+    for draft in drafts.iter_mut().filter(|draft| config.owns(draft) && is_staying(draft)) {
         layout::count(pass, &stack, draft);
     }
     let is_loading = driver::plan(pass, queue, config, &stack, drafts);

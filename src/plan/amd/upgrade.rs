@@ -8,6 +8,7 @@ use super::release::Release;
 use super::workers::Workers;
 use crate::model::keys::IGNORE_JOBS;
 use crate::model::keys::amd::{STATE, UNLOADED_SINCE};
+use crate::model::keys::upgrade::SKIP;
 use crate::model::{Kind, taints};
 use crate::operands::image;
 use crate::plan::Pass;
@@ -128,6 +129,7 @@ pub fn request<'a>(
         requests: cause::requests([change.map(Into::into), check]),
         is_managed: member.is_automatic,
         shows_state: !matches!(member.goal, Goal::Remove),
+        is_skipped: draft.is_true(SKIP),
         fitness,
         on_jobs: if draft.flag(IGNORE_JOBS) { OnJobs::Evict } else { group.on_jobs },
         ..Default::default()

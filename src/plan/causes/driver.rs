@@ -9,6 +9,9 @@ use crate::plan::rollout::{Check, Course, Driver};
 
 pub const CAUSE: Cause = Cause { rank: 1, name: DRIVER };
 
+/// The ID of a change that leaves the node without a driver.
+pub const REMOVAL: &str = "none";
+
 /// How long a kubelet may go on retrying a pull or a start.
 const TROUBLE_SECONDS: i64 = 600;
 
@@ -26,7 +29,7 @@ pub fn change<'a>(driver: &Driver, course: Course) -> Change<'a> {
     };
     let id = match (&driver.wanted, &driver.revision) {
         (Some(image), Some(revision)) => fingerprint(&format!("{image}/{}", revision.digest)),
-        _ => "none".into(),
+        _ => REMOVAL.into(),
     };
     Change { purpose, id, ..Change::default() }
 }

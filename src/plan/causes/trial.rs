@@ -47,7 +47,9 @@ pub fn suspect<'a>(pass: &mut Pass, draft: &Draft<'a>, sick_since: i64) -> Optio
     let mut is_suspect = |pod: &OperandPod, live: &Object| {
         let created = pod.created.as_second();
         let is_timely = |start| (start..created.saturating_add(BLAME_SECONDS)).contains(&sick_since);
-        let is_being_replaced = !(is_current(pod, live) || (live.observed && live.rolled_out));
+        // The queue replaces the pods of an `OnDelete` DaemonSet, and a repair goes before that.
+        let is_rolling = start_of(live).is_some() || !live.daemon_set().is_on_delete;
+        let is_being_replaced = is_rolling && !(is_current(pod, live) || (live.observed && live.rolled_out));
         (is_current(pod, live) && start_of(live).is_some_and(is_timely))
             || (is_being_replaced && is_timely(created))
             || (created > sick_since

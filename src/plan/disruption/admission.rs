@@ -1,38 +1,28 @@
 //! The one place where a node is let in.
 //!
-//! `screen` passes over the nodes that could not start even if they were the only ones. The rest are put in order,
-//! least harm first, and `turn` gives them the slots.
+//! The nodes that pass `screening` are put into `units`, and those in order, least harm first. `turn` gives them the slots.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::budget::{self, Budget};
 use super::groups::Groups;
 use super::pulls::{PullState, Pulls};
-use super::{Change, Fitness, Gate, Limits, Member, Pool, Transition};
-use crate::model::{Key, Kind, keys};
-use crate::plan::jobs::eviction::{LISTING, Workloads};
-use crate::plan::jobs::{self, Clear, Load, Rules, unevictable};
+use super::screening::{open_changes, refusal_of};
+pub use super::units::MemberId;
+use super::units::{self, Candidate, Unit};
+use super::{Fitness, Gate, Limits, Pool, Transition, clearance, machine};
+use crate::model::{Key, Kind};
+use crate::plan::jobs::{self, Clear};
 use crate::plan::node::mirror::{self, Fence};
-use crate::plan::node::{Baseline, Disruption, Draft, Phase, Timing, Verdict, clock};
+use crate::plan::node::{Baseline, Clearance, Disruption, Draft, Phase, Timing, Verdict, clock};
 use crate::plan::status::{Asked, Wait};
 use crate::plan::{Pass, Purpose};
 
 /// How long a pool may be unable to start any node, though nobody has asked it to wait.
 const BLOCKED_SECONDS: i64 = 3600;
 
-/// The index of a pool, and of a member in it.
-pub type MemberId = (usize, usize);
-
-/// The nodes that are admitted together. So far that is always one.
-struct Unit<'a> {
-    member: MemberId,
-    load: Load<'a>,
-    timing: Timing,
-    /// What the unit waits for even with a slot. It may pull meanwhile.
-    later: Option<Wait>,
-}
-
-enum Refusal {
+#[derive(Clone)]
+pub(super) enum Refusal {
     /// A wait that is reported elsewhere, or ends by itself.
     Plain(Wait),
     /// A wait that becomes a blocker after `BLOCKED_SECONDS`, unless it was asked for.
@@ -46,49 +36,6 @@ struct Tally {
     /// How many nodes have been next in line to pull, and how many have unfinished pulls.
     next: usize,
     pulling: usize,
-}
-
-/// The node's disruption, if that has failed and the node asks for another try.
-fn failed<'d>(rules: &Rules, draft: &'d Draft) -> Option<&'d Disruption> {
-    draft.disruption(rules.vendor).filter(|state| state.failure.is_some())
-}
-
-/// The skip label or the pause that holds a node.
-pub(super) fn suspension(limits: &Limits, rules: &Rules, member: &Member, failed: Option<&Disruption>) -> Option<Wait> {
-    let is_planned = member.repair().is_none();
-    if member.is_skipped && is_planned {
-        return Some(Wait::asked(Asked::Skipped, format!("the label {} to be removed", keys::upgrade::SKIP)));
-    }
-    // While a failed node's driver works it may have jobs, which a pause protects.
-    if is_planned && failed.is_some() && member.fitness == Fitness::Failing {
-        return None;
-    }
-    let of_pool = if is_planned { rules.pause.as_ref() } else { None };
-    limits.pause.as_ref().or(of_pool).map(|what| Wait::asked(Asked::Paused, what))
-}
-
-/// What keeps a node from starting this change, whatever the budget.
-fn refusal_of(change: &Change, canaries_left: usize) -> Option<Wait> {
-    change.hindrance().map(Wait::from).or_else(|| match &change.gate {
-        Gate::Closed(wait) => Some(wait.clone()),
-        Gate::Canary if canaries_left == 0 => Some(Wait::asked(Asked::Canary, "the canary to pass")),
-        Gate::Canary | Gate::Open => None,
-    })
-}
-
-/// The changes that a node would be started for. Only an idle node starts for some of them and not all, since jobs
-/// would be evicted twice.
-fn open_changes<'m, 'a>(
-    pool: &'m Pool<'a>,
-    member: &'m Member<'a>,
-    is_idle: bool,
-) -> Result<Vec<&'m Change<'a>>, Wait> {
-    let all = || member.changes().map(|(_, change)| change);
-    let open: Vec<_> = all().filter(|change| refusal_of(change, pool.canaries_left).is_none()).collect();
-    match all().find_map(|change| refusal_of(change, pool.canaries_left)) {
-        Some(wait) if !is_idle || open.is_empty() => Err(wait),
-        _ => Ok(open),
-    }
 }
 
 /// Takes an admitted node in, and fences it in the same write.
@@ -108,13 +55,14 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
         if timing.is_repair() && !earlier.timing.is_repair() {
             state.interrupted = Some(earlier);
         } else {
-            let Disruption { before, applied, failure, interrupted, .. } = *earlier;
-            state = Disruption { before, applied, failure, interrupted, ..state };
+            let Disruption { before, applied, failure, has_other_suspect, interrupted, .. } = *earlier;
+            state = Disruption { before, applied, failure, has_other_suspect, interrupted, ..state };
         }
     }
     let open: Vec<_> =
         member.changes().filter(|(_, change)| refusal_of(change, pool.canaries_left).is_none()).collect();
     state.admitted = open.iter().map(|(cause, change)| (cause.name.into(), change.id.clone())).collect();
+    state.swapped_in = if is_idle { Vec::new() } else { swapped_in(pass, pool, draft) };
     let purposes = open.iter().map(|(_, change)| change.purpose.clone()).collect();
     mirror::fence(draft, &mut state, Fence::JobsAndOperands);
     // Only a list that is made after the fence surely shows every pod.
@@ -124,116 +72,35 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
     draft.record.disruption = Some(Box::new(state));
 }
 
-struct Admission<'m, 'a> {
-    pass: &'m mut Pass<'a>,
-    limits: &'m Limits,
+pub(super) struct Admission<'m, 'a> {
+    pub pass: &'m mut Pass<'a>,
+    pub limits: &'m Limits,
     budgets: Vec<(Budget, Tally)>,
     fleet: Budget,
-    groups: Groups<'m>,
+    pub groups: Groups<'m>,
     pulls: Option<&'m Pulls<'a>>,
+    /// The workloads in which Kueue is replacing a node, each with the index of that node's draft.
+    swaps: BTreeMap<String, usize>,
+    started: Vec<MemberId>,
+}
+
+/// The workloads in which Kueue would replace the node.
+fn swapped_in(pass: &mut Pass, pool: &Pool, draft: &Draft) -> Vec<String> {
+    let pods = jobs::at_stake(pass, &draft.node.name, pool.rules.vendor);
+    BTreeSet::from_iter(pods.into_iter().filter_map(|pod| pass.gangs().swapped_in(pod))).into_iter().collect()
 }
 
 impl<'a> Admission<'_, 'a> {
-    fn screen(&mut self, id: MemberId, pool: &Pool, draft: &mut Draft) -> Result<Unit<'a>, Refusal> {
-        let (member, rules, node) = (&pool.members[id.1], &pool.rules, draft.node);
-        let (failed, is_repair) = (failed(rules, draft), member.repair().is_some());
-        let not_ready = || (!node.ready).then(|| "the node to be ready".into());
-        if let Some(wait) = suspension(self.limits, rules, member, failed).or_else(not_ready) {
-            return Err(Refusal::Blocked(wait));
-        }
-        // Healing a failed node is what ends a halt.
-        if let Some(halt) = &pool.halt
-            && failed.is_none()
-            && !is_repair
-        {
-            return Err(Refusal::Plain(halt.into()));
-        }
-        let changes = open_changes(pool, member, true).map_err(Refusal::Blocked)?;
-        // A change that may go ahead because the node is new takes no other along.
-        let timings = changes.iter().map(|change| change.timing);
-        let asked = timings.filter(|timing| *timing != Timing::Joining || changes.len() == 1).max().unwrap_or_default();
-        let mut unit = Unit { member: id, load: Load::default(), timing: asked.max(Timing::Down), later: None };
-        let is_emptied = failed.is_some_and(|state| !state.applied.is_empty()) && draft.is_fenced();
-        if asked == Timing::Down || (is_emptied && !is_repair) {
-            return Ok(unit);
-        }
-        // A sidecar can crash beside a driver that works.
-        let may_be_down = member.fitness == Fitness::Failing;
-        let is_joining = asked == Timing::Joining || self.pass.snapshot.is_joining(node);
-        let mut is_idle = || Load::on(self.pass, &node.name).is_some_and(Load::is_idle);
-        unit.timing = match asked {
-            _ if is_repair => asked,
-            _ if is_joining && is_idle() => Timing::Joining,
-            _ if may_be_down && is_idle() => Timing::Down,
-            _ => Timing::Planned,
-        };
-        if let Err(wait) = open_changes(pool, member, false)
-            && !is_idle()
-        {
-            return Err(Refusal::Blocked(wait));
-        }
-        if unit.timing == Timing::Planned {
-            unit.later = self.limits.window(self.pass, rules.vendor, draft);
-        }
-        if unit.later.is_some() {
-            return Ok(unit);
-        }
-        unit.load = Load::on(self.pass, &node.name).ok_or(Refusal::Blocked(jobs::LISTING.into()))?;
-        let terms = self.limits.terms(rules.vendor, member, draft);
-        match unit.load.protected.map(|pod| terms.protection(self.pass, draft, pod)) {
-            None => (draft.record.protected_since, draft.record.grace_since) = (None, None),
-            Some(Some(_)) if terms.fences => return Ok(unit),
-            Some(Some(wait)) => {
-                self.groups.note_passed_over(draft);
-                return Err(Refusal::Plain(wait));
-            }
-            Some(None) => {}
-        }
-        if unit.timing != Timing::Urgent
-            && (unit.load.gpus > 0 || self.pass.snapshot.workloads.contains_key(&node.name))
-        {
-            self.check_pods(&member.rules_for(rules, unit.timing, &changes), draft)?;
-        }
-        Ok(unit)
-    }
-
-    /// Passes over a node that could not be emptied. It holds up neither its group nor any other node.
-    fn check_pods(&mut self, rules: &Rules, draft: &mut Draft) -> Result<(), Refusal> {
-        let node = &draft.node.name;
-        let by_its_own_pods = |pass: &mut Pass| {
-            let wait = unevictable::wait(pass, rules, &Workloads::if_watched(pass, node)?)?;
-            // Only this watch shows the pod, so it must stay open for as long as the node waits.
-            pass.plan.watch_workloads.insert(node.clone());
-            Some(wait)
-        };
-        let wait = unevictable::wait_by_jobs(self.pass, rules, node).or_else(|| by_its_own_pods(self.pass));
-        wait.map_or(Ok(()), |wait| {
-            self.groups.note_passed_over(draft);
-            Err(Refusal::Blocked(wait))
-        })
-    }
-
-    /// Has a node's pods listed before it is cordoned, so that `check_pods` sees them all. A start that has failed is
-    /// not looked at again, or each try would cost a list.
-    fn await_pods(&mut self, node: &str) -> Option<Refusal> {
-        let snapshot = self.pass.snapshot;
-        let was_tried = snapshot.is_in_doubt(node) || snapshot.rejections.contains_key(&Key::new(Kind::Node, node));
-        (!was_tried && Workloads::if_watched(self.pass, node).is_none()).then(|| {
-            self.pass.plan.watch_workloads.insert(node.into());
-            Refusal::Plain(LISTING.into())
-        })
-    }
-
     /// Says what the node lacks of its new images. As many nodes pull ahead as could be in progress at once, so a bad
-    /// image reaches no more than that.
-    fn pull(&mut self, (index, place): MemberId, pool: &mut Pool, draft: &Draft) -> Option<PullState> {
+    /// image reaches no more than that. A unit is one place in that line, and `is_last` for its last node in the pool.
+    fn pull(&mut self, (index, place): MemberId, is_last: bool, pool: &mut Pool, draft: &Draft) -> Option<PullState> {
         let (member, node, are_proven) = (&mut pool.members[place], &draft.node.name, pool.has_proven_images);
         let open = member.changes().filter(|(_, change)| refusal_of(change, pool.canaries_left).is_none());
         let pull = open.filter_map(|(_, change)| change.pull.clone()).next()?;
         let (pulls, (budget, tally)) = (self.pulls?, &mut self.budgets[index]);
         let width = budget.most_in_progress.min(budget.most_unavailable).min(self.fleet.most_unavailable);
         let (may_begin, is_failing) = (tally.next < width && tally.pulling < width, pulls.is_failing(node));
-        tally.next += usize::from(!(is_failing && are_proven));
+        tally.next += usize::from(is_last && !(is_failing && are_proven));
         let state = pulls.run(self.pass, draft.node, &pull, may_begin).err()?;
         tally.pulling += usize::from(may_begin && !is_failing && !pulls.holds_a_place(node, are_proven));
         match &state {
@@ -250,7 +117,7 @@ impl<'a> Admission<'_, 'a> {
             return Ok(());
         }
         if timing != Timing::Urgent && budget.parallel_slots() == 0 && !budget.in_progress.contains(&node) {
-            return Err(Refusal::Plain(format!("its turn: maxParallelUpgrades is {}", budget.most_in_progress).into()));
+            return Err(Refusal::Plain(budget::turn(budget.most_in_progress).into()));
         }
         let full =
             budget.exhausted(node, "maxUnavailable").or_else(|| fleet.exhausted(node, "disruption.maxUnavailable"));
@@ -260,38 +127,189 @@ impl<'a> Admission<'_, 'a> {
         })
     }
 
-    fn turn(&mut self, unit: Unit, pool: &mut Pool, draft: &mut Draft) -> Result<(), Refusal> {
-        let Unit { member: id, load, timing, later } = unit;
-        let (member, node, is_planned) = (&pool.members[id.1], pool.members[id.1].node, timing == Timing::Planned);
-        if draft.record.disruption.as_ref().is_some_and(|state| state.vendor != pool.rules.vendor) {
-            return Err(Refusal::Plain("the change to its other vendor's GPUs to end".into()));
+    /// The candidates, in order, that fit into what `room` gives of each budget.
+    fn fitting<'u>(&self, unit: &'u Unit<'a>, room: fn(&Budget) -> usize) -> Vec<&'u Candidate<'a>> {
+        let (mut in_pools, mut in_fleet) = (BTreeMap::new(), room(&self.fleet));
+        let fits = |Candidate { id, node, .. }: &&Candidate| {
+            let budget = &self.budgets[id.0].0;
+            let in_pool = in_pools.entry(id.0).or_insert_with(|| room(budget));
+            let [of_pool, of_fleet] =
+                [budget, &self.fleet].map(|budget| usize::from(!budget.unavailable.contains(node)));
+            let left = in_pool.checked_sub(of_pool).zip(in_fleet.checked_sub(of_fleet));
+            left.map(|left| (*in_pool, in_fleet) = left).is_some()
+        };
+        unit.candidates.iter().filter(fits).collect()
+    }
+
+    /// The candidates that get a slot. A unit takes one of `maxParallelUpgrades`, and waits until `maxUnavailable` holds
+    /// all its nodes. One that it never could hold gets all that it can, once nothing else is in progress.
+    fn slots_for<'u>(&self, unit: &'u Unit<'a>) -> Result<Vec<&'u Candidate<'a>>, Refusal> {
+        let (all, fitting) = (&unit.candidates, self.fitting(unit, Budget::unavailable_slots));
+        if !unit.begun.is_empty() {
+            return Ok(fitting);
         }
-        // Nodes earlier in the order may have taken the canaries' places.
-        let changes = open_changes(pool, member, load.is_idle()).map_err(Refusal::Plain)?;
-        let is_canary = changes.iter().any(|change| change.gate == Gate::Canary);
-        let may_evict = (is_planned || timing == Timing::Requested)
-            && (load.gpus > 0 || changes.iter().any(|change| change.clear == Clear::AllPods));
-        let is_pulled = is_planned && !self.limits.terms(pool.rules.vendor, member, draft).skips_pulls;
-        let pull = is_pulled.then(|| self.pull(id, pool, draft)).flatten();
-        let later = later.or_else(|| is_planned.then(|| self.groups.wait(self.pass, draft)).flatten());
+        let asking = if fitting.is_empty() { all.iter().collect() } else { fitting };
+        asking.iter().try_for_each(|candidate| self.slot(candidate.id.0, candidate.node, candidate.timing))?;
+        let budgets = all.iter().map(|candidate| &self.budgets[candidate.id.0].0);
+        let mut budgets = budgets.chain((self.fleet.most_unavailable != usize::MAX).then_some(&self.fleet));
+        let is_too_large = || self.fitting(unit, |budget| budget.most_unavailable).len() < all.len();
+        if asking.len() == all.len() || (is_too_large() && budgets.all(|budget| budget.in_progress.is_empty())) {
+            return Ok(asking);
+        }
+        let (nodes, room) = (all.len(), asking.len());
+        Err(Refusal::Blocked(
+            format!("the budget: its jobs have {nodes} nodes, and maxUnavailable has room for {room}").into(),
+        ))
+    }
+
+    /// What keeps a node from starting because of the nodes that have been admitted before it.
+    fn conflict(&mut self, candidate: &Candidate, pool: &Pool, drafts: &[Draft]) -> Option<Wait> {
+        let draft = &drafts[candidate.node];
+        if draft.record.disruption.as_ref().is_some_and(|state| state.vendor != pool.rules.vendor) {
+            return Some("the change to its other vendor's GPUs to end".into());
+        }
+        if self.swaps.is_empty() || candidate.timing != Timing::Planned {
+            return None;
+        }
+        swapped_in(self.pass, pool, draft).into_iter().find_map(|job| {
+            let other = &drafts[*self.swaps.get(&job).filter(|node| **node != candidate.node)?].node.name;
+            Some(format!("the node {other}, since Kueue replaces one node of the workload {job} at a time").into())
+        })
+    }
+
+    /// Leaves out the candidates for which no canary's place is left, and those behind one whose write was refused.
+    fn narrow(&mut self, unit: &mut Unit<'a>, pools: &mut [Pool], drafts: &[Draft]) {
+        let (mut canaries, snapshot) = (BTreeMap::<_, usize>::new(), self.pass.snapshot);
+        let names = unit.candidates.iter().map(|candidate| &drafts[candidate.node].node.name);
+        let is_refused =
+            |name: &&String| snapshot.rejections.get(&Key::new(Kind::Node, *name)).is_some_and(|found| found.lasting);
+        let refused = names.filter(|_| !snapshot.rejections.is_empty()).find(is_refused);
+        unit.candidates.retain(|candidate| {
+            let (pool, taken) = (&mut pools[candidate.id.0], canaries.entry(candidate.id.0).or_default());
+            let wait = match (refused, open_changes(pool, &pool.members[candidate.id.1], candidate.load.is_idle())) {
+                (Some(node), _) if *node != drafts[candidate.node].node.name => {
+                    format!("the node {node}, which shares a job with it, to be closed").into()
+                }
+                (_, Err(wait)) => wait,
+                (_, Ok(changes)) if changes.iter().all(|change| change.gate != Gate::Canary) => return true,
+                _ if *taken == pool.canaries_left => Wait::asked(Asked::Canary, "the canary to pass"),
+                _ => {
+                    *taken += 1;
+                    return true;
+                }
+            };
+            self.refuse(candidate.id, pool, Refusal::Plain(wait));
+            false
+        });
+        if !unit.begun.is_empty() {
+            unit.hindrance =
+                refused.map(|node| format!("the node {node}, which shares a job with it, to be closed").into());
+        }
+    }
+
+    /// Has a unit's nodes pull their images, and gives the state of the one that is furthest from having them.
+    fn pull_for(&mut self, unit: &Unit<'a>, pools: &mut [Pool], drafts: &[Draft]) -> Option<PullState> {
+        let mut nodes = self.fitting(unit, |budget| budget.most_unavailable.max(1));
+        nodes.retain(|Candidate { id, node, timing, .. }| {
+            *timing == Timing::Planned
+                && !self.limits.planned_terms(pools[id.0].rules.vendor, &drafts[*node]).skips_pulls
+        });
+        let states = nodes.iter().enumerate().filter_map(|(place, Candidate { id, node, .. })| {
+            let is_last = nodes[place + 1..].iter().all(|later| later.id.0 != id.0);
+            self.pull(*id, is_last, &mut pools[id.0], &drafts[*node])
+        });
+        states.min_by_key(|state| (!matches!(state, PullState::Failing(..)), matches!(state, PullState::Queued)))
+    }
+
+    /// Starts a unit's candidates as far as the budgets allow, and says whether any has been given a slot.
+    fn turn(&mut self, unit: &Unit<'a>, pools: &mut [Pool], drafts: &mut [Draft]) -> Result<bool, Refusal> {
+        let conflict =
+            unit.candidates.iter().find_map(|candidate| self.conflict(candidate, &pools[candidate.id.0], drafts));
+        conflict.map_or(Ok(()), |wait| Err(Refusal::Plain(wait)))?;
+        let pull = if unit.begun.is_empty() { self.pull_for(unit, pools, drafts) } else { None };
+        let later = unit.candidates.iter().find_map(|candidate| candidate.later.clone());
         later.map_or(Ok(()), |wait| Err(Refusal::Plain(wait)))?;
-        self.slot(id.0, node, timing)?;
-        let awaited = match pull {
+        let group = match (unit.begun.first(), unit.candidates.first()) {
+            (Some((pool, place)), _) => drafts[pools[*pool].members[*place].node].record.group.clone(),
+            (None, Some(Candidate { node, timing: Timing::Planned, .. })) => {
+                self.groups.wait(self.pass, &mut drafts[*node]).map_or(Ok(()), |wait| Err(Refusal::Plain(wait)))?;
+                drafts[*node].record.group.clone()
+            }
+            (None, lead) => lead.and_then(|lead| drafts[lead.node].record.group.clone()),
+        };
+        let chosen = self.slots_for(unit)?;
+        let mut awaited = match pull {
             Some(PullState::Queued) => return Err(Refusal::Plain("its turn to pull the new images".into())),
             Some(PullState::Failing(why, _)) => return Err(Refusal::Plain(format!("its new images: {why}").into())),
             // The node keeps its slot while it pulls, or a node that costs more would take it.
             Some(PullState::UnderWay | PullState::Refused(_)) => {
                 Some(Refusal::Plain("its new images to be pulled".into()))
             }
-            None if may_evict => self.await_pods(&draft.node.name),
             None => None,
         };
-        [&mut self.budgets[id.0].0, &mut self.fleet].into_iter().for_each(|budget| budget.take(node, timing));
-        if awaited.is_none() {
-            start(self.pass, pool, id.1, timing, load.gpus == 0, draft);
+        let mut canaries = Vec::new();
+        for Candidate { id, node, load, timing, .. } in chosen.iter().copied() {
+            let (pool, draft) = (&pools[id.0], &drafts[*node]);
+            let changes = open_changes(pool, &pool.members[id.1], load.is_idle()).unwrap_or_default();
+            canaries.push(changes.iter().any(|change| change.gate == Gate::Canary));
+            let may_evict = matches!(timing, Timing::Planned | Timing::Requested)
+                && (load.gpus > 0 || changes.iter().any(|change| change.clear == Clear::AllPods));
+            if may_evict && pull.is_none() {
+                awaited = self.await_pods(&draft.node.name).or(awaited);
+            }
+            if load.gpus > 0 {
+                self.swaps.extend(swapped_in(self.pass, pool, draft).into_iter().map(|job| (job, *node)));
+            }
+            [&mut self.budgets[id.0].0, &mut self.fleet].into_iter().for_each(|budget| budget.take(*node, *timing));
         }
-        pool.canaries_left -= usize::from(is_canary);
-        awaited.map_or(Ok(()), Err)
+        for (Candidate { id, node, load, timing, .. }, is_canary) in chosen.iter().copied().zip(canaries) {
+            let (pool, draft) = (&mut pools[id.0], &mut drafts[*node]);
+            match &awaited {
+                Some(refusal) => self.refuse(*id, pool, refusal.clone()),
+                None => {
+                    draft.record.group.clone_from(&group);
+                    start(self.pass, pool, id.1, *timing, load.gpus == 0, draft);
+                    self.started.push(*id);
+                }
+            }
+            pool.canaries_left -= usize::from(is_canary);
+        }
+        for Candidate { id, .. } in unit.candidates.iter().filter(|left| chosen.iter().all(|taken| taken.id != left.id))
+        {
+            let what = "the budget, which holds only some of its job's nodes";
+            self.refuse(*id, &mut pools[id.0], Refusal::Plain(what.into()));
+        }
+        Ok(!chosen.is_empty())
+    }
+
+    /// Lets a unit's candidates in, and then its begun nodes evict. If a node cannot follow, the begun ones go back.
+    fn serve(&mut self, mut unit: Unit<'a>, pools: &mut [Pool], drafts: &mut [Draft]) {
+        let nodes = unit.begun.iter().map(|(pool, place)| &drafts[pools[*pool].members[*place].node]);
+        let given = nodes.filter_map(|draft| draft.record.disruption.as_ref()?.clearance).min();
+        if unit.hindrance.is_none() && given.is_none() {
+            // A job's nodes go with the first of them whose group has its turn.
+            unit.candidates.sort_by_key(|candidate| !self.groups.has_turn(&drafts[candidate.node]));
+            self.narrow(&mut unit, pools, drafts);
+        }
+        let outcome = match (&unit.hindrance, given) {
+            (Some(wait), _) => Err(Refusal::Plain(wait.clone())),
+            // Its other jobs would not get their whole notice.
+            (None, Some(_)) => Err(Refusal::Plain("the other nodes of its job to be emptied".into())),
+            (None, None) => self.turn(&unit, pools, drafts),
+        };
+        if let Err(refusal @ (Refusal::Plain(wait) | Refusal::Blocked(wait))) = &outcome {
+            unit.candidates.iter().for_each(|Candidate { id, .. }| self.refuse(*id, &mut pools[id.0], refusal.clone()));
+            if given.is_none_or(|given| unit.hindrance.is_some() && given > Clearance::At(self.pass.now)) {
+                unit.begun.retain(|(pool, place)| {
+                    let Pool { rules, members, .. } = &mut pools[*pool];
+                    let member = &mut members[*place];
+                    !machine::withdraw(rules, member, &mut drafts[member.node], wait)
+                });
+            }
+        }
+        if !matches!(outcome, Ok(true)) {
+            clearance::give(self.pass, self.limits, &unit.begun, pools, drafts);
+        }
     }
 
     fn refuse(&mut self, (index, place): MemberId, pool: &mut Pool, refusal: Refusal) {
@@ -306,15 +324,39 @@ impl<'a> Admission<'_, 'a> {
         member.waiting_for = wait;
     }
 
+    /// Counts a unit in its groups, and its pulls in their pools.
+    fn note(&mut self, unit: &Unit<'a>, pools: &[Pool], drafts: &mut [Draft]) {
+        // A node that is stuck must not keep its group open, and with that all others shut.
+        let is_failing =
+            |candidate: &Candidate| self.pulls.is_some_and(|pulls| pulls.is_failing(&drafts[candidate.node].node.name));
+        let has_no_slot = self.fleet.in_progress.is_empty() && self.slots_for(unit).is_err();
+        let is_stuck =
+            has_no_slot || unit.candidates.iter().any(|candidate| is_failing(candidate) || candidate.later.is_some());
+        for Candidate { id, node, load, timing, .. } in &unit.candidates {
+            let draft = &mut drafts[*node];
+            if unit.hindrance.is_some() {
+                self.groups.note_passed_over(draft);
+                continue;
+            }
+            if *timing == Timing::Planned && !is_stuck {
+                self.groups.note_waiting(draft, *load);
+            }
+            let is_pulling = |pulls: &Pulls| pulls.holds_a_place(&draft.node.name, pools[id.0].has_proven_images);
+            self.budgets[id.0].1.pulling += usize::from(self.pulls.is_some_and(is_pulling));
+        }
+    }
+
     /// The key that orders units. Nodes that are out of service cost least, and a node whose write was refused goes to
     /// the back of the queue.
-    fn order(&self, Unit { load, timing, .. }: &Unit, member: &Member, draft: &Draft) -> impl Ord + use<> {
-        let (snapshot, name) = (self.pass.snapshot, &draft.node.name);
+    fn order(&self, unit: &Unit, candidate: &Candidate, pools: &[Pool], draft: &Draft) -> impl Ord + use<> {
+        let (Candidate { id, timing, .. }, snapshot, name) = (candidate, self.pass.snapshot, &draft.node.name);
+        let (member, is_protected) =
+            (&pools[id.0].members[id.1], unit.candidates.iter().any(|any| any.load.protected.is_some()));
         (
             !snapshot.is_in_doubt(name),
             snapshot.rejections.get(&Key::new(Kind::Node, name)).map(|rejection| rejection.serial),
             (*timing != Timing::Urgent, !timing.is_repair(), !member.observed.has_failed(), *timing == Timing::Planned),
-            (!self.groups.has_turn(draft), load.protected.is_some(), load.gpus),
+            (!self.groups.has_turn(draft), is_protected, unit.gpus),
             (!self.fleet.unavailable.contains(&member.node), member.fitness != Fitness::Failing),
         )
     }
@@ -344,46 +386,32 @@ pub fn admit<'a>(
     let budgets = budgets.into_iter().map(|budget| (budget, Tally::default())).collect();
     let pulls = (pass.purpose != Purpose::Preview).then(|| Pulls::new(pass));
     let groups = Groups::new(&limits.group_by);
-    let mut admission = Admission { pass, limits, budgets, fleet, groups, pulls: pulls.as_ref() };
+    let states = fleet.in_progress.iter().filter_map(|node| Some((*node, drafts[*node].record.disruption.as_ref()?)));
+    let swaps = states.flat_map(|(node, state)| state.swapped_in.iter().map(move |job| (job.clone(), node))).collect();
+    let mut admission =
+        Admission { pass, limits, budgets, fleet, groups, pulls: pulls.as_ref(), swaps, started: Vec::new() };
     for draft in admission.fleet.in_progress.iter().map(|node| &drafts[*node]) {
         admission.groups.note_in_progress(draft, admission.pass.snapshot.is_in_doubt(&draft.node.name));
     }
 
-    let mut units = Vec::new();
+    let mut candidates = Vec::new();
     for id in asking.iter().copied() {
-        let (pool, node) = (&pools[id.0], pools[id.0].members[id.1].node);
-        let draft = &mut drafts[node];
-        match admission.screen(id, pool, draft) {
-            Ok(unit) => {
-                // A node that is stuck must not keep its group open, and with that all others shut.
-                let has_no_slot =
-                    admission.fleet.in_progress.is_empty() && admission.slot(id.0, node, unit.timing).is_err();
-                let is_stuck = has_no_slot || pulls.as_ref().is_some_and(|pulls| pulls.is_failing(&draft.node.name));
-                if unit.later.is_none() && unit.timing == Timing::Planned && !is_stuck {
-                    admission.groups.note_waiting(draft, unit.load);
-                }
-                let is_pulling = |pulls: &Pulls| pulls.holds_a_place(&draft.node.name, pool.has_proven_images);
-                admission.budgets[id.0].1.pulling += usize::from(pulls.as_ref().is_some_and(is_pulling));
-                units.push(unit);
-            }
-            Err(refusal) => admission.refuse(id, &mut pools[id.0], refusal),
-        }
-    }
-    admission.groups.choose();
-    units.sort_by_cached_key(|unit| {
-        let member = &pools[unit.member.0].members[unit.member.1];
-        admission.order(unit, member, &drafts[member.node])
-    });
-
-    let mut started = Vec::new();
-    for unit in units {
-        let (id, pool) = (unit.member, &mut pools[unit.member.0]);
-        let draft = &mut drafts[pool.members[id.1].node];
-        match admission.turn(unit, pool, draft) {
-            Ok(()) => started.push(id),
+        let pool = &mut pools[id.0];
+        match admission.screen(id, pool, &mut drafts[pool.members[id.1].node]) {
+            Ok(candidate) => candidates.push(candidate),
             Err(refusal) => admission.refuse(id, pool, refusal),
         }
     }
+    let mut units = units::form(admission.pass, pools, drafts, candidates);
+    units.iter().for_each(|unit| admission.note(unit, pools, drafts));
+    admission.groups.choose();
+    units.sort_by_cached_key(|unit| {
+        let keys =
+            unit.candidates.iter().map(|candidate| admission.order(unit, candidate, pools, &drafts[candidate.node]));
+        (unit.begun.is_empty(), keys.min())
+    });
+    units.into_iter().for_each(|unit| admission.serve(unit, pools, drafts));
+    let started = std::mem::take(&mut admission.started);
     let (slots, is_moving) = (admission.slots(pools), !admission.fleet.in_progress.is_empty());
     pass.plan.figures.upgrade_slots = slots;
     // Which nodes are next is not known before the jobs are.

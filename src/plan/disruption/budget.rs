@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Limits, Pool};
+use super::{Delay, Limits, Member, Pool};
 use crate::plan::Pass;
+use crate::plan::jobs::Rules;
 use crate::plan::node::{Draft, Phase, Timing};
 
 /// Nodes are known by the index of their draft.
@@ -62,11 +63,58 @@ pub fn count(pass: &Pass, limits: &Limits, pools: &[Pool], drafts: &[Draft]) -> 
             }
         }
         budget.most_unavailable = rules.max_unavailable.of(size);
-        let parallel = usize::try_from(rules.settings.max_parallel_upgrades).ok();
-        budget.most_in_progress = parallel.filter(|most| *most > 0).unwrap_or(usize::MAX);
+        budget.most_in_progress = most_in_progress(rules);
         budget
     };
     let budgets = pools.iter().map(count_pool).collect();
     fleet.most_unavailable = limits.max_unavailable(weights.into_iter().sum());
     (budgets, fleet)
+}
+
+/// The nodes of a pool that are being changed, which `maxParallelUpgrades` limits.
+pub struct AtWork {
+    most: usize,
+    nodes: BTreeSet<usize>,
+    halt: Option<String>,
+}
+
+impl AtWork {
+    pub fn count(pass: &Pass, pool: &Pool, drafts: &[Draft], halt: Option<String>) -> Self {
+        let is_at_work = |member: &&Member| {
+            let draft = &drafts[member.node];
+            member.observed.is_in_progress()
+                && draft.disruption(pool.rules.vendor).is_some_and(|state| match state.timing {
+                    Timing::Joining | Timing::Urgent => false,
+                    Timing::Requested => true,
+                    Timing::Planned | Timing::Down => {
+                        // A write that got no answer may have begun the work.
+                        let may_have_begun = pass.snapshot.is_in_doubt(&draft.node.name);
+                        !state.phase.precedes_work() || !state.applied.is_empty() || may_have_begun
+                    }
+                })
+        };
+        let nodes = pool.members.iter().filter(is_at_work).map(|member| member.node).collect();
+        Self { most: most_in_progress(&pool.rules), nodes, halt }
+    }
+
+    pub fn delay(&self, member: &Member) -> Option<Delay> {
+        if !member.observed.precedes_work() {
+            return None;
+        }
+        let is_full = self.nodes.len() >= self.most && !self.nodes.contains(&member.node);
+        self.halt.clone().map(Delay::Halt).or_else(|| is_full.then(|| Delay::NoSlot(turn(self.most))))
+    }
+
+    /// Counts a node that has begun its work in this plan.
+    pub fn note(&mut self, member: &Member) {
+        self.nodes.extend((member.observed.precedes_work() && member.phase == Phase::Work).then_some(member.node));
+    }
+}
+
+pub fn turn(most_in_progress: usize) -> String {
+    format!("its turn: maxParallelUpgrades is {most_in_progress}")
+}
+
+fn most_in_progress(rules: &Rules) -> usize {
+    usize::try_from(rules.settings.max_parallel_upgrades).ok().filter(|most| *most > 0).unwrap_or(usize::MAX)
 }

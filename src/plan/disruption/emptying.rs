@@ -1,15 +1,21 @@
 //! The machine's steps that get pods off a node.
 
 use super::machine::{Machine, Move};
+use super::{Delay, Readiness, clearance};
 use crate::plan::jobs::eviction::{self, Workloads, leaves_by_itself};
+use crate::plan::jobs::gangs::is_at_stake;
 use crate::plan::jobs::unevictable::{self, Method};
 use crate::plan::jobs::{OnJobs, Rules};
-use crate::plan::node::{Failure, Phase, Timing, clock};
-use crate::snapshot::WorkloadPod;
+use crate::plan::node::{Clearance, Failure, Phase, Timing, clock};
+use crate::plan::status::rfc3339;
+use crate::snapshot::{Slurm, WorkloadPod};
 
-impl Machine<'_, '_> {
+/// How long Slinky gets to drain its idle pods in Slurm after a cordon. Until then Slurm may start a job in one.
+const SLURM_DRAIN_SECONDS: i64 = 30;
+
+impl<'a> Machine<'_, 'a> {
     /// Holds evictions back on a node that is to go back into service, or that has a pod which may not be evicted.
-    pub(super) fn hold_back(&mut self, rules: &Rules, workloads: &Workloads) -> Option<Move> {
+    pub(super) fn hold_back(&mut self, rules: &Rules, workloads: &Workloads<'a>) -> Option<Move> {
         let (phase, can_withdraw) = (self.state.phase, self.state.can_withdraw());
         let pods = workloads.must_go(rules, self.state.started);
         if phase == Phase::Work || (phase != Phase::Drain && pods.iter().all(|pod| leaves_by_itself(pod))) {
@@ -23,14 +29,14 @@ impl Machine<'_, '_> {
         }
         let terms = self.limits.terms(rules.vendor, self.member, self.draft);
         let protected = workloads.protected(self.pass);
-        if let Some(wait) = protected.first().and_then(|pod| terms.protection(self.pass, self.draft, &pod.path())) {
+        if let Some(wait) = protected.first().and_then(|(_, pod)| terms.protection(self.pass, self.draft, pod)) {
             return Some(if can_withdraw && !terms.fences { Move::Withdraw(wait) } else { Move::Spare(wait) });
         }
         let wait = unevictable::wait(self.pass, rules, workloads)?;
         match rules.on_jobs {
             _ if can_withdraw && self.state.timing != Timing::Urgent => Some(Move::Withdraw(wait)),
             _ if self.state.timing.is_repair() => Some(Move::Spare(wait)),
-            OnJobs::Await => Some(Move::Spare(wait)),
+            OnJobs::Await | OnJobs::AwaitUntil(_) => Some(Move::Spare(wait)),
             // The node cannot go back as it is, so its eviction fails and says why.
             OnJobs::Evict => None,
         }
@@ -38,8 +44,40 @@ impl Machine<'_, '_> {
 
     fn evict_pods(&mut self, rules: &Rules, pods: &[&WorkloadPod]) {
         let purposes: Vec<_> = self.changes().iter().map(|change| change.purpose.clone()).collect();
-        let why = format!("the node {} is being emptied for {}", self.draft.node.name, super::join(&purposes));
-        eviction::evict(self.pass, rules, pods, &why);
+        let node = &self.draft.node.name;
+        eviction::evict(self.pass, rules, pods, node, &clearance::cause(node, &purposes));
+    }
+
+    /// What planned work waits for before it evicts jobs that have pods on other nodes, or that get notice.
+    fn await_clearance(&mut self, rules: &Rules, workloads: &Workloads) -> Option<String> {
+        let jobs = workloads.select(|pod| is_at_stake(&self.pass.gpu_users, pod, rules.vendor));
+        self.readiness = Readiness::Free;
+        if self.state.timing != Timing::Planned || jobs.is_empty() {
+            return None;
+        }
+        let (gangs, notice) = (self.pass.gangs(), self.limits.planned_terms(rules.vendor, self.draft).notice);
+        let what = match self.state.clearance {
+            Some(Clearance::At(time)) if !self.pass.has_come(time) => {
+                format!("the notice to its jobs to run out at {}", rfc3339(time))
+            }
+            None if jobs.iter().any(|pod| gangs.id(pod).is_some()) => "the other nodes of its job".into(),
+            None if notice > 0 => "its jobs to be told".into(),
+            _ => return None,
+        };
+        self.readiness = Readiness::Waiting;
+        Some(what)
+    }
+
+    /// Lets a node that is empty begin its work, if it has a slot and its rollout goes on.
+    fn begin_work(&self) -> Move {
+        if self.state.timing != Timing::Planned || !self.state.can_withdraw() {
+            return Move::Enter(Phase::Work);
+        }
+        match &self.member.delay {
+            Some(Delay::Halt(what)) => Move::Withdraw(what.into()),
+            Some(Delay::NoSlot(what)) => self.suspension().map_or_else(|| Move::Spare(what.into()), Move::Withdraw),
+            None => self.closed_gate().map_or(Move::Enter(Phase::Work), Move::Withdraw),
+        }
     }
 
     pub(super) fn await_jobs(&mut self, rules: &Rules, workloads: &Workloads) -> Move {
@@ -73,8 +111,15 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn evict(&mut self, rules: &Rules, workloads: &Workloads) -> Move {
+        if let Some(what) = self.await_clearance(rules, workloads) {
+            return Move::Spare(what.into());
+        }
+        let undrained = workloads.select(|pod| pod.usage.slurm == Some(Slurm::Idle) && !pod.usage.terminating);
+        if !undrained.is_empty() && !self.pass.has_come(self.state.started.saturating_add(SLURM_DRAIN_SECONDS)) {
+            return Move::Spare("Slurm to drain it".into());
+        }
         match self.clear(rules, workloads) {
-            None => Move::Enter(Phase::Work),
+            None => self.begin_work(),
             Some(Move::Fail(..)) if rules.settings.drain.enable => Move::Enter(Phase::Drain),
             Some(next) => next,
         }
@@ -87,7 +132,7 @@ impl Machine<'_, '_> {
             gpu_users.iter().filter(|pod| !pods.contains(pod)).partition(|pod| leaves_by_itself(pod));
         pods.extend(leaving);
         if !settings.enable || (pods.is_empty() && spared.is_empty()) {
-            return Move::Enter(Phase::Work);
+            return self.begin_work();
         }
         let (named, seconds) = (eviction::describe(self.pass, &pods), settings.eviction.timeout_seconds);
         let why = if !spared.is_empty() {

@@ -2,7 +2,7 @@
 
 use super::Member;
 use super::windows::{self, Opening};
-use crate::api::{Disruption, DraPolicy};
+use crate::api::Disruption;
 use crate::model::{Key, Kind, keys};
 use crate::operands::Invalid;
 use crate::plan::Pass;
@@ -11,22 +11,26 @@ use crate::plan::node::{Draft, clock};
 use crate::plan::status::{Asked, Place, Reason, Report, Wait, rfc3339};
 use crate::snapshot::{Snapshot, Vendor};
 
-/// One resource's `disruption`, with its text fields parsed.
-struct Parsed {
-    max_unavailable: Option<Limit>,
-    protection_seconds: i64,
-}
-
-fn parse(settings: &Disruption) -> Result<Parsed, Invalid> {
-    let key = (!settings.group_by.is_empty()).then(|| (settings.group_by.clone(), String::new()));
-    if let Some(problem) = keys::selector_fault(&key.into_iter().collect()) {
-        return Err(Invalid::new("spec.disruption.groupBy", problem));
+/// Gives a resource's `maxUnavailable`, and its other settings.
+fn parse(settings: &Disruption) -> Result<(Option<Limit>, Terms), Invalid> {
+    for (key, field) in [(&settings.group_by, "groupBy"), (&settings.job_label, "jobLabel")] {
+        let selector = (!key.is_empty()).then(|| (key.clone(), String::new()));
+        if let Some(problem) = keys::selector_fault(&selector.into_iter().collect()) {
+            return Err(Invalid::new(format!("spec.disruption.{field}"), problem));
+        }
     }
     let limit = settings.max_unavailable.as_ref();
-    Ok(Parsed {
-        max_unavailable: limit.map(|setting| Limit::parse(setting, "spec.disruption.maxUnavailable")).transpose()?,
+    let limit = limit.map(|setting| Limit::parse(setting, "spec.disruption.maxUnavailable")).transpose()?;
+    let terms = Terms {
+        fences: settings.protected_jobs.fence,
         protection_seconds: seconds(&settings.protected_jobs.timeout, "spec.disruption.protectedJobs.timeout")?,
-    })
+        skips_pulls: settings.pull_first == Some(false),
+        steers: settings.steer != Some(false),
+        evict_after: seconds(&settings.evict_after, "spec.disruption.evictAfter")?,
+        notice: seconds(&settings.notice, "spec.disruption.notice")?,
+        is_repair: false,
+    };
+    Ok((limit, terms))
 }
 
 pub fn check_limits(pass: &Pass, settings: &Disruption, report: &mut Report) {
@@ -70,6 +74,10 @@ pub struct Terms {
     /// How long a node waits for its protected pods, or 0 for no limit.
     protection_seconds: i64,
     pub skips_pulls: bool,
+    pub steers: bool,
+    /// These two are in seconds.
+    pub evict_after: i64,
+    pub notice: i64,
     is_repair: bool,
 }
 
@@ -94,27 +102,12 @@ fn is_its_own(resource: &Key, vendor: Vendor, draft: &Draft) -> bool {
 
 impl Limits {
     pub fn of(snapshot: &Snapshot, now: i64) -> Self {
-        let policies = snapshot.policies.values().filter(|policy| policy.is_in_force());
-        let policy = policies.min_by_key(|policy| (&policy.created, &policy.name));
-        let of_policy =
-            policy.and_then(|found| Some((found.key(Kind::ClusterPolicy), &found.spec.as_ref().ok()?.disruption)));
-        let of_clusters = snapshot.gpu_clusters.values().filter_map(|found| {
-            let DraPolicy(policy) = found.spec.as_ref().ok()?;
-            Some((found.key(Kind::GpuCluster), &policy.disruption))
-        });
-        let configs = snapshot.device_configs.values();
-        let of_configs =
-            configs.filter_map(|found| Some((found.key(Kind::DeviceConfig), &found.spec.as_ref().ok()?.disruption)));
-
         let mut limits = Self::default();
-        for (key, settings) in of_policy.into_iter().chain(of_clusters).chain(of_configs) {
+        for (key, settings) in snapshot.disruption_settings() {
             match parse(settings) {
-                Ok(Parsed { max_unavailable, protection_seconds }) => {
+                Ok((max_unavailable, terms)) => {
                     limits.max_unavailable.extend(max_unavailable);
-                    let (fences, skips_pulls) = (settings.protected_jobs.fence, settings.pull_first == Some(false));
-                    limits
-                        .terms
-                        .push((key.clone(), Terms { fences, protection_seconds, skips_pulls, is_repair: false }));
+                    limits.terms.push((key.clone(), terms));
                 }
                 Err(invalid) => limits.pause = Some(format!("{} of the {key} to be corrected", invalid.field)),
             }
@@ -149,6 +142,10 @@ impl Limits {
         if let Some(repair) = member.repair() {
             return Terms { protection_seconds: repair.grace, is_repair: true, ..Terms::default() };
         }
+        self.planned_terms(vendor, draft)
+    }
+
+    pub(super) fn planned_terms(&self, vendor: Vendor, draft: &Draft) -> Terms {
         self.terms.iter().find(|(key, _)| is_its_own(key, vendor, draft)).map(|(_, terms)| *terms).unwrap_or_default()
     }
 }

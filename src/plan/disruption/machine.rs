@@ -1,14 +1,15 @@
 //! The state machine of one node. Each plan moves a node one step, in one write. It is the only place that carries a
 //! change out.
 
-use super::{Cause, Change, Gate, Limits, Member, Next, Request, Step, Transition, admission, tasks};
+use super::{Cause, Change, Gate, Limits, Member, Next, Readiness, Request, Step, Transition, screening, tasks};
 use crate::model::{Key, keys};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{self, LISTING, Workloads};
 use crate::plan::jobs::{Deadline, Rules, unevictable};
 use crate::plan::node::mirror::{self, Fence};
-use crate::plan::node::{Baseline, Disruption, Draft, Failure, Phase, Verdict, clock};
+use crate::plan::node::{Baseline, DRIVER, Disruption, Draft, Failure, Phase, Verdict, clock};
 use crate::plan::status::{Wait, shorten};
+use crate::snapshot::{OperandPod, TroubleKind};
 
 const NOT_READY: &str = "the node to be ready";
 /// The least that is left of the general deadline after each step.
@@ -38,6 +39,7 @@ pub(super) struct Machine<'m, 'a> {
     pub member: &'m Member<'a>,
     pub draft: &'m mut Draft<'a>,
     pub state: Disruption,
+    pub readiness: Readiness,
     requests: Vec<&'m Request<'a>>,
     waiting_for: Wait,
     transition: Option<Transition>,
@@ -66,21 +68,20 @@ pub fn advance<'a>(
         member,
         draft,
         state: *state,
+        readiness: Readiness::Unknown,
         requests,
         waiting_for,
         transition: None,
         refused: None,
     };
     let asks = machine.run();
-    let Machine { mut state, waiting_for, transition, refused, .. } = machine;
-    (member.waiting_for, member.refused) = (waiting_for, refused);
+    let Machine { mut state, waiting_for, transition, refused, readiness, .. } = machine;
+    (member.waiting_for, member.refused, member.readiness) = (waiting_for, refused, readiness);
     member.transition = transition.map(|transition| Box::new((transition, state.clone())));
     match state.interrupted.take_if(|_| state.phase == Phase::Idle) {
         Some(failed) => state = Disruption { owns_cordon: state.owns_cordon, ..*failed },
         None if state.phase == Phase::Idle => {
-            mirror::lift_fence(draft, &state);
-            member.phase = if member.has_change() { Phase::Pending } else { Phase::Idle };
-            show(rules, member, draft);
+            release(rules, member, draft, &state);
             return false;
         }
         None => {}
@@ -88,6 +89,21 @@ pub fn advance<'a>(
     member.phase = state.phase;
     draft.record.disruption = Some(Box::new(state));
     asks
+}
+
+fn release(rules: &Rules, member: &mut Member, draft: &mut Draft, state: &Disruption) {
+    mirror::lift_fence(draft, state);
+    member.phase = if member.has_change() { Phase::Pending } else { Phase::Idle };
+    show(rules, member, draft);
+}
+
+/// Puts an admitted node back into service unless something has been done to it, and says whether it has.
+pub(super) fn withdraw(rules: &Rules, member: &mut Member, draft: &mut Draft, wait: &Wait) -> bool {
+    let Some(state) = draft.record.disruption.take_if(|state| state.can_withdraw()) else { return false };
+    release(rules, member, draft, &state);
+    member.waiting_for = wait.clone();
+    member.transition = Some(Box::new((Transition::Withdrawn(wait.what.clone()), *state)));
+    true
 }
 
 fn show(rules: &Rules, member: &Member, draft: &mut Draft) {
@@ -235,6 +251,13 @@ impl<'m, 'a> Machine<'m, 'a> {
         if !self.state.can_withdraw() || self.changes().is_empty() {
             return None;
         }
+        screening::suspension(self.limits, self.rules, self.member, None)
+            .or_else(|| self.is_overtaken().then(|| "its repair".into()))
+            .or_else(|| self.closed_gate())
+    }
+
+    /// What the node goes back to waiting for, if its rollout no longer lets it have the change that it was admitted for.
+    pub(super) fn closed_gate(&self) -> Option<Wait> {
         let of_change = |request: &&Request| match (&request.next, self.state.admitted.get(request.cause.name)) {
             (Next::Change(change), Some(id)) => match &change.gate {
                 Gate::Closed(wait) => Some(wait.clone()),
@@ -243,9 +266,7 @@ impl<'m, 'a> Machine<'m, 'a> {
             },
             _ => None,
         };
-        admission::suspension(self.limits, self.rules, self.member, None)
-            .or_else(|| self.is_overtaken().then(|| "its repair".into()))
-            .or_else(|| self.requests.iter().find_map(of_change))
+        self.requests.iter().find_map(of_change)
     }
 
     fn node_rules(&self) -> Rules {
@@ -259,6 +280,7 @@ impl<'m, 'a> Machine<'m, 'a> {
         };
         let workloads = if self.state.timing.is_repair() { workloads.without_overdue(self.pass) } else { workloads };
         let rules = self.node_rules();
+        self.readiness = if self.state.phase == Phase::Drain { Readiness::Free } else { Readiness::Held };
         self.hold_back(&rules, &workloads).unwrap_or_else(|| step(self, &rules, &workloads))
     }
 
@@ -429,6 +451,18 @@ impl<'m, 'a> Machine<'m, 'a> {
         }
     }
 
+    /// Whether the node may have failed for its power, for another change, or for an operand that cannot get its image.
+    fn has_other_suspect(&self) -> bool {
+        let unfinished = self.requests.iter().find(|request| matches!(request.next, Next::Await(_) | Next::Failed(_)));
+        let lacks_image =
+            |pod: &&OperandPod| pod.trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::ImagePull);
+        !self.draft.node.ready
+            || match unfinished {
+                Some(request) => request.cause.name != DRIVER,
+                None => self.state.applied.len() > 1 || self.draft.pods.iter().any(lacks_image),
+            }
+    }
+
     fn fail(&mut self, failure: Failure, why: String) {
         let why = shorten(why);
         // Keeping the node would hold a slot and halt its pool for a fault that the change has not caused.
@@ -437,6 +471,7 @@ impl<'m, 'a> Machine<'m, 'a> {
             return (self.state.phase, self.transition) = (Phase::Idle, Some(Transition::NoBetter(why)));
         }
         (self.state.phase, self.state.waiting_since, self.state.deadline_from) = (Phase::Failed(failure), None, None);
+        self.state.has_other_suspect = self.has_other_suspect();
         (self.state.failure, self.transition) = (Some(why.clone()), Some(Transition::Failed(why)));
     }
 }

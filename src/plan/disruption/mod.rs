@@ -4,7 +4,9 @@
 
 pub mod admission;
 pub mod autoscalers;
-mod budget;
+pub mod backlog;
+pub mod budget;
+pub mod clearance;
 mod emptying;
 mod groups;
 mod limits;
@@ -12,11 +14,14 @@ pub mod machine;
 mod pool;
 mod pulls;
 mod request;
+mod screening;
+pub mod slinky;
 pub mod tasks;
+mod units;
 mod windows;
 
 pub use limits::{Limits, check_limits};
-pub use pool::{Fitness, Member, Pool, Transition};
+pub use pool::{Delay, Fitness, Member, Pool, Readiness, Transition};
 pub use request::{Cause, Change, Gate, Next, Notice, Request, Step};
 
 /// Joins the purposes of a node's changes. Several operands may have the same.

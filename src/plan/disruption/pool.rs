@@ -52,6 +52,27 @@ pub enum Transition {
     Failed(String),
 }
 
+/// How near an admitted node is to evicting its jobs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Readiness {
+    /// The node's pods have not been looked at in this plan.
+    #[default]
+    Unknown,
+    /// The node waits for a job to end.
+    Held,
+    /// The node waits only for its clearance, or for the time in that.
+    Waiting,
+    Free,
+}
+
+/// What keeps a node that has been emptied from beginning its work. A job's nodes are emptied at one time, though they
+/// may be more than `maxParallelUpgrades`.
+#[derive(Clone)]
+pub enum Delay {
+    NoSlot(String),
+    Halt(String),
+}
+
 /// One vendor's side of a node.
 #[derive(Default)]
 pub struct Member<'a> {
@@ -68,6 +89,10 @@ pub struct Member<'a> {
     pub fitness: Fitness,
     /// With `Await`, no job is evicted for planned work, whatever its cause asks for.
     pub on_jobs: OnJobs,
+    /// When `disruption.evictAfter` runs out, if it has not.
+    pub evicts_from: Option<i64>,
+    pub readiness: Readiness,
+    pub delay: Option<Delay>,
     /// The policy of the pool that the node is leaving, under which its jobs were started.
     pub former_rules: Option<&'a UpgradeRules>,
     /// The phase that the node has in the cluster, and the one that this plan leaves it in.
@@ -100,6 +125,15 @@ impl<'a> Member<'a> {
         self.all_changes().filter(move |(_, change)| change.timing.is_repair() == is_repair)
     }
 
+    pub fn planned_changes(&self) -> impl Iterator<Item = &Change<'a>> {
+        self.all_changes().map(|(_, change)| change).filter(|change| change.timing == Timing::Planned)
+    }
+
+    /// Whether planned work would evict the node's jobs, now or later.
+    pub fn threatens_jobs(&self) -> bool {
+        self.on_jobs == OnJobs::Evict && self.planned_changes().any(|change| change.on_jobs == OnJobs::Evict)
+    }
+
     pub fn has_change(&self) -> bool {
         self.all_changes().next().is_some()
     }
@@ -123,7 +157,12 @@ impl<'a> Member<'a> {
         let may_evict = timing.is_repair() || (self.on_jobs == OnJobs::Evict && timing != Timing::Joining);
         let evicts = may_evict && changes.iter().any(|change| change.on_jobs == OnJobs::Evict);
         let clear = changes.iter().map(|change| change.clear).max().unwrap_or_default();
-        let rules = rules.for_node(clear, if evicts { OnJobs::Evict } else { OnJobs::Await }, self.former_rules);
+        let on_jobs = match self.evicts_from {
+            _ if !evicts => OnJobs::Await,
+            Some(time) if timing == Timing::Planned => OnJobs::AwaitUntil(time),
+            _ => OnJobs::Evict,
+        };
+        let rules = rules.for_node(clear, on_jobs, self.former_rules);
         if timing.is_repair() { Rules { expendable: Scratch::SharedMemory, ..rules } } else { rules }
     }
 

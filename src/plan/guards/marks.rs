@@ -117,10 +117,11 @@ fn guard_orphans(pass: &mut Pass, marks: &mut BTreeMap<String, String>) {
         } else {
             snapshot.pods.values().filter(|pod| pod.daemon_set == orphan.name).map(|pod| &*pod.node).collect()
         };
-        let uses_a_gpu =
-            |job: &Job| [Vendor::Nvidia, Vendor::Amd].iter().any(|vendor| pass.gpu_users.includes(&job.usage, *vendor));
+        let uses_a_gpu = |job: &Job| {
+            [Vendor::Nvidia, Vendor::Amd].iter().any(|vendor| pass.gpu_users.includes(&job.pod.usage, *vendor))
+        };
         let served = jobs.with_keys().filter(|(_, job)| nodes.contains(&*job.node) && uses_a_gpu(job));
-        match served.min_by_key(|(_, job)| job.created) {
+        match served.min_by_key(|(_, job)| job.pod.created) {
             Some((path, job)) => {
                 pass.plan.witnesses.named.push(path.into());
                 marks.insert(format!("{IN_USE}{}", orphan.uid), format!("{path} on {}", job.node));
@@ -150,10 +151,10 @@ fn witness<'a, S>(pass: &Pass<'a>, kind: Kind, resource: &'a Resource<S>) -> Opt
             (Vendor::Amd, _) => former_nodes.contains(&node),
         })
     };
-    let is_its = |(_, job): &(&str, &Job)| pass.gpu_users.includes(&job.usage, vendor) && is_served(&job.node);
+    let is_its = |(_, job): &(&str, &Job)| pass.gpu_users.includes(&job.pod.usage, vendor) && is_served(&job.node);
     let named = mark_of(snapshot, &resource.uid).and_then(|mark| mark.split(' ').next());
     let current = named.and_then(|path| Some((path, jobs.get(path)?))).filter(is_its);
-    current.or_else(|| jobs.with_keys().filter(is_its).min_by_key(|(_, job)| job.created))
+    current.or_else(|| jobs.with_keys().filter(is_its).min_by_key(|(_, job)| job.pod.created))
 }
 
 /// The policy is there before the first job, since the API server takes a second to load one. On an idle cluster it

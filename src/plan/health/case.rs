@@ -7,9 +7,11 @@ use super::signals::{self, EMPTY_RESOURCE, Reading, Signal};
 use super::{Hooks, MONTH_SECONDS, faults, marks};
 use crate::api::{HealthAction, Remedy};
 use crate::model::keys::health::{CONDITION, RECORD, TAINT, WORD};
+use crate::model::keys::jobs::reason;
 use crate::model::keys::{MACHINE, amd};
 use crate::plan::Pass;
 use crate::plan::causes::{repair, trial};
+use crate::plan::jobs::events::News;
 use crate::plan::node::health::{
     Attempt, Fault, Health, MISSING_GPUS, Measure, Motive, Parking, Progress, Recovery, Stage, Standing,
 };
@@ -60,6 +62,7 @@ impl<'c, 'a> Case<'c, 'a> {
         let mut case =
             Self { hooks, draft, health, readings, now: pass.now, is_tripped: false, operand_on_trial: None };
         case.note_boot(pass.now);
+        case.discount_the_outdated();
         case.obey(pass.now);
         let was_sick = case.health.believed().next().is_some();
         let new = faults::update(pass, &mut case.health, &case.readings);
@@ -67,6 +70,9 @@ impl<'c, 'a> Case<'c, 'a> {
             case.health.recovery.get_or_insert_with(|| Recovery::new(fault.since));
             if !was_sick || !faults::is_symptom(fault) {
                 case.announce(Turn::Sick, format!("The node's GPUs are sick: {}", fault.evidence));
+                let note = &format!("The GPUs of the job's node {} are sick: {}", node.name, fault.evidence);
+                let news = News { reason: reason::SICK, is_warning: true, node: &node.name, note };
+                case.draft.accompany(news.for_jobs(pass, hooks.vendor));
             }
         }
         let first = case.health.believed().map(|fault| fault.since).min();

@@ -1,6 +1,7 @@
 //! What is done next about a node's faults: a reset, then reboots, and then nothing. The queue does the rest.
 
 use super::case::Case;
+use super::signals::Signal;
 use super::{MONTH_SECONDS, faults, signals};
 use crate::api::{HealthAction, Remedy};
 use crate::faults::outlasts_a_reboot;
@@ -35,7 +36,14 @@ impl Case<'_, '_> {
         if health.boot.is_empty() || boot.is_empty() || health.boot == *boot {
             return;
         }
-        health.faults.retain(|fault| fault.is_believed());
+        for suspect in health.faults.extract_if(.., |fault| !fault.is_believed()) {
+            let (node, is_rule) =
+                (self.draft.node, self.hooks.policy.rules.iter().any(|rule| rule.condition == suspect.detector));
+            let heartbeat = node.heartbeat(&suspect.detector);
+            let is_from_this_boot =
+                node.ready && node.ready_since > suspect.since && heartbeat >= Some(node.ready_since);
+            health.outdated.extend((is_rule && !is_from_this_boot).then_some((suspect.detector, heartbeat)));
+        }
         health
             .dismissals
             .retain(|found| found.detector != FAULT || found.kind.as_deref().is_some_and(outlasts_a_reboot));
@@ -50,6 +58,35 @@ impl Case<'_, '_> {
             _ => {}
         }
         (recovery.stage, recovery.done) = (Stage::Verifying(now), recovery.done.and(Some(Measure::Reboot)));
+    }
+
+    /// Takes the signs that an earlier boot has left out of the readings.
+    pub(super) fn discount_the_outdated(&mut self) {
+        let (node, readings) = (self.draft.node, &mut self.readings);
+        self.health.outdated.retain(|(name, heartbeat)| {
+            let mut is_left = false;
+            for reading in
+                readings.iter_mut().filter(|reading| reading.detector == name && node.heartbeat(name) == *heartbeat)
+            {
+                match &reading.signal {
+                    Signal::Known(signs) if signs.is_empty() => continue,
+                    Signal::Known(_) => reading.signal = signals::from_earlier_boot(name),
+                    _ => {}
+                }
+                is_left = true;
+            }
+            is_left
+        });
+    }
+
+    /// Whether the detector of each believed fault has said that it cannot tell, or has fallen silent.
+    fn are_detectors_silent(&self) -> bool {
+        let is_silent = |fault: &Fault| {
+            let mut readings = self.readings.iter().filter(|reading| reading.detector == fault.detector);
+            readings.any(|reading| matches!(reading.signal, Signal::Silent(_)))
+        };
+        !self.has_sign()
+            && self.health.faults.iter().filter(|fault| fault.standing == Standing::Believed).all(is_silent)
     }
 
     /// The remedy for the gravest fault that has not begun to clear.
@@ -171,7 +208,8 @@ impl Case<'_, '_> {
         }
         let has_begun = attempt.progress != Progress::Asked || (recovery.done.is_some() && phase != Phase::Idle);
         let has_no_cause = matches!(motive, Motive::Fault | Motive::Repeating) && self.remedy_asked_for().is_none();
-        let is_called_off = (has_no_cause && recovery.done.is_none())
+        let has_no_witness = motive != Motive::Request && !has_begun && self.are_detectors_silent();
+        let is_called_off = ((has_no_cause || has_no_witness) && recovery.done.is_none())
             || (motive != Motive::Request && self.restraint(recovery, has_begun).is_some());
         match (attempt.progress, attempt.remedy) {
             (Progress::Working(since), Remedy::Reset) => self.reset(pass, recovery, attempt, since),

@@ -3,7 +3,7 @@
 use super::COMPONENT;
 use super::case::Case;
 use super::signals::{Reading, Signal};
-use crate::api::{Remedy, SickNode};
+use crate::api::{HealthAction, Remedy, SickNode};
 use crate::plan::causes::repair;
 use crate::plan::disruption::Next;
 use crate::plan::node::health::{Measure, Parking, Recovery, Stage};
@@ -70,7 +70,10 @@ impl Case<'_, '_> {
             Stage::Parked(_, why) => (None, State::Parked, why.clone()),
             Stage::Verifying(_) if recovery.done.is_some() => (Some(repair::verify(what)), State::Verifying, waits),
             _ if self.has_sign() => (None, at_rest, self.restraint(recovery, false).unwrap_or(waits)),
-            _ if what.is_empty() => (None, at_rest, "it waits for `kubectl gpu release`".into()),
+            // With `Report` a new pod of an operand does not tolerate the taint, so waiting for one would be in vain.
+            _ if what.is_empty() || (recovery.quarantine.is_some() && self.action() == HealthAction::Report) => {
+                (None, at_rest, "it waits for `kubectl gpu release`".into())
+            }
             _ => (None, State::Verifying, waits),
         };
         Outcome { request, state, next }

@@ -83,6 +83,10 @@ fn has_passed(pass: &mut Pass, since: Option<i64>, seconds: i64) -> bool {
     since.is_some_and(|since| pass.has_come(since.saturating_add(seconds)))
 }
 
+pub fn from_earlier_boot(condition: &str) -> Signal {
+    Signal::Silent(format!("the detector of {condition} to report since the node started"))
+}
+
 fn condition(pass: &mut Pass, rule: &Rule, node: &Node) -> Signal {
     let name = &rule.condition;
     let Some(status) = node.conditions.get(name) else { return Signal::Known(Vec::new()) };
@@ -104,7 +108,7 @@ fn condition(pass: &mut Pass, rule: &Rule, node: &Node) -> Signal {
     let is_from_earlier_boot =
         heartbeat.is_some_and(|time| time < node.ready_since) && has_passed(pass, heartbeat, START_SECONDS);
     match (is_from_earlier_boot, is_silent) {
-        (true, _) => Signal::Silent(format!("the detector of {name} to report since the node started")),
+        (true, _) => from_earlier_boot(name),
         (_, true) => Signal::Stale,
         _ => Signal::Known(vec![sign]),
     }

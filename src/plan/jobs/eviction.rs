@@ -1,10 +1,14 @@
 //! Which of a node's pods stand in the way of a disruption, and getting them off it.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::events::News;
+use super::occupancy::protector;
 use super::{Clear, Rules};
+use crate::model::keys::jobs::reason;
 use crate::model::keys::upgrade::SKIP_DRAIN;
-use crate::model::{Action, Change, Event, Key, Kind};
+use crate::model::{Action, Change, Key, Kind};
 use crate::plan::Pass;
 use crate::snapshot::{Controller, GpuUsers, Vendor, WorkloadPod};
 
@@ -45,8 +49,13 @@ impl<'a> Workloads<'a> {
         self.pods.iter().copied().filter(|pod| wanted(pod)).collect()
     }
 
-    pub fn protected(&self, pass: &mut Pass) -> Vec<&'a WorkloadPod> {
-        self.select(|pod| pass.is_protected(pod.usage.protection))
+    /// The pods that are protected, each with the `namespace/name` of the pod in its job that has asked for that.
+    pub fn protected(&self, pass: &mut Pass<'a>) -> Vec<(&'a WorkloadPod, String)> {
+        let protector = |pod: &'a WorkloadPod| match pass.is_protected(pod.usage.protection) {
+            true => Some((pod, pod.path())),
+            false => Some((pod, protector(pass, pod)?.into())),
+        };
+        self.pods.iter().copied().filter_map(protector).collect()
     }
 
     pub fn jobs(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {
@@ -120,24 +129,23 @@ fn may_be_refused(pass: &Pass, pod: &WorkloadPod, pods: &[&WorkloadPod]) -> bool
 }
 
 /// Pods that may be refused go first. While one stays, the rest would lose their work for nothing.
-pub fn evict(pass: &mut Pass, rules: &Rules, pods: &[&WorkloadPod], why: &str) {
+pub fn evict(pass: &mut Pass, rules: &Rules, pods: &[&WorkloadPod], node: &str, why: &str) {
     let (guarded, free): (Vec<&WorkloadPod>, _) =
         pods.iter().filter(|pod| !leaves_by_itself(pod)).partition(|pod| may_be_refused(pass, pod, pods));
+    let (note, gangs, mut told) = (format!("Evicted, because {why}"), pass.gangs(), BTreeSet::new());
     for pod in if guarded.is_empty() { free } else { guarded } {
         let budgets: Vec<_> =
             pass.snapshot.budgets.values().filter(|budget| budget.namespace == pod.namespace).collect();
         let change =
             Change::Evict { uid: pod.uid.clone(), budgets: format!("{budgets:?}"), grace_seconds: rules.grace_seconds };
-        let (key, note) = (Key::new(Kind::Pod, pod.path()), format!("Evicted, because {why}"));
-        let event = Event {
-            about: key.clone(),
-            uid: pod.uid.clone(),
-            warning: false,
-            reason: "GPUEviction".into(),
-            note,
-            name: None,
-        };
-        pass.plan.actions.push(Action { key, change, reason: why.into(), events: vec![event] });
+        let news = News { reason: reason::EVICTION, is_warning: false, node, note: &note };
+        let mut events = vec![news.for_pod(pass, pod)];
+        let is_job = pass.gpu_users.includes(&pod.usage, rules.vendor);
+        if is_job && pod.owner.is_some() && gangs.id(pod).is_none_or(|id| told.insert(id)) {
+            let note = &format!("The pod {} was evicted, because {why}", pod.name);
+            events.push(News { note, ..news }.for_owner(pass, pod));
+        }
+        pass.plan.actions.push(Action { key: Key::new(Kind::Pod, pod.path()), change, reason: why.into(), events });
     }
 }
 

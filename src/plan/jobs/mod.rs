@@ -1,9 +1,12 @@
 //! Pods as jobs: which of them use a node's GPUs, what protects them, and how they are evicted.
 
+pub mod events;
 pub mod eviction;
+pub mod gangs;
+pub mod notices;
 mod occupancy;
 mod rules;
 pub mod unevictable;
 
-pub use occupancy::{LISTING, Load, await_end, protected, running};
+pub use occupancy::{LISTING, Load, at_stake, await_end, protected, running};
 pub use rules::{Clear, Deadline, Limit, OnJobs, Rules, seconds};

@@ -67,6 +67,8 @@ pub enum OnJobs {
     Evict,
     /// The node stays open, and is taken once it is idle.
     Await,
+    /// The same until this time, in Unix seconds.
+    AwaitUntil(i64),
 }
 
 /// The seconds after which a node that waits has failed.

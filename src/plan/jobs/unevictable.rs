@@ -102,9 +102,11 @@ pub fn on(pass: &Pass, rules: &Rules, workloads: &Workloads, awaited: &[&Workloa
 
 /// What planned work waits for on a node that it would otherwise cordon in vain.
 pub fn wait(pass: &Pass, rules: &Rules, workloads: &Workloads) -> Option<Wait> {
-    if rules.on_jobs == OnJobs::Await {
-        let users = workloads.gpu_users(rules);
-        return (!users.iter().all(|pod| leaves_by_itself(pod))).then(|| running(&eviction::describe(pass, &users)));
+    if rules.on_jobs != OnJobs::Evict {
+        let mut users = workloads.gpu_users(rules);
+        users.retain(|pod| !pod.usage.is_idle_worker());
+        let is_busy = !users.iter().all(|pod| leaves_by_itself(pod));
+        return is_busy.then(|| running(&eviction::describe(pass, &users), rules.on_jobs));
     }
     let has_no_limit = rules.settings.wait_for_completion.timeout_seconds == 0;
     let awaited = if has_no_limit { workloads.jobs(rules) } else { Vec::new() };
@@ -115,18 +117,19 @@ pub fn wait(pass: &Pass, rules: &Rules, workloads: &Workloads) -> Option<Wait> {
 /// emptyDir, so this saves a watch for nearly every node.
 pub fn wait_by_jobs(pass: &mut Pass, rules: &Rules, node: &str) -> Option<Wait> {
     let mut jobs = pass.jobs_on(node)?;
-    jobs.retain(|(_, job)| !job.usage.terminating && pass.gpu_users.includes(&job.usage, rules.vendor));
-    if rules.on_jobs == OnJobs::Await {
-        return jobs.first().map(|(path, _)| running(&format!("pod {path}")));
+    jobs.retain(|(_, job)| !job.pod.usage.terminating && pass.gpu_users.includes(&job.pod.usage, rules.vendor));
+    if rules.on_jobs != OnJobs::Evict {
+        let (path, _) = jobs.iter().find(|(_, job)| !job.pod.usage.is_idle_worker())?;
+        return Some(running(&format!("pod {path}"), rules.on_jobs));
     }
     if !rules.jobs.is_empty() && rules.settings.wait_for_completion.timeout_seconds == 0 {
         return None;
     }
     jobs.iter().find_map(|(path, job)| {
-        let mut why = objection(pass, &job.usage, rules, Method::PodDeletion)?;
+        let mut why = objection(pass, &job.pod.usage, rules, Method::PodDeletion)?;
         if rules.settings.drain.enable {
-            why = objection(pass, &job.usage, rules, Method::Drain)?;
+            why = objection(pass, &job.pod.usage, rules, Method::Drain)?;
         }
-        Some(Unevictable::new(pass, rules, (*path).into(), &job.usage, why).into_wait())
+        Some(Unevictable::new(pass, rules, (*path).into(), &job.pod.usage, why).into_wait())
     })
 }

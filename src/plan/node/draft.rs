@@ -7,7 +7,7 @@ use super::count::Supply;
 use super::health::Health;
 use super::{Disruption, Phase, Record, clock, import, mirror};
 use crate::api::StringMap;
-use crate::model::{Action, Change, Edit, Event, Key, Kind, Taint, affinity, keys};
+use crate::model::{Action, Change, Edit, Event, Key, Kind, Subject, Taint, affinity, keys};
 use crate::operands::DaemonSet;
 use crate::operands::nvidia::pooled;
 use crate::snapshot::{Node, OperandPod, Vendor};
@@ -224,11 +224,16 @@ impl<'a> Draft<'a> {
 
     /// See `Event::name`.
     pub fn announce_as(&mut self, name: Option<&'static str>, warning: bool, reason: &str, note: String) {
-        let (about, uid) = (Key::new(Kind::Node, &self.node.name), self.node.uid.clone());
-        let event = Event { about, uid, warning, reason: reason.into(), note, name };
+        let about = Subject::new(&Key::new(Kind::Node, &self.node.name), &self.node.uid);
+        let event = Event { name, ..Event::new(about, warning, reason, note) };
         if !self.events.contains(&event) {
             self.events.push(event);
         }
+    }
+
+    /// Has Events about other objects published once the node's write has been made.
+    pub fn accompany(&mut self, events: Vec<Event>) {
+        self.events.splice(..0, events);
     }
 
     /// Turns the record into the annotation and its mirrors.

@@ -31,6 +31,10 @@ pub struct Health {
     /// What a person has released the node with. None of it counts until it has cleared once.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dismissals: Vec<Dismissal>,
+    /// The conditions that were suspects when the node rebooted, each with its heartbeat then. They stay on the node, and
+    /// say nothing of this boot until their detectors have reported again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outdated: Vec<(String, Option<i64>)>,
     /// Only format 2 has this: a resource with the devices that the node had before it fell sick.
     #[serde(skip)]
     pub expected: Option<(String, u32)>,

@@ -102,6 +102,23 @@ pub enum Baseline {
     Down,
 }
 
+/// The leave to evict a node's jobs, which a node needs if they have pods elsewhere or get notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub enum Clearance {
+    Now,
+    /// The jobs have been told this time.
+    At(i64),
+}
+
+/// The planned work that a node waits for.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Backlog {
+    pub purpose: String,
+    /// What `disruption.evictAfter` counts from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<i64>,
+}
+
 /// One node's way from its admission to its release.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -126,6 +143,14 @@ pub struct Disruption {
     /// Why the node failed. It stays through a retry, until the node is released.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    /// Whether something other than its driver may have caused that failure.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_other_suspect: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clearance: Option<Clearance>,
+    /// The workloads in which Kueue replaces this node, by `namespace/name`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub swapped_in: Vec<String>,
     /// The failed change that a repair has interrupted. The node goes back to it afterwards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interrupted: Option<Box<Disruption>>,
@@ -145,6 +170,9 @@ impl Disruption {
             waiting_since: None,
             deadline_from: None,
             failure: None,
+            has_other_suspect: false,
+            clearance: None,
+            swapped_in: Vec::new(),
             interrupted: None,
         }
     }
@@ -167,6 +195,9 @@ pub struct Record {
     pub is_unreadable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disruption: Option<Box<Disruption>>,
+    /// It is kept where jobs have been told of it, or are given time.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub backlog: BTreeMap<Vendor, Backlog>,
     /// Since when planned work has waited for the node's protected pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protected_since: Option<i64>,

@@ -10,7 +10,7 @@ use crate::plan::Pass;
 use crate::plan::disruption::admission::{self, MemberId};
 use crate::plan::disruption::{Gate, Limits, Member, Next, Pool, Step, join, machine};
 use crate::plan::jobs::eviction::{Workloads, leaves_by_itself};
-use crate::plan::node::{DRIVER, Draft, Phase, Timing, mirror};
+use crate::plan::node::{Clearance, DRIVER, Draft, Phase, Timing, mirror};
 use crate::plan::rollout::{self, Stage};
 use crate::plan::status::{Asked, rfc3339};
 
@@ -53,6 +53,12 @@ fn empty<'a>(
     let (mut replacement, mut refusal) = (Replacement::default(), String::new());
     let run_out_of_time =
         |draft: &mut Draft| draft.record.disruption.iter_mut().for_each(|state| state.waiting_since = Some(0));
+    // Neither a notice nor Slurm's drain is waited for.
+    draft
+        .record
+        .disruption
+        .iter_mut()
+        .for_each(|state| (state.clearance, state.started) = (Some(Clearance::Now), state.started.min(pass.now - 60)));
     for _ in 0..MOST_STEPS {
         let (Some(workloads), Some(state)) = (Workloads::of(pass, &node.name), draft.disruption(rules.vendor)) else {
             replacement.obstacle = Some(format!("it waits for {}", member.waiting_for.what));
@@ -74,8 +80,8 @@ fn empty<'a>(
         let mut leaving = workloads.select(leaves_by_itself);
         if member.waiting_for.asked == Some(Asked::ProtectedJob) && member.phase.is_in_progress() {
             let protected = workloads.protected(pass);
-            replacement.waits_for.extend(protected.iter().map(|pod| pod.path()));
-            leaving.extend(protected);
+            replacement.waits_for.extend(protected.iter().map(|(pod, _)| pod.path()));
+            leaving.extend(protected.into_iter().map(|(pod, _)| pod));
         } else if (before, member.phase) == (Phase::AwaitJobs, Phase::AwaitJobs) {
             let jobs = workloads.jobs(&member.rules_for(rules, Timing::Planned, &[]));
             replacement.waits_for.extend(jobs.iter().map(|pod| pod.path()));

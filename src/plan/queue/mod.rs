@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::forecast::Replacement;
 use super::disruption::admission::{self, MemberId};
-use super::disruption::{Cause, Limits, Member, Next, Pool, Request, autoscalers, machine};
-use super::jobs::{OnJobs, Rules};
+use super::disruption::budget::AtWork;
+use super::disruption::{Cause, Limits, Member, Next, Pool, Request, autoscalers, backlog, clearance, machine, slinky};
+use super::jobs::{OnJobs, Rules, notices};
 use super::node::{Draft, Phase, Timing};
 use super::rollout::{self, Progress, Records, Subject};
 use super::status::{Report, Wait};
@@ -113,10 +114,14 @@ impl<'a> Queue<'a> {
         let (mut records, mut asking) = (Records::default(), Vec::<MemberId>::new());
         for (index, (pool, (subject, _))) in self.pools.iter_mut().zip(&mut self.subjects).enumerate() {
             let mut progress = rollout::judge(pass, &self.limits, pool, subject, drafts);
+            let mut at_work = AtWork::count(pass, pool, drafts, progress.halt(pool, subject, drafts));
             for (place, member) in pool.members.iter_mut().enumerate() {
                 let draft = &mut drafts[member.node];
+                backlog::note(pass, &self.limits, &pool.rules, member, draft);
+                member.delay = at_work.delay(member);
                 asking
                     .extend(machine::advance(pass, &self.limits, &pool.rules, member, draft).then_some((index, place)));
+                at_work.note(member);
             }
             progress.failures.update(pool, subject, drafts);
             pool.halt = progress.halt(pool, subject, drafts);
@@ -124,7 +129,9 @@ impl<'a> Queue<'a> {
             self.progress.push(progress);
         }
         records.write(pass);
+        clearance::keep_notices(pass, drafts);
         admission::admit(pass, &self.limits, &mut self.pools, &asking, drafts);
+        notices::write(pass);
         for (pool, (subject, _)) in self.pools.iter().zip(&self.subjects) {
             for (member, driver) in pool.members.iter().zip(&subject.drivers) {
                 events::announce(member, driver, &mut drafts[member.node]);
@@ -134,12 +141,13 @@ impl<'a> Queue<'a> {
     }
 
     /// Settles what a node has once, though it may be in a pool of each vendor.
-    fn tidy_up(&self, pass: &Pass, drafts: &mut [Draft]) {
+    fn tidy_up(&self, pass: &mut Pass, drafts: &mut [Draft]) {
         #[derive(Clone, Copy, Default)]
         struct Needs {
             autoscaler_marks: bool,
             place_in_queue: bool,
             note_of_sickness: bool,
+            steering: bool,
         }
         let mut needs: Vec<Option<Needs>> = vec![None; drafts.len()];
         for (pool, progress) in self.pools.iter().zip(&self.progress) {
@@ -151,8 +159,11 @@ impl<'a> Queue<'a> {
                     || progress.failures.is_unrecorded(drafts[member.node].node);
                 needs.place_in_queue |= member.phase != Phase::Idle;
                 needs.note_of_sickness |= progress.is_rolling_out;
+                needs.steering |= backlog::needs_steering(&self.limits, pool, member, &drafts[member.node]);
             }
         }
+        let may_steer =
+            if needs.iter().flatten().any(|needs| needs.steering) { backlog::may_steer(pass) } else { None };
         for (draft, needs) in drafts.iter_mut().zip(needs) {
             // A node whose resource could not be planned this time stays as it is.
             let is_served = || {
@@ -161,9 +172,14 @@ impl<'a> Queue<'a> {
             };
             let Some(needs) = needs.or_else(|| (!is_served()).then(Needs::default)) else { continue };
             autoscalers::mark(draft, needs.autoscaler_marks);
+            slinky::mirror(pass, draft);
+            if let Some(is_wanted) = if needs.steering { may_steer } else { Some(false) } {
+                backlog::steer(draft, is_wanted);
+            }
             draft.record.was_unwell &= needs.note_of_sickness;
             if !needs.place_in_queue {
                 (draft.record.group, draft.record.protected_since, draft.record.grace_since) = (None, None, None);
+                draft.record.backlog.clear();
             }
         }
     }

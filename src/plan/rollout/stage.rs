@@ -213,8 +213,8 @@ impl<'t, 'a> Trial<'t, 'a> {
             count(|driver| driver.has_crashed) * 10 >= count(|driver| driver.standing == Standing::Current);
         let of_nodes = self.nodes().filter(|node| self.failures.has(node.draft.node)).filter_map(
             |Node { driver, draft, .. }| {
-                let failure =
-                    draft.disruption(self.pool.rules.vendor).and_then(|state| state.planned()?.failure.as_ref());
+                let state = draft.disruption(self.pool.rules.vendor).and_then(|state| state.planned());
+                let failure = state.filter(|state| !state.has_other_suspect).and_then(|state| state.failure.as_ref());
                 let crash = match &driver.check {
                     Check::Failed(why) if driver.has_crashed && crashes_count => Some(why),
                     _ => None,

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
 use crate::api::{Blocker, Pending, State, Status};
-use crate::model::{Action, Change, Event, Kind, keys};
+use crate::model::{Action, Change, Event, Kind, Subject, keys};
 use crate::snapshot::Resource;
 use crate::suggest::did_you_mean;
 
@@ -201,14 +201,12 @@ pub fn update<S>(kind: Kind, resource: &Resource<S>, verdict: &Verdict, status: 
     let key = resource.key(kind);
     let was_stalled = old_condition(resource, "Stalled").is_some_and(|condition| condition.status == "True");
     let is_transition = old.map(|old| old.state) != Some(status.state) || (verdict.stalled && !was_stalled);
-    let event = is_transition.then(|| Event {
-        about: key.clone(),
-        uid: resource.uid.clone(),
-        warning: verdict.stalled
-            || (status.state == State::NotReady && old.is_some_and(|old| old.state == State::Ready)),
-        reason: if verdict.stalled { "Stalled".into() } else { format!("{:?}", status.state) },
-        note: shorten(verdict.message.clone()),
-        name: None,
+    let about = Subject::new(&key, &resource.uid);
+    let event = is_transition.then(|| {
+        let was_ready = old.is_some_and(|old| old.state == State::Ready);
+        let warning = verdict.stalled || (status.state == State::NotReady && was_ready);
+        let reason = if verdict.stalled { "Stalled".into() } else { format!("{:?}", status.state) };
+        Event::new(about.clone(), warning, &reason, shorten(verdict.message.clone()))
     });
     // A resource that is not ready has no transition when something else breaks, so each new fault gets an Event.
     let is_known = |blocker: &Blocker| {
@@ -219,14 +217,9 @@ pub fn update<S>(kind: Kind, resource: &Resource<S>, verdict: &Verdict, status: 
     let is_fault = |blocker: &Blocker| Reason::parse(&blocker.reason).is_some_and(Reason::needs_own_event);
     let further =
         status.blockers.iter().skip(is_transition.into()).filter(|blocker| is_fault(blocker) && !is_known(blocker));
-    let further = further.take(MOST_EVENTS).map(|blocker| Event {
-        about: key.clone(),
-        uid: resource.uid.clone(),
-        warning: true,
-        reason: blocker.reason.clone(),
-        note: shorten(describe(blocker)),
-        name: None,
-    });
+    let further = further
+        .take(MOST_EVENTS)
+        .map(|blocker| Event::new(about.clone(), true, &blocker.reason, shorten(describe(blocker))));
     let events = event.into_iter().chain(further).collect();
     let only_details = !is_transition && old.is_some_and(|old| old.observed_generation == status.observed_generation);
     let change = Change::Status { uid: resource.uid.clone(), status: serde_json::json!(status) };

@@ -66,7 +66,8 @@ impl World {
     }
 
     pub fn tainted(&self) -> Vec<&str> {
-        let tainted = self.all(Kind::Node).filter(|node| !node["spec"]["taints"][0].is_null());
+        let repels = |taint: &serde_json::Value| taint["effect"] != "PreferNoSchedule";
+        let tainted = self.all(Kind::Node).filter(|node| crate::json::items(&node["spec"]["taints"]).any(repels));
         tainted.map(|node| text(&node["metadata"]["name"])).collect()
     }
 }

@@ -202,3 +202,32 @@ fn a_mistake_in_the_settings_hides_no_sick_node_and_opens_none() {
     pool.find(0, Finding::Well);
     pool.assert_is_well();
 }
+
+#[test]
+fn a_suspect_from_before_a_reboot_counts_only_once_its_detector_has_reported_again() {
+    for mut pool in repairing() {
+        pool.edit(json!({"health": {"conditions": [{"type": FAULT, "for": "1m"}]}}));
+        pool.report(0, [FAULT, "True", ""], 0);
+        let node = pool.name(0);
+        pool.patch(Kind::Node, &node, json!({"status": {"nodeInfo": {"bootID": "another"}}}));
+        (0..2).for_each(|_| pool.pass_time(100));
+        assert_eq!((pool.unchecked(), pool.gone.len()), ("0".into(), 0));
+        pool.report(0, [FAULT, "True", ""], 0);
+        pool.pass_time(60);
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+#[test]
+fn a_repair_that_has_evicted_nothing_stops_when_its_detector_can_no_longer_tell() {
+    for mut pool in repairing() {
+        pool.protect_job(0);
+        pool.report(0, [FAULT, "True", "Outage"], 0);
+        pool.edit(json!({"health": {"conditions": [{"type": FAULT, "exceptReasons": ["Outage"]}]}}));
+        pool.edit_job(0, json!({"metadata": {"annotations": null}}));
+        pool.pass_time(HOUR);
+        assert_eq!(pool.lost("train"), "");
+        pool.report(0, [FAULT, "True", "Real"], 0);
+        assert_eq!(pool.lost("train"), "0");
+    }
+}

@@ -119,6 +119,50 @@ impl Pool {
         format!("train-{}", self.name(number))
     }
 
+    pub fn edit_job(&mut self, number: usize, patch: Value) {
+        let path = format!("default/{}", self.job(number));
+        self.patch(Kind::Pod, &path, patch);
+    }
+
+    /// Makes one job of these nodes' pods.
+    pub fn gang(&mut self, name: &str, numbers: &[usize]) {
+        let labels =
+            json!({"jobset.sigs.k8s.io/jobset-name": name, "jobset.sigs.k8s.io/jobset-uid": format!("uid-{name}")});
+        numbers.iter().for_each(|number| self.edit_job(*number, json!({"metadata": {"labels": labels}})));
+    }
+
+    /// The numbers of the nodes that new pods are steered away from.
+    pub fn steered(&self) -> String {
+        let is_steered = |node: &&Value| node["spec"]["taints"].to_string().contains(keys::jobs::STEERING_TAINT);
+        self.all(Kind::Node)
+            .filter(is_steered)
+            .filter_map(|node| text(&node["metadata"]["name"]).chars().last())
+            .collect()
+    }
+
+    pub fn label_node(&mut self, number: usize, key: &str, value: Option<&str>) {
+        let name = self.name(number);
+        self.patch(Kind::Node, &name, json!({"metadata": {"labels": {key: value}}}));
+    }
+
+    /// Settles, and gives the nodes that were fenced each time that jobs were evicted, and the most that were being
+    /// changed at once.
+    pub fn watch_evictions(&mut self) -> (Vec<String>, usize) {
+        let (mut batches, mut most, mut quiet) = (Vec::new(), 0, 0);
+        while quiet < 5 {
+            let (before, fenced) = (self.version, self.fenced());
+            if self.reconcile().iter().any(|action| matches!(action.change, crate::model::Change::Evict { .. })) {
+                batches.push(fenced);
+            }
+            let records = self.all(Kind::Node).map(|node| text(&node["metadata"]["annotations"][keys::DISRUPTION]));
+            most = most.max(records.filter(|record| record.contains(r#""applied":{""#)).count());
+            self.run_controllers();
+            quiet = if self.version == before { quiet + 1 } else { 0 };
+        }
+        batches.dedup();
+        (batches, most)
+    }
+
     pub fn protect_job(&mut self, number: usize) {
         let job = self.job(number);
         self.protect(&job);

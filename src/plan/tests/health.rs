@@ -57,10 +57,14 @@ impl Pool {
         states.collect::<Vec<_>>().join(" ")
     }
 
-    /// The keys of all nodes' taints, and the word `cordon` for each cordoned node.
+    /// The keys of the taints that keep pods off, and the word `cordon` for each cordoned node.
     pub fn fences(&self) -> Vec<&str> {
         let taints = self.all(Kind::Node).flat_map(|node| crate::json::items(&node["spec"]["taints"]));
-        taints.map(|taint| text(&taint["key"])).chain(self.cordoned().into_iter().map(|_| "cordon")).collect()
+        taints
+            .filter(|taint| taint["effect"] != "PreferNoSchedule")
+            .map(|taint| text(&taint["key"]))
+            .chain(self.cordoned().into_iter().map(|_| "cordon"))
+            .collect()
     }
 
     pub fn condition(&self, number: usize, name: &str) -> Option<&str> {

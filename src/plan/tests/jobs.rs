@@ -9,13 +9,6 @@ use crate::model::{Kind, keys};
 use crate::plan::status::rfc3339;
 use crate::snapshot::{DisruptionBudget, Vendor, View};
 
-impl Pool {
-    fn edit_job(&mut self, number: usize, patch: Value) {
-        let path = format!("default/{}", self.job(number));
-        self.patch(Kind::Pod, &path, patch);
-    }
-}
-
 /// Two nodes of NVIDIA's, of which the first has a pod that requests no GPU.
 fn with_pod(patch: Value) -> Pool {
     let [mut pool, _] = pools(&[1, 0], json!({}));

@@ -510,3 +510,55 @@ fn a_mig_change_starts_no_main_plugin_on_a_pools_node() {
     world.run_daemon_sets();
     assert!(!world.operands_on("gpu-0").contains(&"nvidia-device-plugin-daemonset"));
 }
+
+#[test]
+fn a_node_that_dies_in_its_upgrade_halts_the_pool_and_turns_no_driver_back() {
+    for mut pool in modelled(json!({}), json!({"autoRollback": true})) {
+        let second = pool.name(1);
+        pool.write_spec(json!({"driver": {"version": NEW}}));
+        pool.run_until(|world| {
+            world.get(Kind::Node, &second)["metadata"]["annotations"].to_string().contains("Verify")
+        });
+        pool.set_condition(&second, json!({"type": "Ready", "status": "False"}));
+        (0..2).for_each(|_| pool.pass_time(HOUR));
+        pool.assert_is("nnooo", "1", "UpgradeFailed");
+        pool.set_condition(&second, json!({"type": "Ready", "status": "True"}));
+        pool.settle();
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+#[test]
+fn a_rollout_that_waits_holds_up_no_repair_of_a_node_that_it_has_not_touched() {
+    for mut pool in modelled(json!({"action": "Repair"}), json!({"paused": true})) {
+        pool.roll_out(NEW);
+        pool.leave_gpus(0, 7);
+        pool.pass_time(120);
+        assert_eq!(pool.lost("train"), "0");
+    }
+}
+
+#[test]
+fn a_node_that_moves_to_another_device_config_keeps_its_count_of_gpus() {
+    let [_, mut pool] = modelled(json!({"action": "Quarantine"}), json!({}));
+    pool.edit(json!({"selector": {"rack": "a"}}));
+    let mut spec = pool.config(super::controllers::CONFIG)["spec"].clone();
+    spec["selector"]["rack"] = json!("c");
+    pool.put(Kind::DeviceConfig, "gpu/other", json!({"spec": spec}));
+    pool.offer(0, 8, 8);
+    pool.leave_gpus(0, 7);
+    pool.label_node(0, "rack", Some("c"));
+    (0..3).for_each(|_| pool.pass_time(HOUR));
+    assert_eq!(pool.label("amd-0", keys::amd::OWNER), Some("other"));
+    assert!(text(&pool.get(Kind::Node, "amd-0")["metadata"]["annotations"][keys::amd::GPUS]).contains(r#""gpus":8"#));
+}
+
+#[test]
+fn a_removal_that_is_taken_back_resumes_the_operands_at_once() {
+    let [mut pool, _] = modelled(json!({}), json!({}));
+    pool.pace.stop = 3;
+    pool.write_spec(json!({"driver": {"enabled": false}}));
+    pool.run_until(|world| world.label("gpu-0", keys::deploy::VALIDATOR).is_some_and(|value| value.contains("paused")));
+    pool.edit(json!({"driver": {"enabled": true}}));
+    pool.assert_is("ooooo", "", "ready");
+}

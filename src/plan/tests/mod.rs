@@ -16,6 +16,7 @@ mod examples;
 mod fault_trace;
 mod fleet_features;
 mod forecasts;
+mod gangs;
 mod guards;
 mod health;
 mod jobs;
@@ -23,6 +24,7 @@ mod machines;
 mod mig;
 mod node_labels;
 mod node_pools;
+mod notices;
 mod objects;
 mod openshift;
 mod pools;
@@ -31,6 +33,7 @@ mod repairs;
 mod rollout_costs;
 mod rollouts;
 mod sandbox;
+mod schedulers;
 mod selectors;
 mod shortcut;
 mod shorthands;
@@ -44,12 +47,6 @@ mod vendors_programs;
 mod world;
 
 use proptest::test_runner::{Config, RngSeed};
-
-/// The next number below `limit` from a linear congruential generator, which gives the same figures on every machine.
-fn below(state: &mut u64, limit: usize) -> usize {
-    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-    (*state >> 33) as usize % limit
-}
 
 fn from_environment<T: std::str::FromStr>(name: &str) -> Option<T> {
     std::env::var(name).ok()?.parse().ok()

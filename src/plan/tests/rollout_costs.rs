@@ -1,153 +1,199 @@
-//! What a rollout costs a busy fleet, in simulated time. `NODES=200 cargo test --lib rollout_costs -- --nocapture` gives
-//! the figures of `docs/performance.md`.
+//! What a rollout costs a fleet whose jobs come and go, in simulated time. `JOB_TRACE` names a trace with the columns
+//! of ElasticFlow's; without it a few made-up jobs stand in. `docs/performance.md` has the figures.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use lab::PodState;
 use lab::host::is_driver;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::world::{MISSING, NEW, OLD, World, fleet, text};
+use super::either_vendor::{DAY, HOUR};
+use super::world::{NEW, OLD, World, fleet, text};
+use crate::json::items;
+use crate::model::keys::jobs::JOB;
 use crate::model::{Kind, keys};
 
-const STEP: i64 = 120;
+const GPUS_PER_NODE: i64 = 8;
 const PULL: i64 = 120;
 const DRIVER_START: i64 = 240;
-const BUSY_PERCENT: usize = 70;
-/// A job's length in minutes, its GPUs, and whether it is protected. Each entry is equally common.
-const JOBS: [(i64, u8, bool); 10] = [
-    (10, 1, false),
-    (10, 1, false),
-    (20, 2, false),
-    (30, 1, false),
-    (60, 2, false),
-    (60, 4, false),
-    (240, 4, false),
-    (480, 8, false),
-    (1440, 8, false),
-    (10_080, 8, true),
-];
+/// The share of the fleet's GPUs that is busy when the rollout begins.
+const BUSY_PERCENT: i64 = 80;
+/// While no node is being worked on, jobs begin and end in steps of this many seconds.
+const QUIET_STEP: i64 = 600;
 
-#[derive(Clone, Copy)]
-struct Job {
-    started: i64,
-    ends: i64,
-    gpus: u8,
-    is_protected: bool,
+#[derive(Clone, Copy, Deserialize)]
+struct Entry {
+    submission_time: i64,
+    duration: i64,
+    num_gpu: i64,
 }
 
-#[derive(Debug, Default)]
+struct Job {
+    entry: Entry,
+    /// When it was last placed, and on which nodes. It has none while it waits.
+    started: i64,
+    nodes: Vec<String>,
+}
+
+impl Job {
+    fn gpus_per_pod(&self) -> i64 {
+        self.entry.num_gpu.min(GPUS_PER_NODE)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Order {
+    /// Node by node, with no steering, as when no job's pods are known to belong together.
+    ByNode,
+    ByJob,
+    Patient,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
 struct Costs {
-    evicted: usize,
-    protected_evicted: usize,
-    /// The work that the evicted jobs had done, as if they kept no checkpoints.
+    /// The interrupted jobs' GPUs, for each GPU that was busy at the start.
+    interruptions: f64,
+    /// The work since the last hourly checkpoint.
     gpu_hours_lost: f64,
-    upgraded: usize,
-    minutes_out_of_service_each: f64,
-    /// How long the rollout takes until it is done, or waits only for protected jobs or for a person.
-    minutes: i64,
+    gpu_hours_closed: f64,
+    hours: f64,
 }
 
 struct Fleet {
     world: World,
-    /// By node.
-    jobs: BTreeMap<String, Job>,
-    random: u64,
-    /// Whether the rollout orders nodes by harm, pulls first and honours protection. If not, nodes go by name.
-    is_careful: bool,
+    order: Order,
+    /// By their place in the trace.
+    jobs: BTreeMap<usize, Job>,
 }
 
 impl Fleet {
-    fn below(&mut self, limit: usize) -> usize {
-        super::below(&mut self.random, limit)
+    fn end_pods(&mut self, number: usize, job: &mut Job) {
+        job.nodes.drain(..).for_each(|node| self.world.remove(Kind::Pod, &format!("default/{number}-{node}")));
     }
 
-    /// Starts jobs until `BUSY_PERCENT` of the nodes have one. With `is_first`, they are already partway through.
-    fn schedule(&mut self, is_first: bool) {
-        let mut open = self.world.names(Kind::Node);
-        let wanted = open.len() * BUSY_PERCENT / 100;
-        open.retain(|node| !self.jobs.contains_key(node) && !self.world.cordoned().contains(&node.as_str()));
-        while self.jobs.len() < wanted && !open.is_empty() {
-            let sort = if is_first { self.jobs.len() % JOBS.len() } else { self.below(JOBS.len()) };
-            let (node, (minutes, gpus, is_protected)) = (open.swap_remove(self.below(open.len())), JOBS[sort]);
-            let age = if is_first { self.below(minutes as usize) as i64 } else { 0 };
-            let started = self.world.now - age * 60;
-            self.world.add_workload("train", &node, gpus);
-            if is_protected && self.is_careful {
-                self.world.protect(&format!("train-{node}"));
+    /// Places the waiting jobs as a scheduler does that packs GPUs, and weighs a `PreferNoSchedule` taint above that.
+    fn schedule(&mut self) {
+        let open = self.world.all(Kind::Node).filter(|node| node["spec"]["unschedulable"] != true);
+        let room = |node: &Value| (items(&node["spec"]["taints"]).count(), GPUS_PER_NODE);
+        let mut rooms: BTreeMap<_, _> =
+            open.map(|node| (text(&node["metadata"]["name"]).to_owned(), room(node))).collect();
+        for job in self.jobs.values() {
+            job.nodes
+                .iter()
+                .for_each(|node| _ = rooms.entry(node.clone()).and_modify(|(_, free)| *free -= job.gpus_per_pod()));
+        }
+        for (number, job) in self.jobs.iter_mut().filter(|(_, job)| job.nodes.is_empty()) {
+            let (each, size) = (job.gpus_per_pod(), (job.entry.num_gpu as usize).div_ceil(GPUS_PER_NODE as usize));
+            let mut fitting: Vec<_> = rooms.iter_mut().filter(|(_, (_, free))| *free >= each).collect();
+            fitting.sort_by_key(|(_, room)| **room);
+            for (node, (_, free)) in fitting.get_mut(..size).into_iter().flatten() {
+                let mut pod = lab::workload("", node, each as u8);
+                if self.order != Order::ByNode {
+                    pod["metadata"]["labels"][JOB] = json!(number.to_string());
+                }
+                self.world.put(Kind::Pod, &format!("default/{number}-{node}"), pod);
+                (*free, job.started) = (*free - each, self.world.now);
+                job.nodes.push((*node).clone());
             }
-            self.jobs.insert(node, Job { started, ends: started + minutes * 60, gpus, is_protected });
         }
     }
 
-    /// Keeps each new driver pod starting for as long as it would take.
-    fn time_drivers(&mut self, pulled: &mut BTreeSet<String>) {
-        let world = &self.world;
-        let pulls = world.all(Kind::Pod).filter(|pod| pod["metadata"]["labels"][keys::TASK] == "pull");
-        pulled.extend(pulls.filter(|pod| world.age(pod) >= PULL).map(|pod| text(&pod["spec"]["nodeName"]).to_owned()));
-        let is_starting = |pod: &&serde_json::Value| {
-            let has_image = pulled.contains(text(&pod["metadata"]["annotations"]["node"]));
-            let is_new = is_driver(pod) && !text(&pod["spec"]["containers"][0]["image"]).contains(OLD);
-            is_new && world.age(pod) < DRIVER_START + if has_image { 0 } else { PULL }
-        };
-        let starting = world.all(Kind::Pod).filter(is_starting);
-        self.world.forced =
-            starting.map(|pod| (text(&pod["metadata"]["uid"]).into(), PodState::Initialising)).collect();
+    /// Runs the operator and Kubernetes, which take no time. A new driver's pod takes as long as it would.
+    fn settle(&mut self) {
+        let mut quiet = 0;
+        while quiet < 2 {
+            let (world, before) = (&self.world, self.world.version);
+            let is_new = |pod: &&Value| is_driver(pod) && text(&pod["spec"]["containers"][0]["image"]).contains(NEW);
+            let starting = world.all(Kind::Pod).filter(is_new).filter(|pod| world.age(pod) < DRIVER_START);
+            let forced = starting.map(|pod| (text(&pod["metadata"]["uid"]).into(), PodState::Initialising)).collect();
+            self.world.forced = forced;
+            self.world.reconcile();
+            self.world.run_controllers();
+            quiet = if self.world.version == before { quiet + 1 } else { 0 };
+            self.world.focus_on_recent_changes();
+        }
     }
 
-    fn roll_out(nodes: usize, version: &str, is_careful: bool) -> Costs {
-        let driver = json!({"version": OLD, "upgradePolicy": {"maxParallelUpgrades": 0, "maxUnavailable": "10%"}});
-        let mut fleet =
-            Self { world: World::with_driver(&fleet(nodes), driver), jobs: BTreeMap::new(), random: 1, is_careful };
-        fleet.schedule(true);
-        (fleet.world.pull_seconds, fleet.world.hides_jobs) = (PULL, !is_careful);
-        let spec = json!({"driver": {"version": version}, "disruption": {"pullFirst": is_careful}});
-        fleet.world.patch(Kind::ClusterPolicy, "policy", json!({"spec": spec}));
-        let (mut costs, mut pulled, mut seconds_out, start) = (Costs::default(), BTreeSet::new(), 0, fleet.world.now);
+    fn roll_out(trace: &[Entry], start: i64, order: Order) -> Costs {
+        let running = trace.iter().filter(|job| (0..job.duration).contains(&(start - job.submission_time)));
+        let busy: i64 = running.map(|job| job.num_gpu).sum();
+        let nodes = fleet((busy * 100 / BUSY_PERCENT / GPUS_PER_NODE + 1) as usize);
+        let driver = json!({"version": OLD, "upgradePolicy": {"maxParallelUpgrades": 0, "maxUnavailable": "25%"}});
+        let mut fleet = Self { world: World::with_driver(&nodes, driver), order, jobs: BTreeMap::new() };
+        (fleet.world.now, fleet.world.pull_seconds) = (start, PULL);
+        let disruption =
+            json!({"steer": order != Order::ByNode, "evictAfter": (order == Order::Patient).then_some("72h")});
+        fleet.world.patch(
+            Kind::ClusterPolicy,
+            "policy",
+            json!({"spec": {"driver": {"version": NEW}, "disruption": disruption}}),
+        );
+        let (mut costs, mut arriving) = (Costs::default(), trace.iter().copied().enumerate().peekable());
         loop {
-            // The operator and Kubernetes take no time.
-            let mut quiet = 0;
-            while quiet < 2 {
-                let before = fleet.world.version;
-                fleet.time_drivers(&mut pulled);
-                fleet.world.reconcile();
-                fleet.world.run_controllers();
-                quiet = if fleet.world.version == before { quiet + 1 } else { 0 };
-            }
             let now = fleet.world.now;
-            let evicted: Vec<_> = std::mem::take(&mut fleet.world.gone);
-            for job in evicted.iter().filter_map(|pod| fleet.jobs.remove(pod.strip_prefix("train-")?)) {
-                costs.evicted += 1;
-                costs.protected_evicted += usize::from(job.is_protected);
-                costs.gpu_hours_lost += f64::from(job.gpus) * (now - job.started) as f64 / 3600.0;
+            while let Some((number, entry)) = arriving.next_if(|(_, entry)| entry.submission_time <= now) {
+                fleet.jobs.insert(number, Job { entry, started: now, nodes: Vec::new() });
             }
-            let status = fleet.world.status();
-            if status.conditions.iter().all(|found| found.type_ != "Reconciling" || found.status == "False") {
-                costs.upgraded = fleet.world.drivers().iter().filter(|tag| tag.starts_with(NEW)).count();
-                costs.minutes_out_of_service_each = seconds_out as f64 / 60.0 / costs.upgraded.max(1) as f64;
-                return Costs { minutes: (now - start) / 60, ..costs };
+            let ended: Vec<_> =
+                fleet.jobs.extract_if(.., |_, job| job.entry.submission_time + job.entry.duration <= now).collect();
+            ended.into_iter().for_each(|(number, mut job)| fleet.end_pods(number, &mut job));
+            fleet.schedule();
+            if now == start {
+                fleet.jobs.values_mut().for_each(|job| job.started = job.entry.submission_time);
             }
-            seconds_out += STEP * fleet.world.cordoned().len() as i64;
-            fleet.world.now += STEP;
-            for (node, _) in fleet.jobs.extract_if(.., |_, job| job.ends <= now + STEP) {
-                fleet.world.remove(Kind::Pod, &format!("default/train-{node}"));
+            fleet.settle();
+            let gone = std::mem::take(&mut fleet.world.gone);
+            for number in BTreeSet::from_iter(gone.iter().filter_map(|pod| pod.split('-').next()?.parse().ok())) {
+                let mut job = fleet.jobs.remove(&number).unwrap();
+                costs.interruptions += job.entry.num_gpu as f64 / busy as f64;
+                costs.gpu_hours_lost += (job.entry.num_gpu * ((now - job.started) % HOUR)) as f64 / HOUR as f64;
+                fleet.end_pods(number, &mut job);
+                fleet.jobs.insert(number, job);
             }
-            fleet.schedule(false);
+            fleet.world.events.clear();
+            if fleet.world.states().iter().all(|state| *state == "upgrade-done") {
+                return Costs { hours: (now - start) as f64 / HOUR as f64, ..costs };
+            }
+            let closed = fleet.world.cordoned().len() as i64;
+            let is_pulling = fleet.world.all(Kind::Pod).any(|pod| pod["metadata"]["labels"][keys::TASK] == "pull");
+            let step = if closed > 0 || is_pulling { PULL } else { QUIET_STEP };
+            costs.gpu_hours_closed += (closed * GPUS_PER_NODE * step) as f64 / HOUR as f64;
+            (fleet.world.now, fleet.world.focus) =
+                (now + step, fleet.world.focus.take().filter(|_| step == QUIET_STEP));
         }
     }
 }
 
+/// Jobs that all end within five hours of the first day's end.
+fn made_up() -> Vec<Entry> {
+    let sizes = [24, 16, 16, 8, 4, 2, 1, 1, 4, 2].into_iter().zip(0_i64..);
+    let entry =
+        |(num_gpu, place)| Entry { submission_time: DAY - 5000 + 700 * place, duration: 14_000 - 900 * place, num_gpu };
+    sizes.map(entry).collect()
+}
+
 #[test]
-fn a_careful_rollout_spares_protected_jobs_loses_none_to_a_missing_image_and_takes_a_third_less_of_each_node() {
-    let nodes = std::env::var("NODES").ok().and_then(|nodes| nodes.parse().ok()).unwrap_or(20);
-    let [plain, careful, plain_missing, careful_missing] =
-        [(NEW, false), (NEW, true), (MISSING, false), (MISSING, true)].map(|(version, is_careful)| {
-            let costs = Fleet::roll_out(nodes, version, is_careful);
-            println!("{version}, {}: {costs:.1?}", if is_careful { "careful" } else { "by name" });
-            costs
-        });
-    assert!(plain.protected_evicted > 0 && plain_missing.evicted > 0);
-    assert_eq!((careful.protected_evicted, careful_missing.evicted), (0, 0));
-    assert!(careful.gpu_hours_lost < plain.gpu_hours_lost && careful.minutes < plain.minutes);
-    assert!(careful.minutes_out_of_service_each * 3.0 <= plain.minutes_out_of_service_each * 2.0);
+fn taking_a_jobs_nodes_together_interrupts_it_once_and_patience_spares_it() {
+    let (mut trace, days): (Vec<Entry>, Vec<i64>) = match std::env::var("JOB_TRACE") {
+        Ok(path) => (
+            csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect(),
+            (10..=50).step_by(5).collect(),
+        ),
+        Err(_) => (made_up(), vec![1]),
+    };
+    trace.sort_by_key(|entry| entry.submission_time);
+    let [by_node, by_job, patient] = [Order::ByNode, Order::ByJob, Order::Patient].map(|order| {
+        let all: Vec<_> = days.iter().map(|day| Fleet::roll_out(&trace, day * DAY, order)).collect();
+        let mean = |of: fn(&Costs) -> f64| all.iter().map(of).sum::<f64>() / all.len() as f64;
+        let costs = Costs {
+            interruptions: mean(|costs| costs.interruptions),
+            gpu_hours_lost: mean(|costs| costs.gpu_hours_lost),
+            gpu_hours_closed: mean(|costs| costs.gpu_hours_closed),
+            hours: mean(|costs| costs.hours),
+        };
+        println!("{order:?}: {costs:.2?}");
+        costs.interruptions
+    });
+    assert!(by_node > by_job && by_job <= 1.1 && patient <= 0.3, "{by_node}, {by_job}, {patient}");
 }

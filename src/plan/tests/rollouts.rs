@@ -343,7 +343,7 @@ fn work_starts_only_in_a_window_and_what_has_started_finishes() {
     for mut pool in pools(&[1, 1], json!({})) {
         pool.edit(json!({"disruption": nightly(), "driver": {"version": NEW}}));
         pool.assert_is("oo", "", "ready Window");
-        assert_eq!((pool.plan().wake_at, !pool.plan().watch_jobs), (Some(pool.now + 13 * HOUR), true));
+        assert_eq!(pool.plan().wake_at, Some(pool.now + 13 * HOUR));
         assert_eq!(pool.status().pending[0].until, "1970-04-11T13:00:00Z");
         pool.protected = true;
         pool.pass_time(14 * HOUR - 1);
@@ -453,11 +453,11 @@ fn events_give_both_versions_on_the_node_and_on_the_evicted_pod() {
             about.extend(
                 events
                     .filter(|event| event.note.contains(OLD) && event.note.contains(NEW))
-                    .map(|event| event.about.kind),
+                    .map(|event| event.about.kind.clone()),
             );
             pool.run_controllers();
         }
-        assert_eq!(about, [Kind::Node, Kind::Pod]);
+        assert_eq!(about, ["Trainer", "Node", "Pod", "Trainer"]);
     }
 }
 

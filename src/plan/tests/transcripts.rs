@@ -31,7 +31,7 @@ fn describe(Action { key, change, events, .. }: &Action) -> Vec<String> {
         Change::Apply(_) if key.kind == Kind::Pod => vec!["create".into()],
         _ => Vec::new(),
     };
-    lines.extend(events.iter().map(|event| format!("{}: {}", event.reason, event.note)));
+    lines.extend(events.iter().map(|event| format!("{} for the {}: {}", event.reason, event.about.kind, event.note)));
     lines
 }
 

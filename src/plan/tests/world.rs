@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 pub use crate::json::{merge, text};
 use crate::model::keys::{ON_TRIAL, TEMPLATE_GENERATION};
-use crate::model::{Action, Change, Key, Kind};
+use crate::model::{Action, Change, Event, Key, Kind};
 use crate::operands::Settings;
 use crate::plan::{Plan, Shortcut};
 use crate::snapshot::{Outcome, Row, Snapshot, Table, View};
@@ -30,11 +30,12 @@ pub const MISSING: &str = "404.0";
 pub const READY: &str = r#""state":"ready""#;
 pub const PROTECTED: &str = "gpu-operator/do-not-disrupt";
 
-/// A watch: of a kind, of one node's pods, or of all nodes' jobs.
+/// A watch: of a kind, of one node's or namespace's pods, or of all nodes' jobs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stream {
     Kind(Kind),
     Workloads(String),
+    Namespace(String),
     Jobs,
 }
 
@@ -53,8 +54,8 @@ pub struct World {
     pub refused: BTreeSet<Key>,
     /// How long a pull takes.
     pub pull_seconds: i64,
-    /// Whether the operator is told that no node has a job when it orders them.
-    pub hides_jobs: bool,
+    /// The Events that were published, oldest first.
+    pub events: Vec<Event>,
     /// How many GPUs work in a machine, by node. A plugin offers what the driver finds of them. Any other node's plugin
     /// offers the node's capacity when it starts.
     pub gpus: BTreeMap<String, u8>,
@@ -175,9 +176,13 @@ impl World {
             self.ever_cordoned.insert(text(&object["metadata"]["name"]).into());
         }
         let event = Rc::new(object.clone());
-        for stream in [Stream::Kind(kind), Stream::Workloads(text(&object["spec"]["nodeName"]).into())]
-            .into_iter()
-            .chain((kind == Kind::Pod).then_some(Stream::Jobs))
+        for stream in
+            [Stream::Kind(kind), Stream::Workloads(text(&object["spec"]["nodeName"]).into())].into_iter().chain(
+                (kind == Kind::Pod)
+                    .then(|| [Stream::Jobs, Stream::Namespace(text(&object["metadata"]["namespace"]).into())])
+                    .into_iter()
+                    .flatten(),
+            )
         {
             self.unseen.entry(stream).and_modify(|events| events.push_back((event.clone(), is_gone)));
         }
@@ -203,6 +208,7 @@ impl World {
                 Stream::Kind(Kind::Pod) => feed(&mut snapshot.pods, &object, is_gone),
                 Stream::Kind(kind) => feed(snapshot.objects.entry(*kind).or_default(), &object, is_gone),
                 Stream::Jobs => feed(snapshot.jobs.get_or_insert_default(), &object, is_gone),
+                Stream::Namespace(name) => feed(snapshot.namespaces.entry(name.clone()).or_default(), &object, is_gone),
                 Stream::Workloads(node) => feed(snapshot.workloads.entry(node.clone()).or_default(), &object, is_gone),
             }
         }
@@ -234,11 +240,13 @@ impl World {
             ) => snapshot.forget(*kind),
             Stream::Kind(kind) => drop(snapshot.objects.insert(*kind, Table::default())),
             Stream::Jobs => snapshot.jobs = Some(Table::default()),
+            Stream::Namespace(name) => drop(snapshot.namespaces.insert(name.clone(), Table::default())),
             Stream::Workloads(node) => drop(snapshot.workloads.insert(node.clone(), Table::default())),
         }
         let listed = self.objects.iter().filter(|(key, object)| match &stream {
             Stream::Kind(kind) => key.kind == *kind,
             Stream::Jobs => key.kind == Kind::Pod,
+            Stream::Namespace(name) => key.kind == Kind::Pod && object["metadata"]["namespace"] == *name,
             Stream::Workloads(node) => object["spec"]["nodeName"] == *node,
         });
         self.unseen.insert(stream.clone(), listed.map(|(_, object)| (Rc::new(object.clone()), false)).collect());
@@ -268,16 +276,17 @@ impl World {
         }
         plan.forget_rejections(&mut self.snapshot);
         self.snapshot.workloads.retain(|node, _| plan.watch_workloads.contains(node));
-        self.unseen
-            .retain(|stream, _| !matches!(stream, Stream::Workloads(node) if !plan.watch_workloads.contains(node)));
-        for node in &plan.watch_workloads {
-            if !self.snapshot.workloads.contains_key(node) {
-                self.relist(Stream::Workloads(node.clone()));
+        self.snapshot.namespaces.retain(|name, _| plan.watch_namespaces.contains(name));
+        let of_nodes = plan.watch_workloads.iter().cloned().map(Stream::Workloads);
+        let wanted: BTreeSet<_> =
+            of_nodes.chain(plan.watch_namespaces.iter().cloned().map(Stream::Namespace)).collect();
+        self.unseen.retain(|stream, _| matches!(stream, Stream::Kind(_) | Stream::Jobs) || wanted.contains(stream));
+        for stream in wanted {
+            if !self.unseen.contains_key(&stream) {
+                self.relist(stream);
             }
         }
-        if self.hides_jobs {
-            (self.snapshot.jobs, _) = (Some(Table::default()), self.unseen.remove(&Stream::Jobs));
-        } else if self.snapshot.jobs.is_none() {
+        if self.snapshot.jobs.is_none() {
             self.relist(Stream::Jobs);
         }
         plan
@@ -305,10 +314,16 @@ impl World {
             Change::Condition(condition) => self.set_condition(name, condition.clone()),
             Change::Amend { patch, .. } => self.patch(*kind, name, patch.clone()),
             Change::Patch { edit, .. } => self.patch(*kind, name, edit.merge_patch()),
-            Change::Delete { uid } | Change::Evict { uid, .. } | Change::Status { uid, .. }
+            Change::Delete { uid }
+            | Change::Evict { uid, .. }
+            | Change::Annotate { uid, .. }
+            | Change::Status { uid, .. }
                 if live["metadata"]["uid"] != *uid =>
             {
                 return Outcome::Stale;
+            }
+            Change::Annotate { annotations, .. } => {
+                self.patch(*kind, name, json!({"metadata": {"annotations": annotations}}))
             }
             Change::Evict { .. } if self.protected => {
                 return Outcome::OverBudget("the budget keep-training allows none".into());
@@ -325,6 +340,7 @@ impl World {
                 self.put(*kind, name, json!({"metadata": live["metadata"], "spec": live["spec"], "status": status}))
             }
         }
+        self.events.extend(action.events.iter().cloned());
         let answer = self.get(*kind, name);
         let outcome = Outcome::Done(answer.to_string());
         if *kind != Kind::Pod

@@ -1,6 +1,6 @@
-//! The smallest view that tells what emptying a pod's node would cost. It is kept for every pod that may use a GPU.
+//! The view that tells what emptying a pod's node would cost. It is kept for every pod that may use a GPU.
 
-use super::{Controller, Protection, Usage, wire};
+use super::{Controller, Protection, Usage, WorkloadPod, wire};
 use crate::snapshot::{Row, Vendor, View};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -9,9 +9,7 @@ pub struct Job {
     pub node: Box<str>,
     /// How many GPUs, or parts of one, it requests. A resource claim counts as one, and so does a pod that requests none.
     pub size: u32,
-    /// In Unix seconds.
-    pub created: i64,
-    pub usage: Usage,
+    pub pod: WorkloadPod,
 }
 
 impl View for Job {
@@ -22,20 +20,18 @@ impl View for Job {
         let counts = limits.filter(|(name, _)| Vendor::of_resource(name).is_some());
         let claims = pod.spec.resource_claims.len().try_into().unwrap_or(u32::MAX);
         let size = counts.filter_map(|(_, count)| count.parse().ok()).fold(claims, u32::saturating_add).max(1);
-        let usage = Usage::of(&pod);
-        let is_job = !pod.has_finished()
-            && !pod.works_for_us()
-            && !matches!(usage.controller, Controller::Operand | Controller::ComputeDomain);
-        let node = if is_job { pod.spec.node_name.as_str() } else { "" };
-        let view = Self { node: node.into(), size, created: pod.created(), usage };
-        let wire::Metadata { namespace, name, resource_version, .. } = &pod.metadata;
-        Row::new(format!("{namespace}/{name}"), resource_version, view)
+        let (node, is_ours) = (pod.spec.node_name.clone(), pod.works_for_us());
+        let Row { key, version, view: pod } = WorkloadPod::row(pod);
+        let is_job = !pod.finished
+            && !is_ours
+            && !matches!(pod.usage.controller, Controller::Operand | Controller::ComputeDomain);
+        Row { key, version, view: Self { node: if is_job { node.into() } else { "".into() }, size, pod } }
     }
 
     fn is_kept(&self) -> bool {
-        let Usage { gpus, claimant, runtime_class, protection, .. } = &self.usage;
+        let Usage { gpus, claimant, runtime_class, protection, .. } = &self.pod.usage;
         let may_use_gpu = !gpus.is_empty() || claimant.is_some() || runtime_class.is_some();
-        !self.node.is_empty() && (may_use_gpu || *protection != Protection::None)
+        !self.node.is_empty() && (may_use_gpu || *protection != Protection::None || self.pod.told.is_some())
     }
 
     fn is_minor_change(&self, _before: Option<&Self>) -> bool {

@@ -1,5 +1,6 @@
 //! The views of a pod: as an operand, and as something that an upgrade may have to evict.
 
+mod gang;
 mod holder;
 mod job;
 mod task;
@@ -9,12 +10,13 @@ mod workload;
 
 use std::hash::Hash;
 
+pub use gang::Pace;
 pub use holder::Holder;
 pub use job::Job;
 use k8s_openapi::jiff::Timestamp;
 pub use task::{Ending, Pulling, Task};
 pub use trouble::{Trouble, TroubleKind};
-pub use workload::{Controller, Protection, Scratch, Usage, WorkloadPod};
+pub use workload::{Controller, Protection, Scratch, Slurm, Usage, WorkloadPod};
 
 use super::{Row, Snapshot, View};
 use crate::model::{Labels, keys};

@@ -46,6 +46,23 @@ pub struct Spec {
     pub volumes: Vec<Volume>,
     pub tolerations: Vec<Toleration>,
     pub resource_claims: Vec<IgnoredAny>,
+    /// Kubernetes 1.35 names a pod's group in the first of these, and later releases in the second.
+    pub workload_ref: Option<Box<WorkloadRef>>,
+    pub scheduling_group: Option<Box<SchedulingGroup>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadRef {
+    pub name: String,
+    pub pod_group: String,
+    pub pod_group_replica_key: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SchedulingGroup {
+    pub pod_group_name: String,
 }
 
 #[derive(Default, Deserialize)]

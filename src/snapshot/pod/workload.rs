@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
+use super::gang::{self, Gang};
 use super::{Task, wire};
+use crate::model::keys::jobs::{self, slinky};
 use crate::model::{Labels, keys};
+use crate::snapshot::object::Owner;
 use crate::snapshot::{Row, Vendor, View};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,6 +88,35 @@ impl Scratch {
     }
 }
 
+/// The state of a pod that Slinky runs as a Slurm node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Slurm {
+    Busy,
+    /// Slurm may start a job in it at any time.
+    Idle,
+    /// It is idle, and Slurm starts nothing in it.
+    Drained,
+}
+
+impl Slurm {
+    fn of(pod: &wire::Pod) -> Option<Self> {
+        let is_slinkys = pod.metadata.labels.has_prefix(slinky::PREFIX)
+            || pod.controller().is_some_and(|owner| owner.api_version.starts_with("slinky.slurm.net/"));
+        let is = |state: &str| {
+            pod.condition(&format!("SlurmNodeState{state}")).is_some_and(|condition| condition.status == "True")
+        };
+        is_slinkys.then(|| {
+            if pod.metadata.labels.is_true(slinky::BUSY) || ["Allocated", "Mixed", "Completing"].into_iter().any(is) {
+                Self::Busy
+            } else if is("Drain") {
+                Self::Drained
+            } else {
+                Self::Idle
+            }
+        })
+    }
+}
+
 /// How a pod gets at GPUs, and what stands in the way of its eviction.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Usage {
@@ -98,6 +130,7 @@ pub struct Usage {
     pub protection: Protection,
     pub scratch: Scratch,
     pub terminating: bool,
+    pub slurm: Option<Slurm>,
     tolerates_cordon: bool,
     tolerates_amd_taint: bool,
 }
@@ -127,7 +160,9 @@ impl Usage {
         let can_end = controller.allows_eviction() && !pod.works_for_us();
         let started = pod.status.start_time.as_ref().and_then(|time| time.parse().ok()).map(Timestamp::as_second);
         let annotations = keys::DO_NOT_DISRUPT.iter().filter_map(|key| pod.metadata.annotations.get(key));
-        let longest = annotations.filter_map(|annotation| Protection::of(annotation, started)).max();
+        let slurm = Slurm::of(pod);
+        let of_slurm = (slurm == Some(Slurm::Busy)).then_some(Protection::Always);
+        let longest = annotations.filter_map(|annotation| Protection::of(annotation, started)).chain(of_slurm).max();
         let protection = if can_end || !gpus.is_empty() { longest } else { None };
         let class = &pod.spec.runtime_class_name;
         let has_class = can_end && !class.is_empty() && !pod.all_containers().all(wire::Container::hides_gpus);
@@ -137,11 +172,18 @@ impl Usage {
             runtime_class: has_class.then(|| class.as_str().into()),
             controller,
             protection: protection.unwrap_or(Protection::None),
-            scratch: Scratch::of(pod),
+            // The volumes of a Slurm node hold only its sockets and logs.
+            scratch: if slurm.is_some() { Scratch::None } else { Scratch::of(pod) },
+            slurm,
             terminating: pod.metadata.deletion_timestamp.is_some(),
             tolerates_cordon: pod.tolerates("node.kubernetes.io/unschedulable"),
             tolerates_amd_taint,
         }
+    }
+
+    /// Whether it holds GPUs and runs nothing on them, so that evicting it from a cordoned node costs no work.
+    pub fn is_idle_worker(&self) -> bool {
+        matches!(self.slurm, Some(Slurm::Idle | Slurm::Drained))
     }
 
     pub fn has_claims(&self) -> bool {
@@ -157,6 +199,23 @@ impl Usage {
     }
 }
 
+/// What the operator has told a pod in its annotations, and the pod's answer.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Told {
+    pub eviction_time: Option<String>,
+    pub planned: Option<String>,
+    pub is_ready: bool,
+}
+
+impl Told {
+    fn of(annotations: &Labels) -> Option<Box<Self>> {
+        let [eviction_time, planned] =
+            [jobs::EVICTION_TIME, jobs::PLANNED].map(|key| annotations.get(key).map(String::from));
+        (eviction_time.is_some() || planned.is_some())
+            .then(|| Box::new(Self { eviction_time, planned, is_ready: annotations.is_true(jobs::READY) }))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct WorkloadPod {
     pub namespace: String,
@@ -169,6 +228,10 @@ pub struct WorkloadPod {
     /// When the grace period of its deletion ends, in Unix seconds.
     pub due_to_end: Option<i64>,
     pub usage: Usage,
+    pub gang: Option<Box<Gang>>,
+    /// The object that stands for its job.
+    pub owner: Option<Box<Owner>>,
+    pub told: Option<Box<Told>>,
 }
 
 impl WorkloadPod {
@@ -191,6 +254,9 @@ impl View for WorkloadPod {
                 .and_then(|time| time.parse().ok())
                 .map(Timestamp::as_second),
             finished: pod.has_finished(),
+            gang: Gang::of(&pod).map(Box::new),
+            owner: gang::owner(&pod).map(Box::new),
+            told: Told::of(&pod.metadata.annotations),
             namespace: pod.metadata.namespace,
             name: pod.metadata.name,
             uid: pod.metadata.uid,

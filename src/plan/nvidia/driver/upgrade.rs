@@ -8,7 +8,7 @@ use crate::model::{Edit, Kind, taints};
 use crate::plan::causes::driver as cause;
 use crate::plan::disruption::{self, Change, Fitness, Next, Step};
 use crate::plan::jobs::{Clear, OnJobs};
-use crate::plan::node::{DRIVER, Phase, Timing};
+use crate::plan::node::{DRIVER, Disruption, Phase, Timing};
 use crate::plan::nvidia::nodes::{mig, pauses, validators};
 use crate::plan::nvidia::{Deletions, PolicyPass};
 use crate::plan::rollout::{Check, Course, Driver, Standing};
@@ -58,7 +58,11 @@ pub fn request<'a>(
             format!("upgrades are manual; delete the pod, or set {}.autoUpgrade", group.field)
         });
     }
-    if has_started && member.has_lost_its_driver() {
+    // The operator has paused the operands for a removal that was then taken back, so no driver manager will resume them.
+    let was_removal = |state: &Disruption| state.admitted.get(DRIVER).is_some_and(|id| id == cause::REMOVAL);
+    let is_taken_back =
+        member.observed == Phase::Verify && member.draft.record.disruption.as_deref().is_some_and(was_removal);
+    if has_started && (member.has_lost_its_driver() || is_taken_back) {
         pauses::resume_after_driver(member.draft);
     }
 

@@ -122,7 +122,7 @@ fn report_hold(draft: &Draft, report: &mut Report) -> bool {
         return false;
     };
     let profile = draft.label(keys::MIG_CONFIG).unwrap_or_default();
-    let wait = jobs::running(awaited).before(&format!("the MIG profile {profile} is applied"));
+    let wait = jobs::running(awaited, jobs::OnJobs::Await).before(&format!("the MIG profile {profile} is applied"));
     report.pend(Place::node(COMPONENT, &draft.node.name), &wait);
     true
 }

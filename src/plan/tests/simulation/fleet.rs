@@ -41,6 +41,10 @@ pub struct Fleet {
     rolls_back: bool,
     pub fences_protected_nodes: bool,
     pub has_racks: bool,
+    /// How many neighbouring nodes' pods are one job.
+    pub gang_size: usize,
+    pub has_notice: bool,
+    pub is_patient: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,13 +63,13 @@ pub fn fleets(size: Range<usize>) -> impl Strategy<Value = Fleet> {
     let node = (prop::bool::weighted(0.35), prop::sample::select(vec!["22.04", "24.04"]), prop::bool::weighted(0.1));
     let nodes = node.prop_map(|(is_amds, release, is_cordoned)| Machine { is_amds, release, is_cordoned });
     let stack = prop::sample::select(vec![Stack::Containers, Stack::Containers, Stack::Sandbox, Stack::Dra]);
-    let limits = (0..3_usize, 1..4_usize, 0..2_usize);
-    (stack, prop::collection::vec(nodes, size), limits, prop::array::uniform4(prop::bool::weighted(0.4))).prop_map(
+    let limits = (0..3_usize, 1..4_usize, 0..2_usize, 1..4_usize);
+    (stack, prop::collection::vec(nodes, size), limits, prop::array::uniform6(prop::bool::weighted(0.4))).prop_map(
         |(
             stack,
             nodes,
-            (parallel, unavailable, failures),
-            [has_canary, rolls_back, fences_protected_nodes, has_racks],
+            (parallel, unavailable, failures, gang_size),
+            [has_canary, rolls_back, fences_protected_nodes, has_racks, has_notice, is_patient],
         )| {
             let unavailable = unavailable * nodes.len().div_ceil(10);
             Fleet {
@@ -78,6 +82,9 @@ pub fn fleets(size: Range<usize>) -> impl Strategy<Value = Fleet> {
                 rolls_back,
                 fences_protected_nodes,
                 has_racks,
+                gang_size,
+                has_notice,
+                is_patient,
             }
         },
     )

@@ -9,10 +9,10 @@ use super::fleet::is_amds;
 use super::steps::DRAINING;
 use super::{GPUS, Simulation};
 use crate::api::State;
-use crate::model::{Action, Key, Kind, keys};
+use crate::model::{Action, Change, Key, Kind, keys};
 use crate::plan::node::{DRIVER, Disruption, Phase, Timing};
 use crate::plan::tests::world::{MISSING, text};
-use crate::snapshot::Outcome;
+use crate::snapshot::{Outcome, WorkloadPod};
 
 /// What the operator has seen when it makes a plan.
 pub struct View {
@@ -62,7 +62,15 @@ impl Simulation {
     pub(super) fn write(&mut self, action: &Action, view: &View) -> Outcome {
         let node = &action.key.name;
         let (before, was_open) = (self.disruption(node), self.is_open(node));
+        if let Change::Evict { uid, .. } = &action.change {
+            self.check_eviction(&action.key.name, uid);
+        }
         let outcome = self.world.write(action);
+        if self.disruption(node).is_some_and(|state| state.phase == Phase::Work && state.timing == Timing::Planned)
+            && before.as_ref().is_some_and(|before| before.phase.precedes_work() && before.can_withdraw())
+        {
+            self.check_work(node);
+        }
         match (action.key.kind, before, self.disruption(node)) {
             (Kind::Node, before, Some(state)) if state.phase == Phase::Fence => {
                 if before.as_ref().is_none_or(|before| !before.phase.is_in_progress()) {
@@ -85,6 +93,45 @@ impl Simulation {
         outcome
     }
 
+    /// Planned work evicts no pod of a job that the operator has seen to be protected, nor any before its notice.
+    fn check_eviction(&self, path: &str, uid: &str) {
+        let pod = self.world.get(Kind::Pod, path);
+        let state = self.disruption(text(&pod["spec"]["nodeName"]));
+        let is_planned = state.is_some_and(|state| state.timing == Timing::Planned);
+        if !is_planned || pod["metadata"]["uid"] != uid || pod["metadata"]["labels"]["app"] != "train" {
+            return;
+        }
+        let gang = pod["metadata"]["labels"][keys::jobs::JOB].as_str();
+        let mut seen = self.world.snapshot.jobs.iter().flat_map(|jobs| jobs.values()).map(|job| &job.pod);
+        let protects = |mate: &WorkloadPod| {
+            gang.is_some()
+                && mate.labels.get(keys::jobs::JOB) == gang
+                && !mate.usage.terminating
+                && mate.usage.protection.holds_at(self.world.now)
+        };
+        assert!(!seen.any(protects), "{path} is evicted from a protected job");
+        if self.fleet.has_notice {
+            let told = text(&pod["metadata"]["annotations"][keys::jobs::EVICTION_TIME]).parse::<jiff::Timestamp>();
+            assert!(told.is_ok_and(|time| time.as_second() <= self.world.now), "{path} is evicted before its notice");
+        }
+    }
+
+    fn check_work(&self, node: &str) {
+        let is_at_work = |other: &&String| {
+            let state = self.disruption(other).filter(|_| is_amds(other) == is_amds(node));
+            state.is_some_and(|state| {
+                state.timing == Timing::Planned && state.phase.is_in_progress() && !state.applied.is_empty()
+            })
+        };
+        let at_work = self.world.names(Kind::Node).iter().filter(is_at_work).count();
+        let (most, has_begun) = (self.most_in_parallel(node), is_at_work(&&node.to_owned()));
+        assert!(most == 0 || !has_begun || at_work <= most, "{at_work} nodes are changed at once with {node}");
+    }
+
+    fn most_in_parallel(&self, node: &str) -> usize {
+        self.fleet.parallel * if is_amds(node) { 1 } else { self.pools.min(3) }
+    }
+
     fn has_job(&self, node: &str) -> bool {
         !self.world.get(Kind::Pod, &format!("default/train-{node}")).is_null()
     }
@@ -102,9 +149,10 @@ impl Simulation {
             return assert_eq!(state.admitted.len(), 1, "{node} joins with more than its first layout");
         }
         let takes_slot = |state: &Disruption| state.phase.is_in_progress() && state.timing <= Timing::Down;
-        let peers = disruptions().filter(|(other, state)| is_amds(other) == is_amds(node) && takes_slot(state)).count();
-        let most = self.fleet.parallel * if is_amds(node) { 1 } else { self.pools.min(3) };
-        assert!(most == 0 || peers <= most, "{peers} nodes are in progress at once with {node}");
+        let peers = disruptions().filter(|(other, state)| is_amds(other) == is_amds(node) && takes_slot(state));
+        let peers = BTreeSet::from_iter(peers.map(|(other, _)| self.gang_on(other).unwrap_or(other.clone()))).len();
+        let most = self.most_in_parallel(node);
+        assert!(most == 0 || peers <= most, "{peers} jobs' nodes are in progress at once with {node}");
         let closed = disruptions().filter(|(other, state)| !self.is_open(other) && state.timing <= Timing::Down);
         let out: BTreeSet<_> = closed.map(|(other, _)| other).chain(&view.out_of_service).collect();
         assert!(!was_in_service || out.len() <= self.fleet.unavailable, "{out:?} take no jobs");

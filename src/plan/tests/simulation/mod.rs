@@ -22,6 +22,7 @@ use crate::plan::node::{Disruption, Record};
 use crate::snapshot::Outcome;
 
 const GPUS: u8 = 8;
+const NOTICE: i64 = 60;
 
 struct Simulation {
     fleet: Fleet,
@@ -44,6 +45,14 @@ impl Simulation {
         let (cordoned_by_admin, accused, replaced, admitted) = Default::default();
         let world = world.with_workloads();
         let mut simulation = Self { fleet, nodes, world, cordoned_by_admin, accused, replaced, admitted, pools: 1 };
+        for node in simulation.world.names(Kind::Node) {
+            let labels = json!({keys::jobs::JOB: simulation.gang_on(&node)});
+            simulation.world.patch(
+                Kind::Pod,
+                &format!("default/train-{node}"),
+                json!({"metadata": {"labels": labels}}),
+            );
+        }
         simulation.take(Step::Hold(Hold::None));
         for (index, _) in simulation.fleet.nodes.clone().into_iter().enumerate().filter(|(_, node)| node.is_cordoned) {
             simulation.take(Step::Cordon(index));
@@ -67,7 +76,14 @@ impl Simulation {
 
     fn is_open(&self, node: &str) -> bool {
         let spec = &self.world.get(Kind::Node, node)["spec"];
-        spec["unschedulable"] != true && spec["taints"][0].is_null()
+        spec["unschedulable"] != true
+            && crate::json::items(&spec["taints"]).all(|taint| taint["effect"] == "PreferNoSchedule")
+    }
+
+    fn gang_on(&self, node: &str) -> Option<String> {
+        let (vendor, number) = node.split_once('-')?;
+        let size = self.fleet.gang_size;
+        (size > 1).then(|| format!("{vendor}-{}", number.parse::<usize>().unwrap() / size))
     }
 
     /// Does what the scheduler would, for a node that is open and whose GPUs work.
@@ -77,6 +93,7 @@ impl Simulation {
         {
             let mut job = lab::workload("", node, 1);
             job["metadata"]["annotations"] = annotations;
+            job["metadata"]["labels"][keys::jobs::JOB] = json!(self.gang_on(node));
             self.world.put(Kind::Pod, &path, job);
         }
     }
@@ -172,9 +189,18 @@ impl Simulation {
         simulation.world.gpus.values_mut().for_each(|gpus| *gpus = GPUS);
         // A manager that was interrupted has left its pause behind, and each pool's canary has to soak.
         [100, 300, 300, 300].into_iter().for_each(|seconds| simulation.pass_time(seconds));
+        // Each notice and each `evictAfter` runs out.
+        for _ in 0..3 * simulation.nodes.len() {
+            if simulation.world.names(Kind::Node).iter().any(|node| !simulation.record(node).backlog.is_empty()) {
+                simulation.pass_time(300);
+            }
+        }
         for node in simulation.world.names(Kind::Node) {
             simulation.fleet.assert_converged(&simulation.world, &node);
-            assert!(simulation.is_open(&node), "{node} is closed");
+            let found = simulation.world.get(Kind::Node, &node);
+            assert!(simulation.is_open(&node) && found["spec"]["taints"][0].is_null(), "{node} is closed or tainted");
+            let job = simulation.world.get(Kind::Pod, &format!("default/train-{node}"));
+            assert_eq!(job["metadata"]["annotations"][keys::jobs::EVICTION_TIME], Value::Null);
         }
         simulation.world.restart();
         assert_eq!(simulation.world.reconcile(), []);

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::fleet::Edit;
-use super::{GPUS, Simulation};
+use super::{GPUS, NOTICE, Simulation};
 use crate::model::{Key, Kind, keys};
 use crate::plan::node::mirror;
 use crate::plan::tests::world::{BAD, HALF, MISSING, NEW, OLD, PROTECTED};
@@ -258,6 +258,8 @@ impl Simulation {
             "paused": hold == Hold::Pause,
             "windows": (hold == Hold::ClosedWindow).then(|| json!([{"schedule": "0 0 1 12 *", "duration": "1h"}])),
             "groupBy": self.fleet.has_racks.then_some("rack"),
+            "notice": self.fleet.has_notice.then(|| format!("{NOTICE}s")),
+            "evictAfter": self.fleet.is_patient.then_some("90s"),
             "protectedJobs": {"fence": self.fleet.fences_protected_nodes},
         });
         let health = json!({"action": "Repair", "maxUnhealthy": 2, "conditions": [{"type": "Fault"}]});

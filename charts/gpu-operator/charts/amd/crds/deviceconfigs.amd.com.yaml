@@ -293,12 +293,21 @@ spec:
                   deletionWaitsForJobs:
                     description: Unless this is false, deleting the resource, its drivers or their namespace waits for the jobs on its GPUs, or is refused while they run.
                     type: boolean
+                  evictAfter:
+                    description: Planned work takes only idle nodes for this long, such as `72h`, and evicts jobs from then on.
+                    type: string
                   groupBy:
                     description: A node label. The nodes with one value of it are finished before those with another start.
+                    type: string
+                  jobLabel:
+                    description: A pod label. The pods of one namespace that have the same value of it are one job.
                     type: string
                   maxUnavailable:
                     description: "How many GPU nodes may be cordoned or not ready over all pools and causes: a number, or a share that is rounded up."
                     x-kubernetes-int-or-string: true
+                  notice:
+                    description: A job's pods get the annotation `gpu-operator/eviction-time` this long before planned work evicts them, such as `15m`.
+                    type: string
                   paused:
                     description: Starts no node in any pool, for any cause, and opens those whose work has not begun.
                     type: boolean
@@ -314,6 +323,9 @@ spec:
                     type: object
                   pullFirst:
                     description: Has a node pull its new driver's images while its jobs still run. On unless disabled.
+                    type: boolean
+                  steer:
+                    description: Has new pods prefer the nodes that are done to those that wait for planned work. On unless disabled.
                     type: boolean
                   windows:
                     description: Planned work starts only inside one of these, and what has started finishes. Without any, it starts at any time.

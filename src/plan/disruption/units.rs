@@ -1,0 +1,154 @@
+//! Puts the nodes that share a job into one unit, so that planned work interrupts the job once.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+use super::{Pool, Readiness};
+use crate::plan::Pass;
+use crate::plan::jobs::gangs::is_at_stake;
+use crate::plan::jobs::{self, Load};
+use crate::plan::node::{Draft, Timing};
+use crate::plan::status::{Asked, Wait};
+use crate::snapshot::WorkloadPod;
+
+/// The index of a pool, and of a member in it.
+pub type MemberId = (usize, usize);
+
+/// A node that could start if it were the only one.
+pub struct Candidate<'a> {
+    pub id: MemberId,
+    /// The index of the node's draft.
+    pub node: usize,
+    pub load: Load<'a>,
+    pub timing: Timing,
+    /// What the node waits for even with a slot. It may pull meanwhile.
+    pub later: Option<Wait>,
+}
+
+#[derive(Default)]
+pub struct Unit<'a> {
+    /// The nodes of one job are neighbours here, so that a budget which holds only the first splits few jobs.
+    pub candidates: Vec<Candidate<'a>>,
+    /// The nodes that have been admitted, and still have their jobs.
+    pub begun: Vec<MemberId>,
+    /// The GPUs of all its jobs, on any node.
+    pub gpus: u64,
+    /// What one of its nodes waits for before it could follow the others.
+    pub hindrance: Option<Wait>,
+}
+
+struct Linker<'l, 'a> {
+    pools: &'l [Pool<'a>],
+    drafts: &'l [Draft<'a>],
+    /// The candidates and the begun nodes that are in no unit yet.
+    candidates: BTreeMap<MemberId, Candidate<'a>>,
+    begun: BTreeSet<MemberId>,
+    /// By name, the nodes whose jobs planned work is to evict. A node has a member for each of its vendors.
+    threatened: HashMap<&'a str, Vec<MemberId>>,
+}
+
+/// The wait for a disruption budget that would keep one node's pod while the other nodes' went.
+fn exhausted_budget(pass: &Pass, pod: &WorkloadPod) -> Option<Wait> {
+    let budget = pass.snapshot.budgets.values().find(|budget| budget.allowed == 0 && budget.covers(pod))?;
+    let what = format!("the disruption budget {}/{} to let pod {} go", budget.namespace, budget.name, pod.path());
+    Some(Wait::asked(Asked::UnevictablePod, what))
+}
+
+impl<'a> Linker<'_, 'a> {
+    fn name(&self, (pool, place): MemberId) -> &'a str {
+        &self.drafts[self.pools[pool].members[place].node].node.name
+    }
+
+    /// Moves a node into the unit, and says whether it could be moved.
+    fn take(&mut self, id: MemberId, unit: &mut Unit<'a>) -> bool {
+        let (is_begun, candidate) = (self.begun.remove(&id), self.candidates.remove(&id));
+        let is_taken = is_begun || candidate.is_some();
+        unit.begun.extend(is_begun.then_some(id));
+        unit.candidates.extend(candidate);
+        is_taken
+    }
+
+    fn unit_from(&mut self, pass: &mut Pass<'a>, first: MemberId) -> Option<Unit<'a>> {
+        let (mut unit, vendor, gangs) = (Unit::default(), self.pools[first.0].rules.vendor, pass.gangs());
+        let (mut queue, mut seen) = (VecDeque::from([first]), BTreeSet::from([first]));
+        let (mut counted, mut over_budget) = (BTreeSet::new(), None);
+        self.take(first, &mut unit).then_some(())?;
+        while let Some(id) = queue.pop_front() {
+            for pod in jobs::at_stake(pass, self.name(id), vendor) {
+                over_budget = over_budget.or_else(|| exhausted_budget(pass, pod));
+                let Some((_, gang)) = gangs.with(pod).filter(|(id, _)| counted.insert(*id)) else { continue };
+                unit.gpus += gang.gpus;
+                let mates = gang.pods.iter().filter(|mate| {
+                    gang.goes_together
+                        && is_at_stake(&pass.gpu_users, &mate.pod, vendor)
+                        && !pass.departed.contains(&mate.pod.uid)
+                });
+                let mates = mates.filter_map(|mate| self.threatened.get(&*mate.node)).flatten().copied();
+                let mates: Vec<_> =
+                    mates.filter(|mate| self.pools[mate.0].rules.vendor == vendor && seen.insert(*mate)).collect();
+                for mate in mates {
+                    let wait = &self.pools[mate.0].members[mate.1].waiting_for;
+                    if self.take(mate, &mut unit) {
+                        queue.push_back(mate);
+                    // A canary goes alone, or a fleet whose nodes all have such jobs would never have one.
+                    } else if unit.hindrance.is_none() && !(wait.asked == Some(Asked::Canary) && mate.0 == id.0) {
+                        let (node, job) = (self.name(mate), gangs.name(pod));
+                        let its = crate::operands::or(&wait.what, "its turn");
+                        let what = format!(
+                            "the node {node}, which also runs the job {}/{job} and waits for {its}",
+                            pod.namespace
+                        );
+                        unit.hindrance = Some(Wait { what, fault: None, ..wait.clone() });
+                    }
+                }
+            }
+            let single = pass.jobs_on(self.name(id)).unwrap_or_default().into_iter().map(|(_, job)| job);
+            let single =
+                single.filter(|job| gangs.id(&job.pod).is_none() && is_at_stake(&pass.gpu_users, &job.pod, vendor));
+            unit.gpus += single.map(|job| u64::from(job.size)).sum::<u64>();
+        }
+        if unit.begun.is_empty() && unit.candidates.len() > 1 {
+            unit.hindrance = unit.hindrance.or(over_budget);
+        }
+        Some(unit)
+    }
+}
+
+fn alone(candidate: Candidate) -> Unit {
+    Unit { gpus: candidate.load.gpus.into(), candidates: vec![candidate], ..Unit::default() }
+}
+
+/// A node that asks and is no candidate must have been told what it waits for.
+pub fn form<'a>(
+    pass: &mut Pass<'a>,
+    pools: &[Pool<'a>],
+    drafts: &[Draft<'a>],
+    candidates: Vec<Candidate<'a>>,
+) -> Vec<Unit<'a>> {
+    let members = || {
+        let pools = pools.iter().enumerate();
+        pools.flat_map(|(index, pool)| {
+            pool.members.iter().enumerate().map(move |(place, member)| ((index, place), member))
+        })
+    };
+    let state = |(pool, place): MemberId| drafts[pools[pool].members[place].node].disruption(pools[pool].rules.vendor);
+    let is_begun =
+        |id: &MemberId| state(*id).is_some_and(|state| state.timing == Timing::Planned && state.phase.precedes_work());
+    let begun: BTreeSet<_> = members().map(|(id, _)| id).filter(is_begun).collect();
+    if (begun.is_empty() && candidates.is_empty()) || pass.gangs().is_empty() {
+        let waiting = begun.into_iter().filter(|id| pools[id.0].members[id.1].readiness != Readiness::Unknown);
+        let waiting = waiting.map(|id| Unit { begun: vec![id], ..Unit::default() });
+        return waiting.chain(candidates.into_iter().map(alone)).collect();
+    }
+    let mut threatened = HashMap::<_, Vec<_>>::new();
+    for (id, member) in members().filter(|(_, member)| member.threatens_jobs()) {
+        threatened.entry(drafts[member.node].node.name.as_str()).or_default().push(id);
+    }
+    let (linked, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|candidate| {
+        candidate.timing == Timing::Planned && pools[candidate.id.0].members[candidate.id.1].threatens_jobs()
+    });
+    let firsts: Vec<_> = begun.iter().copied().chain(linked.iter().map(|candidate| candidate.id)).collect();
+    let candidates = linked.into_iter().map(|candidate| (candidate.id, candidate)).collect();
+    let mut linker = Linker { pools, drafts, candidates, begun, threatened };
+    let linked = firsts.into_iter().filter_map(|first| linker.unit_from(pass, first));
+    linked.chain(others.into_iter().map(alone)).collect()
+}

@@ -1,0 +1,225 @@
+//! A job of several pods is one thing to planned work.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::either_vendor::{HOUR, Pool, pools};
+use super::world::{BAD, NEW, OLD, merge};
+use crate::model::{Key, Kind, keys};
+use crate::preview::forecast;
+use crate::snapshot::{Row, WorkloadPod};
+
+fn begin(pool: &mut Pool) {
+    pool.write_spec(json!({"driver": {"version": NEW}}));
+}
+
+fn budget(pool: &mut Pool, allowed: u8) {
+    let (metadata, selector) =
+        (json!({"namespace": "default", "name": "keep"}), json!({"matchLabels": {"app": "train"}}));
+    let budget =
+        json!({"metadata": metadata, "spec": {"selector": selector}, "status": {"disruptionsAllowed": allowed}});
+    pool.snapshot.budgets.put(Row::deserialize(budget).unwrap());
+}
+
+#[test]
+fn each_systems_gang_is_known_from_a_pod_and_a_deployment_is_none() {
+    let name_of = |patch: Value| {
+        let mut pod = lab::workload("pod", "gpu-0", 1);
+        merge(&mut pod, &patch);
+        Row::<WorkloadPod>::deserialize(pod).unwrap().view.gang.map(|gang| gang.name.to_string())
+    };
+    let owned_by = |kind: &str| json!([{"kind": kind, "name": "a", "uid": "1", "controller": true}]);
+    let label = |key: &str| json!({"metadata": {"labels": {key: "a"}}});
+    let annotation = |key: &str| json!({"metadata": {"annotations": {key: "a"}}});
+    let index = json!({"batch.kubernetes.io/job-completion-index": "0"});
+    for patch in [
+        label("gpu-operator/job"),
+        label("jobset.sigs.k8s.io/jobset-name"),
+        label("training.kubeflow.org/job-name"),
+        label("leaderworkerset.sigs.k8s.io/group-key"),
+        label("ray.io/cluster"),
+        label("kueue.x-k8s.io/pod-group-name"),
+        label("scheduling.x-k8s.io/pod-group"),
+        annotation("kueue.x-k8s.io/pod-group-name"),
+        annotation("kueue.x-k8s.io/workload"),
+        annotation("scheduling.k8s.io/group-name"),
+        annotation("scheduling.volcano.sh/group-name"),
+        annotation("pod-group-name"),
+        json!({"spec": {"workloadRef": {"name": "a", "podGroup": "workers"}}}),
+        json!({"spec": {"schedulingGroup": {"podGroupName": "a"}}}),
+        json!({"metadata": {"ownerReferences": owned_by("Job"), "annotations": index}}),
+    ] {
+        assert_eq!(name_of(patch.clone()).as_deref(), Some("a"), "{patch}");
+    }
+    let group = json!({"leaderworkerset.sigs.k8s.io/name": "a", "leaderworkerset.sigs.k8s.io/group-index": "2"});
+    assert_eq!(name_of(json!({"metadata": {"labels": group}})).as_deref(), Some("a-2"));
+    assert_eq!(name_of(json!({"metadata": {"ownerReferences": owned_by("Job")}})), None);
+    let grouped = json!({"ownerReferences": owned_by("ReplicaSet"), "annotations": {"pod-group-name": "a"}});
+    assert_eq!(name_of(json!({"metadata": grouped})), None);
+}
+
+#[test]
+fn a_jobs_nodes_are_closed_before_its_first_eviction_and_changed_one_at_a_time_after_smaller_jobs() {
+    for mut pool in pools(&[4, 4, 4, 8, 0], json!({"maxParallelUpgrades": 1})) {
+        pool.gang("pretrain", &[0, 1, 2]);
+        begin(&mut pool);
+        assert_eq!(pool.watch_evictions(), (vec!["3".into(), "012".into()], 1));
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+#[test]
+fn the_label_that_the_admin_names_makes_a_job_and_only_within_a_namespace() {
+    for mut pool in pools(&[1, 1, 0], json!({"maxParallelUpgrades": 1})) {
+        let mut foreign = lab::workload("", &pool.name(2), 8);
+        merge(
+            &mut foreign,
+            &json!({"metadata": {"labels": {"run": "7"}, "annotations": {keys::DO_NOT_DISRUPT[0]: "true"}}}),
+        );
+        pool.put(Kind::Pod, "other/train", foreign);
+        (0..2).for_each(|number| pool.edit_job(number, json!({"metadata": {"labels": {"run": "7"}}})));
+        pool.edit(json!({"disruption": {"jobLabel": "run"}}));
+        begin(&mut pool);
+        assert_eq!(pool.watch_evictions().0, ["01"]);
+        pool.assert_is("nno", "", "ready ProtectedJob");
+    }
+}
+
+#[test]
+fn a_job_waits_for_a_budget_that_holds_it_and_one_that_is_larger_never_exceeds_it() {
+    for mut pool in pools(&[1, 1, 1, 0], json!({"maxParallelUpgrades": 0})) {
+        pool.gang("pretrain", &[0, 1, 2]);
+        let idle = pool.name(3);
+        pool.patch(Kind::Node, &idle, json!({"spec": {"unschedulable": true}}));
+        pool.edit(json!({"disruption": {"maxUnavailable": 3}, "driver": {"version": NEW}}));
+        assert_eq!((pool.versions(), pool.lost("train")), ("ooon".into(), String::new()));
+        pool.assert_mentions(&["its jobs have 3 nodes, and maxUnavailable has room for 2"]);
+        pool.patch(Kind::Node, &idle, json!({"spec": {"unschedulable": null}}));
+        pool.write_spec(json!({"disruption": {"maxUnavailable": 2}}));
+        let (batches, _) = pool.watch_evictions();
+        assert!(batches[0] == "01" && batches.iter().all(|fenced| fenced.len() <= 2), "{batches:?}");
+        pool.assert_is("nnnn", "", "ready");
+    }
+}
+
+#[test]
+fn one_protected_pod_protects_its_job_also_without_a_gpu() {
+    for mut pool in pools(&[1, 1, 1], json!({})) {
+        pool.gang("pretrain", &[0, 1]);
+        let mut launcher = lab::workload("", &pool.name(0), 0);
+        launcher["metadata"]["labels"] =
+            json!({"jobset.sigs.k8s.io/jobset-name": "pretrain", "jobset.sigs.k8s.io/jobset-uid": "uid-pretrain"});
+        pool.put(Kind::Pod, "default/launcher", launcher);
+        pool.protect("launcher");
+        pool.roll_out(NEW);
+        pool.assert_is("oon", "", "ready ProtectedJob");
+        pool.assert_mentions(&["the protected pod default/launcher"]);
+    }
+}
+
+#[test]
+fn no_job_is_begun_on_while_one_of_its_nodes_cannot_follow() {
+    let obstacles: [fn(&mut Pool); 4] = [
+        |pool| pool.edit_job(1, json!({"spec": {"volumes": [{"name": "data", "emptyDir": {}}]}})),
+        |pool| budget(pool, 0),
+        |pool| pool.label_node(1, keys::upgrade::SKIP, Some("true")),
+        |pool| {
+            let name = pool.name(1);
+            pool.stuck.insert(format!("pull-{name}"));
+        },
+    ];
+    for (number, obstacle) in obstacles.into_iter().enumerate() {
+        // AMD's policy evicts a pod with an emptyDir.
+        for mut pool in pools(&[1, 1], json!({})).into_iter().take(if number == 0 { 1 } else { 2 }) {
+            pool.gang("pretrain", &[0, 1]);
+            obstacle(&mut pool);
+            pool.roll_out(NEW);
+            assert_eq!([pool.versions(), pool.fenced(), pool.lost("train")], ["oo", "", ""], "{number}");
+        }
+    }
+}
+
+#[test]
+fn a_node_that_cannot_be_closed_has_the_others_opened_again_and_loses_no_pod() {
+    for mut pool in pools(&[1, 1], json!({})) {
+        pool.gang("pretrain", &[0, 1]);
+        begin(&mut pool);
+        pool.run_until(|world| world.all(Kind::Pod).any(|pod| pod["metadata"]["labels"][keys::TASK] == "pull"));
+        let node = Key::new(Kind::Node, pool.name(1));
+        pool.refused.insert(node);
+        pool.settle();
+        assert_eq!([pool.fenced(), pool.lost("train")], ["", ""]);
+        pool.refused.clear();
+        assert_eq!(pool.watch_evictions().0, ["01"]);
+    }
+}
+
+#[test]
+fn a_bad_driver_reaches_one_of_a_jobs_nodes_and_the_others_open_again() {
+    for mut pool in pools(&[1, 1, 1], json!({"maxParallelUpgrades": 1})) {
+        pool.gang("pretrain", &[0, 1, 2]);
+        pool.roll_out(BAD);
+        pool.await_failure();
+        assert_eq!([&pool.versions()[1..], &pool.fenced()], ["oo", "0"]);
+    }
+}
+
+#[test]
+fn a_canary_goes_alone_and_a_job_across_racks_goes_whole() {
+    for mut pool in pools(&[1, 1, 1], json!({"canary": {"soak": "1h"}})) {
+        pool.gang("pretrain", &[0, 1, 2]);
+        pool.edit(json!({"disruption": {"groupBy": "rack"}}));
+        begin(&mut pool);
+        assert_eq!(pool.watch_evictions().0, ["1"]);
+        pool.now += HOUR;
+        assert_eq!(pool.watch_evictions().0, ["02"]);
+        pool.assert_is("nnn", "", "ready");
+    }
+}
+
+#[test]
+fn a_job_whose_disruption_budget_spares_one_pod_goes_node_by_node() {
+    for mut pool in pools(&[1, 1], json!({"maxParallelUpgrades": 1})) {
+        pool.gang("pretrain", &[0, 1]);
+        budget(&mut pool, 1);
+        begin(&mut pool);
+        assert_eq!(pool.watch_evictions().0, ["0", "1"]);
+    }
+}
+
+#[test]
+fn new_pods_are_steered_only_while_the_work_goes_on() {
+    for mut pool in pools(&[1, 0, 1], json!({})) {
+        [0, 2].into_iter().for_each(|number| pool.protect_job(number));
+        pool.roll_out(NEW);
+        assert_eq!([pool.versions(), pool.steered()], ["ono", "02"]);
+        for (spec, steered) in [
+            (json!({"disruption": {"paused": true}}), ""),
+            (json!({"disruption": {"paused": false, "steer": false}}), ""),
+            (json!({"disruption": {"steer": null}}), "02"),
+            (json!({"driver": {"version": OLD}}), ""),
+        ] {
+            pool.edit(spec);
+            assert_eq!(pool.steered(), steered);
+        }
+        assert_eq!(pool.lost("driver").replace('1', ""), "");
+        pool.roll_out(BAD);
+        pool.await_failure();
+        assert_eq!(pool.steered(), "");
+    }
+}
+
+#[test]
+fn plan_prices_each_job() {
+    for mut pool in pools(&[8, 8, 8, 2], json!({})) {
+        pool.gang("pretrain", &[0, 1, 2]);
+        for (most, restarts) in [(3, 1), (2, 2)] {
+            pool.write_spec(json!({"driver": {"version": NEW}, "disruption": {"maxUnavailable": most}}));
+            pool.catch_up();
+            pool.names(Kind::Node).into_iter().for_each(|node| pool.relist(super::world::Stream::Workloads(node)));
+            let priced = forecast(&pool.snapshot, &pool.settings, pool.now).interruptions(&pool.snapshot);
+            let priced: Vec<_> = priced.into_iter().map(|one| (one.job, one.gpus, one.restarts)).collect();
+            assert_eq!(priced, [("default/pretrain".into(), 24, restarts), (format!("default/{}", pool.job(3)), 2, 1)]);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Jobs are given time, and are told before they are evicted.
+
+use serde_json::json;
+
+use super::either_vendor::{DAY, HOUR, Pool, pools};
+use super::world::{NEW, OLD};
+use crate::model::keys::jobs::{EVICTION_TIME, PLANNED, READY, reason};
+use crate::model::{Key, Kind};
+use crate::plan::status::rfc3339;
+
+/// A gang on two nodes with a launcher that has no GPU, that has just been given an hour's notice.
+fn under_notice() -> [Pool; 2] {
+    pools(&[1, 1], json!({})).map(|mut pool| {
+        pool.gang("pretrain", &[0, 1]);
+        let mut launcher = lab::workload("", &pool.name(0), 0);
+        launcher["metadata"]["labels"] =
+            json!({"jobset.sigs.k8s.io/jobset-name": "pretrain", "jobset.sigs.k8s.io/jobset-uid": "uid-pretrain"});
+        pool.put(Kind::Pod, "default/launcher", launcher);
+        pool.edit(json!({"disruption": {"notice": "1h"}, "driver": {"version": NEW}}));
+        pool
+    })
+}
+
+/// What each pod of the namespace has under this key.
+fn told(pool: &Pool, key: &str) -> Vec<String> {
+    let pods = pool.all(Kind::Pod).filter(|pod| pod["metadata"]["namespace"] == "default");
+    pods.filter_map(|pod| pod["metadata"]["annotations"][key].as_str().map(String::from)).collect()
+}
+
+fn reasons_for<'p>(pool: &'p Pool, kind: &str) -> Vec<&'p str> {
+    let mut reasons: Vec<_> =
+        pool.events.iter().filter(|event| event.about.kind == kind).map(|event| &*event.reason).collect();
+    reasons.dedup();
+    reasons
+}
+
+#[test]
+fn every_pod_is_told_one_time_which_neither_a_tenant_nor_a_restart_moves() {
+    for mut pool in under_notice() {
+        let due = vec![rfc3339(pool.now + HOUR); 3];
+        assert_eq!((told(&pool, EVICTION_TIME), told(&pool, PLANNED).len()), (due.clone(), 2));
+        pool.edit_job(0, json!({"metadata": {"annotations": {EVICTION_TIME: rfc3339(200 * DAY)}}}));
+        pool.restart();
+        pool.pass_time(HOUR - 1);
+        assert_eq!((told(&pool, EVICTION_TIME), pool.lost("train")), (due, String::new()));
+        pool.pass_time(1);
+        pool.assert_is("nn", "", "ready");
+        assert_eq!(told(&pool, EVICTION_TIME), [""; 0]);
+        assert_eq!(reasons_for(&pool, "JobSet"), [reason::PLANNED, reason::NOTICE, reason::EVICTION]);
+    }
+}
+
+#[test]
+fn a_job_goes_early_once_all_its_gpu_pods_are_ready() {
+    for mut pool in under_notice() {
+        for (number, versions) in [(0, "oo"), (1, "nn")] {
+            pool.edit_job(number, json!({"metadata": {"annotations": {READY: "true"}}}));
+            pool.settle();
+            assert_eq!(pool.versions(), versions);
+        }
+    }
+}
+
+#[test]
+fn a_revert_a_pause_or_a_protection_withdraws_the_notice() {
+    let reasons: [fn(&mut Pool); 3] = [
+        |pool| pool.roll_out(OLD),
+        |pool| pool.edit(json!({"disruption": {"paused": true}})),
+        |pool| pool.protect("launcher"),
+    ];
+    for withdraw in reasons {
+        for mut pool in under_notice() {
+            pool.edit_job(0, json!({"metadata": {"annotations": {READY: "true"}}}));
+            withdraw(&mut pool);
+            pool.settle();
+            assert_eq!([told(&pool, EVICTION_TIME), told(&pool, READY)], [[""; 0]; 2]);
+            pool.pass_time(2 * HOUR);
+            assert_eq!([pool.versions(), pool.fenced(), pool.lost("train")], ["oo", "", ""]);
+            assert!(reasons_for(&pool, "JobSet").contains(&reason::NOTICE_WITHDRAWN));
+        }
+    }
+}
+
+#[test]
+fn a_job_that_cannot_be_told_is_not_evicted_and_gets_its_whole_notice_later() {
+    for mut pool in pools(&[1], json!({})) {
+        let pod = Key::new(Kind::Pod, format!("default/{}", pool.job(0)));
+        pool.refused.insert(pod);
+        pool.edit(json!({"disruption": {"notice": "1h"}, "driver": {"version": NEW}}));
+        pool.pass_time(DAY);
+        pool.assert_is("o", "0", "UpgradeBlocked");
+        pool.assert_mentions(&["rbac.notices"]);
+        pool.refused.clear();
+        pool.settle();
+        assert_eq!(told(&pool, EVICTION_TIME), [rfc3339(pool.now + HOUR)]);
+    }
+}
+
+#[test]
+fn evict_after_takes_nodes_as_they_fall_idle_holds_no_slot_and_then_evicts() {
+    for mut pool in pools(&[1, 1, 0], json!({"maxParallelUpgrades": 1})) {
+        pool.edit(json!({"disruption": {"evictAfter": "72h"}, "driver": {"version": NEW}}));
+        pool.assert_is("oon", "", "ready RunningJob RunningJob");
+        pool.assert_mentions(&[&format!("evictAfter to run out at {}", rfc3339(pool.now + 3 * DAY))]);
+        pool.pass_time(3 * DAY - 1);
+        pool.restart();
+        pool.end_job(1);
+        assert_eq!([pool.versions(), pool.lost("train")], ["onn", ""]);
+        assert_eq!(pool.plan().wake_at, Some(pool.now + 1));
+        pool.pass_time(1);
+        pool.assert_is("nnn", "", "ready");
+    }
+}
+
+#[test]
+fn evict_after_counts_neither_a_canarys_soak_nor_the_time_of_an_earlier_change() {
+    for mut pool in pools(&[1, 0], json!({"canary": {"soak": "100h"}})) {
+        pool.edit(json!({"disruption": {"evictAfter": "72h"}, "driver": {"version": NEW}}));
+        [100 * HOUR, 71 * HOUR].into_iter().for_each(|seconds| pool.pass_time(seconds));
+        assert_eq!(pool.versions(), "on");
+        pool.edit(json!({"driver": {"version": "610.1.1", "upgradePolicy": {"canary": null}}}));
+        pool.pass_time(71 * HOUR);
+        assert_eq!(pool.lost("train"), "");
+        pool.pass_time(HOUR);
+        assert_eq!(pool.lost("train"), "0");
+    }
+}
+
+#[test]
+fn a_job_on_a_sick_gpu_is_told_so() {
+    for mut pool in pools(&[1], json!({})) {
+        pool.edit(json!({"health": {"conditions": [{"type": "Fault"}]}}));
+        let node = pool.name(0);
+        pool.set_condition(&node, json!({"type": "Fault", "status": "True"}));
+        pool.settle();
+        pool.pass_time(HOUR);
+        assert_eq!(reasons_for(&pool, "Trainer"), [reason::SICK]);
+    }
+}

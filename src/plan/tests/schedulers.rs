@@ -1,0 +1,66 @@
+//! What Slinky and Kueue expect of whoever takes their nodes.
+
+use serde_json::json;
+
+use super::either_vendor::{HOUR, Pool, pools};
+use super::world::NEW;
+use crate::model::Kind;
+use crate::model::keys::jobs::slinky::{BUSY, CORDON_REASON};
+
+fn run_slurm(pool: &mut Pool, number: usize, is_busy: bool) {
+    let labels = json!({"nodeset.slinky.slurm.net/pod-name": "worker", BUSY: is_busy.then_some("true")});
+    pool.edit_job(
+        number,
+        json!({"metadata": {"labels": labels}, "spec": {"volumes": [{"name": "spool", "emptyDir": {}}]}}),
+    );
+}
+
+/// The nodes that Slinky would drain, with our reason.
+fn drained(pool: &Pool) -> Vec<bool> {
+    let nodes = pool.all(Kind::Node).map(|node| {
+        (node["spec"]["unschedulable"] == true, node["metadata"]["annotations"][CORDON_REASON].is_string())
+    });
+    nodes
+        .inspect(|(is_cordoned, has_reason)| assert_eq!(is_cordoned, has_reason))
+        .map(|(is_cordoned, _)| is_cordoned)
+        .collect()
+}
+
+#[test]
+fn an_idle_slurm_node_is_taken_once_slurm_has_drained_it_and_a_busy_one_is_protected() {
+    for mut pool in pools(&[8, 8], json!({})) {
+        [(0, true), (1, false)].into_iter().for_each(|(number, is_busy)| run_slurm(&mut pool, number, is_busy));
+        pool.edit(json!({"disruption": {"evictAfter": "72h"}, "driver": {"version": NEW}}));
+        assert_eq!((drained(&pool), pool.lost("train")), (vec![false, true], String::new()));
+        pool.pass_time(30);
+        pool.assert_is("on", "", "ready ProtectedJob");
+        assert_eq!(drained(&pool), [false; 2]);
+    }
+}
+
+#[test]
+fn a_quarantine_reaches_slurm_as_a_cordon_and_takes_it_along_when_it_ends() {
+    for mut pool in pools(&[8, 8], json!({})) {
+        run_slurm(&mut pool, 0, true);
+        pool.edit(json!({"health": {"action": "Quarantine", "maxUnhealthy": 2, "conditions": [{"type": "Fault"}]}}));
+        for (status, expected) in [("True", [true, false]), ("False", [false; 2])] {
+            pool.names(Kind::Node)
+                .iter()
+                .for_each(|node| pool.set_condition(node, json!({"type": "Fault", "status": status})));
+            (0..3).for_each(|_| pool.pass_time(HOUR));
+            assert_eq!(drained(&pool), expected);
+        }
+    }
+}
+
+#[test]
+fn a_workload_that_kueue_repairs_loses_one_node_at_a_time() {
+    for mut pool in pools(&[1, 1, 2], json!({"maxParallelUpgrades": 0})) {
+        let marks = json!({"kueue.x-k8s.io/workload": "serve", "kueue.x-k8s.io/podset-required-topology": "rack"});
+        (0..2).for_each(|number| pool.edit_job(number, json!({"metadata": {"annotations": marks}})));
+        pool.write_spec(json!({"driver": {"version": NEW}}));
+        let (batches, _) = pool.watch_evictions();
+        assert!(batches.iter().all(|fenced| !fenced.starts_with("01")), "{batches:?}");
+        pool.assert_is("nnn", "", "ready");
+    }
+}
