@@ -72,7 +72,7 @@ fn a_mixed_cluster_gets_ready_and_each_vendors_upgrade_leaves_the_others_nodes_a
 #[test]
 fn the_charts_own_device_config_gets_ready_without_nvidias_policy_and_goes_with_the_release() -> Result<()> {
     let values = json!({"amd": {"enabled": true}, "clusterPolicy": {"deployCR": false}});
-    let scene = Scene::on(Cluster::start(&[Node::amd("amd-0")])?, values)?;
+    let scene = Scene::on(Cluster::reused(&[Node::amd("amd-0")])?, values)?;
     scene.kubectl("wait deviceconfig/default --for=condition=Ready --timeout=120s")?;
     let (code, images) = gpu_operator(&scene, "images --from-cluster", "")?;
     assert!(code == 0 && images.contains("rocm/k8s-device-plugin"), "{images}");
@@ -86,7 +86,7 @@ fn the_charts_own_device_config_gets_ready_without_nvidias_policy_and_goes_with_
 
 #[test]
 fn with_amd_off_nothing_of_amds_is_read_or_changed() -> Result<()> {
-    let cluster = Cluster::start(&[Node::amd("amd-0"), Node::gpu("gpu-0")])?;
+    let cluster = Cluster::reused(&[Node::amd("amd-0"), Node::gpu("gpu-0")])?;
     cluster.serve_kind("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs", "Namespaced")?;
     cluster.apply(sample("deviceconfig.yaml")?)?;
     let theirs = "get crd/deviceconfigs.amd.com deviceconfig/instinct node/amd-0 -o json";

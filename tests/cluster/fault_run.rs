@@ -50,7 +50,7 @@ pub fn well_into(phase: Phase) -> impl FnMut(&Call) -> bool {
 impl FaultRun {
     /// `prepare` sets the proxy up before each phase starts, and `meanwhile` runs once the phase has started.
     pub fn run(prepare: impl Fn(&Proxy, Phase), meanwhile: impl Fn(&Self, Phase) -> Result<()>) -> Result<()> {
-        let cluster = Cluster::start(&gpu_nodes(NODES))?;
+        let cluster = Cluster::reused(&gpu_nodes(NODES))?;
         cluster.install(&json!({"nfd": {"enabled": false}}))?;
         let (witness, proxy) = (watch(&cluster), cluster.proxy()?);
         prepare(&proxy, Phase::Install);

@@ -112,7 +112,7 @@ fn watches_that_are_dropped_or_expire_are_opened_again() -> Result<()> {
 
 #[test]
 fn after_an_outage_nodes_and_pods_are_not_listed_again_and_what_was_missed_is_seen() -> Result<()> {
-    let cluster = Cluster::start(&[Node::gpu("gpu-0"), Node::gpu("gpu-1")])?;
+    let cluster = Cluster::reused(&[Node::gpu("gpu-0"), Node::gpu("gpu-1")])?;
     cluster.install(&json!({}))?;
     let tunnel = cluster.tunnel()?;
     let scene = Scene { operator: cluster.run_operator_through(program(), Some(&tunnel.kubeconfig))?, cluster };
@@ -135,7 +135,7 @@ fn after_an_outage_nodes_and_pods_are_not_listed_again_and_what_was_missed_is_se
 #[test]
 fn a_list_goes_on_from_the_page_that_was_refused() -> Result<()> {
     let fleet = (0..200).map(|index| Node::cpu(&format!("cpu-{index}"))).chain([Node::gpu("gpu-0")]);
-    let cluster = Cluster::start(&fleet.collect::<Vec<_>>())?;
+    let cluster = Cluster::reused(&fleet.collect::<Vec<_>>())?;
     cluster.install(&json!({"nfd": {"enabled": false}}))?;
     // The `values` command below goes through the same proxy, and so runs with the operator's account.
     cluster.kubectl(
@@ -158,7 +158,7 @@ fn a_list_goes_on_from_the_page_that_was_refused() -> Result<()> {
 
 #[test]
 fn a_watch_that_never_answers_is_reported_and_stops_only_what_depends_on_it() -> Result<()> {
-    let cluster = Cluster::start(&[Node::gpu("gpu-0")])?;
+    let cluster = Cluster::reused(&[Node::gpu("gpu-0")])?;
     cluster.install(&json!({}))?;
     let proxy = cluster.proxy()?;
     proxy.decide(|call| call.path.ends_with("/poddisruptionbudgets").then_some(Fault::Hold));
@@ -171,7 +171,7 @@ fn a_watch_that_never_answers_is_reported_and_stops_only_what_depends_on_it() ->
 /// Sixteen writes hang until the plan is stale. By then its other evictions are no longer wanted.
 #[test]
 fn a_plan_that_has_grown_stale_evicts_no_further_pod() -> Result<()> {
-    let cluster = Cluster::start(&[Node::gpu("gpu-0")])?;
+    let cluster = Cluster::reused(&[Node::gpu("gpu-0")])?;
     cluster.install(&json!({}))?;
     let proxy = cluster.proxy()?;
     let scene = Scene { operator: cluster.run_operator_through(program(), Some(&proxy.kubeconfig))?, cluster };

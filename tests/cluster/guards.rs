@@ -122,7 +122,7 @@ fn a_label_or_a_taint_takes_the_driver_from_the_idle_node_at_once_and_from_the_b
 fn a_device_config_and_its_module_outlast_a_foreground_deletion_until_the_job_has_ended() -> Result<()> {
     const CONFIG: &str = "/apis/amd.com/v1alpha1/namespaces/gpu-operator/deviceconfigs/instinct";
     let values = json!({"amd": {"enabled": true, "deployDefaultCR": false}, "clusterPolicy": {"deployCR": false}});
-    let cluster = Cluster::start(&[Node::amd("amd-0")])?;
+    let cluster = Cluster::reused(&[Node::amd("amd-0")])?;
     cluster.helm_upgrade(&values, &[])?;
     let kmm = cluster.run_kmm("instinct")?;
     let scene = Scene::on(cluster, values)?;

@@ -35,7 +35,7 @@ impl MigNode {
 
     fn with(profiles: Profiles) -> Result<Self> {
         let config = json!({"name": CUSTOM, "mergeWithGenerated": profiles == Profiles::Merged});
-        let cluster = lab::Cluster::start(&gpu_nodes(1))?;
+        let cluster = lab::Cluster::reused(&gpu_nodes(1))?;
         // This test runs the MIG manager's stand-in itself.
         cluster.leave_programs_out();
         let scene = Scene::on(cluster, json!({"migManager": {"config": config}, "mig": {"strategy": "mixed"}}))?;

@@ -55,7 +55,7 @@ fn the_api_server_lets_no_selector_be_lost_and_a_blank_one_is_reported() -> Resu
     let pool = json!({"name": "a", "nodeSelector": {"pool": "a"}});
     let values =
         json!({"nodePools": [pool], "amd": {"enabled": true}, "driver": {"nvidiaDriverCRD": {"enabled": true}}});
-    let scene = Scene::on(lab::Cluster::start(&[])?, values)?;
+    let scene = Scene::on(lab::Cluster::reused(&[])?, values)?;
     let create = |name: &str, selector| {
         let spec = json!({"driverType": "gpu", "image": "driver", "nodeSelector": selector});
         let body = json!({"apiVersion": "nvidia.com/v1alpha1", "kind": "NVIDIADriver", "metadata": {"name": name}, "spec": spec});

@@ -9,7 +9,7 @@ fn on_openshifts_apis_containers_and_machines_get_ready_with_the_toolkit_constra
         let node = Node::gpu(workload).os("rhcos", "4.18").label("nvidia.com/gpu.workload.config", workload);
         node.label("feature.node.kubernetes.io/system-os_release.OSTREE_VERSION", "418.94.1-0")
     };
-    let cluster = Cluster::start(&["container", "vm-passthrough", "vm-vgpu"].map(node))?;
+    let cluster = Cluster::reused(&["container", "vm-passthrough", "vm-vgpu"].map(node))?;
     for (api, kind, plural, scope) in [
         ("config.openshift.io/v1", "ClusterVersion", "clusterversions", "Cluster"),
         ("config.openshift.io/v1", "Proxy", "proxies", "Cluster"),

@@ -60,7 +60,7 @@ fn nodes_and_pods_cover_both_vendors_and_claims() -> Result<()> {
     let amd =
         Node::amd("amd-0").label("amd.com/gpu.product-name", "MI300X").label("amd.com/gpu.driver-version", "6.12");
     let by_dra = Node::cpu("dra-0").label("nvidia.com/gpu.present", "true");
-    let cluster = Cluster::start(&[amd, by_dra, Node::gpu("gpu-0"), sliced, Node::cpu("cpu-0")])?;
+    let cluster = Cluster::reused(&[amd, by_dra, Node::gpu("gpu-0"), sliced, Node::cpu("cpu-0")])?;
     cluster.api.patch("/api/v1/nodes/gpu-0/status", &json!({"status": {"allocatable": {"nvidia.com/gpu": "7"}}}))?;
     cluster.start_controllers()?;
     wait_for("the account", || Ok(cluster.kubectl("get -n default serviceaccount default").is_ok()))?;

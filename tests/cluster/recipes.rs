@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::scene::{POLICY, gpu_operator, program};
 
 fn cluster() -> Result<Cluster> {
-    let cluster = Cluster::start(&[Node::gpu("gpu-0")])?;
+    let cluster = Cluster::reused(&[Node::gpu("gpu-0")])?;
     for line in [
         "create secret generic ngc-secret",
         "create configmap ca --from-literal=ca.crt=",

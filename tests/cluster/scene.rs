@@ -59,7 +59,7 @@ impl Scene {
     }
 
     pub fn ready(nodes: &[Node], values: Value) -> Result<Self> {
-        let scene = Self::on(Cluster::start(nodes)?, values)?;
+        let scene = Self::on(Cluster::reused(nodes)?, values)?;
         scene.wait_until_ready()?;
         Ok(scene)
     }

@@ -5,7 +5,7 @@ use crate::scene::{PLUGIN, Scene, gpu_nodes, program};
 
 #[test]
 fn each_stuck_pod_and_tainted_node_is_named_and_then_nothing_is_written() -> Result<()> {
-    let cluster = Cluster::start(&gpu_nodes(4))?;
+    let cluster = Cluster::reused(&gpu_nodes(4))?;
     cluster.kubectl("taint node gpu-3 team=vision:NoSchedule")?;
     cluster.decide_pod_states(|pod| {
         match (pod["metadata"]["labels"]["app"] == PLUGIN, pod["spec"]["nodeName"].as_str()) {
@@ -37,7 +37,7 @@ fn each_stuck_pod_and_tainted_node_is_named_and_then_nothing_is_written() -> Res
 
 #[test]
 fn what_is_missing_or_refused_is_named_and_mends_without_a_restart() -> Result<()> {
-    let cluster = Cluster::start(&gpu_nodes(1))?;
+    let cluster = Cluster::reused(&gpu_nodes(1))?;
     cluster.kubectl("label namespace gpu-operator pod-security.kubernetes.io/enforce=restricted")?;
     let values = json!({"driver": {"secretEnv": "proxy"}, "dcgmExporter": {"config": {"name": "metrics"}, "service": {"type": "Nonsense"}}});
     let scene = Scene::on(cluster, values)?;
@@ -59,7 +59,7 @@ fn what_is_missing_or_refused_is_named_and_mends_without_a_restart() -> Result<(
 
 #[test]
 fn a_kind_that_may_not_be_watched_is_named_and_holds_up_no_other() -> Result<()> {
-    let cluster = Cluster::start(&gpu_nodes(1))?;
+    let cluster = Cluster::reused(&gpu_nodes(1))?;
     cluster.install(&json!({}))?;
     let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/gpu-operator";
     let all = cluster.api.get(path)?["rules"].as_array().cloned().unwrap();
@@ -77,7 +77,7 @@ fn a_kind_that_may_not_be_watched_is_named_and_holds_up_no_other() -> Result<()>
 
 #[test]
 fn a_kind_that_cannot_be_listed_for_long_is_named_and_the_rest_goes_on() -> Result<()> {
-    let cluster = Cluster::start(&gpu_nodes(1))?;
+    let cluster = Cluster::reused(&gpu_nodes(1))?;
     cluster.install(&json!({}))?;
     let proxy = cluster.proxy()?;
     proxy.decide(|call| call.path.ends_with("/poddisruptionbudgets").then_some(Fault::Refuse(500, "out of order")));
@@ -91,7 +91,7 @@ fn a_kind_that_cannot_be_listed_for_long_is_named_and_the_rest_goes_on() -> Resu
 #[test]
 fn a_resource_that_nests_too_deep_is_reported_and_holds_up_no_other() -> Result<()> {
     const DRIVERS: &str = "/apis/nvidia.com/v1alpha1/nvidiadrivers";
-    let cluster = Cluster::start(&gpu_nodes(1))?;
+    let cluster = Cluster::reused(&gpu_nodes(1))?;
     cluster.install(&json!({"driver": {"nvidiaDriverCRD": {"enabled": true}}}))?;
     let create = |cluster: &Cluster, name: &str| {
         let deep = (0..500).fold(json!(1), |inner, _| json!({"a": inner}));

@@ -33,7 +33,7 @@ fn an_upgrade_waits_silently_for_a_disruption_budget_and_then_goes_node_by_node(
 #[test]
 fn where_listing_a_nodes_pods_is_slow_one_node_does_it_and_the_others_ask_the_cache() -> Result<()> {
     const OF_ONE_NODE: &str = "spec.nodeName%3D";
-    let (nodes, cluster) = (["gpu-0", "gpu-1", "gpu-2"], Cluster::start(&gpu_nodes(3))?);
+    let (nodes, cluster) = (["gpu-0", "gpu-1", "gpu-2"], Cluster::reused(&gpu_nodes(3))?);
     let policy =
         json!({"maxParallelUpgrades": 0, "maxUnavailable": "100%", "waitForCompletion": {"podSelector": "app=train"}});
     cluster.install(&json!({"driver": {"upgradePolicy": policy}}))?;

@@ -1,18 +1,17 @@
 //! A control plane on loopback.
 
-use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use crate::control_plane::ControlPlane;
 use crate::kubelets::Kubelets;
-use crate::processes::{Processes, cpu_seconds, free_port, tail};
-use crate::servers::{api_server, start_etcd, write_credentials, write_kubeconfig};
+use crate::processes::{Processes, free_port, tail};
+use crate::servers::write_kubeconfig;
 use crate::{Api, Deleted, Node, PodState, program, repository, wait_for};
 
 pub const NAMESPACE: &str = "gpu-operator";
@@ -20,15 +19,41 @@ pub const NAMESPACE: &str = "gpu-operator";
 const CONTROLLERS: &str =
     "daemonset,deployment,replicaset,job,garbagecollector,serviceaccount,root-ca-cert-publisher,disruption,namespace";
 
-/// The fields are dropped in this order, the processes last.
+/// A control plane that ends with its cluster, or is left to the next.
+enum Tenancy {
+    Own(ControlPlane),
+    Shared(Option<ControlPlane>),
+}
+
+impl Drop for Tenancy {
+    fn drop(&mut self) {
+        if let Self::Shared(plane) = self
+            && !std::thread::panicking()
+            && let Some(Err(error)) = plane.take().map(ControlPlane::leave_to_the_next)
+        {
+            eprintln!("The control plane is not used again: {error:#}");
+        }
+    }
+}
+
+impl Tenancy {
+    fn plane(&self) -> &ControlPlane {
+        match self {
+            Self::Own(plane) => plane,
+            Self::Shared(plane) => plane.as_ref().expect("it is taken only when this is dropped"),
+        }
+    }
+}
+
+/// The fields are dropped in this order, so that nothing writes to a control plane that is being emptied.
 pub struct Cluster {
     pub(crate) kubelets: Kubelets,
     pub api: Api,
     pub kubeconfig: PathBuf,
     pub(crate) port: u16,
     has_controllers: AtomicBool,
-    api_server: Mutex<(Command, Child)>,
     pub(crate) processes: Processes,
+    tenancy: Tenancy,
 }
 
 impl Cluster {
@@ -39,54 +64,41 @@ impl Cluster {
 
     /// Starts etcd and the API server, with these nodes and with more flags for the API server.
     pub fn start_with(nodes: &[Node], flags: &[&str]) -> Result<Self> {
-        let mut cluster = Self::listening_on("127.0.0.1", free_port()?, flags)?;
-        cluster.kubelets.start(&cluster.api);
-        cluster.api.in_parallel(nodes, |node| cluster.add_node(node))?;
-        Ok(cluster)
+        Self::on(Tenancy::Own(ControlPlane::start("127.0.0.1", free_port()?, flags)?))?.with_nodes(nodes)
+    }
+
+    /// A cluster with these nodes that may have the chart's CRDs already, and in which the test must leave those alone.
+    pub fn reused(nodes: &[Node]) -> Result<Self> {
+        Self::on(Tenancy::Shared(Some(ControlPlane::spare_or_new()?)))?.with_nodes(nodes)
     }
 
     /// Starts etcd and the API server with no simulated kubelets, on port 443 of every address, where pods look for it.
     /// Use it only in a network namespace of your own.
     pub fn start_for_real_node() -> Result<Self> {
-        Self::listening_on("0.0.0.0", 443, &[])
+        Self::on(Tenancy::Own(ControlPlane::start("0.0.0.0", 443, &[])?))
     }
 
-    fn listening_on(address: &str, port: u16, flags: &[&str]) -> Result<Self> {
-        let processes = Processes::new()?;
-        let directory = &processes.directory;
-        let token = write_credentials(directory)?;
-        let etcd = start_etcd(&processes)?;
-        let mut command = api_server(&processes, &etcd, address, port)?;
-        let child = processes.spawn("kube-apiserver", command.args(flags))?;
-
-        let kubeconfig = write_kubeconfig(directory, &format!("https://127.0.0.1:{port}"), &token)?;
-        let answers =
-            || Ok(Api::connect(&kubeconfig).is_ok_and(|api| api.get("/readyz").is_ok_and(|answer| answer == "ok")));
-        wait_for("the API server", answers).with_context(|| tail(&processes.log("kube-apiserver")))?;
+    fn on(tenancy: Tenancy) -> Result<Self> {
+        let (kubeconfig, port) = (tenancy.plane().kubeconfig.clone(), tenancy.plane().port);
         let api = Api::connect(&kubeconfig)?;
         api.create("/api/v1/namespaces", &json!({"metadata": {"name": NAMESPACE}}))?;
-        Ok(Self {
-            kubelets: Kubelets::default(),
-            api,
-            kubeconfig,
-            port,
-            has_controllers: AtomicBool::new(false),
-            api_server: Mutex::new((command, child)),
-            processes,
-        })
+        let (kubelets, has_controllers, processes) = (Kubelets::default(), AtomicBool::new(false), Processes::new()?);
+        Ok(Self { kubelets, api, kubeconfig, port, has_controllers, processes, tenancy })
+    }
+
+    fn with_nodes(mut self, nodes: &[Node]) -> Result<Self> {
+        self.kubelets.start(&self.api);
+        self.api.in_parallel(nodes, |node| self.add_node(node))?;
+        Ok(self)
     }
 
     pub fn api_server_cpu_seconds(&self) -> Result<f64> {
-        cpu_seconds(&self.api_server.lock().map_err(|_| anyhow!("a restart has panicked"))?.1)
+        self.tenancy.plane().api_server_cpu_seconds()
     }
 
     /// Kills the API server, and starts it again.
     pub fn restart_api_server(&self) -> Result<()> {
-        let (command, child) = &mut *self.api_server.lock().map_err(|_| anyhow!("a restart has panicked"))?;
-        child.kill()?;
-        child.wait()?;
-        *child = self.processes.spawn("kube-apiserver", command)?;
-        wait_for("the API server", || Ok(self.api.get("/readyz").is_ok_and(|answer| answer == "ok")))
+        self.tenancy.plane().restart_api_server()
     }
 
     /// Starts a process that ends with the cluster.
@@ -120,7 +132,7 @@ impl Cluster {
         if self.has_controllers.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
-        let authority = format!("--root-ca-file={}", self.processes.directory.join("apiserver.crt").display());
+        let authority = format!("--root-ca-file={}", self.tenancy.plane().directory().join("apiserver.crt").display());
         let manager = ("kube-controller-manager", vec![format!("--controllers={controllers}"), authority]);
         for (name, flags) in [manager].into_iter().chain(with_scheduler.then_some(("kube-scheduler", vec![]))) {
             let common = [
@@ -231,7 +243,7 @@ impl Cluster {
 
     /// The operator's finished requests so far, as the API server's audit log has them. Its lease is left out.
     pub fn requests(&self) -> Result<Vec<Value>> {
-        let log = fs::read_to_string(self.processes.log("audit"))?;
+        let log = self.tenancy.plane().audit_log()?;
         let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         Ok(events.filter(|event| event["objectRef"]["resource"] != "leases").collect())
     }
@@ -252,6 +264,6 @@ impl Cluster {
     }
 
     pub(crate) fn kubeconfig_for(&self, server: &str, token: &str) -> Result<PathBuf> {
-        write_kubeconfig(&self.processes.directory, server, token)
+        write_kubeconfig(self.tenancy.plane().directory(), server, token)
     }
 }

@@ -5,6 +5,7 @@
 
 mod api;
 mod cluster;
+mod control_plane;
 mod download;
 mod fleet;
 pub mod host;

@@ -116,9 +116,14 @@ impl Drop for Operator {
 }
 
 pub(crate) fn http_get(port: u16, path: &str) -> Result<(u16, String)> {
+    http(port, &format!("GET {path}"), "")
+}
+
+/// `request` is a method and a path.
+pub(crate) fn http(port: u16, request: &str, body: &str) -> Result<(u16, String)> {
     let mut stream = TcpStream::connect(("127.0.0.1", port))?;
     stream.set_read_timeout(Some(Duration::from_secs(5)))?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+    stream.write_all(format!("{request} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
     let mut answer = String::new();
     stream.read_to_string(&mut answer)?;
     let (head, body) = answer.split_once("\r\n\r\n").context("the answer has no body")?;

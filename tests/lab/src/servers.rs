@@ -22,8 +22,10 @@ pub fn write_credentials(directory: &Path) -> Result<String> {
     Ok(token)
 }
 
-pub fn start_etcd(processes: &Processes) -> Result<String> {
-    let [clients, peers] = [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
+/// Returns the port for its clients.
+pub fn start_etcd(processes: &Processes) -> Result<u16> {
+    let port = free_port()?;
+    let [clients, peers] = [port, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
     let mut etcd = Command::new(program("etcd")?);
     etcd.current_dir(&processes.directory)
         .args(["--data-dir=etcd", "--unsafe-no-fsync", "--quota-backend-bytes=8000000000"])
@@ -35,10 +37,11 @@ pub fn start_etcd(processes: &Processes) -> Result<String> {
             format!("--initial-cluster=default={peers}"),
         ]);
     processes.serve("etcd", &mut etcd)?;
-    Ok(clients)
+    Ok(port)
 }
 
-pub fn api_server(processes: &Processes, etcd: &str, address: &str, port: u16) -> Result<Command> {
+pub fn api_server(processes: &Processes, etcd_port: u16, address: &str, port: u16) -> Result<Command> {
+    let etcd = format!("http://127.0.0.1:{etcd_port}");
     let audit = json!({
         "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived", "ResponseStarted"],
         "rules": [{"level": "Metadata", "users": [format!("system:serviceaccount:{NAMESPACE}:gpu-operator")]}, {"level": "None"}],

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use self::fleet::{Edit, Fleet, fleets};
 use self::invariants::Admitted;
 use self::steps::{Fault, Hold, Step, steps};
-use super::world::{NEW, PROTECTED, Stream, World};
+use super::world::{NEW, PROTECTED, Stream, World, merge};
 use crate::model::{Kind, keys};
 use crate::plan::node::{Disruption, Record};
 use crate::snapshot::Outcome;
@@ -93,7 +93,7 @@ impl Simulation {
         {
             let mut job = lab::workload("", node, 1);
             job["metadata"]["annotations"] = annotations;
-            job["metadata"]["labels"][keys::jobs::JOB] = json!(self.gang_on(node));
+            merge(&mut job, &json!({"metadata": {"labels": {keys::jobs::JOB: self.gang_on(node)}}}));
             self.world.put(Kind::Pod, &path, job);
         }
     }
@@ -187,6 +187,16 @@ impl Simulation {
         simulation.calm_down();
         simulation.check_status();
         simulation.world.gpus.values_mut().for_each(|gpus| *gpus = GPUS);
+        for node in simulation.world.names(Kind::Node) {
+            if simulation.world.get(Kind::Node, &node)["metadata"]["annotations"].to_string().contains("Repeating") {
+                assert!(simulation.accused.contains(&node), "{node} is parked though it was never sick");
+                simulation.world.patch(
+                    Kind::Node,
+                    &node,
+                    json!({"metadata": {"annotations": {keys::health::WORD: "release"}}}),
+                );
+            }
+        }
         // A manager that was interrupted has left its pause behind, and each pool's canary has to soak.
         [100, 300, 300, 300].into_iter().for_each(|seconds| simulation.pass_time(seconds));
         // Each notice and each `evictAfter` runs out.
@@ -208,11 +218,19 @@ impl Simulation {
 }
 
 proptest! {
-    #![proptest_config(super::seeded(40))]
+    #![proptest_config(super::seeded(20))]
+
+    #[test]
+    fn in_a_tiny_fleet_no_job_is_surprised_and_all_converges(
+        fleet in fleets(2..4),
+        steps in prop::collection::vec(steps(), 20..120),
+    ) {
+        Simulation::run(fleet, steps);
+    }
 
     #[test]
     fn in_a_small_fleet_no_job_is_surprised_and_all_converges(
-        fleet in fleets(2..6),
+        fleet in fleets(4..6),
         steps in prop::collection::vec(steps(), 20..120),
     ) {
         Simulation::run(fleet, steps);
