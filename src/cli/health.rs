@@ -1,9 +1,11 @@
 //! `gpu-operator health`, `repair`, `quarantine` and `release`: list the sick nodes, or say what is to become of one.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use clap::Args;
 use serde_json::json;
+use tokio::time::{Instant, timeout_at};
 
 use super::live::{Live, find_node, now};
 use super::output::{Output, plain, table};
@@ -15,6 +17,8 @@ use crate::operands::reboot;
 use crate::plan::{Plan, Purpose, health_of, plan_for};
 use crate::snapshot::Snapshot;
 
+/// How long the operator gets to read an earlier request.
+const ANSWER: Duration = Duration::from_secs(15);
 const LONGEST_REASON: usize = 200;
 
 #[derive(Debug, Args)]
@@ -122,7 +126,19 @@ pub struct Word {
 impl Word {
     pub async fn say(&self, target: &Target, word: &str) -> Result<Exit, Failure> {
         let (mut live, name) = (Live::connect(target).await?, &self.node);
-        let mut snapshot = live.snapshot().await?;
+        let (mut snapshot, deadline) = (live.snapshot().await?, Instant::now() + ANSWER);
+        // A node holds one request at a time.
+        while let Some(earlier) =
+            find_node(&snapshot, name)?.annotations.get(keys::health::WORD).filter(|earlier| *earlier != word)
+        {
+            if timeout_at(deadline, live.cache.changed()).await.is_err() {
+                let (earlier, key) = (plain(earlier), keys::health::WORD);
+                return Err(Failure::Refused(format!(
+                    "the operator has yet to read the earlier request `{earlier}` for the node {name}; see that it runs, or remove the node's annotation {key}"
+                )));
+            }
+            snapshot = live.snapshot().await?;
+        }
         let node = find_node(&snapshot, name)?;
         if !node.labels.is_true(keys::GPU_PRESENT) && node.labels.get(keys::amd::OWNER).is_none() {
             return Err(Failure::Refused(format!("the operator looks after no GPU on the node {name}")));

@@ -6,13 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::budget::{self, Budget};
 use super::groups::Groups;
+use super::kueue::{self, Swaps};
 use super::pulls::{PullState, Pulls};
 use super::screening::{open_changes, refusal_of};
 pub use super::units::MemberId;
 use super::units::{self, Candidate, Unit};
 use super::{Fitness, Gate, Limits, Pool, Transition, clearance, machine};
 use crate::model::{Key, Kind};
-use crate::plan::jobs::{self, Clear};
+use crate::plan::jobs::Clear;
 use crate::plan::node::mirror::{self, Fence};
 use crate::plan::node::{Baseline, Clearance, Disruption, Draft, Phase, Timing, Verdict, clock};
 use crate::plan::status::{Asked, Wait};
@@ -62,7 +63,7 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
     let open: Vec<_> =
         member.changes().filter(|(_, change)| refusal_of(change, pool.canaries_left).is_none()).collect();
     state.admitted = open.iter().map(|(cause, change)| (cause.name.into(), change.id.clone())).collect();
-    state.swapped_in = if is_idle { Vec::new() } else { swapped_in(pass, pool, draft) };
+    state.swapped_in = if is_idle { Vec::new() } else { kueue::workloads_on(pass, vendor, draft) };
     let purposes = open.iter().map(|(_, change)| change.purpose.clone()).collect();
     mirror::fence(draft, &mut state, Fence::JobsAndOperands);
     // Only a list that is made after the fence surely shows every pod.
@@ -79,15 +80,8 @@ pub(super) struct Admission<'m, 'a> {
     fleet: Budget,
     pub groups: Groups<'m>,
     pulls: Option<&'m Pulls<'a>>,
-    /// The workloads in which Kueue is replacing a node, each with the index of that node's draft.
-    swaps: BTreeMap<String, usize>,
+    swaps: Swaps,
     started: Vec<MemberId>,
-}
-
-/// The workloads in which Kueue would replace the node.
-fn swapped_in(pass: &mut Pass, pool: &Pool, draft: &Draft) -> Vec<String> {
-    let pods = jobs::at_stake(pass, &draft.node.name, pool.rules.vendor);
-    BTreeSet::from_iter(pods.into_iter().filter_map(|pod| pass.gangs().swapped_in(pod))).into_iter().collect()
 }
 
 impl<'a> Admission<'_, 'a> {
@@ -168,13 +162,7 @@ impl<'a> Admission<'_, 'a> {
         if draft.record.disruption.as_ref().is_some_and(|state| state.vendor != pool.rules.vendor) {
             return Some("the change to its other vendor's GPUs to end".into());
         }
-        if self.swaps.is_empty() || candidate.timing != Timing::Planned {
-            return None;
-        }
-        swapped_in(self.pass, pool, draft).into_iter().find_map(|job| {
-            let other = &drafts[*self.swaps.get(&job).filter(|node| **node != candidate.node)?].node.name;
-            Some(format!("the node {other}, since Kueue replaces one node of the workload {job} at a time").into())
-        })
+        (candidate.timing == Timing::Planned).then(|| self.swaps.wait(self.pass, pool.rules.vendor, draft)).flatten()
     }
 
     /// Leaves out the candidates for which no canary's place is left, and those behind one whose write was refused.
@@ -258,7 +246,7 @@ impl<'a> Admission<'_, 'a> {
                 awaited = self.await_pods(&draft.node.name).or(awaited);
             }
             if load.gpus > 0 {
-                self.swaps.extend(swapped_in(self.pass, pool, draft).into_iter().map(|job| (job, *node)));
+                self.swaps.add(&kueue::workloads_on(self.pass, pool.rules.vendor, draft), draft);
             }
             [&mut self.budgets[id.0].0, &mut self.fleet].into_iter().for_each(|budget| budget.take(*node, *timing));
         }
@@ -386,8 +374,7 @@ pub fn admit<'a>(
     let budgets = budgets.into_iter().map(|budget| (budget, Tally::default())).collect();
     let pulls = (pass.purpose != Purpose::Preview).then(|| Pulls::new(pass));
     let groups = Groups::new(&limits.group_by);
-    let states = fleet.in_progress.iter().filter_map(|node| Some((*node, drafts[*node].record.disruption.as_ref()?)));
-    let swaps = states.flat_map(|(node, state)| state.swapped_in.iter().map(move |job| (job.clone(), node))).collect();
+    let swaps = Swaps::of(fleet.in_progress.iter().map(|node| &drafts[*node]));
     let mut admission =
         Admission { pass, limits, budgets, fleet, groups, pulls: pulls.as_ref(), swaps, started: Vec::new() };
     for draft in admission.fleet.in_progress.iter().map(|node| &drafts[*node]) {

@@ -1,9 +1,9 @@
 //! A node that is in service and waits for planned work: its jobs are told and given time, and new ones go elsewhere.
 
 use super::{Gate, Limits, Member, Pool, join, screening};
-use crate::model::Taint;
 use crate::model::keys::IGNORE_JOBS;
 use crate::model::keys::jobs::{STEERING_TAINT, reason};
+use crate::model::{Kind, Taint};
 use crate::plan::Pass;
 use crate::plan::jobs::events::News;
 use crate::plan::jobs::{self, Rules};
@@ -46,7 +46,8 @@ pub fn note(pass: &mut Pass, limits: &Limits, rules: &Rules, member: &mut Member
         _ => join(&Vec::from_iter(member.planned_changes().map(|change| change.purpose.clone()))),
     };
     let mut since = stored.as_ref().filter(|stored| stored.purpose == purpose).and_then(|stored| stored.since);
-    let is_suspended = screening::suspension(limits, rules, member, None).is_some();
+    let is_suspended =
+        screening::suspension(limits, rules, member, None).is_some() || limits.window(pass, vendor, draft).is_some();
     let mut outlook = format!("The node {node} is to be emptied for {purpose}");
     if terms.evict_after > 0 && !draft.flag(IGNORE_JOBS) {
         since = patience_since(pass.now, is_suspended, member, since);
@@ -77,12 +78,14 @@ pub fn needs_steering(limits: &Limits, pool: &Pool, member: &Member, draft: &Dra
         && limits.planned_terms(rules.vendor, draft).steers
 }
 
-/// Whether any node may have the taint, once that is known. A cluster without jobs can be uninstalled from, and no
+/// Whether any node may have the taint, once that is known. A cluster without jobs or guards can be uninstalled from, and no
 /// operator would then take the taints off.
 pub fn may_steer(pass: &mut Pass) -> Option<bool> {
     pass.plan.watch_jobs = true;
     let snapshot = pass.snapshot;
-    let is_leaving = snapshot.policies.values().any(|policy| policy.terminating)
+    let is_unguarded = snapshot.all(Kind::Namespace).any(|namespace| namespace.annotation(IGNORE_JOBS) == Some("true"));
+    let is_leaving = is_unguarded
+        || snapshot.policies.values().any(|policy| policy.terminating)
         || snapshot.gpu_clusters.values().any(|cluster| cluster.terminating)
         || snapshot.device_configs.values().any(|config| config.terminating);
     let mut jobs = snapshot.jobs.as_ref()?.values();

@@ -6,7 +6,7 @@ use crate::plan::Pass;
 use crate::plan::jobs::eviction::{LISTING, Workloads};
 use crate::plan::jobs::gangs::is_at_stake;
 use crate::plan::jobs::{self, notices};
-use crate::plan::node::{Clearance, Draft};
+use crate::plan::node::{Clearance, Draft, Phase};
 use crate::plan::status::{Reason, Wait};
 use crate::snapshot::{Vendor, WorkloadPod};
 
@@ -20,32 +20,53 @@ fn cause_on(draft: &Draft, vendor: Vendor) -> String {
     cause(&draft.node.name, &[purpose.into()])
 }
 
-/// Keeps the notices standing that the nodes' records hold.
-pub fn keep_notices(pass: &mut Pass, drafts: &[Draft]) {
-    for (draft, state) in drafts.iter().filter_map(|draft| Some((draft, draft.record.disruption.as_ref()?))) {
-        let Some(Clearance::At(time)) = state.clearance.filter(|_| state.phase.precedes_work()) else { continue };
-        let (pods, why) = (notices::audience(pass, &draft.node.name, state.vendor), cause_on(draft, state.vendor));
-        pass.notices.is_incomplete |= pods.is_none();
-        pods.into_iter().flatten().for_each(|pod| _ = pass.notices.of_eviction(pod, time, &why));
+/// The pods that are to be told of these nodes' evictions, each with its node's cause.
+fn audience<'a>(pass: &mut Pass<'a>, nodes: &[&Draft], vendor: Vendor) -> Result<Vec<(&'a WorkloadPod, String)>, Wait> {
+    let (mut all, mut is_listed) = (Vec::new(), true);
+    for draft in nodes {
+        let (pods, why) = (notices::audience(pass, draft), cause_on(draft, vendor));
+        is_listed &= pods.is_some();
+        all.extend(pods.into_iter().flatten().map(|pod| (pod, why.clone())));
     }
+    pass.notices.is_incomplete |= !is_listed;
+    if is_listed { Ok(all) } else { Err("its jobs' pods to be listed".into()) }
+}
+
+/// Keeps the notices standing that the nodes' records hold, or may be about to.
+pub fn keep_notices(pass: &mut Pass, drafts: &[Draft]) {
+    let states = drafts.iter().filter_map(|draft| Some((draft, draft.record.disruption.as_ref()?)));
+    for (draft, state) in states.filter(|(_, state)| state.phase.precedes_work()) {
+        let Some(Clearance::At(time)) = state.clearance else {
+            pass.notices.is_incomplete |=
+                state.phase == Phase::Evict && Workloads::if_watched(pass, &draft.node.name).is_none();
+            continue;
+        };
+        let pods = audience(pass, &[draft], state.vendor).unwrap_or_default();
+        pods.iter().for_each(|(pod, why)| _ = pass.notices.of_eviction(pod, time, why));
+    }
+}
+
+/// By how many seconds a notice may fall short while the pods are being told.
+fn leeway(notice: i64) -> i64 {
+    (notice / 4).clamp(2, 60)
 }
 
 /// Tells the pods, and gives the time once all of them have it. Until then the time moves on with the clock, so that no
 /// delay of ours shortens a notice.
-fn tell<'a>(pass: &mut Pass<'a>, pods: &[&'a WorkloadPod], notice: i64, why: &str) -> Result<i64, Wait> {
+fn tell<'a>(pass: &mut Pass<'a>, pods: &[(&'a WorkloadPod, String)], notice: i64) -> Result<i64, Wait> {
     let latest = pass.now.saturating_add(notice);
-    let fresh = latest - (notice / 4).clamp(2, 60)..=latest;
-    let time = pods.iter().filter_map(|pod| notices::time_told(pod)).filter(|time| fresh.contains(time)).max();
-    let time = time.unwrap_or(latest);
+    let told = pods.iter().filter_map(|(pod, _)| notices::time_told(pod));
+    let time = told.filter(|time| (latest - leeway(notice)..=latest).contains(time)).max().unwrap_or(latest);
     // The other pods would be told a new time again and again while this one is refused.
-    if let Some((pod, refusal)) = pods.iter().find_map(|pod| Some((pod, notices::rejection(pass, pod)?)))
+    if let Some((pod, why, refusal)) =
+        pods.iter().find_map(|(pod, why)| Some((pod, why, notices::rejection(pass, pod)?)))
         && !pass.notices.of_eviction(pod, time, why)
     {
         let advice = "the chart's value rbac.notices grants the right to patch pods";
         let what = format!("pod {} to be told of its eviction; {advice}: {}", pod.path(), refusal.message);
         return Err(Wait { fault: Some(Reason::UpgradeBlocked), ..what.into() });
     }
-    let untold = pods.iter().filter(|pod| !pass.notices.of_eviction(pod, time, why)).count();
+    let untold = pods.iter().filter(|(pod, why)| !pass.notices.of_eviction(pod, time, why)).count();
     if untold == 0 { Ok(time) } else { Err("its jobs to be told".into()) }
 }
 
@@ -64,21 +85,25 @@ fn decide<'a>(pass: &mut Pass<'a>, limits: &Limits, nodes: &[&Draft], vendor: Ve
             }
         }
     }
-    let audience = |pass: &mut Pass<'a>| {
-        let all: Vec<_> = nodes.iter().map(|draft| notices::audience(pass, &draft.node.name, vendor)).collect();
-        all.into_iter().collect::<Option<Vec<_>>>().map(|all| all.concat()).ok_or("its jobs' pods to be listed")
-    };
     match given {
         None if notice == 0 => Ok(Clearance::Now),
         None => {
-            let pods = audience(pass)?;
-            tell(pass, &pods, notice, &cause_on(nodes[0], vendor)).map(Clearance::At)
+            let pods = audience(pass, nodes, vendor)?;
+            tell(pass, &pods, notice).map(Clearance::At)
         }
         Some(Clearance::At(time)) if time > pass.now => {
-            let is_ready = |pod: &&WorkloadPod| pod.told.as_ref().is_some_and(|told| told.is_ready);
-            let pods = audience(pass)?;
-            let mut with_gpus = pods.iter().filter(|pod| is_at_stake(&pass.gpu_users, pod, vendor));
-            Ok(Clearance::At(if with_gpus.all(is_ready) { pass.now } else { time }))
+            let mut pods = audience(pass, nodes, vendor)?;
+            pods.retain(|(pod, _)| is_at_stake(&pass.gpu_users, pod, vendor));
+            if pods.iter().all(|(pod, _)| pod.told.as_ref().is_some_and(|told| told.is_ready)) {
+                return Ok(Clearance::At(pass.now));
+            }
+            // A job that has landed on a closed node gets its whole notice too.
+            let (gangs, is_late) = (pass.gangs(), |due: &i64| *due > time.saturating_add(leeway(notice)));
+            let closed =
+                nodes.iter().filter_map(|draft| Some(draft.disruption(vendor)?.started)).min().unwrap_or_default();
+            let is_new_job = |pod: &&WorkloadPod| gangs.id(pod).is_none() && (closed..=pass.now).contains(&pod.created);
+            let due = pods.iter().map(|(pod, _)| *pod).filter(is_new_job).map(|pod| pod.created.saturating_add(notice));
+            Ok(Clearance::At(due.filter(is_late).max().unwrap_or(time)))
         }
         Some(given) => Ok(given),
     }

@@ -49,8 +49,11 @@ impl<'a> Machine<'_, 'a> {
     }
 
     /// What planned work waits for before it evicts jobs that have pods on other nodes, or that get notice.
-    fn await_clearance(&mut self, rules: &Rules, workloads: &Workloads) -> Option<String> {
-        let jobs = workloads.select(|pod| is_at_stake(&self.pass.gpu_users, pod, rules.vendor));
+    fn await_clearance(&mut self, rules: &Rules, workloads: &Workloads<'a>) -> Option<String> {
+        let mut jobs = workloads.select(|pod| is_at_stake(&self.pass.gpu_users, pod, rules.vendor));
+        let heads = workloads.heads(self.pass, rules.clear);
+        self.state.takes_heads = !heads.is_empty();
+        jobs.extend(heads);
         self.readiness = Readiness::Free;
         if self.state.timing != Timing::Planned || jobs.is_empty() {
             return None;
@@ -75,6 +78,10 @@ impl<'a> Machine<'_, 'a> {
         }
         match &self.member.delay {
             Some(Delay::Halt(what)) => Move::Withdraw(what.into()),
+            // Its job has gone already, and would be evicted again if it came back.
+            Some(Delay::NoSlot(what)) if self.state.clearance.is_some() && !self.member.is_skipped => {
+                self.closed_gate().map_or_else(|| Move::Spare(what.into()), Move::Withdraw)
+            }
             Some(Delay::NoSlot(what)) => self.suspension().map_or_else(|| Move::Spare(what.into()), Move::Withdraw),
             None => self.closed_gate().map_or(Move::Enter(Phase::Work), Move::Withdraw),
         }
@@ -110,7 +117,7 @@ impl<'a> Machine<'_, 'a> {
         })
     }
 
-    pub(super) fn evict(&mut self, rules: &Rules, workloads: &Workloads) -> Move {
+    pub(super) fn evict(&mut self, rules: &Rules, workloads: &Workloads<'a>) -> Move {
         if let Some(what) = self.await_clearance(rules, workloads) {
             return Move::Spare(what.into());
         }

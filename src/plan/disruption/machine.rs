@@ -5,7 +5,7 @@ use super::{Cause, Change, Gate, Limits, Member, Next, Readiness, Request, Step,
 use crate::model::{Key, keys};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{self, LISTING, Workloads};
-use crate::plan::jobs::{Deadline, Rules, unevictable};
+use crate::plan::jobs::{self, Deadline, Rules, unevictable};
 use crate::plan::node::mirror::{self, Fence};
 use crate::plan::node::{Baseline, DRIVER, Disruption, Draft, Failure, Phase, Verdict, clock};
 use crate::plan::status::{Wait, shorten};
@@ -138,6 +138,7 @@ impl<'m, 'a> Machine<'m, 'a> {
             self.waiting_for = "its cordon or taint to be set".into();
             return false;
         }
+        self.note_losses();
         loop {
             let phase = self.state.phase;
             match self.step() {
@@ -173,6 +174,21 @@ impl<'m, 'a> Machine<'m, 'a> {
             self.keep_fence();
             return false;
         }
+    }
+
+    /// A node can wait long for its jobs, and what it loses meanwhile is not its change's doing.
+    fn note_losses(&mut self) {
+        let (state, vendor) = (&mut self.state, self.rules.vendor);
+        if !state.phase.precedes_work() || !state.can_withdraw() || !self.draft.node.offers(vendor) {
+            return;
+        }
+        state.before = match (state.before, Verdict::of(self.draft, vendor)) {
+            (Baseline::Working, Verdict::Sick { missing, .. }) => Baseline::Sick(missing),
+            (Baseline::Sick(earlier), Verdict::Sick { missing, .. }) => Baseline::Sick(missing.max(earlier)),
+            (before, _) => before,
+        };
+        self.draft.record.was_unwell |=
+            matches!(state.before, Baseline::Sick(_)) && state.admitted.contains_key(DRIVER);
     }
 
     /// Keeps jobs off the node until its change has been verified, and says whether they were kept off.
@@ -278,6 +294,13 @@ impl<'m, 'a> Machine<'m, 'a> {
         let Some(workloads) = Workloads::of(self.pass, &self.draft.node.name) else {
             return Move::Wait(LISTING.into());
         };
+        // Only the list of all jobs shows whether a gang is protected on another node.
+        let gangs = self.pass.gangs();
+        if !workloads.select(|pod| gangs.id(pod).is_some()).is_empty()
+            && self.pass.jobs_on(&self.draft.node.name).is_none()
+        {
+            return Move::Wait(jobs::LISTING.into());
+        }
         let workloads = if self.state.timing.is_repair() { workloads.without_overdue(self.pass) } else { workloads };
         let rules = self.node_rules();
         self.readiness = if self.state.phase == Phase::Drain { Readiness::Free } else { Readiness::Held };

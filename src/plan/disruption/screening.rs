@@ -121,8 +121,9 @@ impl<'a> Admission<'_, 'a> {
     /// Passes over a node that could not be emptied. It holds up neither its group nor any other node.
     fn check_pods(&mut self, rules: &Rules, draft: &mut Draft) -> Result<(), Refusal> {
         let node = &draft.node.name;
-        let by_its_own_pods = |pass: &mut Pass| {
-            let wait = unevictable::wait(pass, rules, &Workloads::if_watched(pass, node)?)?;
+        let by_its_own_pods = |pass: &mut Pass<'a>| {
+            let workloads = Workloads::if_watched(pass, node)?;
+            let wait = unevictable::wait(pass, rules, &workloads)?;
             // Only this watch shows the pod, so it must stay open for as long as the node waits.
             pass.plan.watch_workloads.insert(node.clone());
             Some(wait)

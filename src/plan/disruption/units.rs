@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use super::{Pool, Readiness};
 use crate::plan::Pass;
+use crate::plan::jobs::eviction::Workloads;
 use crate::plan::jobs::gangs::is_at_stake;
 use crate::plan::jobs::{self, Load};
 use crate::plan::node::{Draft, Timing};
@@ -58,6 +59,15 @@ impl<'a> Linker<'_, 'a> {
         &self.drafts[self.pools[pool].members[place].node].node.name
     }
 
+    fn pods_at_stake(&self, pass: &mut Pass<'a>, id: MemberId) -> Vec<&'a WorkloadPod> {
+        let (node, pool) = (self.name(id), &self.pools[id.0]);
+        let clear = pool.members[id.1].planned_changes().map(|change| change.clear).max().unwrap_or_default();
+        let heads = Workloads::if_watched(pass, node).map(|pods| pods.heads(pass, clear)).unwrap_or_default();
+        // Only this watch shows them, so it must stay open for as long as the node waits.
+        pass.plan.watch_workloads.extend((!heads.is_empty()).then(|| node.into()));
+        [jobs::at_stake(pass, node, pool.rules.vendor), heads].concat()
+    }
+
     /// Moves a node into the unit, and says whether it could be moved.
     fn take(&mut self, id: MemberId, unit: &mut Unit<'a>) -> bool {
         let (is_begun, candidate) = (self.begun.remove(&id), self.candidates.remove(&id));
@@ -73,7 +83,7 @@ impl<'a> Linker<'_, 'a> {
         let (mut counted, mut over_budget) = (BTreeSet::new(), None);
         self.take(first, &mut unit).then_some(())?;
         while let Some(id) = queue.pop_front() {
-            for pod in jobs::at_stake(pass, self.name(id), vendor) {
+            for pod in self.pods_at_stake(pass, id) {
                 over_budget = over_budget.or_else(|| exhausted_budget(pass, pod));
                 let Some((_, gang)) = gangs.with(pod).filter(|(id, _)| counted.insert(*id)) else { continue };
                 unit.gpus += gang.gpus;
@@ -106,7 +116,7 @@ impl<'a> Linker<'_, 'a> {
                 single.filter(|job| gangs.id(&job.pod).is_none() && is_at_stake(&pass.gpu_users, &job.pod, vendor));
             unit.gpus += single.map(|job| u64::from(job.size)).sum::<u64>();
         }
-        if unit.begun.is_empty() && unit.candidates.len() > 1 {
+        if unit.begun.len() + unit.candidates.len() > 1 {
             unit.hindrance = unit.hindrance.or(over_budget);
         }
         Some(unit)

@@ -35,6 +35,11 @@ fn signs<'r>(readings: &'r [Reading], detector: &str) -> impl Iterator<Item = &'
     })
 }
 
+/// Whether a detector shows nothing at once that has not been dismissed.
+pub fn is_all_dismissed(health: &Health, readings: &[Reading], detector: &str) -> bool {
+    signs(readings, detector).all(|sign| sign.seconds > 0 || is_dismissed(&health.dismissals, detector, sign))
+}
+
 /// What has to happen before it is known whether this detector finds a fault.
 pub fn doubt(readings: &[Reading], detector: &str) -> Option<String> {
     readings.iter().filter(|reading| reading.detector == detector).find_map(Reading::doubt)

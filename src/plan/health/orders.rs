@@ -1,12 +1,14 @@
 //! What a person says of a node: with `kubectl gpu repair`, `quarantine` and `release`, or with AMD's labels.
 
 use super::case::Case;
-use super::marks;
+use super::{faults, marks};
 use crate::api::Remedy;
 use crate::model::keys::amd;
 use crate::model::keys::health::{QUARANTINE, WORD};
 use crate::plan::node::count;
-use crate::plan::node::health::{Attempt, Dismissal, Motive, Parking, Progress, Proof, Recovery, Stage, Standing};
+use crate::plan::node::health::{
+    Attempt, Dismissal, MISSING_GPUS, Motive, Parking, Progress, Proof, Recovery, Stage, Standing,
+};
 use crate::plan::status::shorten;
 use crate::snapshot::Vendor;
 
@@ -14,7 +16,11 @@ impl Case<'_, '_> {
     /// Dismisses the faults on record, which are those that the person was shown.
     fn release(&mut self) {
         let health = &mut self.health;
-        let shown = health.faults.extract_if(.., |fault| fault.is_believed());
+        // Where a node has only suspects, it is those that the person means.
+        let has_only_suspects = health.believed().next().is_none();
+        let shown = health
+            .faults
+            .extract_if(.., |fault| fault.is_believed() || (has_only_suspects && !faults::is_symptom(fault)));
         let shown = shown.filter(|fault| !matches!(fault.standing, Standing::Cleared(_)));
         health.dismissals.extend(shown.map(|fault| Dismissal {
             detector: fault.detector,
@@ -23,7 +29,8 @@ impl Case<'_, '_> {
         }));
         marks::lift(self.draft, &mut health.recovery.take().unwrap_or_default());
         health.attempts.clear();
-        if health.accepts_missing_gpus() {
+        // The node may have lost another GPU since the person spoke.
+        if health.accepts_missing_gpus() && faults::is_all_dismissed(health, &self.readings, MISSING_GPUS) {
             count::forget(self.draft, self.hooks.vendor);
         }
         // AMD's resource only names what a node with both vendors' GPUs lacks.

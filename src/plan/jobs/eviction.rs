@@ -58,6 +58,18 @@ impl<'a> Workloads<'a> {
         self.pods.iter().copied().filter_map(protector).collect()
     }
 
+    /// The pods that a reboot would evict, and that have no GPU though their job has, as a launcher or Ray's head.
+    pub fn heads(&self, pass: &mut Pass<'a>, clear: Clear) -> Vec<&'a WorkloadPod> {
+        let gangs = pass.gangs();
+        let is_head = |pod: &&'a WorkloadPod| {
+            let usage = &pod.usage;
+            let goes = usage.controller.allows_eviction() && !usage.terminating && !pod.labels.is_true(SKIP_DRAIN);
+            goes && !self.gpu_users.includes_for_any_vendor(usage)
+                && gangs.with(pod).is_some_and(|(_, gang)| gang.gpus > 0)
+        };
+        self.pods.iter().copied().filter(|_| clear == Clear::AllPods).filter(is_head).collect()
+    }
+
     pub fn jobs(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {
         self.select(|pod| rules.jobs.iter().any(|selector| selector.matches(&pod.labels)))
     }
@@ -152,16 +164,15 @@ pub fn evict(pass: &mut Pass, rules: &Rules, pods: &[&WorkloadPod], node: &str, 
 /// Names the pod that is most likely to take long, and why if its eviction was refused.
 pub fn describe(pass: &Pass, pods: &[&WorkloadPod]) -> String {
     let rejection = |pod: &WorkloadPod| pass.snapshot.rejections.get(&Key::new(Kind::Pod, pod.path()));
-    let Some(pod) = pods.iter().min_by_key(|pod| (rejection(pod).is_none(), leaves_by_itself(pod))) else {
-        return String::new();
-    };
     // A command that explains the status has not seen the refusal.
-    let budget = || {
+    let budget = |pod: &WorkloadPod| {
         let mut budgets = pass.snapshot.budgets.values().filter(|_| !leaves_by_itself(pod));
         let budget = budgets.find(|budget| budget.covers(pod) && budget.allowed == 0)?;
         Some(format!("its disruption budget {} allows none", budget.name))
     };
-    let why = rejection(pod).map(|rejection| rejection.message.clone()).or_else(budget);
+    let order = |pod: &&&WorkloadPod| (rejection(pod).is_none(), budget(pod).is_none(), leaves_by_itself(pod));
+    let Some(pod) = pods.iter().min_by_key(order) else { return String::new() };
+    let why = rejection(pod).map(|rejection| rejection.message.clone()).or_else(|| budget(pod));
     let why = why.map(|why| format!(" ({why})")).unwrap_or_default();
     let more = if pods.len() > 1 { format!(" and {} more", pods.len() - 1) } else { String::new() };
     format!("pod {}{why}{more}", pod.path())

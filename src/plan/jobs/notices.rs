@@ -4,14 +4,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Clear;
 use super::events::News;
 use super::eviction::Workloads;
 use super::gangs::is_at_stake;
 use crate::model::keys::jobs::{EVICTION_TIME, PLANNED, READY, reason};
 use crate::model::{Action, Change, Key, Kind};
 use crate::plan::Pass;
+use crate::plan::node::Draft;
 use crate::plan::status::rfc3339;
-use crate::snapshot::{Rejection, Vendor, WorkloadPod};
+use crate::snapshot::{Rejection, WorkloadPod};
 
 struct Wanted<'a> {
     pod: &'a WorkloadPod,
@@ -29,10 +31,12 @@ pub struct Notices<'a> {
     pub is_incomplete: bool,
 }
 
-/// The pods of the jobs on a node's GPUs, wherever they run, once they have been listed. A gang may have pods without
+/// The pods of the jobs that an admitted node is to evict, wherever they run, once they have been listed. A gang may have pods without
 /// GPUs, which only its namespace's list shows.
-pub fn audience<'a>(pass: &mut Pass<'a>, node: &str, vendor: Vendor) -> Option<Vec<&'a WorkloadPod>> {
-    let mut pods = Workloads::of(pass, node)?.select(|pod| is_at_stake(&pass.gpu_users, pod, vendor));
+pub fn audience<'a>(pass: &mut Pass<'a>, draft: &Draft) -> Option<Vec<&'a WorkloadPod>> {
+    let (state, workloads) = (draft.record.disruption.as_ref()?, Workloads::of(pass, &draft.node.name)?);
+    let mut pods = workloads.select(|pod| is_at_stake(&pass.gpu_users, pod, state.vendor));
+    pods.extend(workloads.heads(pass, if state.takes_heads { Clear::AllPods } else { Clear::Jobs }));
     let gangs = pass.gangs();
     let ids: BTreeSet<_> = pods.iter().filter_map(|pod| gangs.id(pod)).collect();
     let namespaces: BTreeSet<_> = ids.iter().map(|id| id.namespace).collect();

@@ -101,10 +101,11 @@ pub fn on(pass: &Pass, rules: &Rules, workloads: &Workloads, awaited: &[&Workloa
 }
 
 /// What planned work waits for on a node that it would otherwise cordon in vain.
-pub fn wait(pass: &Pass, rules: &Rules, workloads: &Workloads) -> Option<Wait> {
+pub fn wait<'a>(pass: &mut Pass<'a>, rules: &Rules, workloads: &Workloads<'a>) -> Option<Wait> {
     if rules.on_jobs != OnJobs::Evict {
         let mut users = workloads.gpu_users(rules);
         users.retain(|pod| !pod.usage.is_idle_worker());
+        users.extend(workloads.heads(pass, rules.clear));
         let is_busy = !users.iter().all(|pod| leaves_by_itself(pod));
         return is_busy.then(|| running(&eviction::describe(pass, &users), rules.on_jobs));
     }

@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::health::Health;
+use super::health::{Fault, Health, MISSING_GPUS, Standing};
 use super::{Draft, clock};
 use crate::model::keys::{self, amd};
 use crate::plan::Pass;
@@ -43,6 +43,9 @@ struct Count {
     devices: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     settling_since: Option<i64>,
+    /// Whether the GPUs were partitioned while one was missing, and the node has not been repaired since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    hides_a_loss: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +72,8 @@ pub enum Supply {
     Unknown,
     /// The layout or the machine is new, so only the kubelet's own count has been checked.
     Settling,
+    /// The node lacked a GPU before it got its partition, whose count cannot show whether it still does.
+    Hidden,
     Complete,
     /// A resource has no usable device while others have. It may be what an earlier layout has left.
     Leftover(Box<Shortage>),
@@ -173,8 +178,13 @@ pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout)
     let is_other_partition = (layout.is_changing || (is_served && usable > 0)) && count.partition != layout.partition;
     if stored.is_some() && (is_other_machine || is_other_partition) {
         let gpus = if is_other_machine { 0 } else { count.gpus };
-        count = Count { gpus, partition: layout.partition.clone(), settling_since: Some(pass.now), ..Count::default() };
+        let lacks_one = |fault: &Fault| fault.detector == MISSING_GPUS && fault.standing == Standing::Believed;
+        let was_short = count.hides_a_loss || (count.partition.is_empty() && health.faults.iter().any(lacks_one));
+        let hides_a_loss = was_short && gpus > 0 && !layout.partition.is_empty() && !layout.is_discovered;
+        let (partition, settling_since) = (layout.partition.clone(), Some(pass.now));
+        count = Count { gpus, partition, settling_since, hides_a_loss, ..Count::default() };
     }
+    count.hides_a_loss &= health.recovery.as_ref().is_some_and(|recovery| recovery.done.is_none());
     if count.settling_since.is_some() && pass.has_come(clock(&mut count.settling_since, pass.now) + SETTLING_SECONDS) {
         count.settling_since.take_if(|_| !layout.is_changing);
     }
@@ -211,6 +221,7 @@ pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout)
             Supply::Leftover(short(resource, 0, *known))
         }
         _ if usable < expected => Supply::Short(short(resource, usable, expected)),
+        _ if count.hides_a_loss => Supply::Hidden,
         _ if is_settling => Supply::Settling,
         _ => Supply::Complete,
     };

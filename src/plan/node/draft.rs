@@ -83,6 +83,11 @@ impl<'a> Draft<'a> {
         self.record.disruption.is_some() || self.record.is_unreadable
     }
 
+    /// Whether the node is being emptied, and its GPUs are still as they were.
+    pub fn is_untouched(&self) -> bool {
+        self.record.disruption.as_ref().is_some_and(|state| state.phase.precedes_work() && state.can_withdraw())
+    }
+
     pub fn is_being_repaired(&self) -> bool {
         self.record.disruption.as_ref().is_some_and(|state| state.timing.is_repair())
     }

@@ -196,7 +196,9 @@ impl Health {
         let faults = self.believed().filter(|fault| !(has_open_fault && is_over(fault)));
         let quarantine = recovery.quarantine.iter().map(|reason| format!("a person has quarantined it: {reason}"));
         let mut all: Vec<_> = faults
-            .map(|fault| fault.evidence.clone() + if is_over(&fault) { " (cleared since)" } else { "" })
+            .map(|fault| {
+                fault.evidence.clone() + if fault.standing == Standing::Believed { "" } else { " (cleared since)" }
+            })
             .chain(quarantine)
             .collect();
         if let ([], Stage::Parked(..)) = (&all[..], &recovery.stage) {

@@ -61,7 +61,9 @@ fn disruption(draft: &mut Draft, vendor: Vendor, keys: &Keys, now: i64) -> Optio
         }
     };
     let boot = (vendor == Vendor::Amd).then(|| take(draft, earlier::AMD_BOOT)).flatten();
-    if take(draft, keys.untouched).is_none() {
+    // Only the earlier formats say whether a node that is being emptied has been changed before.
+    let is_untouched = phase.precedes_work() && !has_own_fence && failure.is_none();
+    if take(draft, keys.untouched).is_none() && !is_untouched {
         state.applied.insert(cause.into(), boot.unwrap_or_default());
     }
 

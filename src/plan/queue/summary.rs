@@ -18,7 +18,7 @@ fn report_rollout(pass: &Pass, pool: &Pool, subject: &Subject, progress: &Progre
             });
         }
         (Stage::NoCanary, _) => report.block(Reason::UpgradeBlocked, place, || {
-            format!("{}.canary.nodeSelector matches none of the pool's nodes; label one, or correct it", rules.field)
+            format!("{}.canary.nodeSelector matches none of the pool's nodes that may be upgraded; label one, or correct it", rules.field)
         }),
         _ => {}
     }

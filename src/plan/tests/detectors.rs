@@ -8,7 +8,7 @@ use super::repairs::with_agent;
 use crate::api::Remedy::{Person, Reboot, Reset};
 use crate::faults::{Finding, smi};
 use crate::model::Kind;
-use crate::model::keys::health::{CONDITION, RECORD, TAINT};
+use crate::model::keys::health::{CONDITION, RECORD, TAINT, WORD};
 use crate::plan::status::rfc3339;
 
 impl Pool {
@@ -230,4 +230,32 @@ fn a_repair_that_has_evicted_nothing_stops_when_its_detector_can_no_longer_tell(
         pool.report(0, [FAULT, "True", "Real"], 0);
         assert_eq!(pool.lost("train"), "0");
     }
+}
+
+#[test]
+fn a_release_dismisses_a_lone_suspect_and_no_gpu_that_is_lost_before_it_is_read() {
+    for mut pool in watched(json!({"action": "Quarantine", "conditions": [{"type": FAULT, "for": "1m"}]})) {
+        pool.report(0, [FAULT, "True", ""], 0);
+        pool.say(0, "release");
+        pool.pass_time(HOUR);
+        pool.assert_is_well();
+        [8, 7].into_iter().for_each(|usable| pool.offer(1, usable, usable));
+        let node = pool.name(1);
+        pool.patch(Kind::Node, &node, json!({"metadata": {"annotations": {WORD: "release"}}}));
+        pool.offer(1, 6, 6);
+        pool.assert_mentions(&["it offers 6 of 8"]);
+    }
+}
+
+#[test]
+fn a_partition_does_not_clear_a_lost_gpu() {
+    let [_, mut pool] = watched(json!({"action": "Quarantine"}));
+    [8, 7].into_iter().for_each(|usable| pool.offer(0, usable, usable));
+    pool.label_node(0, "dcm.amd.com/gpu-config-profile", Some("cpx"));
+    pool.offer(0, 56, 56);
+    pool.pass_time(HOUR);
+    assert_eq!(pool.fences(), [TAINT]);
+    pool.say(0, "release");
+    pool.pass_time(HOUR);
+    pool.assert_is_well();
 }

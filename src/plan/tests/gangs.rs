@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::either_vendor::{HOUR, Pool, pools};
-use super::world::{BAD, NEW, OLD, merge};
+use super::health::{FAULT, watched};
+use super::world::{BAD, NEW, OLD, Stream, merge};
 use crate::model::{Key, Kind, keys};
 use crate::preview::forecast;
 use crate::snapshot::{Row, WorkloadPod};
@@ -13,7 +14,7 @@ fn begin(pool: &mut Pool) {
     pool.write_spec(json!({"driver": {"version": NEW}}));
 }
 
-fn budget(pool: &mut Pool, allowed: u8) {
+pub fn budget(pool: &mut Pool, allowed: u8) {
     let (metadata, selector) =
         (json!({"namespace": "default", "name": "keep"}), json!({"matchLabels": {"app": "train"}}));
     let budget =
@@ -216,10 +217,47 @@ fn plan_prices_each_job() {
         for (most, restarts) in [(3, 1), (2, 2)] {
             pool.write_spec(json!({"driver": {"version": NEW}, "disruption": {"maxUnavailable": most}}));
             pool.catch_up();
-            pool.names(Kind::Node).into_iter().for_each(|node| pool.relist(super::world::Stream::Workloads(node)));
+            pool.names(Kind::Node).into_iter().for_each(|node| pool.relist(Stream::Workloads(node)));
             let priced = forecast(&pool.snapshot, &pool.settings, pool.now).interruptions(&pool.snapshot);
             let priced: Vec<_> = priced.into_iter().map(|one| (one.job, one.gpus, one.restarts)).collect();
             assert_eq!(priced, [("default/pretrain".into(), 24, restarts), (format!("default/{}", pool.job(3)), 2, 1)]);
         }
+    }
+}
+
+#[test]
+fn a_repair_spares_a_job_that_is_protected_elsewhere_also_across_a_restart_and_one_that_may_end_spares_its_head() {
+    for (repair, is_protected) in [("Reboot", true), ("ResetWhenIdle", false)] {
+        for mut pool in watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "repair": repair}]})) {
+            pool.end_job(0);
+            let (head, labels) =
+                (format!("default/web-{}", pool.name(0)), json!({"metadata": {"labels": {"ray.io/cluster": "a"}}}));
+            pool.patch(Kind::Pod, &head, labels.clone());
+            pool.edit_job(1, labels);
+            if is_protected {
+                pool.protect_job(1);
+            }
+            pool.detect(0, "True");
+            for _ in 0..3 {
+                pool.snapshot.jobs = None;
+                pool.unseen.remove(&Stream::Jobs);
+                pool.reconcile();
+            }
+            pool.pass_time(HOUR);
+            assert_eq!(pool.gone, [""; 0]);
+            pool.end_job(1);
+            assert_eq!(pool.lost("reboot"), "0");
+        }
+    }
+}
+
+#[test]
+fn a_pause_lets_the_nodes_of_a_job_that_has_been_evicted_finish() {
+    for mut pool in pools(&[1, 1], json!({"maxParallelUpgrades": 1})) {
+        pool.gang("pretrain", &[0, 1]);
+        begin(&mut pool);
+        pool.run_until(|world| world.all(Kind::Pod).all(|pod| pod["metadata"]["namespace"] != "default"));
+        pool.edit(json!({"disruption": {"paused": true}}));
+        assert_eq!(pool.versions(), "nn");
     }
 }

@@ -11,7 +11,7 @@ use crate::model::keys::{self, upgrade};
 use crate::snapshot::Vendor::{Amd, Nvidia};
 
 /// Five busy nodes whose plugins offer what their machines have.
-fn modelled(health: Value, policy: Value) -> [Pool; 2] {
+pub fn modelled(health: Value, policy: Value) -> [Pool; 2] {
     watched(health).map(|mut pool| {
         pool.gpus = pool.names(Kind::Node).into_iter().map(|node| (node, 8)).collect();
         pool.set_policy(policy.clone());
@@ -20,7 +20,7 @@ fn modelled(health: Value, policy: Value) -> [Pool; 2] {
 }
 
 impl Pool {
-    fn leave_gpus(&mut self, number: usize, gpus: u8) {
+    pub fn leave_gpus(&mut self, number: usize, gpus: u8) {
         let name = self.name(number);
         self.gpus.insert(name, gpus);
         self.settle();

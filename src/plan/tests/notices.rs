@@ -5,7 +5,7 @@ use serde_json::json;
 use super::either_vendor::{DAY, HOUR, Pool, pools};
 use super::world::{NEW, OLD};
 use crate::model::keys::jobs::{EVICTION_TIME, PLANNED, READY, reason};
-use crate::model::{Key, Kind};
+use crate::model::{Key, Kind, keys};
 use crate::plan::status::rfc3339;
 
 /// A gang on two nodes with a launcher that has no GPU, that has just been given an hour's notice.
@@ -135,5 +135,49 @@ fn a_job_on_a_sick_gpu_is_told_so() {
         pool.settle();
         pool.pass_time(HOUR);
         assert_eq!(reasons_for(&pool, "Trainer"), [reason::SICK]);
+    }
+}
+
+#[test]
+fn a_budget_that_comes_during_the_notice_withdraws_it_and_so_does_a_pause_after_the_record_was_removed() {
+    let reasons: [fn(&mut Pool); 2] = [
+        |pool| super::gangs::budget(pool, 0),
+        |pool| {
+            let node = pool.name(0);
+            pool.patch(Kind::Node, &node, json!({"metadata": {"annotations": {keys::DISRUPTION: null}}}));
+            pool.edit(json!({"disruption": {"paused": true}}));
+        },
+    ];
+    for withdraw in reasons {
+        for mut pool in under_notice() {
+            withdraw(&mut pool);
+            (0..2).for_each(|_| pool.pass_time(HOUR / 2));
+            assert_eq!([pool.versions(), pool.fenced(), pool.lost("train")], ["oo", "", ""]);
+        }
+    }
+}
+
+#[test]
+fn a_launcher_on_a_node_that_reboots_gets_its_jobs_wait_and_notice() {
+    let [_, mut pool] = pools(&[0, 1], json!({}));
+    let labels = json!({"metadata": {"labels": {"ray.io/cluster": "a"}}});
+    pool.add_workload("head", "amd-0", 0);
+    pool.patch(Kind::Pod, "default/head-amd-0", labels.clone());
+    pool.edit_job(1, labels);
+    pool.set_policy(json!({"rebootRequired": true}));
+    pool.edit(json!({"disruption": {"evictAfter": "1h", "notice": "1h"}, "driver": {"version": NEW}}));
+    assert_eq!(pool.fenced(), "");
+    pool.pass_time(HOUR);
+    assert_eq!((pool.fenced(), told(&pool, EVICTION_TIME).len(), pool.gone.len()), ("01".into(), 2, 0));
+}
+
+#[test]
+fn a_gpu_that_is_lost_during_the_notice_is_named_and_not_put_down_to_the_new_driver() {
+    for mut pool in super::machines::modelled(json!({}), json!({"autoRollback": true})) {
+        pool.edit(json!({"disruption": {"notice": "1h"}, "driver": {"version": NEW}}));
+        pool.leave_gpus(0, 7);
+        pool.assert_mentions(&["it offers 7 of 8"]);
+        (0..6).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!([pool.versions(), pool.fenced()], ["nnnnn", ""]);
     }
 }

@@ -1,0 +1,65 @@
+//! Kueue replaces one lost node of a workload with a topology, and evicts the whole workload if it loses a second.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::plan::node::Draft;
+use crate::plan::status::Wait;
+use crate::plan::{Pass, Purpose, jobs};
+use crate::snapshot::{Vendor, WorkloadPod};
+
+/// The `namespace/name` of each workload in which Kueue would replace the node.
+pub fn workloads_on(pass: &mut Pass, vendor: Vendor, draft: &Draft) -> Vec<String> {
+    let pods = jobs::at_stake(pass, &draft.node.name, vendor);
+    BTreeSet::from_iter(pods.into_iter().filter_map(|pod| pass.gangs().swapped_in(pod))).into_iter().collect()
+}
+
+/// What has to happen before the pod's workload has all its nodes.
+fn gap<'a>(pass: &mut Pass<'a>, pod: &'a WorkloadPod) -> Option<String> {
+    let (gangs, snapshot) = (pass.gangs(), pass.snapshot);
+    let (id, gang) = gangs.with(pod)?;
+    if let Some(lost) = gang.pods.iter().find(|mate| snapshot.nodes.get(&mate.node).is_some_and(|node| !node.ready)) {
+        return Some(format!("the node {} to be ready", lost.node));
+    }
+    if pass.purpose == Purpose::Preview {
+        return None;
+    }
+    // The list of all jobs has no pod that waits for a node.
+    pass.plan.watch_namespaces.insert(pod.namespace.clone());
+    let Some(pods) = snapshot.namespaces.get(&pod.namespace) else { return Some("its job's pods to be listed".into()) };
+    let mut mates =
+        pods.values().filter(|mate| gangs.id(mate) == Some(id) && !mate.finished && !mate.usage.terminating);
+    let is_placed = |mate: &WorkloadPod| gang.pods.iter().any(|placed| placed.pod.uid == mate.uid);
+    mates
+        .find(|mate| !mate.usage.gpus.is_empty() && !is_placed(mate))
+        .map(|mate| format!("pod {} to get a node", mate.path()))
+}
+
+/// The workloads that are losing a node to us, each with that node's name.
+#[derive(Default)]
+pub struct Swaps(BTreeMap<String, String>);
+
+impl Swaps {
+    pub fn of<'d, 'a: 'd>(in_progress: impl Iterator<Item = &'d Draft<'a>>) -> Self {
+        let mut swaps = Self::default();
+        in_progress
+            .for_each(|draft| draft.record.disruption.iter().for_each(|state| swaps.add(&state.swapped_in, draft)));
+        swaps
+    }
+
+    pub fn add(&mut self, workloads: &[String], draft: &Draft) {
+        self.0.extend(workloads.iter().map(|workload| (workload.clone(), draft.node.name.clone())));
+    }
+
+    /// What the node waits for, if one of its workloads lacks a node already.
+    pub fn wait(&self, pass: &mut Pass, vendor: Vendor, draft: &Draft) -> Option<Wait> {
+        if pass.gangs().is_empty() {
+            return None;
+        }
+        jobs::at_stake(pass, &draft.node.name, vendor).into_iter().find_map(|pod| {
+            let workload = pass.gangs().swapped_in(pod)?;
+            let other = self.0.get(&workload).filter(|node| **node != draft.node.name);
+            let what = other.map(|node| format!("the node {node}")).or_else(|| gap(pass, pod))?;
+            Some(format!("{what}, since Kueue replaces one node of the workload {workload} at a time").into())
+        })
+    }
+}
