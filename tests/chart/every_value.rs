@@ -27,7 +27,7 @@ fn changed((path, default): &Leaf, mark: &str) -> Value {
     let name = path.last().unwrap().as_str();
     match (name, default) {
         ("acceptDefaults", _) => json!(env!("CARGO_PKG_VERSION")),
-        ("dra", _) => json!(true),
+        ("dra" | "notices", _) => json!(true),
         ("nodePools", _) => json!([{"name": mark}]),
         ("readers", _) => json!([{"kind": "Group", "name": mark}]),
         (_, Value::Bool(is_on)) => json!(!is_on),

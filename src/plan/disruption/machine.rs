@@ -490,7 +490,7 @@ impl<'m, 'a> Machine<'m, 'a> {
         let why = shorten(why);
         // Keeping the node would hold a slot and halt its pool for a fault that the change has not caused.
         let was_down = self.state.before == Baseline::Down && !self.state.timing.is_repair();
-        if was_down && failure == Failure::Change && self.changes().is_empty() {
+        if was_down && failure == Failure::Change && self.changes().is_empty() && !self.draft.has_armed_change() {
             return (self.state.phase, self.transition) = (Phase::Idle, Some(Transition::NoBetter(why)));
         }
         (self.state.phase, self.state.waiting_since, self.state.deadline_from) = (Phase::Failed(failure), None, None);

@@ -178,9 +178,7 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
     match draft.supply(vendor) {
         Supply::Uncounted | Supply::Complete => [clear(), clear()],
         Supply::Settling => [Signal::Unknown("the count of its new layout to settle".into()), clear()],
-        Supply::Hidden => {
-            [Signal::Silent("a repair or a release, since its partition hides the GPU that it lacked".into()), clear()]
-        }
+        Supply::Hidden => [shows("it lacked a GPU when it was partitioned".into(), 0), clear()],
         Supply::Unknown => unknown("the device plugin to offer the GPUs"),
         // The queue judges a node that is taking a planned change.
         _ if draft.is_being_disrupted() && !draft.is_being_repaired() && !draft.is_untouched() => {

@@ -88,6 +88,11 @@ impl<'a> Draft<'a> {
         self.record.disruption.as_ref().is_some_and(|state| state.phase.precedes_work() && state.can_withdraw())
     }
 
+    /// Whether a vendor's program has been asked for a change and has yet to make it. It would make it under a job.
+    pub fn has_armed_change(&self) -> bool {
+        matches!(self.label(keys::MIG_STATE), Some("pending" | "rebooting"))
+    }
+
     pub fn is_being_repaired(&self) -> bool {
         self.record.disruption.as_ref().is_some_and(|state| state.timing.is_repair())
     }

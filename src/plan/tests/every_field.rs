@@ -106,6 +106,7 @@ impl Scene {
         let pods = world.names(Kind::Node).into_iter().map(|node| format!("default/train-{node}"));
         let oddities =
             [json!({"metadata": {"ownerReferences": null}}), json!({"spec": {"volumes": [{"emptyDir": {}}]}})];
+        pods.clone().for_each(|pod| world.patch(Kind::Pod, &pod, json!({"metadata": {"labels": {"x1": "job"}}})));
         pods.rev().zip(oddities).for_each(|(pod, oddity)| world.patch(Kind::Pod, &pod, oddity));
         Self { world, rounds: UPGRADE_ROUNDS, ..self.with(change) }
     }

@@ -98,6 +98,7 @@ impl Field {
             ("imagePullPolicy", _) => json!("Never"),
             ("maxUnavailable", _) => json!("2"),
             ("soak" | "timeout" | "for" | "maxSilence" | "protectedJobGrace" | "rebootTimeout", _) => json!("5m"),
+            ("evictAfter" | "notice", _) => json!("5m"),
             ("podSelector", _) => json!("app=web"),
             ("version", _) => json!("7.0.3"),
             _ if name.ends_with("URL") => json!("https://x1.example"),

@@ -183,7 +183,9 @@ impl Simulation {
         let Some(admitted) = self.admitted.get(node) else { return };
         let has_driver = self.world.driver_pod(node).is_some() || self.world.module(node).is_object();
         let is_blind = self.world.found_gpus(node) < admitted.offered.min(self.world.gpus[node]);
-        if state.applied.contains_key(DRIVER) && has_driver && self.fleet.is_counted(&self.world, node) {
+        // How many devices a new layout has is learnt only from the node.
+        let has_count = !state.applied.contains_key("mig-layout");
+        if state.applied.contains_key(DRIVER) && has_count && has_driver && self.fleet.is_counted(&self.world, node) {
             assert!(!is_blind, "{node} is released with a driver that finds fewer than its {} GPUs", admitted.offered);
         }
     }
