@@ -6,7 +6,7 @@ use lab::Node;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::api::{GPU_CLUSTER_NAME, State};
+use crate::api::{GPU_CLUSTER_NAME, MIG_DISABLED, State};
 use crate::model::{Kind, keys};
 use crate::plan::tests::controllers::CONFIG;
 use crate::plan::tests::sandbox;
@@ -230,7 +230,12 @@ impl Fleet {
                 has_driver
                     && world.has_ready(node, |name| name.contains("kubelet-plugin") || name.ends_with("dra-driver"))
             }
-            Stack::Sandbox if !is_amds(node) => world.offered(node) > 0,
+            Stack::Sandbox if !is_amds(node) => {
+                // A joining node is not cordoned for its first layout. The MIG agent holds the manager back if a job lands
+                // first, and the model has no agent.
+                let has_layout = world.label(node, keys::MIG_CONFIG).is_some_and(|name| name != MIG_DISABLED);
+                world.offered(node) > 0 && !(has_layout && world.label(node, keys::MIG_STATE) != Some("success"))
+            }
             Stack::Containers | Stack::Sandbox => has_driver && world.offered(node) > 0,
         }
     }
