@@ -40,7 +40,9 @@ fn a_pause_and_an_approval_outlast_helm_and_a_protected_job_is_left_alone() -> R
     scene.install(&values("600.10.01"))?;
     scene.wait_for_drivers(&[OLD, NEW, NEW])?;
     run(&scene, "rollout status", 3, "gpu-0 waits for the protected pod default/week-long")?;
-    let events = scene.api.list("/api/v1/namespaces/default/events?fieldSelector=reason%3DGPUEviction")?;
+    let events = scene
+        .api
+        .list("/api/v1/namespaces/default/events?fieldSelector=reason%3DGPUEviction,involvedObject.kind%3DPod")?;
     let [event] = &events[..] else { panic!("{events:?}") };
     assert_eq!(event["involvedObject"]["name"], "train-gpu-1");
     assert!(event["message"].to_string().contains(&format!("from {OLD} to {NEW}")), "{event}");

@@ -104,6 +104,8 @@ impl Manager {
     /// A new manager process applies the node's label again.
     pub async fn restart(&mut self) -> Result<(), Error> {
         self.child.kill().await?;
+        // A child of the old process may still have the old FIFO open, and would be taken for the next run.
+        self.files.renew_barrier()?;
         self.child = self.files.spawn()?;
         Ok(())
     }
