@@ -124,6 +124,7 @@ impl<'a> Queue<'a> {
                 at_work.note(member);
             }
             progress.failures.update(pool, subject, drafts);
+            progress.failures.put_off_the_unrecorded(pool, drafts);
             pool.halt = progress.halt(pool, subject, drafts);
             records.keep(subject, &progress);
             self.progress.push(progress);

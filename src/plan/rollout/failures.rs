@@ -10,7 +10,7 @@ use super::{Check, Progress, Standing, Subject};
 use crate::model::{Action, Change, Key, keys};
 use crate::plan::Pass;
 use crate::plan::disruption::Pool;
-use crate::plan::node::{Baseline, DRIVER, Draft, Failure, Phase};
+use crate::plan::node::{Baseline, DRIVER, Disruption, Draft, Failure, Phase};
 use crate::snapshot::{Node, Rollout, Snapshot};
 
 /// Bounds the annotation's size. It is far more than anyone sets `maxFailures` to.
@@ -88,6 +88,22 @@ impl Failures {
                 }
             } else if planned.is_none() && (driver.check == Check::Passed || driver.standing == Standing::Behind) {
                 self.failed.retain(|failed| failed.uid != *uid);
+            }
+        }
+    }
+
+    /// Has a node show its failure only once the annotation holds it. Whoever deletes failed nodes could otherwise take
+    /// the only trace of it, and the driver would go on to the next.
+    pub fn put_off_the_unrecorded(&self, pool: &mut Pool, drafts: &mut [Draft]) {
+        for member in
+            pool.members.iter_mut().filter(|member| member.phase.has_failed() && member.observed.is_in_progress())
+        {
+            let draft = &mut drafts[member.node];
+            if let (true, Some(state), Some(stored)) =
+                (self.is_unrecorded(draft.node), &mut draft.record.disruption, &draft.stored.disruption)
+            {
+                **state = Disruption { owns_cordon: state.owns_cordon, ..(**stored).clone() };
+                (member.phase, member.transition) = (member.observed, None);
             }
         }
     }

@@ -562,3 +562,16 @@ fn a_removal_that_is_taken_back_resumes_the_operands_at_once() {
     pool.edit(json!({"driver": {"enabled": true}}));
     pool.assert_is("ooooo", "", "ready");
 }
+
+#[test]
+fn a_node_shows_its_failure_only_once_its_pool_has_recorded_it() {
+    let [mut pool, _] = modelled(json!({}), json!({}));
+    pool.write_spec(json!({"driver": {"version": BAD}}));
+    while !pool.states().contains(&"upgrade-failed") {
+        let is_recorded =
+            pool.get(Kind::ClusterPolicy, "policy")["metadata"]["annotations"][keys::FAILURES].is_string();
+        pool.reconcile();
+        assert!(is_recorded || !pool.states().contains(&"upgrade-failed"));
+        pool.run_controllers();
+    }
+}
