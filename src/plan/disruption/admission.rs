@@ -253,7 +253,13 @@ impl<'a> Admission<'_, 'a> {
         for (Candidate { id, node, load, timing, .. }, is_canary) in chosen.iter().copied().zip(canaries) {
             let (pool, draft) = (&mut pools[id.0], &mut drafts[*node]);
             match &awaited {
-                Some(refusal) => self.refuse(*id, pool, refusal.clone()),
+                Some(refusal) => {
+                    // The lists come one by one, and a node whose watch were closed meanwhile would need another.
+                    if pull.is_none() {
+                        self.pass.plan.watch_workloads.insert(draft.node.name.clone());
+                    }
+                    self.refuse(*id, pool, refusal.clone());
+                }
                 None => {
                     draft.record.group.clone_from(&group);
                     start(self.pass, pool, id.1, *timing, load.gpus == 0, draft);
