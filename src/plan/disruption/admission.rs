@@ -172,12 +172,11 @@ impl<'a> Admission<'_, 'a> {
         let is_refused =
             |name: &&String| snapshot.rejections.get(&Key::new(Kind::Node, *name)).is_some_and(|found| found.lasting);
         let refused = names.filter(|_| !snapshot.rejections.is_empty()).find(is_refused);
+        let behind = |node: &String| Wait::from(format!("the node {node}, which shares a job with it, to be closed"));
         unit.candidates.retain(|candidate| {
             let (pool, taken) = (&mut pools[candidate.id.0], canaries.entry(candidate.id.0).or_default());
             let wait = match (refused, open_changes(pool, &pool.members[candidate.id.1], candidate.load.is_idle())) {
-                (Some(node), _) if *node != drafts[candidate.node].node.name => {
-                    format!("the node {node}, which shares a job with it, to be closed").into()
-                }
+                (Some(node), _) if *node != drafts[candidate.node].node.name => behind(node),
                 (_, Err(wait)) => wait,
                 (_, Ok(changes)) if changes.iter().all(|change| change.gate != Gate::Canary) => return true,
                 _ if *taken == pool.canaries_left => Wait::asked(Asked::Canary, "the canary to pass"),
@@ -190,8 +189,7 @@ impl<'a> Admission<'_, 'a> {
             false
         });
         if !unit.begun.is_empty() {
-            unit.hindrance =
-                refused.map(|node| format!("the node {node}, which shares a job with it, to be closed").into());
+            unit.hindrance = refused.map(behind);
         }
     }
 
@@ -253,13 +251,7 @@ impl<'a> Admission<'_, 'a> {
         for (Candidate { id, node, load, timing, .. }, is_canary) in chosen.iter().copied().zip(canaries) {
             let (pool, draft) = (&mut pools[id.0], &mut drafts[*node]);
             match &awaited {
-                Some(refusal) => {
-                    // The lists come one by one, and a node whose watch were closed meanwhile would need another.
-                    if pull.is_none() {
-                        self.pass.plan.watch_workloads.insert(draft.node.name.clone());
-                    }
-                    self.refuse(*id, pool, refusal.clone());
-                }
+                Some(refusal) => self.refuse(*id, pool, refusal.clone()),
                 None => {
                     draft.record.group.clone_from(&group);
                     start(self.pass, pool, id.1, *timing, load.gpus == 0, draft);

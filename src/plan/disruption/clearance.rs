@@ -78,8 +78,7 @@ fn decide<'a>(pass: &mut Pass<'a>, limits: &Limits, nodes: &[&Draft], vendor: Ve
         // The unit was made from the list of all jobs, which may be behind a node's own.
         for draft in nodes {
             let listed = jobs::at_stake(pass, &draft.node.name, vendor);
-            let pods = Workloads::of(pass, &draft.node.name).ok_or(LISTING)?;
-            let mut pods = pods.select(|pod| is_at_stake(&pass.gpu_users, pod, vendor)).into_iter();
+            let mut pods = Workloads::of(pass, &draft.node.name).ok_or(LISTING)?.at_stake(vendor).into_iter();
             if pods.any(|pod| pass.gangs().id(pod).is_some() && listed.iter().all(|known| known.uid != pod.uid)) {
                 return Err(jobs::LISTING.into());
             }

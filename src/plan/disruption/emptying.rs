@@ -1,17 +1,13 @@
 //! The machine's steps that get pods off a node.
 
 use super::machine::{Machine, Move};
-use super::{Delay, Readiness, clearance};
+use super::{Delay, Readiness, clearance, slinky};
 use crate::plan::jobs::eviction::{self, Workloads, leaves_by_itself};
-use crate::plan::jobs::gangs::is_at_stake;
 use crate::plan::jobs::unevictable::{self, Method};
 use crate::plan::jobs::{OnJobs, Rules};
 use crate::plan::node::{Clearance, Failure, Phase, Timing, clock};
 use crate::plan::status::rfc3339;
 use crate::snapshot::{Slurm, WorkloadPod};
-
-/// How long Slinky gets to drain its idle pods in Slurm after a cordon. Until then Slurm may start a job in one.
-const SLURM_DRAIN_SECONDS: i64 = 30;
 
 impl<'a> Machine<'_, 'a> {
     /// Holds evictions back on a node that is to go back into service, or that has a pod which may not be evicted.
@@ -50,7 +46,7 @@ impl<'a> Machine<'_, 'a> {
 
     /// What planned work waits for before it evicts jobs that have pods on other nodes, or that get notice.
     fn await_clearance(&mut self, rules: &Rules, workloads: &Workloads<'a>) -> Option<String> {
-        let mut jobs = workloads.select(|pod| is_at_stake(&self.pass.gpu_users, pod, rules.vendor));
+        let mut jobs = workloads.at_stake(rules.vendor);
         let heads = workloads.heads(self.pass, rules.clear);
         self.state.takes_heads = !heads.is_empty();
         jobs.extend(heads);
@@ -122,7 +118,7 @@ impl<'a> Machine<'_, 'a> {
             return Move::Spare(what.into());
         }
         let undrained = workloads.select(|pod| pod.usage.slurm == Some(Slurm::Idle) && !pod.usage.terminating);
-        if !undrained.is_empty() && !self.pass.has_come(self.state.started.saturating_add(SLURM_DRAIN_SECONDS)) {
+        if !undrained.is_empty() && !self.pass.has_come(self.state.started.saturating_add(slinky::DRAIN_SECONDS)) {
             return Move::Spare("Slurm to drain it".into());
         }
         match self.clear(rules, workloads) {

@@ -1,17 +1,16 @@
 //! The state machine of one node. Each plan moves a node one step, in one write. It is the only place that carries a
 //! change out.
 
-use super::{Cause, Change, Gate, Limits, Member, Next, Readiness, Request, Step, Transition, screening, tasks};
-use crate::model::{Key, keys};
+use super::{Cause, Change, Gate, Limits, Member, Next, Order, Readiness, Request, Step, Transition, screening, tasks};
+use crate::model::Key;
 use crate::plan::Pass;
-use crate::plan::jobs::eviction::{self, LISTING, Workloads};
-use crate::plan::jobs::{self, Deadline, Rules, unevictable};
+use crate::plan::jobs::eviction::{LISTING, Workloads};
+use crate::plan::jobs::{self, Deadline, Rules};
 use crate::plan::node::mirror::{self, Fence};
-use crate::plan::node::{Baseline, DRIVER, Disruption, Draft, Failure, Phase, Verdict, clock};
-use crate::plan::status::{Wait, shorten};
-use crate::snapshot::{OperandPod, TroubleKind};
+use crate::plan::node::{Disruption, Draft, Failure, Phase, clock};
+use crate::plan::status::Wait;
 
-const NOT_READY: &str = "the node to be ready";
+pub(super) const NOT_READY: &str = "the node to be ready";
 /// The least that is left of the general deadline after each step.
 const EFFECT_SECONDS: i64 = 1200;
 
@@ -40,9 +39,9 @@ pub(super) struct Machine<'m, 'a> {
     pub draft: &'m mut Draft<'a>,
     pub state: Disruption,
     pub readiness: Readiness,
-    requests: Vec<&'m Request<'a>>,
+    pub requests: Vec<&'m Request<'a>>,
     waiting_for: Wait,
-    transition: Option<Transition>,
+    pub transition: Option<Transition>,
     refused: Option<Key>,
 }
 
@@ -176,21 +175,6 @@ impl<'m, 'a> Machine<'m, 'a> {
         }
     }
 
-    /// A node can wait long for its jobs, and what it loses meanwhile is not its change's doing.
-    fn note_losses(&mut self) {
-        let (state, vendor) = (&mut self.state, self.rules.vendor);
-        if !state.phase.precedes_work() || !state.can_withdraw() || !self.draft.node.offers(vendor) {
-            return;
-        }
-        state.before = match (state.before, Verdict::of(self.draft, vendor)) {
-            (Baseline::Working, Verdict::Sick { missing, .. }) => Baseline::Sick(missing),
-            (Baseline::Sick(earlier), Verdict::Sick { missing, .. }) => Baseline::Sick(missing.max(earlier)),
-            (before, _) => before,
-        };
-        self.draft.record.was_unwell |=
-            matches!(state.before, Baseline::Sick(_)) && state.admitted.contains_key(DRIVER);
-    }
-
     /// Keeps jobs off the node until its change has been verified, and says whether they were kept off.
     fn keep_fence(&mut self) -> bool {
         let is_unfinished = self.requests.iter().any(|request| !matches!(request.next, Next::Verify { .. }));
@@ -215,9 +199,12 @@ impl<'m, 'a> Machine<'m, 'a> {
     }
 
     /// The change whose turn it is. None has its turn while that of an earlier cause has yet to take effect.
-    fn next_change(&self) -> Option<(Cause, &'m Change<'a>)> {
+    pub(super) fn next_change(&self) -> Option<(Cause, &'m Change<'a>)> {
         for request in &self.requests {
             match &request.next {
+                Next::Change(change) if change.order == Order::AfterVerdict && self.shortfall().is_some() => {
+                    return None;
+                }
                 Next::Change(change) => return Some((request.cause, change)),
                 Next::Await(_) | Next::Failed(_) if self.state.applied.contains_key(request.cause.name) => return None,
                 _ => {}
@@ -258,7 +245,7 @@ impl<'m, 'a> Machine<'m, 'a> {
     }
 
     /// Whether the node has fallen sick since it was admitted for planned work.
-    fn is_overtaken(&self) -> bool {
+    pub(super) fn is_overtaken(&self) -> bool {
         !self.state.timing.is_repair() && self.member.repair().is_some()
     }
 
@@ -285,7 +272,7 @@ impl<'m, 'a> Machine<'m, 'a> {
         self.requests.iter().find_map(of_change)
     }
 
-    fn node_rules(&self) -> Rules {
+    pub(super) fn node_rules(&self) -> Rules {
         self.member.rules_for(self.rules, self.state.timing, &self.changes())
     }
 
@@ -370,70 +357,6 @@ impl<'m, 'a> Machine<'m, 'a> {
         }
     }
 
-    /// What the node has still to show, and within how many seconds. It restarts the pods that stand in the way.
-    fn unverified(&mut self) -> Option<(String, i64)> {
-        let usual = |what: &str| Some((what.to_owned(), super::request::VERIFICATION_SECONDS));
-        if !self.draft.node.ready {
-            return usual(NOT_READY);
-        }
-        for request in &self.requests {
-            match &request.next {
-                Next::Change(_) => {}
-                Next::Await(what) | Next::Failed(what) => return usual(what),
-                Next::Verify { what, seconds, restart } => {
-                    restart.iter().for_each(|pod| _ = self.pass.delete_pod(pod, "it is older than its node's change"));
-                    return Some((what.clone(), *seconds));
-                }
-            }
-        }
-        // A node that was left as it was has nothing to prove.
-        let verdict = (!self.state.applied.is_empty()).then(|| Verdict::of(self.draft, self.rules.vendor));
-        usual(&verdict?.worse_than(self.state.before)?)
-    }
-
-    fn verify(&mut self) -> Move {
-        // kured takes our cordon for an admin's, and relies on it until the node has rebooted.
-        if self.draft.node.annotations.get(keys::KURED_REBOOTING).is_some() && self.state.owns_cordon {
-            return Move::Wait("kured to reboot the node".into());
-        }
-        match self.unverified() {
-            None => Move::Enter(Phase::Release),
-            Some((what, 0)) => Move::Spare(what.into()),
-            Some((what, seconds)) if self.timed_out(seconds) => {
-                Move::Fail(Failure::Change, format!("waited {seconds} s for {what}"))
-            }
-            Some((what, _)) => Move::WaitAsAsked(what),
-        }
-    }
-
-    /// A failed node goes on by itself once it passes, or once there is something new to try and nothing in its way.
-    fn recover(&mut self, failure: Failure) -> Move {
-        if self.state.timing.is_repair() {
-            // Its cause gives a node up whose repair has failed.
-            return Move::Stay;
-        }
-        if self.is_overtaken() {
-            return Move::Ask;
-        }
-        let (key, value) = mirror::retry_label(self.rules.vendor);
-        let retry = format!("the label {key}={value}");
-        match self.next_change().map(|(_, change)| &change.step) {
-            None => return self.unverified().map_or(Move::Enter(Phase::Release), |(what, _)| Move::Wait(what)),
-            Some(Step::Reboot(_)) if failure == Failure::Reboot => return Move::Wait(format!("a reboot, or {retry}")),
-            Some(_) => {}
-        }
-        let Some(workloads) = Workloads::of(self.pass, &self.draft.node.name) else {
-            return Move::Wait(LISTING.into());
-        };
-        let rules = self.node_rules();
-        let pods = workloads.must_go(&rules, self.state.started);
-        let was_tried = matches!(failure, Failure::EvictionTimedOut | Failure::NeverEmptied);
-        if !pods.is_empty() && (was_tried || unevictable::on(self.pass, &rules, &workloads, &[]).is_some()) {
-            return Move::Wait(format!("{} to go, or {retry}", eviction::describe(self.pass, &pods)));
-        }
-        Move::Ask
-    }
-
     fn wait(&mut self, what: String) {
         let (phase, Deadline::EachPhase(seconds) | Deadline::Overall(seconds)) =
             (self.state.phase, self.rules.deadline);
@@ -472,29 +395,5 @@ impl<'m, 'a> Machine<'m, 'a> {
             Phase::Idle => self.transition = Some(Transition::Finished),
             _ => {}
         }
-    }
-
-    /// Whether the node may have failed for its power, for another change, or for an operand that cannot get its image.
-    fn has_other_suspect(&self) -> bool {
-        let unfinished = self.requests.iter().find(|request| matches!(request.next, Next::Await(_) | Next::Failed(_)));
-        let lacks_image =
-            |pod: &&OperandPod| pod.trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::ImagePull);
-        !self.draft.node.ready
-            || match unfinished {
-                Some(request) => request.cause.name != DRIVER,
-                None => self.state.applied.len() > 1 || self.draft.pods.iter().any(lacks_image),
-            }
-    }
-
-    fn fail(&mut self, failure: Failure, why: String) {
-        let why = shorten(why);
-        // Keeping the node would hold a slot and halt its pool for a fault that the change has not caused.
-        let was_down = self.state.before == Baseline::Down && !self.state.timing.is_repair();
-        if was_down && failure == Failure::Change && self.changes().is_empty() && !self.draft.has_armed_change() {
-            return (self.state.phase, self.transition) = (Phase::Idle, Some(Transition::NoBetter(why)));
-        }
-        (self.state.phase, self.state.waiting_since, self.state.deadline_from) = (Phase::Failed(failure), None, None);
-        self.state.has_other_suspect = self.has_other_suspect();
-        (self.state.failure, self.transition) = (Some(why.clone()), Some(Transition::Failed(why)));
     }
 }

@@ -19,11 +19,12 @@ mod screening;
 pub mod slinky;
 pub mod tasks;
 mod units;
+mod verification;
 mod windows;
 
 pub use limits::{Limits, check_limits};
 pub use pool::{Delay, Fitness, Member, Pool, Readiness, Transition};
-pub use request::{Cause, Change, Gate, Next, Notice, Request, Step};
+pub use request::{Cause, Change, Gate, Next, Notice, Order, Request, Step};
 
 /// Joins the purposes of a node's changes. Several operands may have the same.
 pub fn join(purposes: &[String]) -> String {

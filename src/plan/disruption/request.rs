@@ -98,6 +98,16 @@ pub enum Gate {
     Closed(Wait),
 }
 
+/// When a change begins on a node that takes earlier ones in the same turn.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Order {
+    /// As soon as those have taken effect.
+    #[default]
+    AfterEffect,
+    /// Only once the node is no worse than before, because this change would hide what those have done.
+    AfterVerdict,
+}
+
 /// How a status names a change that is not the driver's.
 pub struct Notice {
     pub reason: Reason,
@@ -126,6 +136,7 @@ pub struct Change<'a> {
     /// Tells this change from the cause's next one, which has to be admitted anew. It is empty if none has to be.
     pub id: String,
     pub step: Step<'a>,
+    pub order: Order,
     pub timing: Timing,
     pub clear: Clear,
     pub on_jobs: OnJobs,

@@ -140,9 +140,7 @@ impl<'a> Admission<'_, 'a> {
     pub(super) fn await_pods(&mut self, node: &str) -> Option<Refusal> {
         let snapshot = self.pass.snapshot;
         let was_tried = snapshot.is_in_doubt(node) || snapshot.rejections.contains_key(&Key::new(Kind::Node, node));
-        (!was_tried && Workloads::if_watched(self.pass, node).is_none()).then(|| {
-            self.pass.plan.watch_workloads.insert(node.into());
-            Refusal::Plain(LISTING.into())
-        })
+        // The watch stays open once it has its list, since the lists of a unit's nodes come one by one.
+        (!was_tried && Workloads::of(self.pass, node).is_none()).then(|| Refusal::Plain(LISTING.into()))
     }
 }

@@ -5,6 +5,9 @@ use crate::plan::Pass;
 use crate::plan::node::Draft;
 use crate::plan::node::health::Health;
 
+/// How long Slinky gets to drain its idle pods in Slurm after a cordon. Until then Slurm may start a job in one.
+pub const DRAIN_SECONDS: i64 = 30;
+
 fn reason(draft: &Draft) -> Option<&'static str> {
     if !draft.node.taints.is_empty() && Health::of(draft.node).is_quarantined() {
         Some("gpu-operator has quarantined the node")

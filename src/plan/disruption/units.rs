@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use super::{Pool, Readiness};
 use crate::plan::Pass;
-use crate::plan::jobs::eviction::Workloads;
+use crate::plan::jobs::eviction::{self, Workloads};
 use crate::plan::jobs::gangs::is_at_stake;
 use crate::plan::jobs::{self, Load};
 use crate::plan::node::{Draft, Timing};
@@ -49,7 +49,7 @@ struct Linker<'l, 'a> {
 
 /// The wait for a disruption budget that would keep one node's pod while the other nodes' went.
 fn exhausted_budget(pass: &Pass, pod: &WorkloadPod) -> Option<Wait> {
-    let budget = pass.snapshot.budgets.values().find(|budget| budget.allowed == 0 && budget.covers(pod))?;
+    let budget = eviction::exhausted_budget(pass, pod)?;
     let what = format!("the disruption budget {}/{} to let pod {} go", budget.namespace, budget.name, pod.path());
     Some(Wait::asked(Asked::UnevictablePod, what))
 }

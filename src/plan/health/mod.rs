@@ -5,6 +5,7 @@ mod case;
 mod faults;
 mod marks;
 mod orders;
+mod peers;
 mod policy;
 mod proof;
 mod remedy;
@@ -71,6 +72,7 @@ pub fn plan<'a>(
     drafts: &mut [Draft<'a>],
     report: &mut Report,
 ) {
+    peers::compare(hooks, drafts, report);
     let (mut cases, mut nodes) = (Vec::new(), 0);
     for draft in drafts.iter_mut().filter(|draft| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();

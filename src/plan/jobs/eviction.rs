@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::events::News;
+use super::gangs::is_at_stake;
 use super::occupancy::protector;
 use super::{Clear, Rules};
 use crate::model::keys::jobs::reason;
 use crate::model::keys::upgrade::SKIP_DRAIN;
 use crate::model::{Action, Change, Key, Kind};
 use crate::plan::Pass;
-use crate::snapshot::{Controller, GpuUsers, Vendor, WorkloadPod};
+use crate::snapshot::{Controller, DisruptionBudget, GpuUsers, Vendor, WorkloadPod};
 
 pub const LISTING: &str = "the node's pods to be listed";
 /// How long after its grace period a kubelet may take to kill a pod.
@@ -47,6 +48,11 @@ impl<'a> Workloads<'a> {
 
     pub fn select(&self, mut wanted: impl FnMut(&WorkloadPod) -> bool) -> Vec<&'a WorkloadPod> {
         self.pods.iter().copied().filter(|pod| wanted(pod)).collect()
+    }
+
+    /// The GPU pods whose work an eviction would lose.
+    pub fn at_stake(&self, vendor: Vendor) -> Vec<&'a WorkloadPod> {
+        self.select(|pod| is_at_stake(&self.gpu_users, pod, vendor))
     }
 
     /// The pods that are protected, each with the `namespace/name` of the pod in its job that has asked for that.
@@ -132,6 +138,11 @@ pub fn gpu_users(pass: &mut Pass, node: &str, vendor: Vendor) -> Option<String> 
     (!users.is_empty()).then(|| format!("{} to end", describe(pass, &users)))
 }
 
+/// A disruption budget that covers the pod, and allows no eviction now.
+pub fn exhausted_budget<'a>(pass: &Pass<'a>, pod: &WorkloadPod) -> Option<&'a DisruptionBudget> {
+    pass.snapshot.budgets.values().find(|budget| budget.allowed == 0 && budget.covers(pod))
+}
+
 /// Whether the pod's eviction was refused, or its budget would not let all of `pods` go.
 fn may_be_refused(pass: &Pass, pod: &WorkloadPod, pods: &[&WorkloadPod]) -> bool {
     let mut budgets = pass.snapshot.budgets.values().filter(|budget| budget.covers(pod));
@@ -166,8 +177,7 @@ pub fn describe(pass: &Pass, pods: &[&WorkloadPod]) -> String {
     let rejection = |pod: &WorkloadPod| pass.snapshot.rejections.get(&Key::new(Kind::Pod, pod.path()));
     // A command that explains the status has not seen the refusal.
     let budget = |pod: &WorkloadPod| {
-        let mut budgets = pass.snapshot.budgets.values().filter(|_| !leaves_by_itself(pod));
-        let budget = budgets.find(|budget| budget.covers(pod) && budget.allowed == 0)?;
+        let budget = exhausted_budget(pass, pod).filter(|_| !leaves_by_itself(pod))?;
         Some(format!("its disruption budget {} allows none", budget.name))
     };
     let order = |pod: &&&WorkloadPod| (rejection(pod).is_none(), budget(pod).is_none(), leaves_by_itself(pod));

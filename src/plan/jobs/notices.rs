@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Clear;
 use super::events::News;
 use super::eviction::Workloads;
-use super::gangs::is_at_stake;
 use crate::model::keys::jobs::{EVICTION_TIME, PLANNED, READY, reason};
 use crate::model::{Action, Change, Key, Kind};
 use crate::plan::Pass;
@@ -35,7 +34,7 @@ pub struct Notices<'a> {
 /// GPUs, which only its namespace's list shows.
 pub fn audience<'a>(pass: &mut Pass<'a>, draft: &Draft) -> Option<Vec<&'a WorkloadPod>> {
     let (state, workloads) = (draft.record.disruption.as_ref()?, Workloads::of(pass, &draft.node.name)?);
-    let mut pods = workloads.select(|pod| is_at_stake(&pass.gpu_users, pod, state.vendor));
+    let mut pods = workloads.at_stake(state.vendor);
     pods.extend(workloads.heads(pass, if state.takes_heads { Clear::AllPods } else { Clear::Jobs }));
     let gangs = pass.gangs();
     let ids: BTreeSet<_> = pods.iter().filter_map(|pod| gangs.id(pod)).collect();

@@ -114,7 +114,7 @@ pub fn wait<'a>(pass: &mut Pass<'a>, rules: &Rules, workloads: &Workloads<'a>) -
     on(pass, rules, workloads, &awaited).map(Unevictable::into_wait)
 }
 
-/// The same as `wait`, as far as the list of all jobs shows it, which has no labels. Most training pods have an
+/// The same as `wait`, as far as the list of all jobs shows it. Most training pods have an
 /// emptyDir, so this saves a watch for nearly every node.
 pub fn wait_by_jobs(pass: &mut Pass, rules: &Rules, node: &str) -> Option<Wait> {
     let mut jobs = pass.jobs_on(node)?;

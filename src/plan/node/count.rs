@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::health::{Fault, Health, MISSING_GPUS, Standing};
-use super::{Draft, clock};
+use super::{DRIVER, Draft, clock};
 use crate::model::keys::{self, amd};
 use crate::plan::Pass;
 use crate::snapshot::{Node, Vendor};
@@ -46,6 +46,9 @@ struct Count {
     /// Whether the GPUs were partitioned while one was missing, and the node has not been repaired since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     hides_a_loss: bool,
+    /// Whether a person has said that the machine is right to have fewer GPUs than others of its kind.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_accepted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -147,6 +150,22 @@ pub fn is_other_machine(node: &Node) -> bool {
         && node.annotations.get(keys::MACHINE).unwrap_or_default() != node.machine
 }
 
+/// The count as this plan leaves it, in the form that `physical` reads.
+pub fn text<'d>(draft: &'d Draft, vendor: Vendor) -> Option<&'d str> {
+    draft.annotation(key(vendor))
+}
+
+/// A machine's physical GPUs, unless they are unknown or a person has accepted their number.
+pub fn physical(text: &str) -> Option<u32> {
+    serde_json::from_str(text).ok().filter(|count: &Count| count.gpus > 0 && !count.is_accepted).map(|count| count.gpus)
+}
+
+pub fn accept(draft: &mut Draft, vendor: Vendor) {
+    if let Some(count) = text(draft, vendor).and_then(|text| serde_json::from_str(text).ok()) {
+        draft.set_annotation(key(vendor), Some(&json!(Count { is_accepted: true, ..count }).to_string()));
+    }
+}
+
 pub fn forget(draft: &mut Draft, vendor: Vendor) {
     draft.set_annotation(key(vendor), None);
     if [keys::GPUS, amd::GPUS].iter().all(|key| draft.annotation(key).is_none()) {
@@ -182,11 +201,17 @@ pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout)
         let was_short = count.hides_a_loss || (count.partition.is_empty() && health.faults.iter().any(lacks_one));
         let hides_a_loss = was_short && gpus > 0 && !layout.partition.is_empty() && !layout.is_discovered;
         let (partition, settling_since) = (layout.partition.clone(), Some(pass.now));
-        count = Count { gpus, partition, settling_since, hides_a_loss, ..Count::default() };
+        let is_accepted = count.is_accepted && !is_other_machine;
+        count = Count { gpus, partition, settling_since, hides_a_loss, is_accepted, ..Count::default() };
     }
     count.hides_a_loss &= health.recovery.as_ref().is_some_and(|recovery| recovery.done.is_none());
     if count.settling_since.is_some() && pass.has_come(clock(&mut count.settling_since, pass.now) + SETTLING_SECONDS) {
         count.settling_since.take_if(|_| !layout.is_changing);
+    }
+    // A new driver is judged by the count, which therefore cannot wait.
+    let awaits_driver = draft.disruption(vendor).is_some_and(|state| state.admitted.contains_key(DRIVER));
+    if awaits_driver && draft.is_untouched() && is_served && usable > 0 && !is_other_machine && !is_other_partition {
+        count.settling_since = None;
     }
     // Format 2 kept a count only in the record of a sick node.
     if let Some((resource, known)) = health.expected.as_ref().filter(|_| stored.is_none()) {

@@ -8,8 +8,8 @@ use super::Queue;
 use crate::model::Change;
 use crate::plan::Pass;
 use crate::plan::disruption::admission::{self, MemberId};
-use crate::plan::disruption::{Gate, Limits, Member, Next, Pool, Step, join, machine};
-use crate::plan::jobs::eviction::{Workloads, leaves_by_itself};
+use crate::plan::disruption::{Gate, Limits, Member, Next, Pool, Step, join, machine, slinky};
+use crate::plan::jobs::eviction::{Workloads, exhausted_budget, leaves_by_itself};
 use crate::plan::node::{Clearance, DRIVER, Draft, Phase, Timing, mirror};
 use crate::plan::rollout::{self, Stage};
 use crate::plan::status::{Asked, rfc3339};
@@ -54,11 +54,9 @@ fn empty<'a>(
     let run_out_of_time =
         |draft: &mut Draft| draft.record.disruption.iter_mut().for_each(|state| state.waiting_since = Some(0));
     // Neither a notice nor Slurm's drain is waited for.
-    draft
-        .record
-        .disruption
-        .iter_mut()
-        .for_each(|state| (state.clearance, state.started) = (Some(Clearance::Now), state.started.min(pass.now - 60)));
+    if let Some(state) = &mut draft.record.disruption {
+        (state.clearance, state.started) = (Some(Clearance::Now), state.started.min(pass.now - slinky::DRAIN_SECONDS));
+    }
     for _ in 0..MOST_STEPS {
         let (Some(workloads), Some(state)) = (Workloads::of(pass, &node.name), draft.disruption(rules.vendor)) else {
             replacement.obstacle = Some(format!("it waits for {}", member.waiting_for.what));
@@ -94,8 +92,7 @@ fn empty<'a>(
         for action in std::mem::take(&mut pass.plan.actions) {
             let Change::Evict { uid, .. } = action.change else { continue };
             let pod = workloads.select(|pod| pod.uid == uid).pop();
-            let mut budgets = pass.snapshot.budgets.values();
-            match budgets.find(|budget| budget.allowed == 0 && pod.is_some_and(|pod| budget.covers(pod))) {
+            match pod.and_then(|pod| exhausted_budget(pass, pod)) {
                 Some(budget) => {
                     refusal =
                         format!("; the disruption budget {}/{} allows no eviction", budget.namespace, budget.name);

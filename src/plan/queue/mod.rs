@@ -122,6 +122,7 @@ impl<'a> Queue<'a> {
                 asking
                     .extend(machine::advance(pass, &self.limits, &pool.rules, member, draft).then_some((index, place)));
                 at_work.note(member);
+                rollout::note_alibi(member, pool.rules.vendor, draft);
             }
             progress.failures.update(pool, subject, drafts);
             progress.failures.put_off_the_unrecorded(pool, drafts);

@@ -9,9 +9,9 @@ use serde_json::json;
 use super::{Check, Progress, Standing, Subject};
 use crate::model::{Action, Change, Key, keys};
 use crate::plan::Pass;
-use crate::plan::disruption::Pool;
+use crate::plan::disruption::{Member, Next, Pool, Transition};
 use crate::plan::node::{Baseline, DRIVER, Disruption, Draft, Failure, Phase};
-use crate::snapshot::{Node, Rollout, Snapshot};
+use crate::snapshot::{Node, OperandPod, Rollout, Snapshot, TroubleKind, Vendor};
 
 /// Bounds the annotation's size. It is far more than anyone sets `maxFailures` to.
 const MOST_FAILURES: usize = 200;
@@ -37,6 +37,30 @@ type Stored = BTreeMap<String, Vec<Failed>>;
 
 fn stored(snapshot: &Snapshot, resource: &Key) -> Stored {
     snapshot.rollouts(resource).and_then(|rollouts| serde_json::from_str(&rollouts.failures).ok()).unwrap_or_default()
+}
+
+/// Whether a node may have failed for its power, for another change, or for an operand that cannot get its image.
+fn has_other_suspect(member: &Member, state: &Disruption, draft: &Draft) -> bool {
+    let mut requests = member.served(state).into_iter();
+    let lacks_image =
+        |pod: &&OperandPod| pod.trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::ImagePull);
+    !draft.node.ready
+        || match requests.find(|request| matches!(request.next, Next::Await(_) | Next::Failed(_))) {
+            Some(unfinished) => unfinished.cause.name != DRIVER,
+            None => state.applied.len() > 1 || draft.pods.iter().any(lacks_image),
+        }
+}
+
+/// Notes on a node that the machine has just moved what would clear its driver of blame.
+pub fn note_alibi(member: &Member, vendor: Vendor, draft: &mut Draft) {
+    let Some(state) = draft.disruption(vendor) else { return };
+    let was_sick =
+        state.can_withdraw() && matches!(state.before, Baseline::Sick(_)) && state.admitted.contains_key(DRIVER);
+    let has_just_failed = matches!(member.transition.as_deref(), Some((Transition::Failed(_), _)));
+    let has_other_suspect =
+        if has_just_failed { has_other_suspect(member, state, draft) } else { state.has_other_suspect };
+    draft.record.was_unwell |= was_sick;
+    draft.record.disruption.iter_mut().for_each(|state| state.has_other_suspect = has_other_suspect);
 }
 
 /// One pool's part of the record of failures.

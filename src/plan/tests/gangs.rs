@@ -156,6 +156,26 @@ fn a_node_that_cannot_be_closed_has_the_others_opened_again_and_loses_no_pod() {
 }
 
 #[test]
+fn a_job_is_taken_though_its_nodes_pods_are_listed_one_node_at_a_time() {
+    for mut pool in pools(&[1, 1, 1], json!({})) {
+        pool.gang("pretrain", &[0, 1, 2]);
+        pool.write_spec(json!({"driver": {"version": NEW}, "disruption": {"pullFirst": false}}));
+        for _ in 0..20 {
+            let listed = pool.snapshot.workloads.clone();
+            pool.reconcile();
+            let new: Vec<_> =
+                pool.snapshot.workloads.keys().filter(|node| !listed.contains_key(*node)).cloned().collect();
+            for node in new.into_iter().skip(1) {
+                pool.snapshot.workloads.remove(&node);
+                pool.unseen.remove(&Stream::Workloads(node));
+            }
+            pool.run_controllers();
+        }
+        assert_eq!(pool.lost("train").len(), 3);
+    }
+}
+
+#[test]
 fn a_bad_driver_reaches_one_of_a_jobs_nodes_and_the_others_open_again() {
     for mut pool in pools(&[1, 1, 1], json!({"maxParallelUpgrades": 1})) {
         pool.gang("pretrain", &[0, 1, 2]);

@@ -575,3 +575,48 @@ fn a_node_shows_its_failure_only_once_its_pool_has_recorded_it() {
         pool.run_controllers();
     }
 }
+
+#[test]
+fn a_driver_that_finds_half_the_gpus_is_not_hidden_by_a_layout_in_the_same_turn_or_just_before() {
+    for is_same_turn in [true, false] {
+        let driver = json!({"version": OLD, "upgradePolicy": {"autoUpgrade": true, "maxParallelUpgrades": 1}});
+        let mut world = World::new(&fleet(2), json!({"driver": driver, "migManager": {"config": {}}}));
+        world.gpus = world.names(Kind::Node).into_iter().map(|node| (node, 8)).collect();
+        world.settle();
+        let pools = json!({"nodePools": [{"name": "all", "migProfile": "all-1g.10gb"}]});
+        world.patch(Kind::ClusterPolicy, "policy", json!({"spec": pools}));
+        if !is_same_turn {
+            world.settle();
+        }
+        world.change(json!({"driver": {"version": HALF}}));
+        world.pass_time(HOUR);
+        let halved = world.drivers().iter().filter(|tag| tag.starts_with(HALF)).count();
+        assert_eq!((halved, world.cordoned().len()), (1, 1), "{is_same_turn}");
+
+        world.change(json!({"driver": {"version": NEW}}));
+        world.assert_says(&["\"state\":\"ready\""]);
+        assert_eq!(["gpu-0", "gpu-1"].map(|node| world.label(node, keys::MIG_CONFIG)), [Some("all-1g.10gb"); 2]);
+    }
+}
+
+#[test]
+fn a_node_that_comes_with_fewer_gpus_than_its_like_is_named_and_left_alone_until_it_is_released() {
+    for mut pool in modelled(json!({"action": "Quarantine"}), json!({})) {
+        for (number, gpus) in [(5, 7), (6, 4)] {
+            let node = pool.name(number);
+            pool.gpus.insert(node, gpus);
+            pool.join(number);
+        }
+        (0..7).for_each(|number| pool.label_node(number, "node.kubernetes.io/instance-type", Some("large")));
+        pool.pass_time(HOUR);
+        let named = |pool: &Pool| Vec::from_iter(pool.status().unchecked_nodes.into_iter().map(|node| node.name));
+        assert_eq!((named(&pool), pool.verdict()), (vec![pool.name(5)], "ready".into()));
+
+        pool.leave_gpus(0, 7);
+        for number in [0, 5] {
+            pool.edit_node(number, json!({"metadata": {"annotations": {keys::health::WORD: "release"}}}));
+        }
+        pool.pass_time(HOUR);
+        assert_eq!((named(&pool), pool.verdict()), (vec![], "ready".into()));
+    }
+}

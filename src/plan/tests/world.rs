@@ -271,7 +271,8 @@ impl World {
     /// Plans from what the operator has seen, and opens the watches that the plan asks for.
     pub fn plan(&mut self) -> Plan {
         let plan = self.shortcut.plan(&mut self.snapshot, &self.settings, self.now);
-        if plan.drafted < self.snapshot.nodes.len() {
+        // A replay in a large fleet would spend nearly all its time on these, so it compares a sample.
+        if plan.drafted < self.snapshot.nodes.len() && (self.focus.is_none() || self.version.is_multiple_of(50)) {
             assert_same(&plan, &crate::plan::plan(&self.snapshot, &self.settings, self.now));
         }
         plan.forget_rejections(&mut self.snapshot);

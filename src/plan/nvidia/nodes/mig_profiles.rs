@@ -9,9 +9,9 @@ use crate::api::{ClusterPolicySpec, MIG_DISABLED};
 use crate::hash::fingerprint;
 use crate::model::{Edit, keys};
 use crate::operands::nvidia::mig_manager;
-use crate::plan::disruption::{Cause, Change, Notice, Step};
+use crate::plan::disruption::{Cause, Change, Notice, Order, Step};
 use crate::plan::jobs::{Load, OnJobs};
-use crate::plan::node::{Draft, Timing};
+use crate::plan::node::{DRIVER, Draft, Timing};
 use crate::plan::nvidia::{PolicyPass, node_pools};
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::Vendor;
@@ -118,7 +118,7 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, report: &m
             let has_failed = draft.label(keys::MIG_STATE) == Some(keys::MIG_FAILED);
             // That manager may not have seen the profile as it is now.
             if let Some(pod) = manager.filter(|pod| pod.uid == given.older_manager && (given.is_edit || has_failed)) {
-                pass.request(draft, CAUSE, change(profile, Step::delete(pod)));
+                pass.request(draft, CAUSE, change(draft, profile, Step::delete(pod)));
             }
         }
         // The node has the pool's profile already, whoever set it.
@@ -134,10 +134,13 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, report: &m
     }
 }
 
-fn change<'a>(profile: &str, step: Step<'a>) -> Change<'a> {
+fn change<'a>(draft: &Draft, profile: &str, step: Step<'a>) -> Change<'a> {
     let lead = format!("the node is to get the profile {profile}, and");
     let notice = Some(Notice::new(Reason::MigChanging, COMPONENT, lead));
-    Change { purpose: "a MIG layout".into(), step, notice, ..Change::default() }
+    // A layout's count is learnt from the node, so it would not show that a new driver finds too few GPUs.
+    let follows_driver = draft.has_applied(Vendor::Nvidia, DRIVER) && !draft.has_applied(Vendor::Nvidia, CAUSE.name);
+    let order = if follows_driver { Order::AfterVerdict } else { Order::AfterEffect };
+    Change { purpose: "a MIG layout".into(), step, order, notice, ..Change::default() }
 }
 
 /// Has the node get the label, in one write with its `record`.
@@ -166,7 +169,7 @@ fn give<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, profile: &str,
     let timing = if is_joining { Timing::Joining } else { Timing::Planned };
     // An older state would pass for the result.
     let step = Step::edit(edit.label(keys::MIG_STATE, Some("pending")));
-    let mut change = Change { timing, on_jobs, ..change(profile, step) };
+    let mut change = Change { timing, on_jobs, ..change(draft, profile, step) };
     if let (OnJobs::Await, Some(notice)) = (on_jobs, &mut change.notice) {
         notice.then = Some(format!("the profile {profile} is tried, which the node has not published"));
     }

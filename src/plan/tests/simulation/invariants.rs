@@ -87,6 +87,14 @@ impl Simulation {
                 }
             }
             (Kind::Node, Some(state), None) => self.check_release(node, &state),
+            (Kind::Node, Some(before), Some(state)) if before.applied.contains_key("mig-layout") => {
+                // A driver that is asked for while a layout is being applied has no count to be judged by.
+                if let Some(admitted) = self.admitted.get_mut(node)
+                    && before.admitted.get(DRIVER) != state.admitted.get(DRIVER)
+                {
+                    admitted.offered = 0;
+                }
+            }
             (Kind::Node, ..) => {}
             _ => self.check_blame(&action.key),
         }
@@ -183,9 +191,7 @@ impl Simulation {
         let Some(admitted) = self.admitted.get(node) else { return };
         let has_driver = self.world.driver_pod(node).is_some() || self.world.module(node).is_object();
         let is_blind = self.world.found_gpus(node) < admitted.offered.min(self.world.gpus[node]);
-        // How many devices a new layout has is learnt only from the node.
-        let has_count = !state.applied.contains_key("mig-layout");
-        if state.applied.contains_key(DRIVER) && has_count && has_driver && self.fleet.is_counted(&self.world, node) {
+        if state.applied.contains_key(DRIVER) && has_driver && self.fleet.is_counted(&self.world, node) {
             assert!(!is_blind, "{node} is released with a driver that finds fewer than its {} GPUs", admitted.offered);
         }
     }

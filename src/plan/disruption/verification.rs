@@ -1,0 +1,106 @@
+//! The machine's steps that judge a change: whether the node is no worse than before, and what follows if it is.
+
+use super::machine::{Machine, Move, NOT_READY};
+use super::request::VERIFICATION_SECONDS;
+use super::{Next, Step, Transition};
+use crate::model::keys;
+use crate::plan::jobs::eviction::{self, LISTING, Workloads};
+use crate::plan::jobs::unevictable;
+use crate::plan::node::{Baseline, Failure, Phase, Verdict, mirror};
+use crate::plan::status::shorten;
+
+impl Machine<'_, '_> {
+    /// A node can wait long for its jobs, and what it loses meanwhile is not its change's doing.
+    pub(super) fn note_losses(&mut self) {
+        let (state, vendor) = (&mut self.state, self.rules.vendor);
+        if !state.phase.precedes_work() || !state.can_withdraw() || !self.draft.node.offers(vendor) {
+            return;
+        }
+        state.before = match (state.before, Verdict::of(self.draft, vendor)) {
+            (Baseline::Working, Verdict::Sick { missing, .. }) => Baseline::Sick(missing),
+            (Baseline::Sick(earlier), Verdict::Sick { missing, .. }) => Baseline::Sick(missing.max(earlier)),
+            (before, _) => before,
+        };
+    }
+
+    /// What the node waits for, if it is worse than before. A node that was left as it was has nothing to prove.
+    pub(super) fn shortfall(&self) -> Option<String> {
+        if self.state.applied.is_empty() {
+            return None;
+        }
+        Verdict::of(self.draft, self.rules.vendor).worse_than(self.state.before)
+    }
+
+    /// What the node has still to show, and within how many seconds. It restarts the pods that stand in the way.
+    fn unverified(&mut self) -> Option<(String, i64)> {
+        let usual = |what: &str| Some((what.to_owned(), VERIFICATION_SECONDS));
+        if !self.draft.node.ready {
+            return usual(NOT_READY);
+        }
+        for request in &self.requests {
+            match &request.next {
+                Next::Change(_) => {}
+                Next::Await(what) | Next::Failed(what) => return usual(what),
+                Next::Verify { what, seconds, restart } => {
+                    restart.iter().for_each(|pod| _ = self.pass.delete_pod(pod, "it is older than its node's change"));
+                    return Some((what.clone(), *seconds));
+                }
+            }
+        }
+        usual(&self.shortfall()?)
+    }
+
+    pub(super) fn verify(&mut self) -> Move {
+        // kured takes our cordon for an admin's, and relies on it until the node has rebooted.
+        if self.draft.node.annotations.get(keys::KURED_REBOOTING).is_some() && self.state.owns_cordon {
+            return Move::Wait("kured to reboot the node".into());
+        }
+        match self.unverified() {
+            None => Move::Enter(Phase::Release),
+            Some((what, 0)) => Move::Spare(what.into()),
+            Some((what, seconds)) if self.timed_out(seconds) => {
+                Move::Fail(Failure::Change, format!("waited {seconds} s for {what}"))
+            }
+            Some((what, _)) => Move::WaitAsAsked(what),
+        }
+    }
+
+    /// A failed node goes on by itself once it passes, or once there is something new to try and nothing in its way.
+    pub(super) fn recover(&mut self, failure: Failure) -> Move {
+        if self.state.timing.is_repair() {
+            // Its cause gives a node up whose repair has failed.
+            return Move::Stay;
+        }
+        if self.is_overtaken() {
+            return Move::Ask;
+        }
+        let (key, value) = mirror::retry_label(self.rules.vendor);
+        let retry = format!("the label {key}={value}");
+        match self.next_change().map(|(_, change)| &change.step) {
+            None => return self.unverified().map_or(Move::Enter(Phase::Release), |(what, _)| Move::Wait(what)),
+            Some(Step::Reboot(_)) if failure == Failure::Reboot => return Move::Wait(format!("a reboot, or {retry}")),
+            Some(_) => {}
+        }
+        let Some(workloads) = Workloads::of(self.pass, &self.draft.node.name) else {
+            return Move::Wait(LISTING.into());
+        };
+        let rules = self.node_rules();
+        let pods = workloads.must_go(&rules, self.state.started);
+        let was_tried = matches!(failure, Failure::EvictionTimedOut | Failure::NeverEmptied);
+        if !pods.is_empty() && (was_tried || unevictable::on(self.pass, &rules, &workloads, &[]).is_some()) {
+            return Move::Wait(format!("{} to go, or {retry}", eviction::describe(self.pass, &pods)));
+        }
+        Move::Ask
+    }
+
+    pub(super) fn fail(&mut self, failure: Failure, why: String) {
+        let why = shorten(why);
+        // Keeping the node would hold a slot and halt its pool for a fault that the change has not caused.
+        let was_down = self.state.before == Baseline::Down && !self.state.timing.is_repair();
+        if was_down && failure == Failure::Change && self.changes().is_empty() && !self.draft.has_armed_change() {
+            return (self.state.phase, self.transition) = (Phase::Idle, Some(Transition::NoBetter(why)));
+        }
+        (self.state.phase, self.state.waiting_since, self.state.deadline_from) = (Phase::Failed(failure), None, None);
+        (self.state.failure, self.transition) = (Some(why.clone()), Some(Transition::Failed(why)));
+    }
+}
