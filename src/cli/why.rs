@@ -7,6 +7,7 @@ use clap::Args;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::live::now;
 use super::output::{Output, plain, table};
 use super::{Exit, Failure, Target};
 use crate::json::text;
@@ -43,6 +44,9 @@ struct Answer {
     planned: BTreeSet<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     eviction_time: Option<String>,
+    /// The name of a pod that protects the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    protected_by: Option<String>,
 }
 
 /// An object's name, and for a ReplicaSet that of its Deployment too.
@@ -92,7 +96,8 @@ impl Answer {
             pods.iter().filter_map(|holder| told(holder).planned.or_else(|| latest.get(&holder.node)?.clone()));
         let (planned, eviction_time) =
             (planned.collect(), pods.iter().filter_map(|holder| told(holder).eviction_time).min());
-        Self { nodes, events, planned, eviction_time }
+        let protector = pods.iter().find(|holder| holder.pod.usage.protection.holds_at(now()));
+        Self { nodes, events, planned, eviction_time, protected_by: protector.map(|holder| holder.pod.name.clone()) }
     }
 
     fn text(&self) -> String {
@@ -111,6 +116,9 @@ impl Answer {
             text += &(table(&["TIME", "REASON", "MESSAGE"], self.events.iter().map(row)) + "\n\n");
         }
         self.planned.iter().for_each(|work| _ = writeln!(text, "{}.", plain(work)));
+        self.protected_by
+            .iter()
+            .for_each(|pod| _ = writeln!(text, "The pod {pod} is protected, so work on its nodes waits."));
         match &self.eviction_time {
             Some(time) => _ = writeln!(text, "The job will be evicted at {}.", plain(time)),
             None if self.planned.is_empty() && !self.nodes.is_empty() => {

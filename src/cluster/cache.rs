@@ -372,7 +372,7 @@ impl Cache {
             let running = Source::all(Kind::Pod)
                 .everywhere()
                 .labelled(&format!("{}!=gpu-operator", keys::MANAGED_BY))
-                .with_fields("status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=");
+                .with_fields("status.phase!=Succeeded,status.phase!=Failed");
             Running(tokio::spawn(follow(self.client.clone(), running, deliver)).abort_handle())
         });
     }

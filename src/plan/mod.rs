@@ -79,6 +79,8 @@ pub struct Plan {
     pub unchecked: Vec<Key>,
     /// Only in a preview: when the earliest window that a replacement waits for opens, in RFC 3339.
     pub first_window: Option<String>,
+    /// Whether `disruption.evictAfter` puts off any of the evictions in `replacements`.
+    pub awaits_idle_nodes: bool,
     /// Only in a preview: images that are needed, but are in no pod template.
     pub further_images: BTreeSet<String>,
 }

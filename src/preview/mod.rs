@@ -36,6 +36,7 @@ pub struct Forecast {
     pub replacements: BTreeMap<String, Replacement>,
     /// When the first window opens, if the replacements wait for one.
     pub first_window: Option<String>,
+    pub awaits_idle_nodes: bool,
     /// The last plan, which says what is still wrong at the end.
     pub last: Plan,
     after: Snapshot,
@@ -60,6 +61,7 @@ pub fn forecast(snapshot: &Snapshot, settings: &Settings, mut now: i64) -> Forec
         labels: BTreeMap::new(),
         replacements: BTreeMap::new(),
         first_window: None,
+        awaits_idle_nodes: false,
         last: Plan::default(),
         after: snapshot.clone(),
         deleted_pods: BTreeSet::new(),
@@ -83,6 +85,7 @@ pub fn forecast(snapshot: &Snapshot, settings: &Settings, mut now: i64) -> Forec
             forecast.replacements.insert(replacement.node.clone(), Replacement { batch, ..replacement.clone() });
             is_settled &= earlier.is_some();
         }
+        forecast.awaits_idle_nodes |= plan.awaits_idle_nodes;
         forecast.first_window = forecast.first_window.or(plan.first_window.clone());
         let is_replaced = |node: &str| {
             forecast.replacements.get(node).is_some_and(|planned| planned.obstacle.is_none() && planned.cause.is_none())

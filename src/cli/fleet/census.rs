@@ -10,10 +10,10 @@ use crate::cli::{Failure, Target};
 use crate::cluster::{Client, Error};
 use crate::json::{Shallow, items, text};
 use crate::model::Kind;
-use crate::snapshot::{GpuUsers, Holder, Node, OperandPod, Row, View};
+use crate::snapshot::{GpuUsers, Holder, Node, OperandPod, Protection, Row, View};
 
 const DRA_DRIVERS: [&str; 2] = ["gpu.nvidia.com", "gpu.amd.com"];
-const RUNNING: &str = "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=";
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// What a node offers through Dynamic Resource Allocation.
 #[derive(Default)]
@@ -87,7 +87,17 @@ fn devices_by_holder(claims: &[Value]) -> BTreeMap<&str, BTreeSet<String>> {
 /// The pods that hold GPUs, each with the devices of its claims, in the order of their names.
 fn with_gpus(pods: impl IntoIterator<Item = Holder>, claims: &[Value]) -> Vec<(Holder, BTreeSet<String>)> {
     let mut claimed = devices_by_holder(claims);
-    let holders = pods.into_iter().filter_map(|holder| {
+    let (pods, mut protections) = (Vec::from_iter(pods), BTreeMap::new());
+    let gang_of = |holder: &Holder| Some((holder.pod.namespace.clone(), holder.pod.gang.as_ref()?.id.clone()));
+    for holder in pods.iter().filter(|holder| holder.pod.usage.protection != Protection::None) {
+        let longest = protections.entry(gang_of(holder)).or_insert(Protection::None);
+        *longest = holder.pod.usage.protection.max(*longest);
+    }
+    protections.remove(&None);
+    let holders = pods.into_iter().filter(|holder| !holder.node.is_empty()).filter_map(|mut holder| {
+        // One protected pod protects its whole job.
+        holder.pod.usage.protection =
+            protections.get(&gang_of(&holder)).copied().unwrap_or(holder.pod.usage.protection);
         let mut without_claims = holder.pod.usage.clone();
         without_claims.claimant = None;
         let devices = claimed.remove(holder.pod.uid.as_str()).unwrap_or_default();
@@ -104,7 +114,7 @@ impl Census {
     pub async fn of_namespace(target: &Target) -> Result<Vec<(Holder, BTreeSet<String>)>, Failure> {
         let (client, mut pods, mut claims) = (target.connect().await?, Vec::new(), Vec::new());
         client.list_here(Kind::Pod, |pod| pods.extend(Row::<Holder>::deserialize(pod).map(|row| row.view))).await?;
-        pods.retain(|holder| !holder.pod.finished && !holder.node.is_empty());
+        pods.retain(|holder| !holder.pod.finished);
         if pods.iter().any(|holder| holder.pod.usage.has_claims()) {
             client.list_here(Kind::ResourceClaim, |claim| claims.push(claim.clone())).await?;
         }
@@ -116,7 +126,7 @@ impl Census {
         let (client, deployment) = locate(target).await?;
         // Most pods are operands, so the pods of DaemonSets in the operator's namespace are not listed as holders.
         let [here, elsewhere] =
-            ["=", "!="].map(|test| format!("metadata.namespace{test}{},{RUNNING}", client.namespace()));
+            ["=", "!="].map(|test| format!("metadata.namespace{test}{},{UNFINISHED}", client.namespace()));
         let (nodes, outside, inside, drivers, slices, claims) = tokio::try_join!(
             views::<Node>(&client, Kind::Node, selector, ""),
             views::<Holder>(&client, Kind::Pod, "", &elsewhere),

@@ -55,6 +55,8 @@ struct Preview {
     jobs: Vec<Concern>,
     #[serde(skip_serializing_if = "Option::is_none")]
     first_window: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    awaits_idle_nodes: bool,
     /// What would stall a resource, or leave a driver outdated.
     blockers: Vec<Blocker>,
     notices: Vec<String>,
@@ -125,6 +127,7 @@ impl Plan {
             interruptions,
             jobs,
             first_window,
+            awaits_idle_nodes: forecast.awaits_idle_nodes,
             blockers,
             notices,
             ignored,

@@ -95,7 +95,9 @@ impl Preview {
             };
             heading + &nodes.iter().map(describe).collect::<String>()
         });
-        window.chain(batches).collect()
+        let patience =
+            "  Idle nodes go first. A job is evicted only if it still runs when disruption.evictAfter is over.\n";
+        window.chain(self.awaits_idle_nodes.then(|| patience.into())).chain(batches).collect()
     }
 }
 

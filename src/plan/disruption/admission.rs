@@ -272,20 +272,21 @@ impl<'a> Admission<'_, 'a> {
     fn serve(&mut self, mut unit: Unit<'a>, pools: &mut [Pool], drafts: &mut [Draft]) {
         let nodes = unit.begun.iter().map(|(pool, place)| &drafts[pools[*pool].members[*place].node]);
         let given = nodes.filter_map(|draft| draft.record.disruption.as_ref()?.clearance).min();
-        if unit.hindrance.is_none() && given.is_none() {
+        let is_due = given.is_some_and(|given| given <= Clearance::At(self.pass.now));
+        if unit.hindrance.is_none() && !is_due {
             // A job's nodes go with the first of them whose group has its turn.
             unit.candidates.sort_by_key(|candidate| !self.groups.has_turn(&drafts[candidate.node]));
             self.narrow(&mut unit, pools, drafts);
         }
         let outcome = match (&unit.hindrance, given) {
             (Some(wait), _) => Err(Refusal::Plain(wait.clone())),
-            // Its other jobs would not get their whole notice.
+            // A further node's other jobs would not get their whole notice.
             (None, Some(_)) => Err(Refusal::Plain("the other nodes of its job to be emptied".into())),
             (None, None) => self.turn(&unit, pools, drafts),
         };
         if let Err(refusal @ (Refusal::Plain(wait) | Refusal::Blocked(wait))) = &outcome {
             unit.candidates.iter().for_each(|Candidate { id, .. }| self.refuse(*id, &mut pools[id.0], refusal.clone()));
-            if given.is_none_or(|given| unit.hindrance.is_some() && given > Clearance::At(self.pass.now)) {
+            if given.is_none() || (unit.hindrance.is_some() && !is_due) {
                 unit.begun.retain(|(pool, place)| {
                     let Pool { rules, members, .. } = &mut pools[*pool];
                     let member = &mut members[*place];
@@ -293,7 +294,10 @@ impl<'a> Admission<'_, 'a> {
                 });
             }
         }
-        if !matches!(outcome, Ok(true)) {
+        let has_room = || !self.fitting(&unit, Budget::unavailable_slots).is_empty();
+        if given.is_some() && !is_due && unit.hindrance.is_none() && has_room() {
+            clearance::revoke(&unit.begun, pools, drafts);
+        } else if !matches!(outcome, Ok(true)) {
             clearance::give(self.pass, self.limits, &unit.begun, pools, drafts);
         }
     }

@@ -15,16 +15,19 @@ pub fn cause(node: &str, purposes: &[String]) -> String {
     format!("the node {node} is being emptied for {}", join(purposes))
 }
 
-fn cause_on(draft: &Draft, vendor: Vendor) -> String {
+/// An admitted node, with the vendor whose GPUs it takes out of service. One job may have nodes of both.
+type Admitted<'d, 'a> = (&'d Draft<'a>, Vendor);
+
+fn cause_on((draft, vendor): Admitted) -> String {
     let purpose = draft.record.backlog.get(&vendor).map_or("planned work", |backlog| &backlog.purpose);
     cause(&draft.node.name, &[purpose.into()])
 }
 
 /// The pods that are to be told of these nodes' evictions, each with its node's cause.
-fn audience<'a>(pass: &mut Pass<'a>, nodes: &[&Draft], vendor: Vendor) -> Result<Vec<(&'a WorkloadPod, String)>, Wait> {
+fn audience<'a>(pass: &mut Pass<'a>, nodes: &[Admitted]) -> Result<Vec<(&'a WorkloadPod, String)>, Wait> {
     let (mut all, mut is_listed) = (Vec::new(), true);
-    for draft in nodes {
-        let (pods, why) = (notices::audience(pass, draft), cause_on(draft, vendor));
+    for node in nodes {
+        let (pods, why) = (notices::audience(pass, node.0), cause_on(*node));
         is_listed &= pods.is_some();
         all.extend(pods.into_iter().flatten().map(|pod| (pod, why.clone())));
     }
@@ -41,7 +44,7 @@ pub fn keep_notices(pass: &mut Pass, drafts: &[Draft]) {
                 state.phase == Phase::Evict && Workloads::if_watched(pass, &draft.node.name).is_none();
             continue;
         };
-        let pods = audience(pass, &[draft], state.vendor).unwrap_or_default();
+        let pods = audience(pass, &[(draft, state.vendor)]).unwrap_or_default();
         pods.iter().for_each(|(pod, why)| _ = pass.notices.of_eviction(pod, time, why));
     }
 }
@@ -71,12 +74,14 @@ fn tell<'a>(pass: &mut Pass<'a>, pods: &[(&'a WorkloadPod, String)], notice: i64
 }
 
 /// The clearance for nodes that are all ready to evict, or what they wait for.
-fn decide<'a>(pass: &mut Pass<'a>, limits: &Limits, nodes: &[&Draft], vendor: Vendor) -> Result<Clearance, Wait> {
-    let given = nodes.iter().filter_map(|draft| draft.disruption(vendor)?.clearance).min();
-    let notice = nodes.iter().map(|draft| limits.planned_terms(vendor, draft).notice).max().unwrap_or_default();
+fn decide<'a>(pass: &mut Pass<'a>, limits: &Limits, nodes: &[Admitted]) -> Result<Clearance, Wait> {
+    let states = || nodes.iter().filter_map(|(draft, vendor)| draft.disruption(*vendor));
+    let given = states().filter_map(|state| state.clearance).min();
+    let notice =
+        nodes.iter().map(|(draft, vendor)| limits.planned_terms(*vendor, draft).notice).max().unwrap_or_default();
     if given.is_none() {
         // The unit was made from the list of all jobs, which may be behind a node's own.
-        for draft in nodes {
+        for (draft, vendor) in nodes.iter().copied() {
             let listed = jobs::at_stake(pass, &draft.node.name, vendor);
             let mut pods = Workloads::of(pass, &draft.node.name).ok_or(LISTING)?.at_stake(vendor).into_iter();
             if pods.any(|pod| pass.gangs().id(pod).is_some() && listed.iter().all(|known| known.uid != pod.uid)) {
@@ -87,24 +92,30 @@ fn decide<'a>(pass: &mut Pass<'a>, limits: &Limits, nodes: &[&Draft], vendor: Ve
     match given {
         None if notice == 0 => Ok(Clearance::Now),
         None => {
-            let pods = audience(pass, nodes, vendor)?;
+            let pods = audience(pass, nodes)?;
             tell(pass, &pods, notice).map(Clearance::At)
         }
         Some(Clearance::At(time)) if time > pass.now => {
-            let mut pods = audience(pass, nodes, vendor)?;
-            pods.retain(|(pod, _)| is_at_stake(&pass.gpu_users, pod, vendor));
+            let mut pods = audience(pass, nodes)?;
+            pods.retain(|(pod, _)| states().any(|state| is_at_stake(&pass.gpu_users, pod, state.vendor)));
             if pods.iter().all(|(pod, _)| pod.told.as_ref().is_some_and(|told| told.is_ready)) {
                 return Ok(Clearance::At(pass.now));
             }
             // A job that has landed on a closed node gets its whole notice too.
             let (gangs, is_late) = (pass.gangs(), |due: &i64| *due > time.saturating_add(leeway(notice)));
-            let closed =
-                nodes.iter().filter_map(|draft| Some(draft.disruption(vendor)?.started)).min().unwrap_or_default();
+            let closed = states().map(|state| state.started).min().unwrap_or_default();
             let is_new_job = |pod: &&WorkloadPod| gangs.id(pod).is_none() && (closed..=pass.now).contains(&pod.created);
             let due = pods.iter().map(|(pod, _)| *pod).filter(is_new_job).map(|pod| pod.created.saturating_add(notice));
             Ok(Clearance::At(due.filter(is_late).max().unwrap_or(time)))
         }
         Some(given) => Ok(given),
+    }
+}
+
+/// Takes a notice back, so that it is given anew once a further node has joined these.
+pub(super) fn revoke(begun: &[MemberId], pools: &[Pool], drafts: &mut [Draft]) {
+    for (pool, place) in begun {
+        drafts[pools[*pool].members[*place].node].record.disruption.iter_mut().for_each(|state| state.clearance = None);
     }
 }
 
@@ -123,8 +134,8 @@ pub(super) fn give(pass: &mut Pass, limits: &Limits, begun: &[MemberId], pools: 
     if any(Readiness::Unknown) || !any(Readiness::Waiting) {
         return;
     }
-    let nodes: Vec<_> = members().map(|member| &drafts[member.node]).collect();
-    let decision = decide(pass, limits, &nodes, pools[begun[0].0].rules.vendor);
+    let admitted = |(pool, place): &MemberId| (&drafts[pools[*pool].members[*place].node], pools[*pool].rules.vendor);
+    let decision = decide(pass, limits, &Vec::from_iter(begun.iter().map(admitted)));
     for (pool, place) in begun {
         let member = &mut pools[*pool].members[*place];
         match (&decision, &mut drafts[member.node].record.disruption) {

@@ -1,7 +1,7 @@
 //! The machine's steps that get pods off a node.
 
 use super::machine::{Machine, Move};
-use super::{Delay, Readiness, clearance, slinky};
+use super::{Delay, Readiness, clearance, kueue, slinky};
 use crate::plan::jobs::eviction::{self, Workloads, leaves_by_itself};
 use crate::plan::jobs::unevictable::{self, Method};
 use crate::plan::jobs::{OnJobs, Rules};
@@ -22,6 +22,9 @@ impl<'a> Machine<'_, 'a> {
         }
         if self.changes().iter().any(|change| change.timing == Timing::Down) {
             return None;
+        }
+        if let Some(next) = kueue::hold_back(self.pass, &self.state, self.draft) {
+            return Some(next);
         }
         let terms = self.limits.terms(rules.vendor, self.member, self.draft);
         let protected = workloads.protected(self.pass);

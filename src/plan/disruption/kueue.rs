@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::plan::node::Draft;
+use super::machine::Move;
+use crate::plan::node::{Clearance, Disruption, Draft, Timing};
 use crate::plan::status::Wait;
 use crate::plan::{Pass, Purpose, jobs};
 use crate::snapshot::{Vendor, WorkloadPod};
@@ -13,25 +14,58 @@ pub fn workloads_on(pass: &mut Pass, vendor: Vendor, draft: &Draft) -> Vec<Strin
     BTreeSet::from_iter(pods.into_iter().filter_map(|pod| pass.gangs().swapped_in(pod))).into_iter().collect()
 }
 
-/// What has to happen before the pod's workload has all its nodes.
-fn gap<'a>(pass: &mut Pass<'a>, pod: &'a WorkloadPod) -> Option<String> {
+/// Why a workload may not have all its nodes.
+enum Gap {
+    Unlisted,
+    /// What has to happen first.
+    Until(String),
+}
+
+impl Gap {
+    fn wait(self, workload: &str) -> Wait {
+        let what = if let Self::Until(what) = &self { what } else { "its job's pods to be listed" };
+        format!("{what}, since Kueue replaces one node of the workload {workload} at a time").into()
+    }
+}
+
+fn gap<'a>(pass: &mut Pass<'a>, pod: &'a WorkloadPod) -> Option<Gap> {
     let (gangs, snapshot) = (pass.gangs(), pass.snapshot);
     let (id, gang) = gangs.with(pod)?;
     if let Some(lost) = gang.pods.iter().find(|mate| snapshot.nodes.get(&mate.node).is_some_and(|node| !node.ready)) {
-        return Some(format!("the node {} to be ready", lost.node));
+        return Some(Gap::Until(format!("the node {} to be ready", lost.node)));
     }
     if pass.purpose == Purpose::Preview {
         return None;
     }
-    // The list of all jobs has no pod that waits for a node.
+    // Only this list shows every pod that waits for a node.
     pass.plan.watch_namespaces.insert(pod.namespace.clone());
-    let Some(pods) = snapshot.namespaces.get(&pod.namespace) else { return Some("its job's pods to be listed".into()) };
+    let Some(pods) = snapshot.namespaces.get(&pod.namespace) else { return Some(Gap::Unlisted) };
     let mut mates =
         pods.values().filter(|mate| gangs.id(mate) == Some(id) && !mate.finished && !mate.usage.terminating);
     let is_placed = |mate: &WorkloadPod| gang.pods.iter().any(|placed| placed.pod.uid == mate.uid);
     mates
         .find(|mate| !mate.usage.gpus.is_empty() && !is_placed(mate))
-        .map(|mate| format!("pod {} to get a node", mate.path()))
+        .map(|mate| Gap::Until(format!("pod {} to get a node", mate.path())))
+}
+
+/// Holds an admitted node back if one of its workloads has lost another node meanwhile. A job that goes whole may have
+/// lost its other pods already, and then the node follows them.
+pub(super) fn hold_back(pass: &mut Pass, state: &Disruption, draft: &Draft) -> Option<Move> {
+    if state.timing != Timing::Planned || state.swapped_in.is_empty() || !state.can_withdraw() {
+        return None;
+    }
+    let (pods, gangs) = (jobs::at_stake(pass, &draft.node.name, state.vendor), pass.gangs());
+    let is_cleared = state.clearance.is_some_and(|given| given <= Clearance::At(pass.now));
+    if is_cleared && pods.iter().any(|pod| gangs.with(pod).is_some_and(|(_, gang)| gang.goes_together)) {
+        return None;
+    }
+    pods.into_iter().find_map(|pod| {
+        let workload = gangs.swapped_in(pod)?;
+        Some(match gap(pass, pod)? {
+            Gap::Unlisted => Move::Wait(Gap::Unlisted.wait(&workload).what),
+            gap => Move::Withdraw(gap.wait(&workload)),
+        })
+    })
 }
 
 /// The workloads that are losing a node to us, each with that node's name.
@@ -58,8 +92,8 @@ impl Swaps {
         jobs::at_stake(pass, &draft.node.name, vendor).into_iter().find_map(|pod| {
             let workload = pass.gangs().swapped_in(pod)?;
             let other = self.0.get(&workload).filter(|node| **node != draft.node.name);
-            let what = other.map(|node| format!("the node {node}")).or_else(|| gap(pass, pod))?;
-            Some(format!("{what}, since Kueue replaces one node of the workload {workload} at a time").into())
+            let gap = other.map(|node| Gap::Until(format!("the node {node}"))).or_else(|| gap(pass, pod))?;
+            Some(gap.wait(&workload))
         })
     }
 }

@@ -145,7 +145,7 @@ impl Limits {
         self.planned_terms(vendor, draft)
     }
 
-    pub(super) fn planned_terms(&self, vendor: Vendor, draft: &Draft) -> Terms {
+    pub fn planned_terms(&self, vendor: Vendor, draft: &Draft) -> Terms {
         self.terms.iter().find(|(key, _)| is_its_own(key, vendor, draft)).map(|(_, terms)| *terms).unwrap_or_default()
     }
 }

@@ -9,7 +9,7 @@ use crate::plan::jobs::gangs::is_at_stake;
 use crate::plan::jobs::{self, Load};
 use crate::plan::node::{Draft, Timing};
 use crate::plan::status::{Asked, Wait};
-use crate::snapshot::WorkloadPod;
+use crate::snapshot::{Job, WorkloadPod};
 
 /// The index of a pool, and of a member in it.
 pub type MemberId = (usize, usize);
@@ -68,6 +68,13 @@ impl<'a> Linker<'_, 'a> {
         [jobs::at_stake(pass, node, pool.rules.vendor), heads].concat()
     }
 
+    /// The member whose planned work would evict a pod. A node with both vendors' GPUs is in one unit at a time.
+    fn threat_to(&self, pass: &Pass, job: &Job) -> Option<MemberId> {
+        let members = self.threatened.get(&*job.node)?.iter().copied();
+        let members = members.filter(|id| is_at_stake(&pass.gpu_users, &job.pod, self.pools[id.0].rules.vendor));
+        members.min_by_key(|(pool, place)| !self.pools[*pool].members[*place].phase.is_in_progress())
+    }
+
     /// Moves a node into the unit, and says whether it could be moved.
     fn take(&mut self, id: MemberId, unit: &mut Unit<'a>) -> bool {
         let (is_begun, candidate) = (self.begun.remove(&id), self.candidates.remove(&id));
@@ -78,8 +85,8 @@ impl<'a> Linker<'_, 'a> {
     }
 
     fn unit_from(&mut self, pass: &mut Pass<'a>, first: MemberId) -> Option<Unit<'a>> {
-        let (mut unit, vendor, gangs) = (Unit::default(), self.pools[first.0].rules.vendor, pass.gangs());
-        let (mut queue, mut seen) = (VecDeque::from([first]), BTreeSet::from([first]));
+        let (mut unit, gangs) = (Unit::default(), pass.gangs());
+        let (mut queue, mut seen) = (VecDeque::from([first]), BTreeSet::from([self.name(first)]));
         let (mut counted, mut over_budget) = (BTreeSet::new(), None);
         self.take(first, &mut unit).then_some(())?;
         while let Some(id) = queue.pop_front() {
@@ -87,14 +94,10 @@ impl<'a> Linker<'_, 'a> {
                 over_budget = over_budget.or_else(|| exhausted_budget(pass, pod));
                 let Some((_, gang)) = gangs.with(pod).filter(|(id, _)| counted.insert(*id)) else { continue };
                 unit.gpus += gang.gpus;
-                let mates = gang.pods.iter().filter(|mate| {
-                    gang.goes_together
-                        && is_at_stake(&pass.gpu_users, &mate.pod, vendor)
-                        && !pass.departed.contains(&mate.pod.uid)
-                });
-                let mates = mates.filter_map(|mate| self.threatened.get(&*mate.node)).flatten().copied();
-                let mates: Vec<_> =
-                    mates.filter(|mate| self.pools[mate.0].rules.vendor == vendor && seen.insert(*mate)).collect();
+                let mates =
+                    gang.pods.iter().filter(|mate| gang.goes_together && !pass.departed.contains(&mate.pod.uid));
+                let mates = mates.filter_map(|mate| self.threat_to(pass, mate));
+                let mates: Vec<_> = mates.filter(|mate| seen.insert(self.name(*mate))).collect();
                 for mate in mates {
                     let wait = &self.pools[mate.0].members[mate.1].waiting_for;
                     if self.take(mate, &mut unit) {
@@ -111,6 +114,7 @@ impl<'a> Linker<'_, 'a> {
                     }
                 }
             }
+            let vendor = self.pools[id.0].rules.vendor;
             let single = pass.jobs_on(self.name(id)).unwrap_or_default().into_iter().map(|(_, job)| job);
             let single =
                 single.filter(|job| gangs.id(&job.pod).is_none() && is_at_stake(&pass.gpu_users, &job.pod, vendor));

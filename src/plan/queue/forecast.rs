@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::Queue;
 use crate::model::Change;
+use crate::model::keys::IGNORE_JOBS;
 use crate::plan::Pass;
 use crate::plan::disruption::admission::{self, MemberId};
 use crate::plan::disruption::{Gate, Limits, Member, Next, Pool, Step, join, machine, slinky};
@@ -204,6 +205,9 @@ pub fn foresee<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
             (Some(_), Some(change)) => _ = pass.plan.awaiting_jobs.insert(draft.node.name.clone(), change.clone()),
             (Some(_), None) => {}
         }
+        let is_patient =
+            limits.planned_terms(pools[index].rules.vendor, draft).evict_after > 0 && !draft.flag(IGNORE_JOBS);
+        pass.plan.awaits_idle_nodes |= is_patient && member.threatens_jobs() && !outcome.evicts.is_empty();
         let image = if is_for_driver { driver.wanted.clone() } else { None };
         pass.plan.replacements.push(Replacement { node: draft.node.name.clone(), image, cause, ..outcome });
     }

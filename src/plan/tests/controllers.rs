@@ -223,7 +223,7 @@ impl World {
             if has_lost_its_node || (is_terminating(&pod) && (bound_to.is_empty() || is_task)) {
                 self.remove(Kind::Pod, &path);
             } else if bound_to.is_empty() {
-                if !self.pods_on(node).any(|other| repels(&pod, other) || repels(other, &pod)) {
+                if !node.is_empty() && !self.pods_on(node).any(|other| repels(&pod, other) || repels(other, &pod)) {
                     assert!(!is_driver(&pod) || self.driver_pod(node).is_none(), "{node} has two drivers");
                     self.patch(Kind::Pod, &path, json!({"spec": {"nodeName": node}}));
                 }

@@ -104,10 +104,12 @@ fn a_job_waits_for_a_budget_that_holds_it_and_one_that_is_larger_never_exceeds_i
 }
 
 #[test]
-fn one_protected_pod_protects_its_job_also_without_a_gpu() {
-    for mut pool in pools(&[1, 1, 1], json!({})) {
+fn one_protected_pod_protects_its_job_also_without_a_gpu_or_a_node() {
+    let both =
+        [true, false].into_iter().flat_map(|is_placed| pools(&[1, 1, 1], json!({})).map(|pool| (pool, is_placed)));
+    for (mut pool, is_placed) in both {
         pool.gang("pretrain", &[0, 1]);
-        let mut launcher = lab::workload("", &pool.name(0), 0);
+        let mut launcher = lab::workload("", &if is_placed { pool.name(0) } else { String::new() }, 0);
         launcher["metadata"]["labels"] =
             json!({"jobset.sigs.k8s.io/jobset-name": "pretrain", "jobset.sigs.k8s.io/jobset-uid": "uid-pretrain"});
         pool.put(Kind::Pod, "default/launcher", launcher);

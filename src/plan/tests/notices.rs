@@ -181,3 +181,41 @@ fn a_gpu_that_is_lost_during_the_notice_is_named_and_not_put_down_to_the_new_dri
         assert_eq!([pool.versions(), pool.fenced()], ["nnnnn", ""]);
     }
 }
+
+#[test]
+fn a_pod_that_moves_during_the_notice_takes_its_new_node_along() {
+    for mut pool in pools(&[1, 1, 8], json!({"maxParallelUpgrades": 1})) {
+        pool.gang("pretrain", &[0, 1]);
+        pool.edit(json!({"disruption": {"notice": "1h"}, "driver": {"version": NEW}}));
+        let mut moved = pool.get(Kind::Pod, &format!("default/{}", pool.job(1))).clone();
+        (moved["spec"]["nodeName"], moved["metadata"]["annotations"]) = (json!(pool.name(2)), json!({}));
+        pool.end_job(1);
+        pool.now += 600;
+        pool.put(Kind::Pod, "default/train-moved", moved);
+        pool.settle();
+        assert_eq!((pool.fenced(), told(&pool, EVICTION_TIME)), ("02".into(), vec![rfc3339(pool.now + HOUR); 3]));
+        pool.now += HOUR;
+        assert_eq!(pool.watch_evictions().0, ["02"]);
+    }
+}
+
+#[test]
+fn a_job_on_both_vendors_nodes_goes_whole_on_the_more_patient_terms() {
+    for terms in [json!({"notice": "1h"}), json!({"evictAfter": "1h"})] {
+        let [mut pool, _] = pools(&[1], json!({}));
+        pool.add_node(&lab::Node::amd("amd-1"));
+        let driver = json!({"version": OLD, "upgradePolicy": {"rebootRequired": false}});
+        pool.configure(json!({"selector": {keys::amd::GPU: "true"}, "driver": driver, "disruption": terms}));
+        pool.add_workload("train", "amd-1", 1);
+        for pod in ["default/train-gpu-0", "default/train-amd-1"] {
+            pool.patch(Kind::Pod, pod, json!({"metadata": {"labels": {keys::jobs::JOB: "both"}}}));
+        }
+        pool.edit(json!({"disruption": {"paused": true}, "driver": {"version": NEW}}));
+        pool.configure(json!({"driver": {"version": NEW}}));
+        pool.edit(json!({"disruption": {"paused": false}}));
+        assert_eq!(pool.lost("train"), "");
+        pool.now += HOUR;
+        assert_eq!(pool.watch_evictions().0, ["01"]);
+        assert_eq!(pool.lost("train").len(), 2);
+    }
+}

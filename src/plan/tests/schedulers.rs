@@ -64,3 +64,28 @@ fn a_workload_that_kueue_repairs_loses_one_node_at_a_time() {
         pool.assert_is("nnn", "", "ready");
     }
 }
+
+#[test]
+fn a_workload_that_loses_a_node_during_the_notice_for_another_keeps_that_one() {
+    let losses: [fn(&mut Pool); 2] = [
+        |pool| {
+            let node = pool.name(1);
+            pool.set_condition(&node, json!({"type": "Ready", "status": "Unknown"}));
+        },
+        |pool| pool.edit_job(1, json!({"spec": {"nodeName": null}})),
+    ];
+    for lose in losses {
+        for mut pool in pools(&[1, 2], json!({})) {
+            let marks = json!({"kueue.x-k8s.io/workload": "serve", "kueue.x-k8s.io/podset-required-topology": "rack"});
+            (0..2).for_each(|number| pool.edit_job(number, json!({"metadata": {"annotations": marks}})));
+            pool.edit(json!({"disruption": {"notice": "1m"}, "driver": {"version": NEW}}));
+            assert_eq!(pool.fenced(), "0");
+            lose(&mut pool);
+            pool.catch_up();
+            (0..5).for_each(|_| _ = pool.reconcile());
+            pool.now += 60;
+            (0..5).for_each(|_| _ = pool.reconcile());
+            assert!(pool.lost("train").is_empty() && !pool.fenced().contains('0'));
+        }
+    }
+}

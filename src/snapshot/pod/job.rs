@@ -5,7 +5,7 @@ use crate::snapshot::{Row, Vendor, View};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
-    /// Empty for a pod that is not running anywhere, or that belongs to the GPUs' own software.
+    /// Empty for a pod that has no node yet, has ended, or belongs to the GPUs' own software.
     pub node: Box<str>,
     /// How many GPUs, or parts of one, it requests. A resource claim counts as one, and so does a pod that requests none.
     pub size: u32,
@@ -21,17 +21,24 @@ impl View for Job {
         let claims = pod.spec.resource_claims.len().try_into().unwrap_or(u32::MAX);
         let size = counts.filter_map(|(_, count)| count.parse().ok()).fold(claims, u32::saturating_add).max(1);
         let (node, is_ours) = (pod.spec.node_name.clone(), pod.works_for_us());
-        let Row { key, version, view: pod } = WorkloadPod::row(pod);
+        let Row { key, version, view: mut pod } = WorkloadPod::row(pod);
         let is_job = !pod.finished
             && !is_ours
             && !matches!(pod.usage.controller, Controller::Operand | Controller::ComputeDomain);
+        // A pod that waits for a node uses no GPU yet, but it protects the rest of its job.
+        if node.is_empty() || !is_job {
+            (pod.usage.gpus, pod.usage.claimant, pod.usage.runtime_class, pod.told) = Default::default();
+        }
+        if !is_job {
+            pod.usage.protection = Protection::None;
+        }
         Row { key, version, view: Self { node: if is_job { node.into() } else { "".into() }, size, pod } }
     }
 
     fn is_kept(&self) -> bool {
         let Usage { gpus, claimant, runtime_class, protection, .. } = &self.pod.usage;
         let may_use_gpu = !gpus.is_empty() || claimant.is_some() || runtime_class.is_some();
-        !self.node.is_empty() && (may_use_gpu || *protection != Protection::None || self.pod.told.is_some())
+        may_use_gpu || *protection != Protection::None || self.pod.told.is_some()
     }
 
     fn is_minor_change(&self, _before: Option<&Self>) -> bool {
