@@ -1,14 +1,14 @@
 //! What Kubernetes does in the model. It also checks, in every test, that no driver goes from under a GPU pod and that
 //! no node has two.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
 use lab::host::{Effect, Scene, is_driver, is_terminating};
 use lab::{PodState, kmm};
 use serde_json::{Value, json};
 
-use super::world::{BAD, BLIND, HALF, MISSING, NAMESPACE, World, node_of, text};
+use super::world::{BAD, BLIND, HALF, MISSING, NAMESPACE, World, text};
 use crate::model::keys::upgrade::STATE;
 use crate::model::keys::{IN_USE, POD_GENERATION, TASK, TEMPLATE_GENERATION};
 use crate::model::{Key, Kind, affinity};
@@ -59,14 +59,18 @@ impl World {
     fn pods_without_host(&self) -> Vec<(String, Value)> {
         let has_host =
             |spec: &Value| spec["restartPolicy"].is_null() && !self.get(Kind::Node, text(&spec["nodeName"])).is_null();
-        self.entries(Kind::Pod)
-            .filter(|(_, pod)| self.is_in_focus(node_of(pod)) && !has_host(&pod["spec"]))
-            .map(|(key, pod)| (key.name.clone(), pod.clone()))
-            .collect()
+        let pods = self.pods_by_node.keys().filter(|node| self.is_in_focus(node)).flat_map(|node| self.pods_for(node));
+        let pods: BTreeMap<_, _> = pods.filter(|(_, pod)| !has_host(&pod["spec"])).collect();
+        pods.into_iter().map(|(key, pod)| (key.name.clone(), pod.clone())).collect()
+    }
+
+    /// The pods that are on a node or meant for it.
+    fn pods_for(&self, node: &str) -> impl Iterator<Item = (&Key, &Value)> + use<'_> {
+        self.pods_by_node.get(node).into_iter().flatten().filter_map(|key| self.objects.get_key_value(key))
     }
 
     fn pods_on(&self, node: &str) -> impl Iterator<Item = &Value> {
-        self.all(Kind::Pod).filter(move |pod| pod["spec"]["nodeName"] == node)
+        self.pods_for(node).map(|(_, pod)| pod).filter(move |pod| pod["spec"]["nodeName"] == node)
     }
 
     pub fn driver_pod(&self, node: &str) -> Option<&Value> {
@@ -159,12 +163,17 @@ impl World {
         self.focus = Some(std::mem::take(&mut self.changed).into_iter().chain(busy).collect());
     }
 
+    /// Whether the controllers have no node to look at.
+    pub fn is_at_rest(&self) -> bool {
+        self.changed.is_empty() && self.focus.as_ref().is_some_and(BTreeSet::is_empty)
+    }
+
     fn is_in_focus(&self, node: &str) -> bool {
         self.focus.as_ref().is_none_or(|focus| focus.contains(node) || self.changed.contains(node))
     }
 
     fn nodes_in_focus(&self) -> Vec<String> {
-        self.names(Kind::Node).into_iter().filter(|node| self.is_in_focus(node)).collect()
+        self.entries(Kind::Node).map(|(key, _)| &key.name).filter(|node| self.is_in_focus(node)).cloned().collect()
     }
 
     pub fn age(&self, object: &Value) -> i64 {
@@ -209,7 +218,9 @@ impl World {
 
     pub fn run_controllers(&mut self) {
         self.run_kubelets();
-        self.collect_garbage();
+        if self.focus.is_none() || std::mem::take(&mut self.has_lost_an_owner) {
+            self.collect_garbage();
+        }
         self.run_daemon_sets();
         self.run_kmm();
     }
@@ -241,7 +252,7 @@ impl World {
     fn run_host(&mut self, node: &str) {
         let mut host = self.hosts.remove(node).unwrap_or_default();
         let on_node = self
-            .entries(Kind::Pod)
+            .pods_for(node)
             .filter(|(_, pod)| pod["spec"]["nodeName"] == node && pod["spec"]["restartPolicy"].is_null());
         let (paths, pods): (Vec<_>, Vec<_>) = on_node.map(|(key, pod)| (key.name.clone(), pod)).unzip();
         let outcome = |pod: &Value| {

@@ -261,7 +261,9 @@ impl Replay {
         while quiet < 3 {
             let before = self.world.version;
             self.world.reconcile();
-            self.world.run_controllers();
+            if !self.world.is_at_rest() {
+                self.world.run_controllers();
+            }
             self.world.focus_on_recent_changes();
             quiet = if self.world.version == before { quiet + 1 } else { 0 };
         }

@@ -75,6 +75,10 @@ pub struct World {
     /// If set, the controllers look only at these nodes and at those in `changed`.
     pub focus: Option<BTreeSet<String>>,
     pub changed: BTreeSet<String>,
+    /// Whether an object that can own others has been removed since garbage was last collected under a focus.
+    pub has_lost_an_owner: bool,
+    /// The keys of the pods that are on each node or meant for it, since looking through all pods is slow.
+    pub pods_by_node: BTreeMap<String, BTreeSet<Key>>,
     /// The fingerprints of DaemonSets' templates, by UID and generation.
     pub revisions: BTreeMap<(String, Option<i64>), String>,
     /// Grows with every change.
@@ -151,7 +155,13 @@ impl World {
         }
         if object != *old {
             self.announce(kind, &mut object, false);
-            self.objects.insert(Key::new(kind, name), object);
+            let (key, node) = (Key::new(kind, name), node_of(&object).to_owned());
+            if let Some(old) = self.objects.insert(key.clone(), object) {
+                self.forget_pod(&key, &old);
+            }
+            if kind == Kind::Pod {
+                self.pods_by_node.entry(node).or_default().insert(key);
+            }
         }
     }
 
@@ -164,7 +174,13 @@ impl World {
     pub fn remove(&mut self, kind: Kind, name: &str) {
         if let Some(mut object) = self.objects.remove(&Key::new(kind, name)) {
             self.announce(kind, &mut object, true);
+            self.forget_pod(&Key::new(kind, name), &object);
+            self.has_lost_an_owner |= kind != Kind::Pod;
         }
+    }
+
+    fn forget_pod(&mut self, key: &Key, pod: &Value) {
+        self.pods_by_node.get_mut(node_of(pod)).into_iter().for_each(|pods| _ = pods.remove(key));
     }
 
     fn announce(&mut self, kind: Kind, object: &mut Value, is_gone: bool) {
@@ -243,10 +259,10 @@ impl World {
             Stream::Namespace(name) => drop(snapshot.namespaces.insert(name.clone(), Table::default())),
             Stream::Workloads(node) => drop(snapshot.workloads.insert(node.clone(), Table::default())),
         }
-        let listed = self.objects.iter().filter(|(key, object)| match &stream {
-            Stream::Kind(kind) => key.kind == *kind,
-            Stream::Jobs => key.kind == Kind::Pod,
-            Stream::Namespace(name) => key.kind == Kind::Pod && object["metadata"]["namespace"] == *name,
+        let kind = if let Stream::Kind(kind) = stream { kind } else { Kind::Pod };
+        let listed = self.entries(kind).filter(|(_, object)| match &stream {
+            Stream::Kind(_) | Stream::Jobs => true,
+            Stream::Namespace(name) => object["metadata"]["namespace"] == *name,
             Stream::Workloads(node) => object["spec"]["nodeName"] == *node,
         });
         self.unseen.insert(stream.clone(), listed.map(|(_, object)| (Rc::new(object.clone()), false)).collect());
@@ -302,6 +318,7 @@ impl World {
             _ if self.refused.contains(&action.key) && !action.is_status() => {
                 return Outcome::Refused { message: "denied by a webhook".into(), lasting: true };
             }
+            Change::Rehearse(_) => {}
             Change::Apply(body) | Change::TakeOver(body) => {
                 let mut body = body.clone();
                 merge(&mut body, &json!({"status": live["status"]}));
