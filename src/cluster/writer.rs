@@ -16,6 +16,11 @@ pub async fn perform(client: &Client, action: &Action) -> Outcome {
     let path = client.path_in(api_version, *kind, name);
     let result = match &action.change {
         Change::Apply(body) => client.apply(&path, &convert(body, api_version)).await,
+        Change::Rehearse(body) => {
+            client
+                .write(Method::PATCH, &format!("{path}?force=true&dryRun=All"), "application/apply-patch+yaml", body)
+                .await
+        }
         Change::TakeOver(body) => take_over(client, &path, &convert(body, api_version)).await,
         Change::Amend { version, patch } => merge(client, &path, json!(version.to_string()), patch.clone()).await,
         Change::Patch { version, edit } => merge(client, &path, json!(version.to_string()), edit.merge_patch()).await,
@@ -70,7 +75,7 @@ fn judge(change: &Change, error: &Error) -> Outcome {
     }
     let message = status.message.clone();
     match status.code {
-        404 | 409 if !matches!(change, Change::Apply(_)) => Outcome::Stale,
+        404 | 409 if !matches!(change, Change::Apply(_) | Change::Rehearse(_)) => Outcome::Stale,
         400..500 => Outcome::Refused { message, lasting: error.is_lasting() },
         _ => Outcome::Unknown(message),
     }

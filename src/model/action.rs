@@ -20,6 +20,8 @@ pub struct Action {
 pub enum Change {
     /// Server-side apply.
     Apply(Value),
+    /// The same as a dry run, which shows whether the API server would admit the object.
+    Rehearse(Value),
     /// Takes over the fields of NVIDIA's operator in an object that we have not applied yet, and then applies it.
     TakeOver(Value),
     /// A merge patch of an adopted object or of a resource, which fails if the object has changed since `version`.

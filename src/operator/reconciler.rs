@@ -250,6 +250,7 @@ fn log(action: &Action, outcome: &Outcome, pause: Duration) {
     let (object, why) = (&action.key, &action.reason);
     let (verb, is_routine) = match action.change {
         Change::Apply(_) | Change::TakeOver(_) => ("apply", false),
+        Change::Rehearse(_) => ("dry-run", true),
         Change::Amend { .. } | Change::Condition(_) => ("patch", false),
         Change::Delete { .. } => ("delete", false),
         Change::Evict { .. } => ("evict", false),

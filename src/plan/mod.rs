@@ -75,11 +75,13 @@ pub struct Plan {
     pub mistakes: Vec<String>,
     /// Only in a preview.
     pub replacements: Vec<Replacement>,
+    /// The objects whose dry run is still of interest.
+    pub rehearsals: BTreeSet<Key>,
     /// The resources whose nodes' health has not been looked at.
     pub unchecked: Vec<Key>,
     /// Only in a preview: when the earliest window that a replacement waits for opens, in RFC 3339.
     pub first_window: Option<String>,
-    /// Whether `disruption.evictAfter` puts off any of the evictions in `replacements`.
+    /// Only in a preview: whether `disruption.evictAfter` puts off any of the evictions in `replacements`.
     pub awaits_idle_nodes: bool,
     /// Only in a preview: images that are needed, but are in no pod template.
     pub further_images: BTreeSet<String>,
@@ -101,6 +103,7 @@ impl Plan {
 
     /// Forgets the failures of the writes that are no longer asked for.
     pub fn forget_rejections(&self, snapshot: &mut Snapshot) {
+        snapshot.rehearsed.retain(|key| self.rehearsals.contains(key));
         if snapshot.rejections.is_empty() {
             return;
         }

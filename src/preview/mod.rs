@@ -117,7 +117,11 @@ impl Forecast {
                 return self.after.set_dormant_aside(key);
             }
             Change::Amend { patch, .. } => patch.clone(),
-            Change::Evict { .. } | Change::Annotate { .. } | Change::Condition(_) | Change::Status { .. } => return,
+            Change::Rehearse(_)
+            | Change::Evict { .. }
+            | Change::Annotate { .. }
+            | Change::Condition(_)
+            | Change::Status { .. } => return,
         };
         let mut body = self.after.object(key.kind, &key.name).map(|live| live.body.clone()).unwrap_or_default();
         crate::json::merge(&mut body, &patch);

@@ -79,6 +79,8 @@ pub struct Snapshot {
     /// A fingerprint of what the API server made of each apply. An admission webhook may have changed our fields, and
     /// applying them again would only repeat that.
     pub accepted: BTreeMap<Key, String>,
+    /// The objects whose dry run has succeeded.
+    pub rehearsed: BTreeSet<Key>,
     /// Nodes with a write that got no answer, and the version that it was made against. It may yet have been applied.
     pub in_doubt: BTreeMap<String, u64>,
 }

@@ -113,7 +113,7 @@ impl Member<'_, '_> {
         let passes_through = self.driver_type().is_some_and(|driver_type| driver_type != DriverType::Container);
         if !self.kmm_is_done() {
             Some(match &self.goal {
-                Goal::Load(.., image) => format!("KMM to build and load {image}"),
+                Goal::Load(.., image) if !self.is_outdated() => format!("KMM to build and load {image}"),
                 _ if self.labels()[1].is_some() => "KMM to load the driver".into(),
                 _ => "KMM to unload the driver".into(),
             })

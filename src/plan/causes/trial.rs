@@ -94,6 +94,7 @@ pub fn judge(pass: &mut Pass, draft: &Draft, vendor: Vendor, pod: &OperandPod, s
     match Verdict::of(draft, vendor) {
         // Its GPUs were counted with the new pod.
         Verdict::Working if has_joined_since => Outcome::Unfit,
+        Verdict::Quarantined => Outcome::Unfit,
         Verdict::Working if has_shown && can_be_judged(draft, vendor) => Outcome::Passed,
         Verdict::Sick { evidence, .. } if has_shown && is_timely => Outcome::Harmed(evidence, start),
         _ if sick_since.is_some_and(|time| time < start) => Outcome::Unfit,

@@ -11,7 +11,7 @@ use super::pulls::{PullState, Pulls};
 use super::screening::{open_changes, refusal_of};
 pub use super::units::MemberId;
 use super::units::{self, Candidate, Unit};
-use super::{Fitness, Gate, Limits, Pool, Transition, clearance, machine};
+use super::{Fitness, Gate, Limits, Member, Pool, Transition, clearance, machine};
 use crate::model::{Key, Kind};
 use crate::plan::jobs::Clear;
 use crate::plan::node::mirror::{self, Fence};
@@ -47,6 +47,7 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
         Verdict::Sick { missing, .. } if member.fitness == Fitness::Fit && draft.node.offers(vendor) => {
             Baseline::Sick(missing)
         }
+        Verdict::Quarantined if member.fitness == Fitness::Fit => Baseline::Sick(0),
         _ if is_idle => Baseline::Down,
         _ => Baseline::Sick(u32::MAX),
     };
@@ -302,6 +303,27 @@ impl<'a> Admission<'_, 'a> {
         }
     }
 
+    /// Starts a node in the write that ends its repair, before a job can land. It has its place in `maxUnavailable`
+    /// already, and waits for `maxParallelUpgrades` once it has started.
+    fn follow_repair(&mut self, candidate: &Candidate, pool: &mut Pool, drafts: &mut [Draft]) {
+        let Candidate { id, node, load, timing, later } = candidate;
+        let is_failing =
+            |member: &Member| self.pulls.is_some_and(|pulls| pulls.is_failing(&drafts[member.node].node.name));
+        let is_open = pool.members[id.1].changes().all(|(_, change)| refusal_of(change, 0).is_none());
+        let is_allowed = self.fleet.most_unavailable > 0 && self.budgets[id.0].0.most_unavailable > 0;
+        if *timing == Timing::Planned
+            && later.is_none()
+            && load.is_idle()
+            && is_open
+            && is_allowed
+            && !pool.members.iter().any(is_failing)
+        {
+            [&mut self.budgets[id.0].0, &mut self.fleet].into_iter().for_each(|budget| budget.take(*node, *timing));
+            start(self.pass, pool, id.1, *timing, true, &mut drafts[*node]);
+            self.started.push(*id);
+        }
+    }
+
     fn refuse(&mut self, (index, place): MemberId, pool: &mut Pool, refusal: Refusal) {
         let member = &mut pool.members[place];
         self.budgets[index].1.refused += 1;
@@ -387,6 +409,11 @@ pub fn admit<'a>(
     for id in asking.iter().copied() {
         let pool = &mut pools[id.0];
         match admission.screen(id, pool, &mut drafts[pool.members[id.1].node]) {
+            Ok(candidate)
+                if pool.members[id.1].observed.is_in_progress() && !drafts[candidate.node].is_being_disrupted() =>
+            {
+                admission.follow_repair(&candidate, pool, drafts)
+            }
             Ok(candidate) => candidates.push(candidate),
             Err(refusal) => admission.refuse(id, pool, refusal),
         }

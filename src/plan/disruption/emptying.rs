@@ -35,7 +35,7 @@ impl<'a> Machine<'_, 'a> {
         match rules.on_jobs {
             _ if can_withdraw && self.state.timing != Timing::Urgent => Some(Move::Withdraw(wait)),
             _ if self.state.timing.is_repair() => Some(Move::Spare(wait)),
-            OnJobs::Await | OnJobs::AwaitUntil(_) => Some(Move::Spare(wait)),
+            OnJobs::Await | OnJobs::AwaitUntil(_) | OnJobs::LetEnd => Some(Move::Spare(wait)),
             // The node cannot go back as it is, so its eviction fails and says why.
             OnJobs::Evict => None,
         }

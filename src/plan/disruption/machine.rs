@@ -81,7 +81,8 @@ pub fn advance<'a>(
         Some(failed) => state = Disruption { owns_cordon: state.owns_cordon, ..*failed },
         None if state.phase == Phase::Idle => {
             release(rules, member, draft, &state);
-            return false;
+            // A repair leaves the node empty, so a change that it waits for need cost no job.
+            return state.timing.is_repair() && !state.applied.is_empty() && member.has_change();
         }
         None => {}
     }
@@ -339,6 +340,9 @@ impl<'m, 'a> Machine<'m, 'a> {
         match self.next_change().map(|(_, change)| &change.step) {
             Some(Step::Reboot(pod)) if let Err(why) = tasks::run(self.pass, pod.clone()) => {
                 Move::Fail(Failure::Reboot, why)
+            }
+            Some(Step::Reboot(Ok(pod))) if let Some(trouble) = tasks::trouble(self.pass, pod) => {
+                Move::Wait(format!("the node to reboot; {trouble}"))
             }
             _ => Move::Wait("the node to reboot".into()),
         }

@@ -158,6 +158,7 @@ impl<'a> Member<'a> {
         let evicts = may_evict && changes.iter().any(|change| change.on_jobs == OnJobs::Evict);
         let clear = changes.iter().map(|change| change.clear).max().unwrap_or_default();
         let on_jobs = match self.evicts_from {
+            _ if !evicts && timing.is_repair() => OnJobs::LetEnd,
             _ if !evicts => OnJobs::Await,
             Some(time) if timing == Timing::Planned => OnJobs::AwaitUntil(time),
             _ => OnJobs::Evict,

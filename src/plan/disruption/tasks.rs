@@ -16,6 +16,17 @@ pub fn create(pass: &mut Pass, Manifest { key, body }: Manifest) {
     }
 }
 
+/// Says whether the API server is known to admit the pod, or why it does not.
+pub fn rehearse(pass: &mut Pass, Manifest { key, body }: Manifest) -> Result<bool, String> {
+    pass.plan.rehearsals.insert(key.clone());
+    if pass.snapshot.rehearsed.contains(&key) {
+        return Ok(true);
+    }
+    let refusal = pass.snapshot.rejections.get(&key).map(|refusal| refusal.message.clone());
+    pass.plan.actions.push(Action::new(key, Change::Rehearse(body), "its node is to be emptied for it"));
+    refusal.map_or(Ok(false), Err)
+}
+
 /// Says whether the pod has succeeded, or why it will not.
 pub fn run(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, String> {
     let pod = pod.map_err(|invalid| invalid.to_string())?;
@@ -45,6 +56,12 @@ pub fn run(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, Stri
         }
         (None, None) => Ok(false),
     }
+}
+
+/// What is wrong with the pod, if it exists and anything is.
+pub fn trouble(pass: &Pass, pod: &Manifest) -> Option<String> {
+    let live = pass.snapshot.pods.get(&pod.key.name)?;
+    Some(format!("pod {}: {}", live.name, live.trouble.as_ref()?.message))
 }
 
 /// Like `run`, but a pod that fails is not run again: its failure is the verdict.

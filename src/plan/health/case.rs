@@ -175,7 +175,11 @@ impl<'c, 'a> Case<'c, 'a> {
             },
         };
         let next = match stage {
-            Stage::Verifying(since) => self.await_recovery(pass, recovery, since, &what),
+            // The time to recover begins anew once the image is there.
+            Stage::Verifying(_) if let Some(pull) = self.failing_pull().filter(|_| !self.has_sign()) => {
+                return Some((Stage::Verifying(i64::MAX), pull));
+            }
+            Stage::Verifying(since) => self.await_recovery(pass, recovery, since.min(self.now), &what),
             Stage::Waiting if self.has_sign() && self.restraint(recovery, false).is_none() => {
                 self.choose(recovery, Motive::Fault, Progress::Asked)
             }
@@ -238,6 +242,8 @@ impl<'c, 'a> Case<'c, 'a> {
         }
         recovery.stage = stage;
         self.mark(&mut recovery);
+        let awaited = self.rehearse(pass, &mut recovery);
+        let what = if let Stage::Attempt(_) = recovery.stage { awaited.unwrap_or_default() } else { what };
         let outcome = self.outcome(&recovery, what);
         self.health.recovery = Some(recovery);
         Some(outcome)

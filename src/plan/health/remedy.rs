@@ -9,7 +9,6 @@ use crate::model::keys::amd;
 use crate::model::keys::health::FAULT;
 use crate::model::keys::upgrade::SKIP;
 use crate::operands::reboot;
-use crate::plan::Pass;
 use crate::plan::causes::repair;
 use crate::plan::disruption::{Change, Next, Step, tasks};
 use crate::plan::jobs::eviction::{self, Workloads};
@@ -19,6 +18,8 @@ use crate::plan::node::health::{
 };
 use crate::plan::node::{Phase, Timing};
 use crate::plan::status::shorten;
+use crate::plan::{Pass, Purpose};
+use crate::snapshot::TroubleKind;
 
 /// How long a node may take after a reboot to load its driver, and its detectors to see that.
 const RECOVERY_SECONDS: i64 = 1200;
@@ -105,8 +106,8 @@ impl Case<'_, '_> {
                 )
             }
             HealthAction::Report | HealthAction::Quarantine => "fix it, or say `kubectl gpu repair`".into(),
-            HealthAction::Repair if has_begun => return None,
             HealthAction::Repair if self.draft.is_true(SKIP) => format!("it waits for the label {SKIP} to be removed"),
+            HealthAction::Repair if has_begun => return None,
             HealthAction::Repair if self.is_tripped => "it waits until fewer nodes look sick".into(),
             HealthAction::Repair if self.treatment().needs_approval && !recovery.is_approved => {
                 format!("it waits for the label {}=true", amd::RESUME_REPAIR)
@@ -188,6 +189,7 @@ impl Case<'_, '_> {
         let (node, vendor, motive) = (self.draft.node, self.hooks.vendor, attempt.motive);
         let state = self.draft.disruption(vendor).filter(|state| state.timing.is_repair());
         let phase = state.map_or(Phase::Idle, |state| state.phase);
+        let is_spared = state.is_some_and(|state| state.deadline_from.is_none());
         if phase.has_failed() {
             let why = state.and_then(|state| state.failure.as_deref()).unwrap_or("its repair has failed");
             return Stage::Parked(Parking::Obstacle, why.into());
@@ -213,6 +215,11 @@ impl Case<'_, '_> {
             || (motive != Motive::Request && self.restraint(recovery, has_begun).is_some());
         match (attempt.progress, attempt.remedy) {
             (Progress::Working(since), Remedy::Reset) => self.reset(pass, recovery, attempt, since),
+            (Progress::Working(_), Remedy::Reboot) if is_called_off && self.draft.is_true(SKIP) => Stage::Waiting,
+            // The queue has taken the pod back, since another pod has come that may not be evicted.
+            (Progress::Working(_), Remedy::Reboot) if is_spared && !self.has_reboot_pod(pass) => {
+                Stage::Attempt(Attempt { progress: Progress::Evicting, ..attempt })
+            }
             (Progress::Working(since), Remedy::Reboot) => {
                 let seconds = self.treatment().reboot_seconds;
                 if has_run_out(pass, since, seconds) {
@@ -239,7 +246,8 @@ impl Case<'_, '_> {
     }
 
     fn has_reboot_pod(&self, pass: &Pass) -> bool {
-        (self.hooks.reboot)(self.draft.node).is_ok_and(|pod| pass.snapshot.pods.get(&pod.key.name).is_some())
+        (self.hooks.reboot)(self.draft.node)
+            .is_ok_and(|pod| pass.snapshot.pods.get(&pod.key.name).is_some_and(|live| !live.terminating))
     }
 
     fn reset(&mut self, pass: &mut Pass, recovery: &mut Recovery, attempt: Attempt, since: i64) -> Stage {
@@ -262,6 +270,14 @@ impl Case<'_, '_> {
         let Some(why) = failure else { return Stage::Verifying(pass.now) };
         self.draft.announce(true, "GPUResetFailed", shorten(format!("The node needs a reboot: {why}")));
         self.retry(recovery, Motive::Retry, why)
+    }
+
+    /// Names an operand on the node that cannot get its image. No repair cures that, and none can be judged meanwhile.
+    pub(super) fn failing_pull(&self) -> Option<String> {
+        self.draft.pods.iter().filter(|pod| !pod.terminating).find_map(|pod| {
+            let trouble = pod.trouble.as_ref().filter(|trouble| trouble.kind == TroubleKind::ImagePull)?;
+            Some(format!("pod {} to get its image: {}", pod.name, trouble.message))
+        })
     }
 
     /// The stage of a node that was reset or rebooted at `since`, and still waits for `what`.
@@ -294,8 +310,30 @@ impl Case<'_, '_> {
         }
     }
 
-    /// What an attempt asks of the queue, and the words for that.
-    pub(super) fn request(&self, attempt: Attempt) -> (Next<'static>, &'static str) {
+    /// Tries the pod of a reboot out before a job is evicted for it, and gives what the node waits for meanwhile.
+    pub(super) fn rehearse(&self, pass: &mut Pass, recovery: &mut Recovery) -> Option<String> {
+        let is_due = matches!(recovery.stage, Stage::Attempt(Attempt { remedy: Remedy::Reboot, .. }))
+            && !self.draft.is_being_repaired();
+        let answer = match is_due.then(|| (self.hooks.reboot)(self.draft.node)) {
+            Some(Ok(pod)) if pass.purpose == Purpose::Act => tasks::rehearse(pass, pod),
+            // A command goes by what the operator has found.
+            Some(Ok(_)) => recovery.refusal.clone().map_or(Ok(true), Err),
+            Some(Err(_)) | None => Ok(true),
+        };
+        match answer {
+            Ok(true) => {
+                recovery.refusal = None;
+                return None;
+            }
+            Ok(false) => {}
+            Err(why) => recovery.refusal = Some(shorten(why)),
+        }
+        let why = recovery.refusal.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        Some(format!("the API server to admit the pod that reboots it{why}"))
+    }
+
+    /// What an attempt asks of the queue, and the words for that. `awaited` has to happen before the node is emptied.
+    pub(super) fn request(&self, attempt: Attempt, awaited: Option<String>) -> (Next<'static>, &'static str) {
         let (node, policy) = (self.draft.node, &self.hooks.policy);
         // The pod comes only once the record names the boot, or the reboot could go unnoticed.
         let stored = Health::of(node);
@@ -320,7 +358,8 @@ impl Case<'_, '_> {
         let obstacle = match () {
             () if self.draft.is_being_repaired() => None,
             () if self.draft.is_true(SKIP) => Some(format!("the label {SKIP} to be removed")),
-            () => (self.hooks.is_changing)(self.draft).then(|| "its MIG change to end".into()),
+            () if (self.hooks.is_changing)(self.draft) => Some("its MIG change to end".into()),
+            () => awaited,
         };
         let change = Change {
             step,

@@ -2,6 +2,7 @@
 
 use super::case::Case;
 use super::marks;
+use crate::model::keys::upgrade::SKIP;
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::Workloads;
 use crate::plan::node::health::{Parking, Recovery, Stage};
@@ -16,7 +17,9 @@ impl Case<'_, '_> {
             matches!(recovery.stage, Stage::Parked(parking, _) if parking != Parking::Aborted)
                 && !recovery.taints.is_empty()
         };
-        let is_given_up = self.health.recovery.as_ref().is_some_and(is_given_up) && self.calls_for_action();
+        let is_given_up = self.health.recovery.as_ref().is_some_and(is_given_up)
+            && self.calls_for_action()
+            && !self.draft.is_true(SKIP);
         if self.health.replacement_request.is_none() {
             let mut is_drained = || {
                 Workloads::of(pass, &node.name)

@@ -61,7 +61,7 @@ impl Case<'_, '_> {
         let at_rest = if recovery.taints.is_empty() { State::Reported } else { State::Quarantined };
         let (request, state, next) = match &recovery.stage {
             Stage::Attempt(attempt) => {
-                let (request, next) = self.request(*attempt);
+                let (request, next) = self.request(*attempt, (!what.is_empty()).then_some(what));
                 (Some(request), State::Repairing, next.into())
             }
             Stage::Parked(parking, why) if self.needs_release(*parking) => {

@@ -83,6 +83,7 @@ pub fn protected(path: &str) -> Wait {
 pub fn running(jobs: &str, on_jobs: OnJobs) -> Wait {
     let (until, end) = match on_jobs {
         OnJobs::AwaitUntil(time) => (Some(time), format!("disruption.evictAfter to run out at {}", rfc3339(time))),
+        OnJobs::LetEnd => (None, "`kubectl gpu repair`".into()),
         _ => (None, format!("the annotation {IGNORE_JOBS}=true on the node")),
     };
     Wait::asked(Asked::RunningJob, format!("{jobs} to end, or {end}")).until(until)

@@ -69,6 +69,8 @@ pub enum OnJobs {
     Await,
     /// The same until this time, in Unix seconds.
     AwaitUntil(i64),
+    /// The node is closed for a fault that lets its jobs end.
+    LetEnd,
 }
 
 /// The seconds after which a node that waits has failed.

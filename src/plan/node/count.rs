@@ -98,6 +98,15 @@ fn is_plugin(daemon_set: &str, vendor: Vendor) -> bool {
     }
 }
 
+pub fn has_plugin(draft: &Draft, vendor: Vendor) -> bool {
+    draft.pods.iter().any(|pod| is_plugin(&pod.daemon_set, vendor))
+}
+
+/// The partition under which the node's devices were last counted.
+pub fn partition(node: &Node, vendor: Vendor) -> Option<String> {
+    Count::of(node, vendor).map(|count| count.partition)
+}
+
 impl Count {
     fn of(node: &Node, vendor: Vendor) -> Option<Self> {
         serde_json::from_str(node.annotations.get(key(vendor))?).ok()
@@ -186,9 +195,9 @@ pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout)
     let seen = unhealthy.fold(usable, u32::saturating_add);
     let resource = offers().map(|(resource, _)| resource).chain(wholly.iter().map(|(resource, _)| resource)).next();
     let resource = resource.map_or("GPUs", String::as_str);
-    let plugins = || draft.pods.iter().filter(|pod| is_plugin(&pod.daemon_set, vendor));
-    let is_served = node.ready && !layout.is_changing && plugins().any(|pod| pod.ready && !pod.terminating);
-    let has_plugin = plugins().next().is_some();
+    let mut plugins = draft.pods.iter().filter(|pod| is_plugin(&pod.daemon_set, vendor));
+    let is_served = node.ready && !layout.is_changing && plugins.any(|pod| pod.ready && !pod.terminating);
+    let has_plugin = has_plugin(draft, vendor);
 
     let (stored, health) = (Count::of(node, vendor), Health::of(node));
     let mut count = stored.clone().unwrap_or_else(|| Count { partition: layout.partition.clone(), ..Count::default() });

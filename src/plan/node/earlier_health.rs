@@ -141,6 +141,7 @@ pub(super) fn import(text: &str) -> Option<Health> {
         since: illness.since,
         stage,
         quarantine: None,
+        refusal: None,
         taints: illness.taints,
         labels: illness.labels,
         is_approved: illness.is_approved,

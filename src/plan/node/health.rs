@@ -93,6 +93,9 @@ pub struct Recovery {
     pub taints: Vec<String>,
     pub labels: Vec<String>,
     pub is_approved: bool,
+    /// Why the API server would not admit the pod that reboots the node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     /// The most that has been done to the node since it was emptied, if it was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub done: Option<Measure>,
@@ -115,7 +118,7 @@ pub enum Stage {
     #[default]
     Waiting,
     Attempt(Attempt),
-    /// The node was reset or rebooted at this time, and has to show that it is well.
+    /// The node was reset or rebooted at this time, and has to show that it is well. A time in the future stands for now.
     Verifying(i64),
     Parked(Parking, String),
 }
@@ -210,6 +213,13 @@ impl Health {
     /// Whether the node has been taken out of service with a taint.
     pub fn is_quarantined(&self) -> bool {
         self.recovery.as_ref().is_some_and(|recovery| !recovery.taints.is_empty())
+    }
+
+    /// Whether a person's quarantine is all that speaks against the node.
+    pub fn is_only_quarantined(&self) -> bool {
+        let is_by_hand =
+            |recovery: &Recovery| recovery.quarantine.is_some() && !matches!(recovery.stage, Stage::Parked(..));
+        self.recovery.as_ref().is_some_and(is_by_hand) && self.believed().next().is_none()
     }
 
     /// Whether a person has released the node with the GPUs that it lacks.

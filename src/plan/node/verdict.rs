@@ -13,6 +13,8 @@ pub enum Verdict {
         missing: u32,
         evidence: String,
     },
+    /// No fault is known, but a person keeps jobs off the node, so it proves nothing and is no change's doing.
+    Quarantined,
     /// What has to happen before anything is known.
     Unknown(&'static str),
 }
@@ -28,6 +30,7 @@ impl Verdict {
                 Self::Sick { missing: short.expected.saturating_sub(short.usable), evidence: short.evidence() }
             }
             (Supply::Unknown, _) => Self::Unknown("the device plugin to offer the GPUs"),
+            _ if health.is_only_quarantined() => Self::Quarantined,
             (_, Some(evidence)) => Self::Sick { missing: 0, evidence },
             (_, None) => Self::Working,
         }
@@ -36,7 +39,7 @@ impl Verdict {
     /// What a node that stood like `before` waits for, if it is worse now.
     pub fn worse_than(self, before: Baseline) -> Option<String> {
         match (self, before) {
-            (Self::Working, _) | (_, Baseline::Down | Baseline::Sick(u32::MAX)) => None,
+            (Self::Working | Self::Quarantined, _) | (_, Baseline::Down | Baseline::Sick(u32::MAX)) => None,
             (Self::Sick { missing, .. }, Baseline::Sick(earlier)) if missing <= earlier => None,
             (Self::Sick { evidence, .. }, _) => Some(format!("its GPUs to work: {evidence}")),
             (Self::Unknown(what), _) => Some(what.into()),

@@ -122,8 +122,8 @@ impl<'a> Queue<'a> {
                 asking
                     .extend(machine::advance(pass, &self.limits, &pool.rules, member, draft).then_some((index, place)));
                 at_work.note(member);
-                rollout::note_alibi(member, pool.rules.vendor, draft);
             }
+            rollout::note_alibis(pool, drafts);
             progress.failures.update(pool, subject, drafts);
             progress.failures.put_off_the_unrecorded(pool, drafts);
             pool.halt = progress.halt(pool, subject, drafts);

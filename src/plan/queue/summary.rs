@@ -135,7 +135,7 @@ pub fn summarise(
     for node in progress.failures.lost.iter().filter(|_| status.waiting > 0) {
         report.block(Reason::UpgradeFailed, Place::node(component, node), || {
             format!(
-                "the driver failed on this node, which has been deleted since; change the driver, or remove the \
+                "this node failed or fell sick with the driver, and has been deleted since; change the driver, or remove the \
                  annotation {} of the pool's resource",
                 keys::FAILURES
             )

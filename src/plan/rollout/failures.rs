@@ -1,17 +1,18 @@
 //! The record of the nodes on which a pool's newest driver has failed. It is an annotation of the pool's resource, so
 //! that a halt outlives those nodes: an autoscaler deletes one that is cordoned and empty.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Check, Progress, Standing, Subject};
+use super::{Check, History, Progress, Standing, Subject};
 use crate::model::{Action, Change, Key, keys};
 use crate::plan::Pass;
 use crate::plan::disruption::{Member, Next, Pool, Transition};
-use crate::plan::node::{Baseline, DRIVER, Disruption, Draft, Failure, Phase};
-use crate::snapshot::{Node, OperandPod, Rollout, Snapshot, TroubleKind, Vendor};
+use crate::plan::node::health::Health;
+use crate::plan::node::{Baseline, DRIVER, Disruption, Draft, Failure, Phase, Verdict};
+use crate::snapshot::{Node, OperandPod, Rollout, Snapshot, TroubleKind};
 
 /// Bounds the annotation's size. It is far more than anyone sets `maxFailures` to.
 const MOST_FAILURES: usize = 200;
@@ -28,6 +29,10 @@ struct Failed {
     node: String,
     uid: String,
     version: String,
+    /// Whether the node passed, and fell sick later. That is no proof against the driver, and counts only once the node has
+    /// been deleted and so can never be well again.
+    #[serde(default, rename = "isRelapse", skip_serializing_if = "std::ops::Not::not")]
+    is_relapse: bool,
     #[serde(flatten)]
     revision: Revision,
 }
@@ -51,16 +56,49 @@ fn has_other_suspect(member: &Member, state: &Disruption, draft: &Draft) -> bool
         }
 }
 
-/// Notes on a node that the machine has just moved what would clear its driver of blame.
-pub fn note_alibi(member: &Member, vendor: Vendor, draft: &mut Draft) {
-    let Some(state) = draft.disruption(vendor) else { return };
-    let was_sick =
-        state.can_withdraw() && matches!(state.before, Baseline::Sick(_)) && state.admitted.contains_key(DRIVER);
-    let has_just_failed = matches!(member.transition.as_deref(), Some((Transition::Failed(_), _)));
-    let has_other_suspect =
-        if has_just_failed { has_other_suspect(member, state, draft) } else { state.has_other_suspect };
-    draft.record.was_unwell |= was_sick;
-    draft.record.disruption.iter_mut().for_each(|state| state.has_other_suspect = has_other_suspect);
+/// Whether all the detectors that accuse a node also accuse one that is in service. They may be wrong, or the fault may
+/// be older than the driver.
+fn shares_its_faults(pool: &Pool, drafts: &[Draft], draft: &Draft) -> bool {
+    let in_service = pool
+        .members
+        .iter()
+        .map(|member| &drafts[member.node])
+        .filter(|other| !other.has_applied(pool.rules.vendor, DRIVER));
+    let accusers: BTreeSet<_> =
+        in_service.flat_map(|other| Health::of(other.node).faults).map(|fault| fault.detector).collect();
+    matches!(Verdict::of(draft, pool.rules.vendor), Verdict::Sick { missing: 0, .. })
+        && Health::of(draft.node).believed().all(|fault| accusers.contains(&fault.detector))
+}
+
+/// Notes on the nodes that the machine has just moved what would clear their driver of blame.
+pub fn note_alibis(pool: &Pool, drafts: &mut [Draft]) {
+    for member in &pool.members {
+        let draft = &drafts[member.node];
+        let Some(state) = draft.disruption(pool.rules.vendor) else { continue };
+        let was_sick =
+            state.can_withdraw() && matches!(state.before, Baseline::Sick(_)) && state.admitted.contains_key(DRIVER);
+        let has_other_suspect = match member.transition.as_deref() {
+            Some((Transition::Failed(_), _)) => {
+                has_other_suspect(member, state, draft) || shares_its_faults(pool, drafts, draft)
+            }
+            _ => state.has_other_suspect,
+        };
+        let record = &mut drafts[member.node].record;
+        record.was_unwell |= was_sick;
+        record.disruption.iter_mut().for_each(|state| state.has_other_suspect = has_other_suspect);
+    }
+}
+
+/// The places of the members that have passed with the pool's newest driver and fallen sick since. It gives none if
+/// they are few among many that work, since a bad GPU is then more likely.
+pub fn relapses(pool: &Pool, subject: &Subject, drafts: &[Draft]) -> Vec<usize> {
+    let with_it = || (0..pool.members.len()).filter(|place| subject.drivers[*place].standing == Standing::Current);
+    let has_fault = |place: &usize| {
+        let draft = &drafts[pool.members[*place].node];
+        !draft.record.was_unwell && Health::of(draft.node).believed().next().is_some()
+    };
+    let sick: Vec<_> = with_it().filter(has_fault).collect();
+    if sick.len() * 10 >= with_it().count() { sick } else { Vec::new() }
 }
 
 /// One pool's part of the record of failures.
@@ -85,7 +123,8 @@ impl Failures {
         let is_writable = snapshot.rejections.get(&history.resource).is_none_or(|rejection| !rejection.lasting);
         let is_lost = |failed: &&Failed| snapshot.nodes.get(&failed.node).is_none_or(|node| node.uid != failed.uid);
         Self {
-            stored: is_writable.then(|| failed.iter().map(|failed| failed.uid.clone()).collect()),
+            stored: is_writable
+                .then(|| failed.iter().filter(|failed| !failed.is_relapse).map(|failed| failed.uid.clone()).collect()),
             lost: failed.iter().filter(is_lost).map(|failed| failed.node.clone()).collect(),
             failed,
         }
@@ -94,7 +133,11 @@ impl Failures {
     /// The driver is to blame for a node that worked before, on which it has started, and that does not work now. The
     /// node stays on record until its driver works or has been replaced, whatever else is done to it.
     pub fn update(&mut self, pool: &Pool, subject: &Subject, drafts: &[Draft]) {
-        for (member, driver) in pool.members.iter().zip(&subject.drivers) {
+        let is_rolling_out =
+            subject.history.as_ref().and_then(History::candidate).is_some_and(|found| found.rollback.is_none())
+                && subject.drivers.iter().any(|driver| driver.standing == Standing::Behind);
+        let relapses = if is_rolling_out { relapses(pool, subject, drafts) } else { Vec::new() };
+        for (place, (member, driver)) in pool.members.iter().zip(&subject.drivers).enumerate() {
             let (draft, has_it) = (&drafts[member.node], driver.standing == Standing::Current);
             let planned = draft.disruption(pool.rules.vendor).and_then(|state| state.planned());
             let has_failed = planned.is_some_and(|state| {
@@ -103,12 +146,15 @@ impl Failures {
                     && state.applied.contains_key(DRIVER)
             });
             let Node { name, uid, .. } = draft.node;
+            let is_to_blame = (has_failed && has_it) || driver.has_crashed;
             if let Some(revision) = &driver.revision
-                && ((has_failed && has_it) || driver.has_crashed)
+                && (is_to_blame || (planned.is_none() && relapses.contains(&place)))
             {
-                if !self.has(draft.node) && self.failed.len() < MOST_FAILURES && subject.history.is_some() {
-                    let (version, revision) = (subject.version.clone(), revision.clone());
-                    self.failed.push(Failed { node: name.clone(), uid: uid.clone(), version, revision });
+                if let Some(known) = self.failed.iter_mut().find(|failed| failed.uid == *uid) {
+                    known.is_relapse = !is_to_blame && (known.is_relapse || driver.check == Check::Passed);
+                } else if self.failed.len() < MOST_FAILURES && subject.history.is_some() {
+                    let (version, revision, is_relapse) = (subject.version.clone(), revision.clone(), !is_to_blame);
+                    self.failed.push(Failed { node: name.clone(), uid: uid.clone(), version, is_relapse, revision });
                 }
             } else if planned.is_none() && (driver.check == Check::Passed || driver.standing == Standing::Behind) {
                 self.failed.retain(|failed| failed.uid != *uid);
@@ -146,12 +192,18 @@ impl Failures {
         self.lost.len() + failed.count()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.failed.is_empty()
+    /// Whether any node counts against the driver.
+    pub fn condemns(&self) -> bool {
+        !self.lost.is_empty() || self.failed.iter().any(|failed| !failed.is_relapse)
     }
 
     pub fn has(&self, node: &Node) -> bool {
-        self.failed.iter().any(|failed| failed.uid == node.uid)
+        self.failed.iter().any(|failed| failed.uid == node.uid && !failed.is_relapse)
+    }
+
+    /// The names of the deleted nodes on which the driver failed outright.
+    pub fn lost_to_the_driver(&self) -> impl Iterator<Item = &String> {
+        self.lost.iter().filter(|node| self.failed.iter().any(|failed| failed.node == **node && !failed.is_relapse))
     }
 
     /// Whether the node's failure has yet to reach the annotation.
@@ -168,7 +220,7 @@ impl Records {
     pub fn keep(&mut self, subject: &Subject, Progress { failures, record, .. }: &Progress) {
         let Some(history) = &subject.history else { return };
         let (failed, rollouts) = self.0.entry(history.resource.clone()).or_default();
-        failed.extend((!failures.is_empty()).then(|| (subject.component.clone(), failures.failed.clone())));
+        failed.extend((!failures.failed.is_empty()).then(|| (subject.component.clone(), failures.failed.clone())));
         rollouts.extend(record.clone().map(|record| (history.name.into(), record)));
     }
 

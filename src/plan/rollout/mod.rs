@@ -5,7 +5,7 @@ mod failures;
 mod history;
 mod stage;
 
-pub use failures::{Failures, Records, Revision, note_alibi};
+pub use failures::{Failures, Records, Revision, note_alibis};
 pub use history::{Course, History};
 pub use stage::{Progress, Stage, judge};
 

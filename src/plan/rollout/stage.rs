@@ -1,11 +1,11 @@
 //! Works out how far a rollout has come, and opens or closes each node's gate accordingly.
 
+use super::failures::relapses;
 use super::{Check, Driver, Failures, History, Standing, Subject};
 use crate::api::{Approval, Canary, RolloutStatus};
 use crate::operands::or;
 use crate::plan::Pass;
 use crate::plan::disruption::{Fitness, Gate, Limits, Member, Next, Pool};
-use crate::plan::node::health::Health;
 use crate::plan::node::{DRIVER, Draft, Phase, Timing, Verdict, clock};
 use crate::plan::status::{Asked, Wait, rfc3339, shorten};
 use crate::snapshot::{Candidate, Described, Rollback, Rollout};
@@ -164,7 +164,7 @@ impl<'t, 'a> Trial<'t, 'a> {
     fn try_out(&mut self, canary: &Canary, candidate: &mut Candidate) -> Stage {
         let is_selected = |Node { member, driver, draft }: &Node| {
             (driver.installed.is_some() || member.observed.has_started())
-                && !member.is_skipped
+                && (!member.is_skipped || driver.standing == Standing::Current)
                 && !(draft.is_being_drained() && driver.standing == Standing::Behind && !member.observed.has_started())
                 && draft.matches(&canary.node_selector)
         };
@@ -222,28 +222,26 @@ impl<'t, 'a> Trial<'t, 'a> {
                 Some(format!("on {}, {}", draft.node.name, failure.or(crash)?))
             },
         );
-        let lost = self.failures.lost.iter().map(|node| format!("it failed on {node}, which has been deleted"));
+        let lost =
+            self.failures.lost_to_the_driver().map(|node| format!("it failed on {node}, which has been deleted"));
         of_nodes.chain(lost).collect()
     }
 
-    /// What the other nodes wait for while nodes that passed with the new driver have fallen sick. Among many that work,
-    /// one more likely has a bad GPU.
+    /// What the other nodes wait for while nodes that passed with the new driver have fallen sick.
     fn relapse(&self) -> Option<Wait> {
-        let with_it = || self.nodes().filter(|node| node.driver.standing == Standing::Current);
-        let has_fault =
-            |node: &Node| !node.draft.record.was_unwell && Health::of(node.draft.node).believed().next().is_some();
-        let sick: Vec<_> = with_it().filter(has_fault).collect();
-        let first = &sick.first().filter(|_| sick.len() * 10 >= with_it().count())?.draft.node.name;
+        let place = *relapses(self.pool, self.subject, self.drafts).first()?;
+        let first = &self.drafts[self.pool.members[place].node].node.name;
         Some(format!("the node {first}, which has fallen sick with the new driver, to work").into())
     }
 
     /// The gate of each member that is behind.
     fn gates(&self, stage: &Stage, is_condemned: bool) -> Vec<Gate> {
         let is_moving = self.nodes().any(|node| node.member.observed.is_in_progress() && node.is_upgrading());
+        let relapse = if let Stage::Canary(1..) | Stage::Rolling = stage { self.relapse() } else { None };
         let closed = match stage {
             _ if is_condemned => Some("failed nodes to recover".into()),
-            Stage::Steady | Stage::RolledBack(_) => None,
-            Stage::Rolling => self.relapse(),
+            _ if relapse.is_some() => relapse.clone(),
+            Stage::Steady | Stage::RolledBack(_) | Stage::Rolling => None,
             Stage::NoCanary => Some("a canary to be chosen".into()),
             Stage::Canary(_) if self.canaries.is_empty() => Some("a node that may be the canary to work".into()),
             Stage::Canary(0) if !is_moving => Some("the canary, which has the new driver, to work".into()),
@@ -262,7 +260,7 @@ impl<'t, 'a> Trial<'t, 'a> {
                 // Healing a failed node is what ends a halt.
                 _ if node.driver.standing != Standing::Behind || has_failed => Gate::Open,
                 (_, Stage::Canary(_)) if is_canary && node.is_upgrading() => Gate::Open,
-                (_, Stage::Canary(1..)) if is_canary => Gate::Canary,
+                (_, Stage::Canary(1..)) if is_canary && relapse.is_none() => Gate::Canary,
                 (Some(wait), _) => Gate::Closed(wait.clone()),
             }
         };
@@ -308,7 +306,7 @@ pub fn judge<'a>(
         trial.advance(Described { version: subject.version.clone(), settings: settings.clone(), context });
     let is_halted =
         record.candidate.as_ref().is_some_and(|candidate| candidate.is_halted && candidate.rollback.is_none());
-    let gates = (record.candidate.is_some()).then(|| trial.gates(&stage, is_halted && !progress.failures.is_empty()));
+    let gates = (record.candidate.is_some()).then(|| trial.gates(&stage, is_halted && progress.failures.condemns()));
     let with_it = trial.canaries.iter().filter(|place| subject.drivers[**place].standing == Standing::Current);
     progress.canaries = with_it.filter(|_| stage.is_before_approval()).map(|place| pool.members[*place].node).collect();
     for (member, gate) in pool.members.iter_mut().zip(gates.unwrap_or_default()) {

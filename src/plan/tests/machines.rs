@@ -4,7 +4,7 @@ use lab::{Node, PodState};
 use serde_json::{Value, json};
 
 use super::either_vendor::{HOUR, Pool};
-use super::health::watched;
+use super::health::{FAULT, watched};
 use super::world::{BAD, BLIND, HALF, NAMESPACE, NEW, OLD, World, fleet, text};
 use crate::model::Kind;
 use crate::model::keys::{self, upgrade};
@@ -242,7 +242,7 @@ fn repairs_on_request_take_their_slots_and_close_no_node_before_its_turn() {
 #[test]
 fn a_node_with_both_vendors_gpus_is_repaired_once_and_upgraded_by_one_vendor_at_a_time() {
     let node = Node::gpu("gpu-0").label(keys::amd::GPU, "true");
-    let health = json!({"action": "Repair", "conditions": [{"type": super::health::FAULT}]});
+    let health = json!({"action": "Repair", "conditions": [{"type": FAULT}]});
     let mut pool = Pool { vendor: Nvidia, world: World::with_driver(&[node], json!({"version": OLD})) };
     let driver = json!({"version": OLD, "upgradePolicy": {"rebootRequired": false}});
     pool.configure(json!({"selector": {keys::amd::GPU: "true"}, "driver": driver, "health": health}));
@@ -619,4 +619,60 @@ fn a_node_that_comes_with_fewer_gpus_than_its_like_is_named_and_left_alone_until
         pool.pass_time(HOUR);
         assert_eq!((named(&pool), pool.verdict()), (vec![], "ready".into()));
     }
+}
+
+#[test]
+fn a_canary_that_has_fallen_sick_halts_the_rollout_also_when_it_is_skipped_or_deleted() {
+    for mut pool in modelled(json!({"action": "Quarantine"}), json!({"canary": {"soak": "1h"}, "autoRollback": true})) {
+        pool.roll_out(NEW);
+        pool.detect(0, "True");
+        pool.label_node(0, upgrade::SKIP, Some("true"));
+        pool.pass_time(2 * HOUR);
+        assert_eq!(pool.versions(), "noooo");
+        let node = pool.name(0);
+        pool.remove(Kind::Node, &node);
+        pool.pass_time(2 * HOUR);
+        assert_eq!((pool.versions(), &*pool.status().rollouts[0].stage), ("oooo".into(), "Halted"));
+    }
+}
+
+#[test]
+fn neither_a_quarantine_nor_a_detector_that_accuses_every_node_turns_a_driver_back() {
+    for is_quarantine in [true, false] {
+        for mut pool in modelled(json!({}), json!({"autoRollback": true})) {
+            let nodes = pool.names(Kind::Node);
+            pool.write_spec(json!({"driver": {"version": NEW}}));
+            let record = |world: &World| {
+                text(&world.get(Kind::Node, &nodes[1])["metadata"]["annotations"][keys::DISRUPTION]).to_owned()
+            };
+            pool.run_until(|world| record(world).contains("Work"));
+            if is_quarantine {
+                pool.say(1, "quarantine: cable");
+            } else {
+                nodes.iter().for_each(|node| pool.set_condition(node, json!({"type": FAULT, "status": "True"})));
+                pool.settle();
+            }
+            pool.pass_time(HOUR);
+            (0..5).for_each(|number| pool.detect(number, "False"));
+            pool.say(1, "release");
+            pool.assert_is("nnnnn", "", "ready");
+        }
+    }
+}
+
+#[test]
+fn a_node_that_waits_to_change_its_workload_is_counted_as_before() {
+    let mut spec = super::sandbox::spec();
+    spec["health"] = json!({"action": "Repair"});
+    let mut world = World::new(&fleet(1), spec);
+    world.gpus.insert("gpu-0".into(), 8);
+    world.settle();
+    world.add_workload("train", "gpu-0", 1);
+    world.protect("train-gpu-0");
+    world.gpus.insert("gpu-0".into(), 7);
+    world.settle();
+    world.relabel("gpu-0", json!({keys::WORKLOAD: "vm-passthrough"}));
+    world.remove(Kind::Pod, "default/train-gpu-0");
+    (0..3).for_each(|_| world.pass_time(HOUR));
+    assert_eq!(world.status_of(Kind::ClusterPolicy, "policy").sick_nodes.len(), 1);
 }

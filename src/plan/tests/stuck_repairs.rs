@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::either_vendor::{DAY, HOUR, Pool};
 use super::health::{FAULT, repairing, watched};
-use super::world::NEW;
-use crate::model::Kind;
+use super::world::{NAMESPACE, NEW};
 use crate::model::keys::TASK;
 use crate::model::keys::health::{CONDITION, TAINT};
 use crate::model::keys::upgrade::SKIP;
+use crate::model::{Change, Kind};
 use crate::plan::status::rfc3339;
 use crate::snapshot::Vendor;
 
@@ -182,5 +182,98 @@ fn a_restart_of_the_operator_leaves_a_reboots_pod_alone() {
         pool.restart();
         pool.settle();
         assert_eq!(task(&pool), Some(before));
+    }
+}
+
+#[test]
+fn no_job_is_evicted_for_a_reboot_whose_pod_would_be_refused() {
+    for mut pool in repairing() {
+        let node = pool.name(0);
+        pool.set_condition(&node, json!({"type": FAULT, "status": "True"}));
+        pool.catch_up();
+        pool.refused = pool.plan().rehearsals;
+        pool.pass_time(DAY);
+        assert!(pool.gone.is_empty() && pool.next().contains("denied by a webhook"), "{}", pool.next());
+        pool.refused.clear();
+        pool.settle();
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+/// Pools whose first node is empty and has its reboot pod, which has not run yet.
+fn about_to_reboot() -> [Pool; 2] {
+    watched(json!({"action": "Repair", "replacementCondition": "Replace"})).map(|mut pool| {
+        let node = pool.name(0);
+        pool.set_condition(&node, json!({"type": FAULT, "status": "True"}));
+        while !pool
+            .reconcile()
+            .iter()
+            .any(|action| matches!(action.change, Change::Apply(_)) && action.key.kind == Kind::Pod)
+        {
+            pool.run_controllers();
+        }
+        (0..3).for_each(|_| _ = pool.reconcile());
+        pool
+    })
+}
+
+#[test]
+fn a_pod_that_lands_before_the_reboot_stops_its_clock() {
+    for mut pool in about_to_reboot() {
+        let mut late = lab::workload("", &pool.name(0), 1);
+        late["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
+        pool.put(Kind::Pod, "default/late", late);
+        (0..3).for_each(|_| _ = pool.reconcile());
+        (0..2).for_each(|_| pool.pass_time(DAY));
+        assert!(pool.sick() == "Repairing0" && pool.next().contains("default/late"), "{}", pool.next());
+        pool.remove(Kind::Pod, "default/late");
+        pool.settle();
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+#[test]
+fn the_skip_label_takes_a_reboot_back() {
+    for mut pool in about_to_reboot() {
+        pool.label_node(0, SKIP, Some("true"));
+        (0..3).for_each(|_| _ = pool.reconcile());
+        (0..2).for_each(|_| pool.pass_time(DAY));
+        assert_eq!(
+            (pool.sick(), pool.lost("reboot"), pool.condition(0, "Replace")),
+            ("Quarantined0".into(), "".into(), None)
+        );
+    }
+}
+
+#[test]
+fn a_cured_node_whose_validator_cannot_get_its_image_is_not_rebooted_again() {
+    let [mut pool, _] = repairing();
+    pool.detect(0, "True");
+    pool.set_condition("gpu-0", json!({"type": FAULT, "status": "False"}));
+    let path = format!("{NAMESPACE}/nvidia-operator-validator-gpu-0");
+    let old = pool.get(Kind::Pod, &path)["metadata"]["uid"].clone();
+    pool.run_until(|world| ![&old, &json!(null)].contains(&&world.get(Kind::Pod, &path)["metadata"]["uid"]));
+    pool.force(&path, lab::PodState::Waiting("ImagePullBackOff"));
+    pool.settle();
+    (0..4).for_each(|_| pool.pass_time(HOUR));
+    assert!(pool.lost("reboot") == "0" && pool.next().contains("to get its image"), "{}", pool.next());
+    pool.forced.clear();
+    pool.settle();
+    pool.assert_is_well();
+}
+
+#[test]
+fn a_repaired_node_takes_its_upgrade_before_it_is_opened() {
+    for mut pool in repairing() {
+        (1..5).for_each(|number| pool.protect_job(number));
+        pool.detect(0, "True");
+        pool.roll_out(NEW);
+        let node = pool.name(0);
+        pool.set_condition(&node, json!({"type": FAULT, "status": "False"}));
+        pool.run_until(|world| {
+            let spec = &world.get(Kind::Node, &node)["spec"];
+            spec["unschedulable"] != true && !spec["taints"].to_string().contains("\"NoSchedule")
+        });
+        assert_eq!(pool.versions(), "noooo");
     }
 }

@@ -36,7 +36,7 @@ pub enum Ending {
     Succeeded,
     /// Its program has failed.
     Failed,
-    /// Its kubelet has refused or evicted it, or has lost its containers in a reboot.
+    /// Its kubelet has refused, evicted or killed it, or has lost its containers in a reboot.
     Lost,
 }
 
@@ -59,6 +59,8 @@ impl Task {
 }
 
 const UNKNOWN: &str = "ContainerStatusUnknown";
+/// The exit codes of a program that SIGKILL or SIGTERM has ended.
+const KILLED: [i32; 2] = [137, 143];
 
 /// A kubelet pulls a container's image first, so any fault but a pull error shows that the image is there.
 fn pulling(pod: &Pod) -> Pulling {
@@ -92,9 +94,13 @@ fn ending(pod: &Pod, is_build: bool) -> Option<Ending> {
                 .as_ref()
                 .is_some_and(|end| [UNKNOWN, "Unknown"].contains(&end.reason.as_str()))
     });
+    let is_killed = |container: &ContainerStatus| {
+        container.state.terminated.as_ref().is_some_and(|end| KILLED.contains(&end.exit_code))
+    };
+    let was_killed = !is_build && status.container_statuses.iter().any(is_killed);
     match status.phase.as_str() {
         "Succeeded" => Some(Ending::Succeeded),
-        "Failed" if has_lost_a_container || !status.reason.is_empty() => Some(Ending::Lost),
+        "Failed" if has_lost_a_container || was_killed || !status.reason.is_empty() => Some(Ending::Lost),
         "Failed" => Some(Ending::Failed),
         // The kubelet starts a container of ours again by itself.
         _ => (is_build && has_lost_a_container).then_some(Ending::Lost),

@@ -8,6 +8,7 @@ use crate::model::{Edit, Kind, taints};
 use crate::plan::causes::driver as cause;
 use crate::plan::disruption::{self, Change, Fitness, Next, Step};
 use crate::plan::jobs::{Clear, OnJobs};
+use crate::plan::node::health::health_of;
 use crate::plan::node::{DRIVER, Disruption, Phase, Timing};
 use crate::plan::nvidia::nodes::{mig, pauses, validators};
 use crate::plan::nvidia::{Deletions, PolicyPass};
@@ -96,7 +97,7 @@ pub fn request<'a>(
             && !has_work
             && member.standing == Standing::Current
             && !member.observed.has_started(),
-        revision: if has_work || has_started || is_crashing {
+        revision: if has_work || has_started || is_crashing || health_of(member.draft.node).is_some() {
             variant.and_then(|variant| variant.revision())
         } else {
             None

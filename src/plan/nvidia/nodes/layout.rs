@@ -5,6 +5,7 @@ use super::role::Role;
 use crate::api::{ClusterPolicySpec, MIG_DISABLED, env_value};
 use crate::model::Kind;
 use crate::model::keys::{self, deploy};
+use crate::operands::nvidia::device_plugin;
 use crate::plan::node::count::{self, Layout};
 use crate::plan::node::{DRIVER, Draft};
 use crate::plan::nvidia::node_pools::policy_of;
@@ -51,7 +52,12 @@ pub fn count(pass: &mut PolicyPass, draft: &mut Draft) {
     let entry = config_map.and_then(|live| live.content.entries.get(configs::chosen_entry(policy, draft)?));
     let replicas = entry.and_then(|entry| entry.as_plugin_config().shared.values().map(|shared| shared.replicas).max());
     let is_changing = mig::is_changing(draft);
-    let partition = partition(policy, draft, is_changing);
+    // A node that is to change its workload keeps its plugin for as long as it has jobs.
+    let serves_containers = draft.operand_pod(device_plugin::DAEMON_SET).is_some();
+    let has_former_plugin =
+        count::has_plugin(draft, Vendor::Nvidia) && serves_containers != (Role::of(policy, draft) == Role::Container);
+    let kept = has_former_plugin.then(|| count::partition(draft.node, Vendor::Nvidia)).flatten();
+    let partition = kept.unwrap_or_else(|| partition(policy, draft, is_changing));
     let layout = Layout {
         is_discovered: partition == UNNAMED_MIG,
         partition,
