@@ -310,11 +310,22 @@ impl Case<'_, '_> {
         }
     }
 
-    /// Tries the pod of a reboot out before a job is evicted for it, and gives what the node waits for meanwhile.
+    /// Tries the pod of a reset or a reboot out before a job is evicted for it, and gives what the node waits for meanwhile.
     pub(super) fn rehearse(&self, pass: &mut Pass, recovery: &mut Recovery) -> Option<String> {
-        let is_due = matches!(recovery.stage, Stage::Attempt(Attempt { remedy: Remedy::Reboot, .. }))
-            && !self.draft.is_being_repaired();
-        let answer = match is_due.then(|| (self.hooks.reboot)(self.draft.node)) {
+        let node = self.draft.node;
+        let pod = match (&recovery.stage, &self.hooks.reset) {
+            (Stage::Attempt(Attempt { remedy: Remedy::Reboot, .. }), _) => Some((self.hooks.reboot)(node)),
+            (Stage::Attempt(Attempt { remedy: Remedy::Reset, .. }), Some(reset)) => {
+                Some((reset.pod)(&node.name, &recovery.run(&node.boot_id)))
+            }
+            _ => None,
+        };
+        let answer = match pod {
+            // The result is kept, since the node may go back to waiting.
+            Some(Ok(pod)) if self.draft.is_being_repaired() => {
+                pass.plan.rehearsals.insert(pod.key);
+                Ok(true)
+            }
             Some(Ok(pod)) if pass.purpose == Purpose::Act => tasks::rehearse(pass, pod),
             // A command goes by what the operator has found.
             Some(Ok(_)) => recovery.refusal.clone().map_or(Ok(true), Err),
@@ -329,7 +340,7 @@ impl Case<'_, '_> {
             Err(why) => recovery.refusal = Some(shorten(why)),
         }
         let why = recovery.refusal.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-        Some(format!("the API server to admit the pod that reboots it{why}"))
+        Some(format!("the API server to admit the pod that repairs it{why}"))
     }
 
     /// What an attempt asks of the queue, and the words for that. `awaited` has to happen before the node is emptied.

@@ -93,7 +93,7 @@ pub struct Recovery {
     pub taints: Vec<String>,
     pub labels: Vec<String>,
     pub is_approved: bool,
-    /// Why the API server would not admit the pod that reboots the node.
+    /// Why the API server would not admit the pod that resets or reboots the node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
     /// The most that has been done to the node since it was emptied, if it was.

@@ -1,18 +1,18 @@
 //! The record of the nodes on which a pool's newest driver has failed. It is an annotation of the pool's resource, so
 //! that a halt outlives those nodes: an autoscaler deletes one that is cordoned and empty.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::blame::{Blame, relapses};
 use super::{Check, History, Progress, Standing, Subject};
 use crate::model::{Action, Change, Key, keys};
 use crate::plan::Pass;
-use crate::plan::disruption::{Member, Next, Pool, Transition};
-use crate::plan::node::health::Health;
-use crate::plan::node::{Baseline, DRIVER, Disruption, Draft, Failure, Phase, Verdict};
-use crate::snapshot::{Node, OperandPod, Rollout, Snapshot, TroubleKind};
+use crate::plan::disruption::Pool;
+use crate::plan::node::{Disruption, Draft};
+use crate::snapshot::{Node, Rollout, Snapshot};
 
 /// Bounds the annotation's size. It is far more than anyone sets `maxFailures` to.
 const MOST_FAILURES: usize = 200;
@@ -29,10 +29,8 @@ struct Failed {
     node: String,
     uid: String,
     version: String,
-    /// Whether the node passed, and fell sick later. That is no proof against the driver, and counts only once the node has
-    /// been deleted and so can never be well again.
-    #[serde(default, rename = "isRelapse", skip_serializing_if = "std::ops::Not::not")]
-    is_relapse: bool,
+    #[serde(default)]
+    blame: Blame,
     #[serde(flatten)]
     revision: Revision,
 }
@@ -42,63 +40,6 @@ type Stored = BTreeMap<String, Vec<Failed>>;
 
 fn stored(snapshot: &Snapshot, resource: &Key) -> Stored {
     snapshot.rollouts(resource).and_then(|rollouts| serde_json::from_str(&rollouts.failures).ok()).unwrap_or_default()
-}
-
-/// Whether a node may have failed for its power, for another change, or for an operand that cannot get its image.
-fn has_other_suspect(member: &Member, state: &Disruption, draft: &Draft) -> bool {
-    let mut requests = member.served(state).into_iter();
-    let lacks_image =
-        |pod: &&OperandPod| pod.trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::ImagePull);
-    !draft.node.ready
-        || match requests.find(|request| matches!(request.next, Next::Await(_) | Next::Failed(_))) {
-            Some(unfinished) => unfinished.cause.name != DRIVER,
-            None => state.applied.len() > 1 || draft.pods.iter().any(lacks_image),
-        }
-}
-
-/// Whether all the detectors that accuse a node also accuse one that is in service. They may be wrong, or the fault may
-/// be older than the driver.
-fn shares_its_faults(pool: &Pool, drafts: &[Draft], draft: &Draft) -> bool {
-    let in_service = pool
-        .members
-        .iter()
-        .map(|member| &drafts[member.node])
-        .filter(|other| !other.has_applied(pool.rules.vendor, DRIVER));
-    let accusers: BTreeSet<_> =
-        in_service.flat_map(|other| Health::of(other.node).faults).map(|fault| fault.detector).collect();
-    matches!(Verdict::of(draft, pool.rules.vendor), Verdict::Sick { missing: 0, .. })
-        && Health::of(draft.node).believed().all(|fault| accusers.contains(&fault.detector))
-}
-
-/// Notes on the nodes that the machine has just moved what would clear their driver of blame.
-pub fn note_alibis(pool: &Pool, drafts: &mut [Draft]) {
-    for member in &pool.members {
-        let draft = &drafts[member.node];
-        let Some(state) = draft.disruption(pool.rules.vendor) else { continue };
-        let was_sick =
-            state.can_withdraw() && matches!(state.before, Baseline::Sick(_)) && state.admitted.contains_key(DRIVER);
-        let has_other_suspect = match member.transition.as_deref() {
-            Some((Transition::Failed(_), _)) => {
-                has_other_suspect(member, state, draft) || shares_its_faults(pool, drafts, draft)
-            }
-            _ => state.has_other_suspect,
-        };
-        let record = &mut drafts[member.node].record;
-        record.was_unwell |= was_sick;
-        record.disruption.iter_mut().for_each(|state| state.has_other_suspect = has_other_suspect);
-    }
-}
-
-/// The places of the members that have passed with the pool's newest driver and fallen sick since. It gives none if
-/// they are few among many that work, since a bad GPU is then more likely.
-pub fn relapses(pool: &Pool, subject: &Subject, drafts: &[Draft]) -> Vec<usize> {
-    let with_it = || (0..pool.members.len()).filter(|place| subject.drivers[*place].standing == Standing::Current);
-    let has_fault = |place: &usize| {
-        let draft = &drafts[pool.members[*place].node];
-        !draft.record.was_unwell && Health::of(draft.node).believed().next().is_some()
-    };
-    let sick: Vec<_> = with_it().filter(has_fault).collect();
-    if sick.len() * 10 >= with_it().count() { sick } else { Vec::new() }
 }
 
 /// One pool's part of the record of failures.
@@ -123,38 +64,35 @@ impl Failures {
         let is_writable = snapshot.rejections.get(&history.resource).is_none_or(|rejection| !rejection.lasting);
         let is_lost = |failed: &&Failed| snapshot.nodes.get(&failed.node).is_none_or(|node| node.uid != failed.uid);
         Self {
-            stored: is_writable
-                .then(|| failed.iter().filter(|failed| !failed.is_relapse).map(|failed| failed.uid.clone()).collect()),
+            stored: is_writable.then(|| {
+                failed.iter().filter(|failed| failed.blame != Blame::Relapse).map(|failed| failed.uid.clone()).collect()
+            }),
             lost: failed.iter().filter(is_lost).map(|failed| failed.node.clone()).collect(),
             failed,
         }
     }
 
-    /// The driver is to blame for a node that worked before, on which it has started, and that does not work now. The
-    /// node stays on record until its driver works or has been replaced, whatever else is done to it.
+    /// A node stays on record until its driver works or has been replaced, whatever else is done to it.
     pub fn update(&mut self, pool: &Pool, subject: &Subject, drafts: &[Draft]) {
         let is_rolling_out =
             subject.history.as_ref().and_then(History::candidate).is_some_and(|found| found.rollback.is_none())
                 && subject.drivers.iter().any(|driver| driver.standing == Standing::Behind);
         let relapses = if is_rolling_out { relapses(pool, subject, drafts) } else { Vec::new() };
+        let crashes = Blame::for_crashes(subject);
         for (place, (member, driver)) in pool.members.iter().zip(&subject.drivers).enumerate() {
-            let (draft, has_it) = (&drafts[member.node], driver.standing == Standing::Current);
+            let (draft, has_relapsed) = (&drafts[member.node], relapses.contains(&place));
             let planned = draft.disruption(pool.rules.vendor).and_then(|state| state.planned());
-            let has_failed = planned.is_some_and(|state| {
-                matches!(state.phase, Phase::Failed(Failure::Change | Failure::Reboot))
-                    && state.before == Baseline::Working
-                    && state.applied.contains_key(DRIVER)
-            });
+            let blame =
+                Blame::of(planned, driver, crashes).or((has_relapsed && planned.is_none()).then_some(Blame::Relapse));
             let Node { name, uid, .. } = draft.node;
-            let is_to_blame = (has_failed && has_it) || driver.has_crashed;
-            if let Some(revision) = &driver.revision
-                && (is_to_blame || (planned.is_none() && relapses.contains(&place)))
-            {
+            if let (Some(revision), Some(blame)) = (&driver.revision, blame) {
                 if let Some(known) = self.failed.iter_mut().find(|failed| failed.uid == *uid) {
-                    known.is_relapse = !is_to_blame && (known.is_relapse || driver.check == Check::Passed);
+                    if blame != Blame::Relapse || driver.check == Check::Passed {
+                        known.blame = blame;
+                    }
                 } else if self.failed.len() < MOST_FAILURES && subject.history.is_some() {
-                    let (version, revision, is_relapse) = (subject.version.clone(), revision.clone(), !is_to_blame);
-                    self.failed.push(Failed { node: name.clone(), uid: uid.clone(), version, is_relapse, revision });
+                    let (version, revision) = (subject.version.clone(), revision.clone());
+                    self.failed.push(Failed { node: name.clone(), uid: uid.clone(), version, blame, revision });
                 }
             } else if planned.is_none() && (driver.check == Check::Passed || driver.standing == Standing::Behind) {
                 self.failed.retain(|failed| failed.uid != *uid);
@@ -194,16 +132,18 @@ impl Failures {
 
     /// Whether any node counts against the driver.
     pub fn condemns(&self) -> bool {
-        !self.lost.is_empty() || self.failed.iter().any(|failed| !failed.is_relapse)
+        !self.lost.is_empty() || self.failed.iter().any(|failed| failed.blame != Blame::Relapse)
     }
 
     pub fn has(&self, node: &Node) -> bool {
-        self.failed.iter().any(|failed| failed.uid == node.uid && !failed.is_relapse)
+        self.failed.iter().any(|failed| failed.uid == node.uid && failed.blame != Blame::Relapse)
     }
 
-    /// The names of the deleted nodes on which the driver failed outright.
+    /// The names of the deleted nodes whose failure was clearly the driver's.
     pub fn lost_to_the_driver(&self) -> impl Iterator<Item = &String> {
-        self.lost.iter().filter(|node| self.failed.iter().any(|failed| failed.node == **node && !failed.is_relapse))
+        self.lost
+            .iter()
+            .filter(|node| self.failed.iter().any(|failed| failed.node == **node && failed.blame == Blame::Clear))
     }
 
     /// Whether the node's failure has yet to reach the annotation.

@@ -1,11 +1,13 @@
 //! A pool's way from its proven driver to the one that its spec asks for: the canary, its soak, and the way back.
 
 pub mod backup;
+mod blame;
 mod failures;
 mod history;
 mod stage;
 
-pub use failures::{Failures, Records, Revision, note_alibis};
+pub use blame::note_alibis;
+pub use failures::{Failures, Records, Revision};
 pub use history::{Course, History};
 pub use stage::{Progress, Stage, judge};
 

@@ -1,6 +1,6 @@
 //! Works out how far a rollout has come, and opens or closes each node's gate accordingly.
 
-use super::failures::relapses;
+use super::blame::{Blame, relapses};
 use super::{Check, Driver, Failures, History, Standing, Subject};
 use crate::api::{Approval, Canary, RolloutStatus};
 use crate::operands::or;
@@ -207,10 +207,7 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     /// The failures that are the driver's fault beyond doubt. A few restarts halt a rollout, but do not turn it round.
     fn evidence(&self) -> Vec<String> {
-        let count = |test: fn(&Driver) -> bool| self.subject.drivers.iter().filter(|driver| test(driver)).count();
-        // Among many nodes that work, one that crashes later more likely has a bad GPU.
-        let crashes_count =
-            count(|driver| driver.has_crashed) * 10 >= count(|driver| driver.standing == Standing::Current);
+        let crashes_count = Blame::for_crashes(self.subject) == Blame::Clear;
         let of_nodes = self.nodes().filter(|node| self.failures.has(node.draft.node)).filter_map(
             |Node { driver, draft, .. }| {
                 let state = draft.disruption(self.pool.rules.vendor).and_then(|state| state.planned());

@@ -174,7 +174,10 @@ impl Scene {
             }
             trace += &format!("{:?}{:?}", plan.actions, plan.wake_at);
             if self.rounds > 1 {
-                plan.actions.iter().for_each(|action| _ = world.write(action));
+                for action in &plan.actions {
+                    let outcome = world.write(action);
+                    world.snapshot.record(action, &outcome);
+                }
                 world.run_controllers();
                 world.now += self.seconds;
             }

@@ -676,3 +676,30 @@ fn a_node_that_waits_to_change_its_workload_is_counted_as_before() {
     (0..3).for_each(|_| world.pass_time(HOUR));
     assert_eq!(world.status_of(Kind::ClusterPolicy, "policy").sick_nodes.len(), 1);
 }
+
+#[test]
+fn neither_a_dead_node_that_is_deleted_nor_a_taint_that_keeps_the_plugin_off_turns_a_driver_back() {
+    for is_dead in [true, false] {
+        for mut pool in modelled(json!({}), json!({"autoRollback": true})) {
+            let node = pool.name(1);
+            pool.write_spec(json!({"driver": {"version": NEW}}));
+            pool.run_until(|world| {
+                text(&world.get(Kind::Node, &node)["metadata"]["annotations"][keys::DISRUPTION]).contains("Verify")
+            });
+            if is_dead {
+                pool.set_condition(&node, json!({"type": "Ready", "status": "Unknown"}));
+            } else {
+                let plugins =
+                    pool.entries(Kind::Pod).filter(|(key, _)| key.name.contains("plugin") && key.name.ends_with(&node));
+                Vec::from_iter(plugins.map(|(key, _)| key.name.clone()))
+                    .iter()
+                    .for_each(|pod| pool.remove(Kind::Pod, pod));
+                pool.edit_node(1, json!({"spec": {"taints": [{"key": "cabling", "effect": "NoSchedule"}]}}));
+            }
+            (0..3).for_each(|_| pool.pass_time(HOUR));
+            pool.remove(Kind::Node, &node);
+            pool.settle();
+            assert_eq!((pool.versions(), &*pool.status().rollouts[0].stage), ("nooo".into(), "Halted"), "{is_dead}");
+        }
+    }
+}
