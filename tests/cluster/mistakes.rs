@@ -1,6 +1,6 @@
 //! Slips with Helm and kubectl, on a cluster that runs jobs.
 
-use lab::{Result, assert_said};
+use lab::{Result, assert_said, wait_for};
 use serde_json::json;
 
 use crate::scene::{Scene, gpu_nodes, gpu_operator};
@@ -25,7 +25,11 @@ fn a_forgotten_values_file_is_refused_under_a_job_and_moves_no_driver_without_on
     assert_said(gpu_operator(&scene, "pods -n default", "")?, 0, &["train-gpu-0", "Pods: 1."]);
     assert_said(gpu_operator(&scene, "pods -n gpu-operator", "")?, 0, &["train-gpu-0"]);
     assert_said(gpu_operator(&scene, "pods -n vision", "")?, 0, &["Pods: 0. GPUs used: 0."]);
-    assert_said(gpu_operator(&scene, "status -n vision", "")?, 0, &["cluster-policy: ready", "1/1"]);
+    // The last upgrade restarts operands.
+    wait_for("the status to be found from another namespace", || {
+        let (code, said) = gpu_operator(&scene, "status -n vision", "")?;
+        Ok(code == 0 && said.contains("cluster-policy: ready") && said.contains("1/1"))
+    })?;
 
     scene.kubectl("delete pods -n default --all")?;
     scene.install(&json!({"dcgmExporter": {"enabled": false}}))?;
