@@ -30,6 +30,8 @@ pub struct Case<'c, 'a> {
     pub(super) is_tripped: bool,
     /// The DaemonSet whose trial may be all that is wrong with the node.
     pub(super) operand_on_trial: Option<&'a str>,
+    /// Whether the node's driver has failed, and is about to be replaced.
+    pub(super) awaits_driver: bool,
 }
 
 impl<'c, 'a> Case<'c, 'a> {
@@ -59,8 +61,16 @@ impl<'c, 'a> Case<'c, 'a> {
             let quarantine = is_by_hand.then(|| "the reason has been lost".into());
             health.recovery = Some(Recovery { taints, quarantine, ..Recovery::new(pass.now) });
         }
-        let mut case =
-            Self { hooks, draft, health, readings, now: pass.now, is_tripped: false, operand_on_trial: None };
+        let mut case = Self {
+            hooks,
+            draft,
+            health,
+            readings,
+            now: pass.now,
+            is_tripped: false,
+            operand_on_trial: None,
+            awaits_driver: false,
+        };
         case.note_boot(pass.now);
         case.discount_the_outdated();
         case.obey(pass.now);

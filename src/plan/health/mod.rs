@@ -74,9 +74,10 @@ pub fn plan<'a>(
 ) {
     peers::compare(hooks, drafts, report);
     let (mut cases, mut nodes) = (Vec::new(), 0);
-    for draft in drafts.iter_mut().filter(|draft| (hooks.has_node)(draft)) {
+    for (index, draft) in drafts.iter_mut().enumerate().filter(|(_, draft)| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();
-        cases.extend(Case::open(pass, hooks, draft));
+        let awaits_driver = queue.replaces_failed_driver(index, draft, hooks.vendor);
+        cases.extend(Case::open(pass, hooks, draft).map(|case| Case { awaits_driver, ..case }));
     }
     report.has_checked_health = true;
     let (sick, most) = (cases.iter().filter(|case| case.looks_sick()).count(), hooks.policy.max_unhealthy.of(nodes));

@@ -98,6 +98,7 @@ impl Case<'_, '_> {
 
     /// Why the node is not repaired unless a person asks for it, if it is not. `has_begun` says that it has lost jobs.
     pub(super) fn restraint(&self, recovery: &Recovery, has_begun: bool) -> Option<String> {
+        let is_under_way = matches!(recovery.stage, Stage::Attempt(attempt) if attempt.progress != Progress::Asked);
         Some(match self.action() {
             _ if signals::has_other_repairer(self.draft.node, self.now) => "NVSentinel looks after it".into(),
             _ if let Some(name) = self.operand_on_trial.filter(|_| !has_begun) => {
@@ -107,6 +108,9 @@ impl Case<'_, '_> {
             }
             HealthAction::Report | HealthAction::Quarantine => "fix it, or say `kubectl gpu repair`".into(),
             HealthAction::Repair if self.draft.is_true(SKIP) => format!("it waits for the label {SKIP} to be removed"),
+            HealthAction::Repair if self.awaits_driver && !is_under_way => {
+                "it waits for its next driver, which may be the cure".into()
+            }
             HealthAction::Repair if has_begun => return None,
             HealthAction::Repair if self.is_tripped => "it waits until fewer nodes look sick".into(),
             HealthAction::Repair if self.treatment().needs_approval && !recovery.is_approved => {

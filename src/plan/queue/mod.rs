@@ -11,7 +11,7 @@ use super::disruption::admission::{self, MemberId};
 use super::disruption::budget::AtWork;
 use super::disruption::{Cause, Limits, Member, Next, Pool, Request, autoscalers, backlog, clearance, machine, slinky};
 use super::jobs::{OnJobs, Rules, notices};
-use super::node::{Draft, Phase, Timing};
+use super::node::{DRIVER, Draft, Phase, Timing};
 use super::rollout::{self, Progress, Records, Subject};
 use super::status::{Report, Wait};
 use super::{Pass, Purpose};
@@ -64,6 +64,17 @@ impl<'a> Queue<'a> {
         if draft.disruption(vendor).is_some() {
             self.request(draft, vendor, cause, Next::verify(what()));
         }
+    }
+
+    /// Whether the node's driver has failed, and nothing keeps another from taking its place. `node` is the index of `draft`.
+    pub fn replaces_failed_driver(&self, node: usize, draft: &Draft, vendor: Vendor) -> bool {
+        let state = draft.disruption(vendor).and_then(|state| state.planned());
+        let is_free =
+            |Pool { rules, .. }: &&Pool| rules.vendor == vendor && rules.invalid.is_none() && rules.pause.is_none();
+        let members = self.pools.iter().filter(is_free).flat_map(|pool| &pool.members);
+        let mut changes = members.filter(|member| member.node == node).flat_map(Member::all_changes);
+        state.is_some_and(|state| state.failure.is_some() && state.applied.contains_key(DRIVER))
+            && changes.any(|(cause, change)| cause.name == DRIVER && change.hindrance().is_none())
     }
 
     /// The indices of the drafts that are in none of the vendor's pools, though something is asked of them or under way.

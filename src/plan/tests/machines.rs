@@ -703,3 +703,15 @@ fn neither_a_dead_node_that_is_deleted_nor_a_taint_that_keeps_the_plugin_off_tur
         }
     }
 }
+
+#[test]
+fn a_node_that_a_bad_driver_has_made_sick_gets_the_next_driver_before_another_reboot() {
+    for mut pool in modelled(json!({"action": "Repair"}), json!({})) {
+        pool.roll_out(HALF);
+        pool.pass_time(600);
+        pool.roll_out(NEW);
+        (0..4).for_each(|_| pool.pass_time(HOUR));
+        assert!(pool.lost("reboot").len() <= 1, "{}", pool.lost("reboot"));
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}

@@ -74,6 +74,8 @@ impl Simulation {
         match (action.key.kind, before, self.disruption(node)) {
             (Kind::Node, before, Some(state)) if state.phase == Phase::Fence => {
                 if before.as_ref().is_none_or(|before| !before.phase.is_in_progress()) {
+                    // A driver that finds half the GPUs makes a machine sick too.
+                    self.accused.extend((self.world.found_gpus(node) < GPUS).then(|| node.clone()));
                     self.check_start(node, &state, was_open && !view.out_of_service.contains(node), view);
                 }
                 if before.is_none() {

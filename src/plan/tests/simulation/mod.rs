@@ -181,27 +181,33 @@ impl Simulation {
         self.pass_time(100);
     }
 
+    /// Does what a person does for a node that kept falling sick, once it is well.
+    fn release_the_parked(&mut self) {
+        for node in self.world.names(Kind::Node) {
+            let annotations = self.world.get(Kind::Node, &node)["metadata"]["annotations"].to_string();
+            if annotations.contains("Repeating") {
+                assert!(self.accused.contains(&node), "{node} is parked though it was never sick");
+                let word = json!({"metadata": {"annotations": {keys::health::WORD: "release"}}});
+                self.world.patch(Kind::Node, &node, word);
+            }
+        }
+    }
+
     fn run(fleet: Fleet, steps: Vec<Step>) {
         let mut simulation = Self::new(fleet);
         steps.into_iter().for_each(|step| simulation.take(step));
         simulation.calm_down();
         simulation.check_status();
         simulation.world.gpus.values_mut().for_each(|gpus| *gpus = GPUS);
-        for node in simulation.world.names(Kind::Node) {
-            if simulation.world.get(Kind::Node, &node)["metadata"]["annotations"].to_string().contains("Repeating") {
-                assert!(simulation.accused.contains(&node), "{node} is parked though it was never sick");
-                simulation.world.patch(
-                    Kind::Node,
-                    &node,
-                    json!({"metadata": {"annotations": {keys::health::WORD: "release"}}}),
-                );
-            }
-        }
         // A manager that was interrupted has left its pause behind, and each pool's canary has to soak.
-        [100, 300, 300, 300].into_iter().for_each(|seconds| simulation.pass_time(seconds));
+        for seconds in [100, 300, 300, 300] {
+            simulation.release_the_parked();
+            simulation.pass_time(seconds);
+        }
         // Each notice and each `evictAfter` runs out.
         for _ in 0..3 * simulation.nodes.len() {
             if simulation.world.names(Kind::Node).iter().any(|node| !simulation.record(node).backlog.is_empty()) {
+                simulation.release_the_parked();
                 simulation.pass_time(300);
             }
         }
