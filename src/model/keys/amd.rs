@@ -30,6 +30,8 @@ pub const BOUND: &str = "gpu-operator/amd-vfio-bound";
 /// The state of the node's upgrade, under AMD's name.
 pub const STATE: &str = "gpu-operator/amd-upgrade-state";
 pub const FAILURE: &str = "gpu-operator/amd-upgrade-failure";
+/// Mirrors that the cordon is ours, so that it is lifted even if the node's record has been removed.
+pub const OWN_CORDON: &str = "gpu-operator/amd-own-cordon";
 /// The count of the node's AMD GPUs, as JSON.
 pub const GPUS: &str = "gpu-operator/amd-gpus";
 /// Since when a node has been without the driver that its label names, during a rollout, in Unix seconds.

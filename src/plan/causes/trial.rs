@@ -4,6 +4,8 @@
 //! DaemonSet is `OnDelete` until one node has worked with the new pod, and again while a node is worse for it.
 //! `minReadySeconds` would not do, since Kubernetes replaces all pods that are younger than that at once.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use crate::json::merge;
@@ -12,7 +14,7 @@ use crate::model::{Change, Kind, keys, taints};
 use crate::operands::{DaemonSet, Invalid, Operand};
 use crate::plan::node::count::Supply;
 use crate::plan::node::health::Health;
-use crate::plan::node::{Draft, Verdict};
+use crate::plan::node::{Baseline, Draft, Phase, Verdict};
 use crate::plan::objects::{Ownership, component, diff};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason, Report};
@@ -66,6 +68,14 @@ fn works(draft: &Draft, vendor: Vendor) -> bool {
     can_be_judged(draft, vendor) && Verdict::of(draft, vendor) == Verdict::Working
 }
 
+/// Whether the node is evicting its jobs or taking its change, which will give it the new pod anyway.
+fn is_about_to_restart(draft: &Draft, vendor: Vendor) -> bool {
+    draft.disruption(vendor).is_some_and(|state| match state.phase {
+        Phase::Evict | Phase::Drain => state.waiting_since.is_some(),
+        phase => phase == Phase::Work,
+    })
+}
+
 /// The time of readiness is by the node's clock, which may be ahead.
 fn ready_since(pass: &Pass, pod: &OperandPod) -> i64 {
     if pod.since > pass.now + REPORT_SECONDS { pod.created.as_second() } else { pod.since }
@@ -89,6 +99,9 @@ pub fn judge(pass: &mut Pass, draft: &Draft, vendor: Vendor, pod: &OperandPod, s
     let (has_joined_since, start) =
         (start.is_some_and(|start| draft.node.created > start), start.unwrap_or(created).min(created));
     let is_timely = (start..created.saturating_add(BLAME_SECONDS)).contains(&sick_since.unwrap_or(pass.now));
+    // A node that is taking a change has no faults on record, and stays in the queue until it works.
+    let was_working =
+        draft.disruption(vendor).is_some_and(|state| state.before == Baseline::Working && !state.timing.is_repair());
     let has_shown = pod.ready && pass.has_come(ready_since(pass, pod).saturating_add(REPORT_SECONDS));
     pass.plan.singled_out.extend((!has_shown || has_joined_since).then(|| pod.node.clone()));
     match Verdict::of(draft, vendor) {
@@ -96,7 +109,7 @@ pub fn judge(pass: &mut Pass, draft: &Draft, vendor: Vendor, pod: &OperandPod, s
         Verdict::Working if has_joined_since => Outcome::Unfit,
         Verdict::Quarantined => Outcome::Unfit,
         Verdict::Working if has_shown && can_be_judged(draft, vendor) => Outcome::Passed,
-        Verdict::Sick { evidence, .. } if has_shown && is_timely => Outcome::Harmed(evidence, start),
+        Verdict::Sick { evidence, .. } if has_shown && (is_timely || was_working) => Outcome::Harmed(evidence, start),
         _ if sick_since.is_some_and(|time| time < start) => Outcome::Unfit,
         Verdict::Unknown(what)
             if has_shown && can_be_judged(draft, vendor) && pass.has_come(created.saturating_add(BLAME_SECONDS)) =>
@@ -126,7 +139,7 @@ fn must_wait(
 ) -> Option<i64> {
     let (key, start) = (&daemon_set.key, start_of(live));
     let (mut old, mut on_trial, mut harmed, mut has_passed) = (Vec::new(), None, None, false);
-    let affinity = daemon_set.affinity();
+    let (affinity, mut fallen_sick) = (daemon_set.affinity(), Vec::new());
     // A change takes a node's operands away through the deploy labels or KMM's, and they come back with the new template.
     let is_served = |draft: &&Draft| {
         let is_paused = |key: &str| {
@@ -142,6 +155,10 @@ fn must_wait(
         let pod = match draft.pod_of(&key.name).filter(|pod| !pod.terminating) {
             Some(pod) if !is_current(pod, live) => {
                 old.extend(works(draft, vendor).then_some((draft, pod)));
+                on_trial = on_trial.or(is_about_to_restart(draft, vendor).then_some(draft));
+                let has_fallen_sick =
+                    || Health::of(draft.node).believed().any(|fault| start.is_some_and(|start| fault.since >= start));
+                fallen_sick.extend((can_be_judged(draft, vendor) && has_fallen_sick()).then_some((draft, pod)));
                 continue;
             }
             Some(pod) => pod,
@@ -158,13 +175,21 @@ fn must_wait(
             Outcome::Unfit => {}
         }
     }
-    let (first, pod) = old.first()?;
+    let (first, pod) = *old.first()?;
+    // A node that an earlier template has made sick tries the next one, or each edit would cost another node.
+    let victim = fallen_sick.into_iter().find(|(_, tried)| tried.generation > pod.generation);
+    let (first, pod) = victim.unwrap_or((first, pod));
     if let Some((draft, evidence, start)) = harmed {
-        withhold(report, Place::node(component, &draft.node.name), &key.name, &evidence);
+        let is_on_trial = |pod: &&&OperandPod| {
+            let its = pass.snapshot.object(Kind::DaemonSet, &pod.daemon_set);
+            pod.daemon_set == key.name || its.is_some_and(|its| start_of(its).is_some() && is_current(pod, its))
+        };
+        let suspects: BTreeSet<_> = draft.pods.iter().filter(is_on_trial).map(|pod| pod.daemon_set.as_str()).collect();
+        withhold(report, Place::node(component, &draft.node.name), &Vec::from_iter(suspects).join(" or "), &evidence);
         return Some(start);
     }
     let others: usize = old.iter().map(|(draft, _)| draft.node.weight()).sum();
-    if has_passed || (on_trial.is_none() && others == 1) {
+    if has_passed || (on_trial.is_none() && victim.is_none() && others == 1) {
         return None;
     }
     if on_trial.is_none() && live.daemon_set().is_on_delete {
@@ -193,9 +218,13 @@ pub fn plan<'a>(
     else {
         return component::plan(pass, ownership, operand, may_create, drafts, report);
     };
-    // Most changes restart a node's operands, which would give it the new pod.
+    // Most changes restart a node's operands, which would give it the new pod, or hide what that has done to it.
+    let selector = daemon_set.node_selector.clone();
     let hold = |queue: &mut Queue<'a>, is_old: &dyn Fn(&OperandPod) -> bool| {
-        for draft in drafts.iter().filter(|draft| draft.pod_of(&live.name).is_some_and(is_old)) {
+        let is_held = |draft: &&Draft| {
+            draft.pod_of(&live.name).is_some_and(is_old) || (draft.matches(&selector) && !draft.is_being_disrupted())
+        };
+        for draft in drafts.iter().filter(is_held) {
             queue.hold(draft, vendor, || format!("the new pod of DaemonSet {} to pass its trial", live.name));
         }
     };
@@ -209,7 +238,7 @@ pub fn plan<'a>(
         hold(queue, &|pod| !is_current(pod, live));
     }
     let (key, planned) = (daemon_set.key.clone(), pass.plan.actions.len());
-    let start = pass.now.to_string();
+    let start = held_since.unwrap_or(pass.now).to_string();
     component::plan(pass, ownership, operand, may_create, drafts, report);
 
     // Only a write can bring a new template, so looking at that saves comparing every template twice in each plan.

@@ -311,15 +311,17 @@ impl<'a> Admission<'_, 'a> {
             |member: &Member| self.pulls.is_some_and(|pulls| pulls.is_failing(&drafts[member.node].node.name));
         let is_open = pool.members[id.1].changes().all(|(_, change)| refusal_of(change, 0).is_none());
         let is_allowed = self.fleet.most_unavailable > 0 && self.budgets[id.0].0.most_unavailable > 0;
-        if *timing == Timing::Planned
+        if *timing <= Timing::Down
             && later.is_none()
             && load.is_idle()
             && is_open
             && is_allowed
             && !pool.members.iter().any(is_failing)
         {
-            [&mut self.budgets[id.0].0, &mut self.fleet].into_iter().for_each(|budget| budget.take(*node, *timing));
-            start(self.pass, pool, id.1, *timing, true, &mut drafts[*node]);
+            [&mut self.budgets[id.0].0, &mut self.fleet]
+                .into_iter()
+                .for_each(|budget| budget.take(*node, Timing::Planned));
+            start(self.pass, pool, id.1, Timing::Planned, true, &mut drafts[*node]);
             self.started.push(*id);
         }
     }

@@ -46,8 +46,10 @@ fn disruption(draft: &mut Draft, vendor: Vendor, keys: &Keys, now: i64) -> Optio
     state.failure = failure.or(phase.has_failed().then_some("the upgrade has failed")).map(String::from);
     // NVIDIA's operator records only foreign cordons, so an unmarked one on a node that it has taken is its own.
     let is_past_the_cordon = phase.has_started() && phase != Phase::Fence;
-    state.owns_cordon = vendor == Vendor::Nvidia
-        && (has_own_fence || (is_past_the_cordon && !node.annotations.is_true(upgrade::FOREIGN_CORDON)));
+    state.owns_cordon = match vendor {
+        Vendor::Nvidia => has_own_fence || (is_past_the_cordon && !node.annotations.is_true(upgrade::FOREIGN_CORDON)),
+        Vendor::Amd => node.annotations.is_true(amd::OWN_CORDON),
+    };
 
     let cause = match take(draft, earlier::ADMITTED_FOR) {
         Some(mark) if mark == REPAIR => {

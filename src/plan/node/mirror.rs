@@ -88,6 +88,7 @@ pub(super) fn show(draft: &mut Draft, state: &Disruption) {
         }
         Vendor::Amd => {
             draft.set_annotation(amd::STATE, name);
+            draft.set_flag(amd::OWN_CORDON, state.owns_cordon);
             draft.set_annotation(amd::FAILURE, failure);
         }
     }
@@ -144,7 +145,7 @@ pub fn lift_fence(draft: &mut Draft, state: &Disruption) {
         Vendor::Amd => {
             draft.remove_taint(amd::UPGRADE_TAINT);
             draft.set_label(amd::RETRY, None);
-            draft.set_annotation(amd::FAILURE, None);
+            [amd::OWN_CORDON, amd::FAILURE].into_iter().for_each(|key| draft.set_annotation(key, None));
         }
     }
 }

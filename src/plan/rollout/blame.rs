@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Driver, Standing, Subject};
+use crate::model::Kind;
+use crate::model::keys::ON_TRIAL;
 use crate::plan::disruption::{Member, Next, Pool, Transition};
 use crate::plan::node::count::{self, Supply};
 use crate::plan::node::health::Health;
 use crate::plan::node::{Baseline, DRIVER, Disruption, Draft, Failure, Phase, Verdict};
-use crate::snapshot::{OperandPod, TroubleKind};
+use crate::snapshot::{OperandPod, Snapshot, TroubleKind};
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
 pub enum Blame {
@@ -47,18 +49,26 @@ impl Blame {
     }
 }
 
-/// Whether a node may have failed for its power, for another change, or for an operand that cannot get its image or its place.
-fn has_other_suspect(member: &Member, state: &Disruption, draft: &Draft) -> bool {
+/// Whether a node may have failed for its power, for another change, or for an operand that is on trial, or
+/// cannot get its image or its place.
+fn has_other_suspect(snapshot: &Snapshot, member: &Member, state: &Disruption, draft: &Draft) -> bool {
     let mut requests = member.served(state).into_iter();
     let cannot_start = |pod: &&OperandPod| {
         let kind = pod.trouble.as_ref().map(|trouble| trouble.kind);
         matches!(kind, Some(TroubleKind::ImagePull | TroubleKind::Unschedulable))
     };
+    let is_on_trial = |pod: &&OperandPod| {
+        snapshot.object(Kind::DaemonSet, &pod.daemon_set).is_some_and(|live| live.annotation(ON_TRIAL).is_some())
+    };
     let is_kept_off = *draft.supply(state.vendor) == Supply::Unknown && !count::has_plugin(draft, state.vendor);
     !draft.node.ready
         || match requests.find(|request| matches!(request.next, Next::Await(_) | Next::Failed(_))) {
             Some(unfinished) => unfinished.cause.name != DRIVER,
-            None => state.applied.len() > 1 || is_kept_off || draft.pods.iter().any(cannot_start),
+            None => {
+                state.applied.len() > 1
+                    || is_kept_off
+                    || draft.pods.iter().any(|pod| cannot_start(pod) || is_on_trial(pod))
+            }
         }
 }
 
@@ -77,7 +87,7 @@ fn shares_its_faults(pool: &Pool, drafts: &[Draft], draft: &Draft) -> bool {
 }
 
 /// Notes on the nodes that the machine has just moved what would clear their driver of blame.
-pub fn note_alibis(pool: &Pool, drafts: &mut [Draft]) {
+pub fn note_alibis(snapshot: &Snapshot, pool: &Pool, drafts: &mut [Draft]) {
     for member in &pool.members {
         let draft = &drafts[member.node];
         let Some(state) = draft.disruption(pool.rules.vendor) else { continue };
@@ -85,7 +95,7 @@ pub fn note_alibis(pool: &Pool, drafts: &mut [Draft]) {
             state.can_withdraw() && matches!(state.before, Baseline::Sick(_)) && state.admitted.contains_key(DRIVER);
         let has_other_suspect = match member.transition.as_deref() {
             Some((Transition::Failed(_), _)) => {
-                has_other_suspect(member, state, draft) || shares_its_faults(pool, drafts, draft)
+                has_other_suspect(snapshot, member, state, draft) || shares_its_faults(pool, drafts, draft)
             }
             _ => state.has_other_suspect,
         };

@@ -6,6 +6,7 @@ use crate::api::{Approval, Canary, RolloutStatus};
 use crate::operands::or;
 use crate::plan::Pass;
 use crate::plan::disruption::{Fitness, Gate, Limits, Member, Next, Pool};
+use crate::plan::node::count::Supply;
 use crate::plan::node::{DRIVER, Draft, Phase, Timing, Verdict, clock};
 use crate::plan::status::{Asked, Wait, rfc3339, shorten};
 use crate::snapshot::{Candidate, Described, Rollback, Rollout};
@@ -171,8 +172,11 @@ impl<'t, 'a> Trial<'t, 'a> {
         let selected: Vec<_> = self.nodes().enumerate().filter(|(_, node)| is_selected(node)).collect();
         // A node that does not work proves nothing. If none works, the new driver may be what they all need.
         let any_works = selected.iter().any(|(_, node)| !node.draft.record.was_unwell);
+        // Nor does a node without a device plugin show how many GPUs the driver finds.
+        let is_counted = |draft: &Draft| *draft.supply(self.pool.rules.vendor) != Supply::Uncounted;
+        let any_is_counted = selected.iter().any(|(_, node)| !node.draft.record.was_unwell && is_counted(node.draft));
         let is_fit = |Node { member, draft, .. }: &Node| match any_works {
-            true => !draft.record.was_unwell,
+            true => !draft.record.was_unwell && (is_counted(draft) || !any_is_counted),
             false => member.fitness != Fitness::Fit && draft.node.ready,
         };
         let (places, nodes): (Vec<_>, Vec<Node>) = selected.iter().copied().filter(|(_, node)| is_fit(node)).unzip();

@@ -43,11 +43,12 @@ fn may_run(spec: &Value, node: &Value) -> (bool, bool) {
             node["metadata"]["labels"][key].as_str()
         });
     let is_tolerated = |taint: &Value| {
-        spec["tolerations"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .any(|toleration| toleration["key"].is_null() || toleration["key"] == taint["key"])
+        taint["effect"] == "PreferNoSchedule"
+            || spec["tolerations"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|toleration| toleration["key"].is_null() || toleration["key"] == taint["key"])
     };
     let taints: Vec<_> =
         node["spec"]["taints"].as_array().into_iter().flatten().filter(|taint| !is_tolerated(taint)).collect();

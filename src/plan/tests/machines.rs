@@ -372,15 +372,6 @@ fn a_driver_pod_that_is_deleted_before_the_approval_comes_back_with_the_proven_d
 fn a_plugin_that_offers_no_gpu_reaches_one_node() {
     for (health, brings_driver) in [(json!({}), false), (json!({"action": "Repair", "maxUnhealthy": 5}), true)] {
         for mut pool in modelled(health, json!({})) {
-            let plugin = |pool: &Pool, version: &str| match pool.vendor {
-                Nvidia => json!({"devicePlugin": {"version": version}}),
-                Amd => json!({"devicePlugin": {"devicePluginImage": format!("r.example/plugin:{version}")}}),
-            };
-            let with = |pool: &Pool, version: &str| {
-                pool.all(Kind::Pod)
-                    .filter(|pod| text(&pod["spec"]["containers"][0]["image"]).ends_with(version))
-                    .count()
-            };
             let spec = plugin(&pool, BLIND);
             pool.write_spec(spec);
             if brings_driver {
@@ -388,7 +379,7 @@ fn a_plugin_that_offers_no_gpu_reaches_one_node() {
             }
             for _ in 0..2 {
                 pool.pass_time(HOUR);
-                assert_eq!((with(&pool, BLIND), pool.verdict()), (1, "UpdateWithheld".into()), "{:?}", pool.gone);
+                assert_eq!((pods_with(&pool, BLIND), pool.verdict()), (1, "UpdateWithheld".into()), "{:?}", pool.gone);
             }
             assert!(
                 pool.lost("train").len() <= usize::from(brings_driver) && pool.lost("reboot").is_empty(),
@@ -396,7 +387,7 @@ fn a_plugin_that_offers_no_gpu_reaches_one_node() {
                 pool.gone
             );
             pool.edit(plugin(&pool, "v8.8.8"));
-            assert_eq!(with(&pool, "v8.8.8"), 5);
+            assert_eq!(pods_with(&pool, "v8.8.8"), 5);
             pool.assert_is_well();
         }
     }
@@ -712,6 +703,64 @@ fn a_node_that_a_bad_driver_has_made_sick_gets_the_next_driver_before_another_re
         pool.roll_out(NEW);
         (0..4).for_each(|_| pool.pass_time(HOUR));
         assert!(pool.lost("reboot").len() <= 1, "{}", pool.lost("reboot"));
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+fn plugin(pool: &Pool, version: &str) -> Value {
+    match pool.vendor {
+        Nvidia => json!({"devicePlugin": {"version": version}}),
+        Amd => json!({"devicePlugin": {"devicePluginImage": format!("r.example/plugin:{version}")}}),
+    }
+}
+
+fn pods_with(pool: &Pool, version: &str) -> usize {
+    pool.all(Kind::Pod).filter(|pod| text(&pod["spec"]["containers"][0]["image"]).contains(version)).count()
+}
+
+#[test]
+fn a_bad_plugin_stays_on_one_node_through_further_edits() {
+    for mut pool in modelled(json!({"action": "Quarantine", "maxUnhealthy": 5}), json!({})) {
+        for suffix in ["", "-2", "-3"] {
+            pool.edit(plugin(&pool, &format!("{BLIND}{suffix}")));
+            pool.pass_time(HOUR);
+            assert_eq!((pods_with(&pool, BLIND), pool.verdict()), (1, "UpdateWithheld".into()));
+        }
+        pool.edit(plugin(&pool, "v8.8.8"));
+        pool.pass_time(HOUR);
+        assert_eq!(pods_with(&pool, "v8.8.8"), 5);
+    }
+}
+
+#[test]
+fn a_bad_plugin_that_fails_a_nodes_upgrade_goes_no_further_and_turns_no_driver_back() {
+    for mut pool in modelled(json!({}), json!({"autoRollback": true})) {
+        pool.write_spec(json!({"driver": {"version": NEW}}));
+        pool.run_until(|world| !world.gone.is_empty() && world.gone.iter().any(|pod| pod.starts_with("train")));
+        pool.edit(plugin(&pool, BLIND));
+        (0..3).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!((pods_with(&pool, BLIND), pool.versions()), (1, "noooo".into()));
+    }
+}
+
+#[test]
+fn a_node_without_a_plugin_is_no_canary() {
+    let [mut pool, _] = modelled(json!({}), json!({"canary": {"soak": "1h"}}));
+    pool.end_job(0);
+    pool.label_node(0, keys::deploy::DEVICE_PLUGIN, Some("false"));
+    pool.roll_out(NEW);
+    assert_eq!(pool.versions(), "onooo");
+}
+
+#[test]
+fn a_node_whose_record_is_removed_while_it_is_verified_is_still_uncordoned() {
+    for mut pool in modelled(json!({}), json!({})) {
+        let node = pool.name(0);
+        pool.write_spec(json!({"driver": {"version": NEW}}));
+        pool.run_until(|world| {
+            text(&world.get(Kind::Node, &node)["metadata"]["annotations"][keys::DISRUPTION]).contains("Verify")
+        });
+        pool.edit_node(0, json!({"metadata": {"annotations": {keys::DISRUPTION: null}}}));
         pool.assert_is("nnnnn", "", "ready");
     }
 }
