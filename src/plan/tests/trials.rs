@@ -1,0 +1,89 @@
+//! An operand's new pod is tried on one node.
+
+use serde_json::{Value, json};
+
+use super::either_vendor::{HOUR, Pool};
+use super::machines::modelled;
+use super::world::{BLIND, NEW, text};
+use crate::model::Kind;
+use crate::snapshot::Vendor::{Amd, Nvidia};
+
+fn plugin(pool: &Pool, version: &str) -> Value {
+    match pool.vendor {
+        Nvidia => json!({"devicePlugin": {"version": version}}),
+        Amd => json!({"devicePlugin": {"devicePluginImage": format!("r.example/plugin:{version}")}}),
+    }
+}
+
+fn pods_with(pool: &Pool, version: &str) -> usize {
+    pool.all(Kind::Pod).filter(|pod| text(&pod["spec"]["containers"][0]["image"]).contains(version)).count()
+}
+
+#[test]
+fn a_plugin_that_offers_no_gpu_reaches_one_node() {
+    for (health, brings_driver) in [(json!({}), false), (json!({"action": "Repair", "maxUnhealthy": 5}), true)] {
+        for mut pool in modelled(health, json!({})) {
+            let spec = plugin(&pool, BLIND);
+            pool.write_spec(spec);
+            if brings_driver {
+                pool.roll_out(NEW);
+            }
+            for _ in 0..2 {
+                pool.pass_time(HOUR);
+                assert_eq!((pods_with(&pool, BLIND), pool.verdict()), (1, "UpdateWithheld".into()), "{:?}", pool.gone);
+            }
+            assert!(
+                pool.lost("train").len() <= usize::from(brings_driver) && pool.lost("reboot").is_empty(),
+                "{:?}",
+                pool.gone
+            );
+            pool.edit(plugin(&pool, "v8.8.8"));
+            assert_eq!(pods_with(&pool, "v8.8.8"), 5);
+            pool.assert_is_well();
+        }
+    }
+}
+
+#[test]
+fn a_bad_plugin_costs_no_job_when_it_comes_through_a_pool_or_is_taken_back() {
+    let in_pool = json!({"nodePools": [{"name": "all", "nodeSelector": {}, "devicePlugin": {"version": BLIND}}]});
+    let changes = [
+        (in_pool, json!({"nodePools": null})),
+        (json!({"devicePlugin": {"version": BLIND}}), json!({"devicePlugin": {"version": null}})),
+    ];
+    for (change, way_back) in changes {
+        let [mut pool, _] = modelled(json!({"action": "Repair", "maxUnhealthy": 5}), json!({}));
+        pool.edit(change);
+        (0..3).for_each(|_| pool.pass_time(300));
+        assert_eq!((pool.sick(), pool.verdict()), ("Quarantined0".into(), "UpdateWithheld".into()));
+        pool.edit(way_back);
+        (0..3).for_each(|_| pool.pass_time(300));
+        pool.assert_is_well();
+        assert_eq!(pool.lost("train"), "");
+    }
+}
+
+#[test]
+fn a_bad_plugin_stays_on_one_node_through_further_edits() {
+    for mut pool in modelled(json!({"action": "Quarantine", "maxUnhealthy": 5}), json!({})) {
+        for suffix in ["", "-2", "-3"] {
+            pool.edit(plugin(&pool, &format!("{BLIND}{suffix}")));
+            pool.pass_time(HOUR);
+            assert_eq!((pods_with(&pool, BLIND), pool.verdict()), (1, "UpdateWithheld".into()));
+        }
+        pool.edit(plugin(&pool, "v8.8.8"));
+        pool.pass_time(HOUR);
+        assert_eq!(pods_with(&pool, "v8.8.8"), 5);
+    }
+}
+
+#[test]
+fn a_bad_plugin_that_fails_a_nodes_upgrade_goes_no_further_and_turns_no_driver_back() {
+    for mut pool in modelled(json!({}), json!({"autoRollback": true})) {
+        pool.write_spec(json!({"driver": {"version": NEW}}));
+        pool.run_until(|world| !world.gone.is_empty() && world.gone.iter().any(|pod| pod.starts_with("train")));
+        pool.edit(plugin(&pool, BLIND));
+        (0..3).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!((pods_with(&pool, BLIND), pool.versions()), (1, "noooo".into()));
+    }
+}
