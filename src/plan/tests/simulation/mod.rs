@@ -204,9 +204,10 @@ impl Simulation {
             simulation.release_the_parked();
             simulation.pass_time(seconds);
         }
-        // Each notice and each `evictAfter` runs out.
-        for _ in 0..3 * simulation.nodes.len() {
-            if simulation.world.names(Kind::Node).iter().any(|node| !simulation.record(node).backlog.is_empty()) {
+        // Each notice and each `evictAfter` runs out, and so do the attempts of a repair, which take an hour.
+        for _ in 0..15 + 3 * simulation.nodes.len() {
+            let is_waiting = |node: &String| !simulation.record(node).backlog.is_empty() || !simulation.is_open(node);
+            if simulation.world.names(Kind::Node).iter().any(is_waiting) {
                 simulation.release_the_parked();
                 simulation.pass_time(300);
             }
