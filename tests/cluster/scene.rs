@@ -110,8 +110,10 @@ impl Scene {
     }
 
     pub fn assert_rbac_sufficed(&self) -> Result<()> {
+        // For some seconds after a CRD is made, the API server refuses owners of its kind whatever the rights.
+        let is_refused = |status: &Value| status["code"] == 403 && !status.to_string().contains("find RESTMapping");
         let refused: Vec<_> =
-            self.requests()?.into_iter().filter(|request| request["responseStatus"]["code"] == 403).collect();
+            self.requests()?.into_iter().filter(|request| is_refused(&request["responseStatus"])).collect();
         assert_eq!(refused, [Value::Null; 0]);
         Ok(())
     }
