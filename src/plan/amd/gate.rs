@@ -4,14 +4,14 @@ use super::Config;
 use crate::model::keys::{GPU_PRESENT, amd};
 use crate::operands::amd::Stack;
 use crate::plan::gate;
-use crate::plan::node::{Draft, Verdict};
+use crate::plan::node::Draft;
 use crate::snapshot::Vendor;
 
 pub fn plan(config: &mut Config, stack: &Stack, drafts: &mut [Draft]) {
     let spec = stack.spec;
     // A node with both vendors' GPUs is left to NVIDIA's resource.
     let is_ours = |draft: &&mut Draft| draft.label(amd::OWNER) == Some(stack.name) && !draft.is_true(GPU_PRESENT);
-    gate::plan(&spec.readiness_gate, drafts.iter_mut().filter(is_ours), &mut config.report, |draft| {
+    gate::plan(&spec.readiness_gate, Vendor::Amd, drafts.iter_mut().filter(is_ours), &mut config.report, |draft| {
         let dra_driver = draft.pod_of(&format!("{}-dra-driver", stack.name));
         if spec.driver.uses_kmm() && draft.label(&stack.keys.loaded).is_none() {
             Some("KMM has loaded the driver")
@@ -19,8 +19,6 @@ pub fn plan(config: &mut Config, stack: &Stack, drafts: &mut [Draft]) {
             Some("the DRA driver is ready")
         } else if spec.device_plugin.enable_device_plugin && !draft.node.offers(Vendor::Amd) {
             Some("the node offers GPUs")
-        } else if matches!(Verdict::of(draft, Vendor::Amd), Verdict::Sick { .. }) {
-            Some("the node's GPUs are well")
         } else {
             None
         }

@@ -5,7 +5,7 @@ use super::{mig, validators};
 use crate::api::MIG_DISABLED;
 use crate::model::keys::{self, deploy};
 use crate::plan::gate;
-use crate::plan::node::{Draft, Verdict};
+use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::node_pools::{policy_of, power};
 use crate::plan::status::Report;
@@ -13,7 +13,7 @@ use crate::snapshot::Vendor;
 
 pub fn plan(pass: &mut PolicyPass, drafts: &mut [Draft], report: &mut Report) {
     let policy = pass.policy;
-    gate::plan(&policy.readiness_gate, drafts.iter_mut(), report, |draft| awaited(pass, draft));
+    gate::plan(&policy.readiness_gate, Vendor::Nvidia, drafts.iter_mut(), report, |draft| awaited(pass, draft));
 }
 
 fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
@@ -42,8 +42,6 @@ fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
         Some("the power limit is applied")
     } else if role != Role::Dra && !draft.node.offers(Vendor::Nvidia) {
         Some("the node offers GPUs")
-    } else if matches!(Verdict::of(draft, Vendor::Nvidia), Verdict::Sick { .. }) {
-        Some("the node's GPUs are well")
     } else {
         None
     }
