@@ -9,6 +9,7 @@ use crate::plan::jobs::{self, Deadline, Rules};
 use crate::plan::node::mirror::{self, Fence};
 use crate::plan::node::{Disruption, Draft, Failure, Phase, clock};
 use crate::plan::status::Wait;
+use crate::snapshot::OperandPod;
 
 pub(super) const NOT_READY: &str = "the node to be ready";
 /// The least that is left of the general deadline after each step.
@@ -337,12 +338,20 @@ impl<'m, 'a> Machine<'m, 'a> {
         if let Some(next) = self.clear(rules, workloads) {
             return next;
         }
-        match self.next_change().map(|(_, change)| &change.step) {
-            Some(Step::Reboot(pod)) if let Err(why) = tasks::run(self.pass, pod.clone()) => {
-                Move::Fail(Failure::Reboot, why)
+        let Some(Step::Reboot(pod)) = self.next_change().map(|(_, change)| &change.step) else { return Move::Stay };
+        let result = tasks::run(self.pass, pod.clone());
+        let live = pod.as_ref().ok().and_then(|pod| self.pass.snapshot.pods.get(&pod.key.name));
+        match (result, live) {
+            // Giving up would park the node, and may have it replaced, for a fault of the registry.
+            (_, Some(live))
+                if let Some(what) = tasks::awaited_image(live)
+                    && self.state.timing.is_repair() =>
+            {
+                Move::Spare(what.into())
             }
-            Some(Step::Reboot(Ok(pod))) if let Some(trouble) = tasks::trouble(self.pass, pod) => {
-                Move::Wait(format!("the node to reboot; {trouble}"))
+            (Err(why), _) => Move::Fail(Failure::Reboot, why),
+            (_, Some(OperandPod { name, trouble: Some(trouble), .. })) => {
+                Move::Wait(format!("the node to reboot; pod {name}: {}", trouble.message))
             }
             _ => Move::Wait("the node to reboot".into()),
         }

@@ -3,7 +3,7 @@
 use crate::model::{Action, Change};
 use crate::operands::{Invalid, Manifest};
 use crate::plan::{Pass, Purpose};
-use crate::snapshot::{Ending, TroubleKind};
+use crate::snapshot::{Ending, OperandPod, TroubleKind};
 
 /// The least time between two runs of a pod.
 const RETRY_SECONDS: i64 = 20;
@@ -58,10 +58,9 @@ pub fn run(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, Stri
     }
 }
 
-/// What is wrong with the pod, if it exists and anything is.
-pub fn trouble(pass: &Pass, pod: &Manifest) -> Option<String> {
-    let live = pass.snapshot.pods.get(&pod.key.name)?;
-    Some(format!("pod {}: {}", live.name, live.trouble.as_ref()?.message))
+/// The words that follow "waits for", if the pod cannot get its image.
+pub fn awaited_image(pod: &OperandPod) -> Option<String> {
+    pod.failing_pull().map(|message| format!("pod {} to get its image: {message}", pod.name))
 }
 
 /// Like `run`, but a pod that fails is not run again: its failure is the verdict.

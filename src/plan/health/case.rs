@@ -15,7 +15,7 @@ use crate::plan::jobs::events::News;
 use crate::plan::node::health::{
     Attempt, Fault, Health, MISSING_GPUS, Measure, Motive, Parking, Progress, Recovery, Stage, Standing,
 };
-use crate::plan::node::{Draft, Phase, count};
+use crate::plan::node::{Draft, Phase, clock, count};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Report, shorten};
 use crate::snapshot::Vendor;
@@ -187,9 +187,9 @@ impl<'c, 'a> Case<'c, 'a> {
         let next = match stage {
             // The time to recover begins anew once the image is there.
             Stage::Verifying(_) if let Some(pull) = self.failing_pull().filter(|_| !self.has_sign()) => {
-                return Some((Stage::Verifying(i64::MAX), pull));
+                return Some((Stage::Verifying(None), pull));
             }
-            Stage::Verifying(since) => self.await_recovery(pass, recovery, since.min(self.now), &what),
+            Stage::Verifying(mut since) => self.await_recovery(pass, recovery, clock(&mut since, self.now), &what),
             Stage::Waiting if self.has_sign() && self.restraint(recovery, false).is_none() => {
                 self.choose(recovery, Motive::Fault, Progress::Asked)
             }

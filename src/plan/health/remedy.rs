@@ -16,10 +16,10 @@ use crate::plan::jobs::{Clear, OnJobs};
 use crate::plan::node::health::{
     Attempt, Fault, Health, Measure, Motive, Parking, Progress, Proof, Recovery, Stage, Standing,
 };
-use crate::plan::node::{Phase, Timing};
+use crate::plan::node::{Disruption, Phase, Timing};
 use crate::plan::status::shorten;
 use crate::plan::{Pass, Purpose};
-use crate::snapshot::TroubleKind;
+use crate::snapshot::OperandPod;
 
 /// How long a node may take after a reboot to load its driver, and its detectors to see that.
 const RECOVERY_SECONDS: i64 = 1200;
@@ -58,7 +58,7 @@ impl Case<'_, '_> {
             }
             _ => {}
         }
-        (recovery.stage, recovery.done) = (Stage::Verifying(now), recovery.done.and(Some(Measure::Reboot)));
+        (recovery.stage, recovery.done) = (Stage::Verifying(Some(now)), recovery.done.and(Some(Measure::Reboot)));
     }
 
     /// Takes the signs that an earlier boot has left out of the readings.
@@ -193,7 +193,10 @@ impl Case<'_, '_> {
         let (node, vendor, motive) = (self.draft.node, self.hooks.vendor, attempt.motive);
         let state = self.draft.disruption(vendor).filter(|state| state.timing.is_repair());
         let phase = state.map_or(Phase::Idle, |state| state.phase);
-        let is_spared = state.is_some_and(|state| state.deadline_from.is_none());
+        let pod = self.reboot_pod(pass);
+        // The queue takes the pod back if another comes that may not be evicted.
+        let is_reboot_held_up =
+            pod.map_or(state.is_some_and(Disruption::is_held_up), |pod| pod.failing_pull().is_some());
         if phase.has_failed() {
             let why = state.and_then(|state| state.failure.as_deref()).unwrap_or("its repair has failed");
             return Stage::Parked(Parking::Obstacle, why.into());
@@ -220,8 +223,7 @@ impl Case<'_, '_> {
         match (attempt.progress, attempt.remedy) {
             (Progress::Working(since), Remedy::Reset) => self.reset(pass, recovery, attempt, since),
             (Progress::Working(_), Remedy::Reboot) if is_called_off && self.draft.is_true(SKIP) => Stage::Waiting,
-            // The queue has taken the pod back, since another pod has come that may not be evicted.
-            (Progress::Working(_), Remedy::Reboot) if is_spared && !self.has_reboot_pod(pass) => {
+            (Progress::Working(_), Remedy::Reboot) if is_reboot_held_up => {
                 Stage::Attempt(Attempt { progress: Progress::Evicting, ..attempt })
             }
             (Progress::Working(since), Remedy::Reboot) => {
@@ -241,7 +243,7 @@ impl Case<'_, '_> {
                 Stage::Attempt(Attempt { progress: Progress::Working(pass.now), ..attempt })
             }
             // Other pods than jobs may hold a reboot up, so its time counts from its own pod.
-            (_, Remedy::Reboot) if is_empty && self.has_reboot_pod(pass) => {
+            (_, Remedy::Reboot) if is_empty && pod.is_some() && !is_reboot_held_up => {
                 Stage::Attempt(Attempt { progress: Progress::Working(pass.now), ..attempt })
             }
             (_, Remedy::Reboot) if is_empty => Stage::Attempt(attempt),
@@ -249,9 +251,9 @@ impl Case<'_, '_> {
         }
     }
 
-    fn has_reboot_pod(&self, pass: &Pass) -> bool {
-        (self.hooks.reboot)(self.draft.node)
-            .is_ok_and(|pod| pass.snapshot.pods.get(&pod.key.name).is_some_and(|live| !live.terminating))
+    fn reboot_pod<'p>(&self, pass: &Pass<'p>) -> Option<&'p OperandPod> {
+        let pod = (self.hooks.reboot)(self.draft.node).ok()?;
+        pass.snapshot.pods.get(&pod.key.name).filter(|live| !live.terminating)
     }
 
     fn reset(&mut self, pass: &mut Pass, recovery: &mut Recovery, attempt: Attempt, since: i64) -> Stage {
@@ -271,17 +273,14 @@ impl Case<'_, '_> {
         };
         (recovery.done, recovery.proof) = (Some(Measure::Reset), Proof::default());
         self.health.attempts.last_mut().into_iter().for_each(|(_, measure)| *measure = Measure::Reset);
-        let Some(why) = failure else { return Stage::Verifying(pass.now) };
+        let Some(why) = failure else { return Stage::Verifying(Some(pass.now)) };
         self.draft.announce(true, "GPUResetFailed", shorten(format!("The node needs a reboot: {why}")));
         self.retry(recovery, Motive::Retry, why)
     }
 
     /// Names an operand on the node that cannot get its image. No repair cures that, and none can be judged meanwhile.
     pub(super) fn failing_pull(&self) -> Option<String> {
-        self.draft.pods.iter().filter(|pod| !pod.terminating).find_map(|pod| {
-            let trouble = pod.trouble.as_ref().filter(|trouble| trouble.kind == TroubleKind::ImagePull)?;
-            Some(format!("pod {} to get its image: {}", pod.name, trouble.message))
-        })
+        self.draft.pods.iter().find_map(|pod| tasks::awaited_image(pod))
     }
 
     /// The stage of a node that was reset or rebooted at `since`, and still waits for `what`.
@@ -303,7 +302,7 @@ impl Case<'_, '_> {
         if (!is_open && (is_clearing || recovery.proof.tested_since.is_some()))
             || !has_run_out(pass, start, if was_reset { RESET_SECONDS } else { RECOVERY_SECONDS })
         {
-            return Stage::Verifying(since);
+            return Stage::Verifying(Some(since));
         }
         let why = format!("after its repair it has waited too long for {what}");
         match recovery.done {

@@ -79,7 +79,7 @@ impl Illness {
         };
         match (&self.parked, &self.attempt) {
             (Some(why), _) => Stage::Parked(self.parking(why), why.clone()),
-            (_, Some(Try { ended_at: Some(time), .. })) if motive == Motive::Fault => Stage::Verifying(*time),
+            (_, Some(Try { ended_at: Some(time), .. })) if motive == Motive::Fault => Stage::Verifying(Some(*time)),
             (_, Some(Try { ended_at: None, emptied_at, is_reset, .. })) => {
                 let remedy = match self.remedy {
                     _ if *is_reset => Remedy::Reset,

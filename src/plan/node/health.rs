@@ -118,8 +118,9 @@ pub enum Stage {
     #[default]
     Waiting,
     Attempt(Attempt),
-    /// The node was reset or rebooted at this time, and has to show that it is well. A time in the future stands for now.
-    Verifying(i64),
+    /// The node was reset or rebooted at this time, and has to show that it is well. The clock is stopped while an
+    /// operand cannot get its image.
+    Verifying(Option<i64>),
     Parked(Parking, String),
 }
 

@@ -186,6 +186,11 @@ impl Disruption {
         self.applied.is_empty() && self.failure.is_none()
     }
 
+    /// Whether the node waits for something that no deadline applies to.
+    pub fn is_held_up(&self) -> bool {
+        self.deadline_from.is_none()
+    }
+
     /// The disruption for planned work, which a repair may have put aside.
     pub fn planned(&self) -> Option<&Self> {
         if self.timing.is_repair() { self.interrupted.as_deref() } else { Some(self) }

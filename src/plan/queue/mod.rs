@@ -66,7 +66,8 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Whether the node's driver has failed, and nothing keeps another from taking its place. `node` is the index of `draft`.
+    /// Whether the node's driver has failed, and its pool has another for it. `node` is the index of `draft`.
+    /// A pause of the fleet is not asked, since it holds the repair too.
     pub fn replaces_failed_driver(&self, node: usize, draft: &Draft, vendor: Vendor) -> bool {
         let state = draft.disruption(vendor).and_then(|state| state.planned());
         let is_free =

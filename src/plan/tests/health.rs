@@ -420,3 +420,16 @@ fn a_node_whose_upgrade_has_failed_is_repaired_and_keeps_its_pool_halted_until_i
     pool.detect(0, "False");
     pool.assert_is("nnnnn", "", "ready");
 }
+
+#[test]
+fn a_new_node_keeps_its_startup_taint_while_a_fault_is_suspected() {
+    for mut pool in watched(json!({"conditions": [{"type": FAULT, "for": "5m"}]})) {
+        pool.edit(json!({"readinessGate": {"taintKey": "starting"}}));
+        pool.detect(0, "True");
+        pool.edit_node(0, json!({"spec": {"taints": [{"key": "starting", "effect": "NoSchedule"}]}}));
+        assert_eq!((pool.sick(), pool.fences()), (String::new(), vec!["starting"]));
+        pool.assert_mentions(&["stays until the node's GPUs are well"]);
+        pool.detect(0, "False");
+        pool.assert_is_well();
+    }
+}

@@ -188,6 +188,22 @@ fn a_node_that_fails_its_test_is_rebooted_after_a_reset_and_waits_for_a_person_a
 }
 
 #[test]
+fn a_test_that_is_killed_runs_again_and_is_no_failure() {
+    let mut pool = with_agent(json!({"diagnosticLevel": 2}));
+    pool.stuck.insert("test".into());
+    pool.find_fault(0, Reboot);
+    pool.find(0, Finding::Well);
+    let (test, _) = pool.entries(Kind::Pod).find(|(_, pod)| pod["metadata"]["labels"][keys::TASK] == "test").unwrap();
+    let (path, killed) = (test.name.clone(), json!({"name": "test", "state": {"terminated": {"exitCode": 137}}}));
+    pool.patch(Kind::Pod, &path, json!({"status": {"phase": "Failed", "containerStatuses": [killed]}}));
+    pool.stuck.clear();
+    pool.settle();
+    pool.pass_time(30);
+    pool.assert_is_well();
+    assert!(pool.steps().ends_with("reboot test"), "{}", pool.steps());
+}
+
+#[test]
 fn no_test_runs_on_a_node_that_was_never_emptied() {
     let mut pool = with_agent(json!({"action": "Quarantine", "diagnosticLevel": 1}));
     pool.find_fault(0, Reboot);

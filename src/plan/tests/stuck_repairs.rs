@@ -277,3 +277,35 @@ fn a_repaired_node_takes_its_upgrade_before_it_is_opened() {
         assert_eq!(pool.versions(), "noooo");
     }
 }
+
+#[test]
+fn a_reboot_pod_that_cannot_get_its_image_is_waited_for_and_gives_no_node_up() {
+    for mut pool in about_to_reboot() {
+        let (path, status) = (reboot_pod(&pool), waiting("ImagePullBackOff"));
+        pool.patch(Kind::Pod, &path, json!({"status": status}));
+        (0..3).for_each(|_| pool.pass_time(DAY));
+        assert_eq!((pool.sick(), pool.condition(0, "Replace")), ("Repairing0".into(), None));
+        assert!(pool.next().contains("to get its image"), "{}", pool.next());
+        pool.patch(Kind::Pod, &path, json!({"status": null}));
+        pool.settle();
+        assert_eq!((pool.lost("reboot"), pool.condition(0, "Replace")), ("0".into(), None));
+    }
+}
+
+#[test]
+fn a_reboot_pod_that_does_not_start_is_named() {
+    for mut pool in about_to_reboot() {
+        let path = reboot_pod(&pool);
+        pool.patch(Kind::Pod, &path, json!({"status": waiting("CreateContainerConfigError")}));
+        pool.settle();
+        assert!(pool.next().contains(&path.replace(&format!("{NAMESPACE}/"), "pod ")), "{}", pool.next());
+    }
+}
+
+fn reboot_pod(pool: &Pool) -> String {
+    pool.entries(Kind::Pod).find(|(_, pod)| pod["metadata"]["labels"][TASK] == "reboot").unwrap().0.name.clone()
+}
+
+fn waiting(reason: &str) -> serde_json::Value {
+    json!({"phase": "Pending", "containerStatuses": [{"name": "reboot", "state": {"waiting": {"reason": reason}}}]})
+}

@@ -18,7 +18,7 @@ pub use task::{Ending, Pulling, Task};
 pub use trouble::{Trouble, TroubleKind};
 pub use workload::{Controller, Protection, Scratch, Slurm, Usage, WorkloadPod};
 
-use super::{Row, Snapshot, View};
+use super::{Object, Row, Snapshot, View};
 use crate::model::{Labels, keys};
 use crate::operands::image;
 use crate::operands::nvidia::driver;
@@ -63,6 +63,17 @@ pub struct Installed {
 impl OperandPod {
     pub fn template(&self) -> &str {
         self.template.as_deref().unwrap_or_default()
+    }
+
+    /// Whether it has its DaemonSet's present template.
+    pub fn is_current(&self, daemon_set: &Object) -> bool {
+        self.generation == daemon_set.annotation(keys::TEMPLATE_GENERATION).and_then(|text| text.parse().ok())
+    }
+
+    /// What the kubelet says of an image that it cannot get.
+    pub fn failing_pull(&self) -> Option<&str> {
+        let trouble = self.trouble.as_ref()?;
+        (trouble.kind == TroubleKind::ImagePull && !self.terminating).then_some(&trouble.message)
     }
 
     /// Whether it belongs to a node's stack. The namespace has other pods too, such as the operator's.
