@@ -115,9 +115,9 @@ pub struct SickNode {
     pub state: String,
     /// What was seen.
     pub evidence: String,
-    /// How often its GPUs have been reset lately.
+    /// How often its GPUs have been reset for a fault in the last 30 days.
     pub resets: i32,
-    /// How often it has been rebooted lately.
+    /// How often it has been rebooted for a fault in the last 30 days.
     pub reboots: i32,
     /// What happens next, or has to.
     pub next: String,

@@ -258,6 +258,7 @@ impl Cache {
             Kind::Node => self.feed(all.resuming(), |snapshot, _| &mut snapshot.nodes),
             Kind::NodeModulesConfig => self.feed(all, |snapshot, _| &mut snapshot.node_modules),
             Kind::ResourceClaim => self.feed(all.everywhere(), |snapshot, _| &mut snapshot.claims),
+            Kind::ResourceSlice => self.feed(all, |snapshot, _| &mut snapshot.slices),
             Kind::PodDisruptionBudget => self.feed(all.everywhere(), |snapshot, _| &mut snapshot.budgets),
             Kind::Pod => {
                 // The operands have no label in common.

@@ -21,6 +21,10 @@ pub fn optional(snapshot: &Snapshot, defined: &BTreeSet<Kind>) -> BTreeSet<Kind>
     if snapshot.gpu_clusters.values().next().is_some() {
         kinds.extend(Kind::FOR_DRA);
     }
+    let mut of_amd = snapshot.device_configs.values().filter_map(|config| config.spec.as_ref().ok());
+    if snapshot.gpu_clusters.len() > 0 || of_amd.any(|spec| spec.dra_driver.enable) {
+        kinds.insert(ResourceSlice);
+    }
     if snapshot.openshift.detect().is_some() {
         kinds.extend([Proxy, ImageStream, SecurityContextConstraints, PrometheusRule]);
     }

@@ -1,7 +1,7 @@
 //! Shortens a plan: of each group of settled nodes that are alike, only the first is planned, and it counts for all.
 //!
 //! A node is settled if it is in service, its operands are ready, and the last plan had nothing to do or say about it.
-//! It stays so until it or one of its pods changes. Any other change unsettles all nodes, since a selector can name a
+//! It stays so until it or one of its pods or slices changes. Any other change unsettles all nodes, since a selector can name a
 //! node and a ConfigMap can be one node's own. The planner's tests compare each shortened plan with the full one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -12,7 +12,7 @@ use super::node::{Draft, Phase};
 use super::{Plan, Purpose, amd, plan_for, with_guards};
 use crate::model::Kind;
 use crate::operands::Settings;
-use crate::snapshot::{Node, OperandPod, RowChange, Snapshot, Vendor};
+use crate::snapshot::{Node, OperandPod, RowChange, Slice, Snapshot, Vendor};
 
 /// Copying or planning this many nodes costs next to nothing.
 pub const FEW: usize = 32;
@@ -42,9 +42,9 @@ impl Shortcut {
     /// Returns what the full `plan` would. This takes the snapshot's record of changes, and leaves the rest as it was.
     pub fn plan(&mut self, snapshot: &mut Snapshot, settings: &Settings, now: i64) -> Plan {
         let (nodes, pods) = (snapshot.nodes.take_changes(), snapshot.pods.take_changes());
-        let is_local = !snapshot.take_other_changes();
+        let (slices, is_local) = (snapshot.slices.take_changes(), !snapshot.take_other_changes());
         let short = self.0.take().filter(|_| is_local).and_then(|mut index| {
-            index.unsettle(snapshot, nodes?, pods?);
+            index.unsettle(snapshot, nodes?, pods?, &slices?);
             Some((index.plan(snapshot, settings, now)?, Some(index)))
         });
         let (plan, index) = short.unwrap_or_else(|| {
@@ -86,14 +86,21 @@ impl Index {
         }
     }
 
-    fn unsettle(&mut self, snapshot: &Snapshot, nodes: Vec<RowChange<Node>>, pods: Vec<RowChange<OperandPod>>) {
+    fn unsettle(
+        &mut self,
+        snapshot: &Snapshot,
+        nodes: Vec<RowChange<Node>>,
+        pods: Vec<RowChange<OperandPod>>,
+        slices: &[RowChange<Slice>],
+    ) {
         let versions = pods.iter().flat_map(|(key, before)| snapshot.pods.get(key).into_iter().chain(before));
-        for node in nodes.iter().map(|(name, _)| name).chain(versions.map(|pod| &pod.node)) {
+        let of_slices = slices.iter().filter_map(|(key, _)| key.split('/').next());
+        for node in nodes.iter().map(|(name, _)| &**name).chain(versions.map(|pod| &*pod.node)).chain(of_slices) {
             let Some((group, pods)) = self.settled.remove(node) else { continue };
             if self.groups.get_mut(&group).is_some_and(|members| members.remove(node) && members.is_empty()) {
                 self.groups.remove(&group);
             }
-            self.other_nodes.insert(node.clone());
+            self.other_nodes.insert(node.into());
             self.other_pods.extend(pods);
         }
         self.other_nodes.extend(nodes.into_iter().map(|(name, _)| name));
@@ -139,16 +146,17 @@ impl Index {
                 self.other_nodes.insert(name);
                 continue;
             };
-            let group = self.group_of(node, &pods);
+            let group = self.group_of(snapshot, node, &pods);
             let pods = pods.iter().filter_map(|pod| self.other_pods.take(&pod.name)).collect();
             self.groups.entry(group).or_default().insert(name.clone());
             self.settled.insert(name, (group, pods));
         }
     }
 
-    fn group_of(&self, node: &Node, pods: &[&OperandPod]) -> u64 {
+    fn group_of(&self, snapshot: &Snapshot, node: &Node, pods: &[&OperandPod]) -> u64 {
         let mut pods: Vec<_> = pods.iter().map(|pod| self.hasher.hash_one(pod.without_identity())).collect();
         pods.sort_unstable();
-        self.hasher.hash_one((node.without_identity(), pods))
+        let offer = snapshot.slices.offer(&node.name, Vendor::Nvidia).map(|offer| (offer.usable, offer.known));
+        self.hasher.hash_one((node.without_identity(), pods, offer))
     }
 }

@@ -17,6 +17,7 @@ mod pretend;
 mod profiles;
 mod resource;
 mod rollout;
+mod slice;
 mod table;
 mod vendor;
 
@@ -31,7 +32,7 @@ pub use claim::Claim;
 pub use content::Content;
 pub use gpu_users::GpuUsers;
 pub use modules::{Loaded, NodeModules};
-pub use node::Node;
+pub use node::{Node, Offer};
 pub use object::{CreateFailure, DisruptionBudget, Object};
 pub use outcome::Outcome;
 pub use pod::{
@@ -40,6 +41,7 @@ pub use pod::{
 };
 pub use resource::Resource;
 pub use rollout::{Candidate, Context, Described, Rollback, Rollout, Rollouts};
+pub use slice::Slice;
 pub use table::{Row, RowChange, Table, View};
 pub use vendor::Vendor;
 
@@ -68,6 +70,8 @@ pub struct Snapshot {
     pub jobs: Option<Table<Job>>,
     /// Claims are watched only while a pod in `workloads` or `jobs` has one, or a GPUCluster is being deleted.
     pub claims: Table<Claim>,
+    /// Slices are watched only while a resource has a DRA driver.
+    pub slices: Table<Slice>,
     /// The kinds whose watches are refused or overdue, with the API server's answer.
     pub unseen: BTreeMap<Kind, String>,
     /// The kinds in `unseen` whose watches are overdue, not refused.
@@ -187,6 +191,7 @@ impl Snapshot {
             Kind::ImageStream => self.openshift.toolkits = Table::default(),
             Kind::NodeModulesConfig => self.node_modules = Table::default(),
             Kind::ResourceClaim => self.claims = Table::default(),
+            Kind::ResourceSlice => self.slices = Table::default(),
             _ => drop(self.objects.remove(&kind)),
         }
     }
@@ -204,6 +209,12 @@ impl Snapshot {
     pub fn is_held_back(&self, node: &str) -> bool {
         let is_quarantined = |node: &Node| node.taints.iter().any(|taint| taint.key == keys::health::TAINT);
         self.nodes.get(node).is_some_and(|node| self.is_joining(node) || is_quarantined(node))
+    }
+
+    /// Whether the pod has the template that its DaemonSet is trying out.
+    pub fn is_on_trial(&self, pod: &OperandPod) -> bool {
+        let live = self.object(Kind::DaemonSet, &pod.daemon_set);
+        live.is_some_and(|live| live.annotation(keys::ON_TRIAL).is_some() && pod.is_current(live))
     }
 
     pub fn is_in_doubt(&self, node: &str) -> bool {

@@ -54,6 +54,15 @@ pub struct Node {
     pub stands_for_others: usize,
 }
 
+/// The devices that a node has under one name.
+#[derive(Clone, Copy)]
+pub struct Offer<'n> {
+    pub resource: &'n str,
+    /// How many of them pods can be given.
+    pub usable: u32,
+    pub known: u32,
+}
+
 impl Node {
     /// How many nodes it counts for.
     pub fn weight(&self) -> usize {
@@ -106,6 +115,18 @@ impl Node {
     pub fn has_mig_devices(&self) -> bool {
         self.gpus.iter().any(|(resource, _)| resource.contains("/mig-"))
             || self.labels.get(keys::GPU_PRODUCT).is_some_and(|product| product.contains("-MIG-"))
+    }
+
+    /// What the kubelet has from a vendor's device plugin. The resources of which nothing is usable come last.
+    pub fn offers_of(&self, vendor: Vendor) -> Vec<Offer<'_>> {
+        let capacity = |name: &str| self.withheld.iter().find(|(resource, _)| resource == name).map(|(_, all)| *all);
+        let offered = self.gpus.iter().map(|(resource, count)| {
+            let usable = count.parse().unwrap_or_default();
+            Offer { resource, usable, known: capacity(resource).unwrap_or_default().max(usable) }
+        });
+        let empty = self.withheld.iter().filter(|(name, _)| self.gpus.iter().all(|(offered, _)| offered != name));
+        let all = offered.chain(empty.map(|(resource, known)| Offer { resource, usable: 0, known: *known }));
+        all.filter(|offer| Vendor::of_resource(offer.resource) == Some(vendor)).collect()
     }
 
     pub fn offers(&self, vendor: Vendor) -> bool {

@@ -1,6 +1,7 @@
 //! The views of one kind of object, kept from going back in time.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -91,6 +92,11 @@ impl<V: PartialEq> Table<V> {
 
     pub fn with_keys(&self) -> impl Iterator<Item = (&str, &V)> {
         self.rows.iter().map(|(key, (_, view))| (key.as_str(), view))
+    }
+
+    pub fn with_prefix<'t, 'p>(&'t self, prefix: &'p str) -> impl Iterator<Item = &'t V> + use<'t, 'p, V> {
+        let rest = self.rows.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        rest.take_while(move |(key, _)| key.starts_with(prefix)).map(|(_, (_, view))| view)
     }
 
     pub fn with_versions(&self) -> impl Iterator<Item = (u64, &V)> {

@@ -123,7 +123,7 @@ rules:
   - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: {{ $nvidia | ternary $manage "[list, watch]" }}}
   - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
   # For driver upgrades.
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceslices], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- if $hasNotice }}

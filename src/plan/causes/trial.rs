@@ -33,10 +33,6 @@ fn can_be_judged(draft: &Draft, vendor: Vendor) -> bool {
     draft.node.ready && !draft.is_being_disrupted() && *draft.supply(vendor) != Supply::Uncounted
 }
 
-fn is_current(pod: &OperandPod, live: &Object) -> bool {
-    pod.generation == live.annotation(keys::TEMPLATE_GENERATION).and_then(|text| text.parse().ok())
-}
-
 /// When the trial of a DaemonSet's template began, if it is on trial.
 fn start_of(live: &Object) -> Option<i64> {
     live.annotation(keys::ON_TRIAL)?.parse().ok()
@@ -51,8 +47,8 @@ pub fn suspect<'a>(pass: &mut Pass, draft: &Draft<'a>, sick_since: i64) -> Optio
         let is_timely = |start| (start..created.saturating_add(BLAME_SECONDS)).contains(&sick_since);
         // The queue replaces the pods of an `OnDelete` DaemonSet, and a repair goes before that.
         let is_rolling = start_of(live).is_some() || !live.daemon_set().is_on_delete;
-        let is_being_replaced = is_rolling && !(is_current(pod, live) || (live.observed && live.rolled_out));
-        (is_current(pod, live) && start_of(live).is_some_and(is_timely))
+        let is_being_replaced = is_rolling && !(pod.is_current(live) || (live.observed && live.rolled_out));
+        (pod.is_current(live) && start_of(live).is_some_and(is_timely))
             || (is_being_replaced && is_timely(created))
             || (created > sick_since
                 && !pass.has_come(created.max(ready_since(pass, pod)).saturating_add(SUCCESSOR_SECONDS)))
@@ -153,7 +149,7 @@ fn must_wait(
         let can_run =
             || taints::untolerated(draft.taints(), &daemon_set.tolerations, daemon_set.host_network).count() == 0;
         let pod = match draft.pod_of(&key.name).filter(|pod| !pod.terminating) {
-            Some(pod) if !is_current(pod, live) => {
+            Some(pod) if !pod.is_current(live) => {
                 old.extend(works(draft, vendor).then_some((draft, pod)));
                 on_trial = on_trial.or(is_about_to_restart(draft, vendor).then_some(draft));
                 let has_fallen_sick =
@@ -180,10 +176,7 @@ fn must_wait(
     let victim = fallen_sick.into_iter().find(|(_, tried)| tried.generation > pod.generation);
     let (first, pod) = victim.unwrap_or((first, pod));
     if let Some((draft, evidence, start)) = harmed {
-        let is_on_trial = |pod: &&&OperandPod| {
-            let its = pass.snapshot.object(Kind::DaemonSet, &pod.daemon_set);
-            pod.daemon_set == key.name || its.is_some_and(|its| start_of(its).is_some() && is_current(pod, its))
-        };
+        let is_on_trial = |pod: &&&OperandPod| pod.daemon_set == key.name || pass.snapshot.is_on_trial(pod);
         let suspects: BTreeSet<_> = draft.pods.iter().filter(is_on_trial).map(|pod| pod.daemon_set.as_str()).collect();
         withhold(report, Place::node(component, &draft.node.name), &Vec::from_iter(suspects).join(" or "), &evidence);
         return Some(start);
@@ -235,7 +228,7 @@ pub fn plan<'a>(
     };
     if let Some(since) = held_since {
         daemon_set.hold_for_trial(since);
-        hold(queue, &|pod| !is_current(pod, live));
+        hold(queue, &|pod| !pod.is_current(live));
     }
     let (key, planned) = (daemon_set.key.clone(), pass.plan.actions.len());
     let start = held_since.unwrap_or(pass.now).to_string();

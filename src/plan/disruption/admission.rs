@@ -44,7 +44,7 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
     let (member, vendor) = (&pool.members[place], pool.rules.vendor);
     let before = match Verdict::of(draft, vendor) {
         Verdict::Working if member.fitness == Fitness::Fit => Baseline::Working,
-        Verdict::Sick { missing, .. } if member.fitness == Fitness::Fit && draft.node.offers(vendor) => {
+        Verdict::Sick { missing, .. } if member.fitness == Fitness::Fit && draft.offers(vendor) => {
             Baseline::Sick(missing)
         }
         Verdict::Quarantined if member.fitness == Fitness::Fit => Baseline::Sick(0),

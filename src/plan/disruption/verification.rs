@@ -13,7 +13,7 @@ impl Machine<'_, '_> {
     /// A node can wait long for its jobs, and what it loses meanwhile is not its change's doing.
     pub(super) fn note_losses(&mut self) {
         let (state, vendor) = (&mut self.state, self.rules.vendor);
-        if !state.phase.precedes_work() || !state.can_withdraw() || !self.draft.node.offers(vendor) {
+        if !state.phase.precedes_work() || !state.can_withdraw() || !self.draft.offers(vendor) {
             return;
         }
         state.before = match (state.before, Verdict::of(self.draft, vendor)) {

@@ -160,7 +160,7 @@ fn exporter(draft: &Draft) -> Signal {
     let all = count::remembered(node, Vendor::Amd).and_then(|count| usize::try_from(count).ok());
     match accused.len() {
         0 => Signal::Known(Vec::new()),
-        count if Some(count) == all || (count > 1 && node.gpus.is_empty()) => {
+        count if Some(count) == all || (count > 1 && !draft.offers(Vendor::Amd)) => {
             Signal::Silent("the exporter, which accuses every GPU, to reach its agent".into())
         }
         count => {

@@ -9,15 +9,25 @@ use serde_json::json;
 
 use super::health::{Fault, Health, MISSING_GPUS, Standing};
 use super::{DRIVER, Draft, clock};
+use crate::model::Kind;
 use crate::model::keys::{self, amd};
+use crate::operands::nvidia::dra::kubelet_plugin;
 use crate::plan::Pass;
-use crate::snapshot::{Node, Vendor};
+use crate::snapshot::{Node, OperandPod, Vendor};
 
 /// How long a kubelet may go on reporting the devices of an earlier layout or machine. It keeps them for five minutes.
 const SETTLING_SECONDS: i64 = 600;
 
+/// What hands a node's GPUs to pods.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Allocation {
+    DevicePlugin,
+    Dra,
+}
+
 /// How a node's GPUs become the devices that it offers.
 pub struct Layout {
+    pub allocation: Allocation,
     /// The settings that divide the GPUs in a way that only the plugin knows, such as a MIG profile. It is empty if each
     /// GPU is offered whole.
     pub partition: String,
@@ -27,6 +37,17 @@ pub struct Layout {
     pub replicas: u32,
     /// Whether the GPUs are being divided anew.
     pub is_changing: bool,
+}
+
+impl Layout {
+    /// A DRA driver says which GPU each device belongs to, so no partition hides one.
+    pub const DRA: Self = Self {
+        allocation: Allocation::Dra,
+        partition: String::new(),
+        is_discovered: false,
+        replicas: 1,
+        is_changing: false,
+    };
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -68,7 +89,7 @@ impl Shortage {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Supply {
-    /// No plugin of ours is to run on the node, or none has ever offered anything.
+    /// No plugin or DRA driver of ours is to run on the node, or none has ever offered anything.
     #[default]
     Uncounted,
     /// The plugin is not ready, or the layout is changing.
@@ -91,15 +112,19 @@ fn number(text: Option<&str>) -> Option<u32> {
     text?.parse().ok()
 }
 
-fn is_plugin(daemon_set: &str, vendor: Vendor) -> bool {
+/// How a DaemonSet's pods hand out the vendor's GPUs, if they do.
+fn allocation_by(daemon_set: &str, vendor: Vendor) -> Option<Allocation> {
     match vendor {
-        Vendor::Nvidia => daemon_set.contains("device-plugin-daemonset"),
-        Vendor::Amd => daemon_set.ends_with("-device-plugin"),
+        Vendor::Nvidia if daemon_set.contains("device-plugin-daemonset") => Some(Allocation::DevicePlugin),
+        Vendor::Nvidia if daemon_set == kubelet_plugin::NAME => Some(Allocation::Dra),
+        Vendor::Amd if daemon_set.ends_with("-device-plugin") => Some(Allocation::DevicePlugin),
+        Vendor::Amd if daemon_set.ends_with("-dra-driver") => Some(Allocation::Dra),
+        _ => None,
     }
 }
 
 pub fn has_plugin(draft: &Draft, vendor: Vendor) -> bool {
-    draft.pods.iter().any(|pod| is_plugin(&pod.daemon_set, vendor))
+    draft.pods.iter().any(|pod| allocation_by(&pod.daemon_set, vendor).is_some())
 }
 
 /// The partition under which the node's devices were last counted.
@@ -114,6 +139,10 @@ impl Count {
 
     /// Takes in that the kubelet knows `seen` devices, the first of them under the name `resource`.
     fn learn(&mut self, node: &Node, layout: &Layout, resource: &str, seen: u32) {
+        if layout.allocation == Allocation::Dra {
+            (self.gpus, self.replicas) = (self.gpus.max(seen), 1);
+            return;
+        }
         let labelled = number(node.labels.get(keys::GPU_REPLICAS)).unwrap_or(1);
         let replicas = layout.replicas.max(labelled);
         if !layout.partition.is_empty() {
@@ -182,22 +211,25 @@ pub fn forget(draft: &mut Draft, vendor: Vendor) {
     }
 }
 
-/// Brings the count of a node that is to run a device plugin up to date, and gives the draft its supply.
+/// Brings the count of a node that is to offer GPUs up to date, and gives the draft its supply.
 pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout) {
     let node = draft.node;
-    let is_its = |resource: &String| Vendor::of_resource(resource) == Some(vendor);
-    let offers = || node.gpus.iter().filter(|(resource, _)| is_its(resource));
-    let usable_of = |name: &str| offers().find(|(resource, _)| resource == name).and_then(|(_, all)| all.parse().ok());
-    let usable = offers().filter_map(|(_, count)| number(Some(count))).fold(0, u32::saturating_add);
-    let withheld = node.withheld.iter().filter(|(resource, _)| is_its(resource));
-    let (partly, wholly): (Vec<_>, Vec<_>) = withheld.partition(|(resource, _)| usable_of(resource).is_some());
-    let unhealthy = partly.iter().map(|(resource, known)| known.saturating_sub(usable_of(resource).unwrap_or(0)));
-    let seen = unhealthy.fold(usable, u32::saturating_add);
-    let resource = offers().map(|(resource, _)| resource).chain(wholly.iter().map(|(resource, _)| resource)).next();
-    let resource = resource.map_or("GPUs", String::as_str);
-    let mut plugins = draft.pods.iter().filter(|pod| is_plugin(&pod.daemon_set, vendor));
-    let is_served = node.ready && !layout.is_changing && plugins.any(|pod| pod.ready && !pod.terminating);
-    let has_plugin = has_plugin(draft, vendor);
+    let offers = match layout.allocation {
+        Allocation::DevicePlugin => Some(node.offers_of(vendor)),
+        Allocation::Dra if !pass.can_see(&[Kind::ResourceSlice]) => return,
+        Allocation::Dra => pass.snapshot.slices.offer(&node.name, vendor).map(|offer| vec![offer]),
+    };
+    let is_its = |pod: &&&OperandPod| allocation_by(&pod.daemon_set, vendor) == Some(layout.allocation);
+    let plugins: Vec<_> = draft.pods.iter().filter(is_its).collect();
+    let (has_plugin, is_running) = (!plugins.is_empty(), plugins.iter().any(|pod| pod.ready && !pod.terminating));
+    let is_served = node.ready && !layout.is_changing && is_running && offers.is_some();
+    let offers = offers.unwrap_or_default();
+    let offered = || offers.iter().filter(|offer| offer.usable > 0);
+    let usable = offered().map(|offer| offer.usable).fold(0, u32::saturating_add);
+    let seen = offered().map(|offer| offer.known).fold(0, u32::saturating_add);
+    let resource = offers.first().map_or("GPUs", |offer| offer.resource);
+    let reduced = offered().find(|offer| offer.usable < offer.known).map_or(resource, |offer| offer.resource);
+    let empty = offers.iter().find(|offer| offer.usable == 0 && offer.known > 0);
 
     let (stored, health) = (Count::of(node, vendor), Health::of(node));
     let mut count = stored.clone().unwrap_or_else(|| Count { partition: layout.partition.clone(), ..Count::default() });
@@ -245,14 +277,14 @@ pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout)
     // No earlier layout has fewer devices than the machine has GPUs, so their count holds as soon as they are whole.
     let at_least = if layout.partition.is_empty() { count.gpus } else { 0 };
     let expected = seen.max(if is_settling { at_least } else { count.expected(layout, usable) });
-    let supply = match wholly.first() {
-        _ if !is_known && ((usable == 0 && wholly.is_empty()) || !has_plugin) => Supply::Uncounted,
+    let supply = match empty {
+        _ if !is_known && ((usable == 0 && empty.is_none()) || !has_plugin) => Supply::Uncounted,
         _ if !is_served => Supply::Unknown,
-        first if usable == 0 => Supply::Short(short(resource, 0, first.map_or(expected.max(1), |(_, known)| *known))),
-        _ if usable < seen => Supply::Short(short(partly.first().map_or(resource, |found| &found.0), usable, expected)),
+        first if usable == 0 => Supply::Short(short(resource, 0, first.map_or(expected.max(1), |offer| offer.known))),
+        _ if usable < seen => Supply::Short(short(reduced, usable, expected)),
         // The plugin registers the resources of a partition one after another.
-        Some((resource, known)) if usable >= expected || !layout.partition.is_empty() => {
-            Supply::Leftover(short(resource, 0, *known))
+        Some(offer) if usable >= expected || !layout.partition.is_empty() => {
+            Supply::Leftover(short(offer.resource, 0, offer.known))
         }
         _ if usable < expected => Supply::Short(short(resource, usable, expected)),
         _ if count.hides_a_loss => Supply::Hidden,

@@ -127,6 +127,15 @@ impl<'a> Draft<'a> {
         &self.supplies[vendor as usize]
     }
 
+    /// Whether a pod could be given any of the vendor's GPUs, by a device plugin or a DRA driver.
+    pub fn offers(&self, vendor: Vendor) -> bool {
+        match self.supply(vendor) {
+            Supply::Uncounted | Supply::Unknown => self.node.offers(vendor),
+            Supply::Short(short) => short.usable > 0,
+            Supply::Settling | Supply::Hidden | Supply::Complete | Supply::Leftover(_) => true,
+        }
+    }
+
     pub(super) fn set_supply(&mut self, vendor: Vendor, supply: Supply) {
         self.supplies[vendor as usize] = supply;
     }

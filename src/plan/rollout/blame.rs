@@ -5,8 +5,6 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Driver, Standing, Subject};
-use crate::model::Kind;
-use crate::model::keys::ON_TRIAL;
 use crate::plan::disruption::{Member, Next, Pool, Transition};
 use crate::plan::node::count::{self, Supply};
 use crate::plan::node::health::Health;
@@ -57,9 +55,6 @@ fn has_other_suspect(snapshot: &Snapshot, member: &Member, state: &Disruption, d
         let kind = pod.trouble.as_ref().map(|trouble| trouble.kind);
         matches!(kind, Some(TroubleKind::ImagePull | TroubleKind::Unschedulable))
     };
-    let is_on_trial = |pod: &&OperandPod| {
-        snapshot.object(Kind::DaemonSet, &pod.daemon_set).is_some_and(|live| live.annotation(ON_TRIAL).is_some())
-    };
     let is_kept_off = *draft.supply(state.vendor) == Supply::Unknown && !count::has_plugin(draft, state.vendor);
     !draft.node.ready
         || match requests.find(|request| matches!(request.next, Next::Await(_) | Next::Failed(_))) {
@@ -67,7 +62,7 @@ fn has_other_suspect(snapshot: &Snapshot, member: &Member, state: &Disruption, d
             None => {
                 state.applied.len() > 1
                     || is_kept_off
-                    || draft.pods.iter().any(|pod| cannot_start(pod) || is_on_trial(pod))
+                    || draft.pods.iter().any(|pod| cannot_start(pod) || snapshot.is_on_trial(pod))
             }
         }
 }

@@ -40,6 +40,7 @@ mod selectors;
 mod shortcut;
 mod shorthands;
 mod simulation;
+mod slices;
 mod status;
 mod stuck_repairs;
 mod takeover;

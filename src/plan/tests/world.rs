@@ -218,6 +218,7 @@ impl World {
                 Stream::Kind(Kind::DeviceConfig) => feed(&mut snapshot.device_configs, &object, is_gone),
                 Stream::Kind(Kind::NodeModulesConfig) => feed(&mut snapshot.node_modules, &object, is_gone),
                 Stream::Kind(Kind::ResourceClaim) => feed(&mut snapshot.claims, &object, is_gone),
+                Stream::Kind(Kind::ResourceSlice) => feed(&mut snapshot.slices, &object, is_gone),
                 Stream::Kind(Kind::Node) => feed(&mut snapshot.nodes, &object, is_gone),
                 Stream::Kind(Kind::Event) => feed(&mut snapshot.create_failures, &object, is_gone),
                 Stream::Kind(Kind::Pod) if object["metadata"]["namespace"] != NAMESPACE => {}
@@ -250,6 +251,7 @@ impl World {
                 | Kind::DeviceConfig
                 | Kind::NodeModulesConfig
                 | Kind::ResourceClaim
+                | Kind::ResourceSlice
                 | Kind::ClusterVersion
                 | Kind::Proxy
                 | Kind::ImageStream),
@@ -273,7 +275,7 @@ impl World {
     pub fn restart(&mut self) {
         use Kind::*;
         (self.snapshot, self.shortcut, self.unseen) = Default::default();
-        for kind in [Node, Pod, Secret, Namespace, Event, Module, NodeModulesConfig, ResourceClaim]
+        for kind in [Node, Pod, Secret, Namespace, Event, Module, NodeModulesConfig, ResourceClaim, ResourceSlice]
             .into_iter()
             .chain([ClusterVersion, Proxy, ImageStream, SecurityContextConstraints, PrometheusRule, ServiceMonitor])
             .chain(Kind::FOR_DRA)

@@ -6,7 +6,7 @@ use crate::api::{ClusterPolicySpec, MIG_DISABLED, env_value};
 use crate::model::Kind;
 use crate::model::keys::{self, deploy};
 use crate::operands::nvidia::device_plugin;
-use crate::plan::node::count::{self, Layout};
+use crate::plan::node::count::{self, Allocation, Layout};
 use crate::plan::node::{DRIVER, Draft};
 use crate::plan::nvidia::node_pools::policy_of;
 use crate::plan::nvidia::{PolicyPass, configs};
@@ -15,17 +15,18 @@ use crate::snapshot::Vendor;
 /// The partition of a node that someone else has divided.
 const UNNAMED_MIG: &str = "mig";
 
-/// Whether the node is meant to offer GPUs through a plugin of ours, even if that is paused.
+/// Whether a deploy label asks for its operand, even if that is paused.
+fn is_wanted(draft: &Draft, label: &str) -> bool {
+    draft.label(label).is_some_and(|value| value != "false")
+}
+
+/// Whether the node is meant to offer GPUs through a device plugin of ours.
 fn wants_plugin(policy: &ClusterPolicySpec, draft: &Draft) -> bool {
-    let is_wanted = |label| draft.label(label).is_some_and(|value| value != "false");
+    let is_wanted = |label| is_wanted(draft, label);
     let plugin = &policy.device_plugin.component;
-    let is_losing_driver = draft.has_applied(Vendor::Nvidia, DRIVER) && draft.label(keys::DRIVER_VARIANT).is_none();
-    !is_losing_driver
-        && ((is_wanted(deploy::DEVICE_PLUGIN)
-            && plugin.on_unless_disabled()
-            && draft.has_affinity(&plugin.pod.affinity.0))
-            || (is_wanted(deploy::SANDBOX_DEVICE_PLUGIN) && policy.sandbox_device_plugin.on_if_enabled())
-            || (is_wanted(deploy::KATA_DEVICE_PLUGIN) && policy.kata_sandbox_device_plugin.on_if_enabled()))
+    (is_wanted(deploy::DEVICE_PLUGIN) && plugin.on_unless_disabled() && draft.has_affinity(&plugin.pod.affinity.0))
+        || (is_wanted(deploy::SANDBOX_DEVICE_PLUGIN) && policy.sandbox_device_plugin.on_if_enabled())
+        || (is_wanted(deploy::KATA_DEVICE_PLUGIN) && policy.kata_sandbox_device_plugin.on_if_enabled())
 }
 
 fn partition(policy: &ClusterPolicySpec, draft: &Draft, is_changing: bool) -> String {
@@ -45,6 +46,13 @@ fn partition(policy: &ClusterPolicySpec, draft: &Draft, is_changing: bool) -> St
 
 pub fn count(pass: &mut PolicyPass, draft: &mut Draft) {
     let policy = policy_of(pass.policy, draft);
+    if draft.has_applied(Vendor::Nvidia, DRIVER) && draft.label(keys::DRIVER_VARIANT).is_none() {
+        // It is losing its driver.
+        return;
+    }
+    if policy.dra.is_some() && is_wanted(draft, deploy::DRA_DRIVER) {
+        return count::plan(pass, draft, Vendor::Nvidia, &Layout::DRA);
+    }
     if !wants_plugin(policy, draft) {
         return;
     }
@@ -59,6 +67,7 @@ pub fn count(pass: &mut PolicyPass, draft: &mut Draft) {
     let kept = has_former_plugin.then(|| count::partition(draft.node, Vendor::Nvidia)).flatten();
     let partition = kept.unwrap_or_else(|| partition(policy, draft, is_changing));
     let layout = Layout {
+        allocation: Allocation::DevicePlugin,
         is_discovered: partition == UNNAMED_MIG,
         partition,
         replicas: replicas.unwrap_or(1).max(1),

@@ -1720,11 +1720,11 @@ spec:
                       description: What happens next, or has to.
                       type: string
                     reboots:
-                      description: How often it has been rebooted lately.
+                      description: How often it has been rebooted for a fault in the last 30 days.
                       format: int32
                       type: integer
                     resets:
-                      description: How often its GPUs have been reset lately.
+                      description: How often its GPUs have been reset for a fault in the last 30 days.
                       format: int32
                       type: integer
                     state:
