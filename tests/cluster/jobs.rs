@@ -31,6 +31,14 @@ fn a_gang_is_priced_told_and_evicted_whole_and_its_owner_learns_why_with_the_rig
         r#"{"driver": {"version": "600.10.01", "upgradePolicy": {"maxUnavailable": 2}}}"#,
     )?;
     assert_said(plan, 3, &["default/pretrain, GPUs: 16, restarts once"]);
+    let patient = r#"{"driver": {"version": "600.10.01"}, "disruption": {"evictAfter": "72h"}}"#;
+    assert_said(gpu_operator(&scene, "plan -f -", patient)?, 3, &["Idle nodes go first"]);
+
+    scene.kubectl("annotate pod -n default launcher karpenter.sh/do-not-disrupt=true")?;
+    assert_said(as_tenant("why worker-1")?, 0, &["The pod launcher is protected"]);
+    let (_, listed) = as_tenant("pods")?;
+    assert_eq!(listed.lines().filter(|line| line.contains("worker-") && line.contains(" yes ")).count(), 2, "{listed}");
+    scene.kubectl("annotate pod -n default launcher karpenter.sh/do-not-disrupt-")?;
 
     scene.change(json!({"driver": {"version": "600.10.01"}}))?;
     scene.wait_until_it_says(&["the notice to its jobs to run out"])?;

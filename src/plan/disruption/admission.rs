@@ -1,6 +1,6 @@
 //! The one place where a node is let in.
 //!
-//! The nodes that pass `screening` are put into `units`, and those in order, least harm first. `turn` gives them the slots.
+//! The nodes that pass `screening` are put into `units`, and those in order, least harm first. `turn` gives them their `slots`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,11 +32,11 @@ pub(super) enum Refusal {
 
 /// How a pool's nodes have fared in this plan so far.
 #[derive(Clone, Copy, Default)]
-struct Tally {
-    refused: usize,
+pub(super) struct Tally {
+    pub refused: usize,
     /// How many nodes have been next in line to pull, and how many have unfinished pulls.
-    next: usize,
-    pulling: usize,
+    pub next: usize,
+    pub pulling: usize,
 }
 
 /// Takes an admitted node in, and fences it in the same write.
@@ -77,86 +77,15 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
 pub(super) struct Admission<'m, 'a> {
     pub pass: &'m mut Pass<'a>,
     pub limits: &'m Limits,
-    budgets: Vec<(Budget, Tally)>,
-    fleet: Budget,
+    pub budgets: Vec<(Budget, Tally)>,
+    pub fleet: Budget,
     pub groups: Groups<'m>,
-    pulls: Option<&'m Pulls<'a>>,
+    pub pulls: Option<&'m Pulls<'a>>,
     swaps: Swaps,
     started: Vec<MemberId>,
 }
 
 impl<'a> Admission<'_, 'a> {
-    /// Says what the node lacks of its new images. As many nodes pull ahead as could be in progress at once, so a bad
-    /// image reaches no more than that. A unit is one place in that line, and `is_last` for its last node in the pool.
-    fn pull(&mut self, (index, place): MemberId, is_last: bool, pool: &mut Pool, draft: &Draft) -> Option<PullState> {
-        let (member, node, are_proven) = (&mut pool.members[place], &draft.node.name, pool.has_proven_images);
-        let open = member.changes().filter(|(_, change)| refusal_of(change, pool.canaries_left).is_none());
-        let pull = open.filter_map(|(_, change)| change.pull.clone()).next()?;
-        let (pulls, (budget, tally)) = (self.pulls?, &mut self.budgets[index]);
-        let width = budget.most_in_progress.min(budget.most_unavailable).min(self.fleet.most_unavailable);
-        let (may_begin, is_failing) = (tally.next < width && tally.pulling < width, pulls.is_failing(node));
-        tally.next += usize::from(is_last && !(is_failing && are_proven));
-        let state = pulls.run(self.pass, draft.node, &pull, may_begin).err()?;
-        tally.pulling += usize::from(may_begin && !is_failing && !pulls.holds_a_place(node, are_proven));
-        match &state {
-            PullState::Refused(key) => member.refused = Some(key.clone()),
-            PullState::Failing(why, has_lasted) => member.pull_fault = Some((why.clone(), *has_lasted)),
-            PullState::Queued | PullState::UnderWay => {}
-        }
-        Some(state)
-    }
-
-    fn slot(&self, pool: usize, node: usize, timing: Timing) -> Result<(), Refusal> {
-        let ((budget, _), fleet) = (&self.budgets[pool], &self.fleet);
-        if timing == Timing::Joining {
-            return Ok(());
-        }
-        if timing != Timing::Urgent && budget.parallel_slots() == 0 && !budget.in_progress.contains(&node) {
-            return Err(Refusal::Plain(budget::turn(budget.most_in_progress).into()));
-        }
-        let full =
-            budget.exhausted(node, "maxUnavailable").or_else(|| fleet.exhausted(node, "disruption.maxUnavailable"));
-        let is_closed = budget.most_unavailable == 0 || fleet.most_unavailable == 0;
-        full.map_or(Ok(()), |what| {
-            Err(Refusal::Blocked(Wait { what, asked: is_closed.then_some(Asked::Paused), ..Wait::default() }))
-        })
-    }
-
-    /// The candidates, in order, that fit into what `room` gives of each budget.
-    fn fitting<'u>(&self, unit: &'u Unit<'a>, room: fn(&Budget) -> usize) -> Vec<&'u Candidate<'a>> {
-        let (mut in_pools, mut in_fleet) = (BTreeMap::new(), room(&self.fleet));
-        let fits = |Candidate { id, node, .. }: &&Candidate| {
-            let budget = &self.budgets[id.0].0;
-            let in_pool = in_pools.entry(id.0).or_insert_with(|| room(budget));
-            let [of_pool, of_fleet] =
-                [budget, &self.fleet].map(|budget| usize::from(!budget.unavailable.contains(node)));
-            let left = in_pool.checked_sub(of_pool).zip(in_fleet.checked_sub(of_fleet));
-            left.map(|left| (*in_pool, in_fleet) = left).is_some()
-        };
-        unit.candidates.iter().filter(fits).collect()
-    }
-
-    /// The candidates that get a slot. A unit takes one of `maxParallelUpgrades`, and waits until `maxUnavailable` holds
-    /// all its nodes. One that it never could hold gets all that it can, once nothing else is in progress.
-    fn slots_for<'u>(&self, unit: &'u Unit<'a>) -> Result<Vec<&'u Candidate<'a>>, Refusal> {
-        let (all, fitting) = (&unit.candidates, self.fitting(unit, Budget::unavailable_slots));
-        if !unit.begun.is_empty() {
-            return Ok(fitting);
-        }
-        let asking = if fitting.is_empty() { all.iter().collect() } else { fitting };
-        asking.iter().try_for_each(|candidate| self.slot(candidate.id.0, candidate.node, candidate.timing))?;
-        let budgets = all.iter().map(|candidate| &self.budgets[candidate.id.0].0);
-        let mut budgets = budgets.chain((self.fleet.most_unavailable != usize::MAX).then_some(&self.fleet));
-        let is_too_large = || self.fitting(unit, |budget| budget.most_unavailable).len() < all.len();
-        if asking.len() == all.len() || (is_too_large() && budgets.all(|budget| budget.in_progress.is_empty())) {
-            return Ok(asking);
-        }
-        let (nodes, room) = (all.len(), asking.len());
-        Err(Refusal::Blocked(
-            format!("the budget: its jobs have {nodes} nodes, and maxUnavailable has room for {room}").into(),
-        ))
-    }
-
     /// What keeps a node from starting because of the nodes that have been admitted before it.
     fn conflict(&mut self, candidate: &Candidate, pool: &Pool, drafts: &[Draft]) -> Option<Wait> {
         let draft = &drafts[candidate.node];
@@ -192,20 +121,6 @@ impl<'a> Admission<'_, 'a> {
         if !unit.begun.is_empty() {
             unit.hindrance = refused.map(behind);
         }
-    }
-
-    /// Has a unit's nodes pull their images, and gives the state of the one that is furthest from having them.
-    fn pull_for(&mut self, unit: &Unit<'a>, pools: &mut [Pool], drafts: &[Draft]) -> Option<PullState> {
-        let mut nodes = self.fitting(unit, |budget| budget.most_unavailable.max(1));
-        nodes.retain(|Candidate { id, node, timing, .. }| {
-            *timing == Timing::Planned
-                && !self.limits.planned_terms(pools[id.0].rules.vendor, &drafts[*node]).skips_pulls
-        });
-        let states = nodes.iter().enumerate().filter_map(|(place, Candidate { id, node, .. })| {
-            let is_last = nodes[place + 1..].iter().all(|later| later.id.0 != id.0);
-            self.pull(*id, is_last, &mut pools[id.0], &drafts[*node])
-        });
-        states.min_by_key(|state| (!matches!(state, PullState::Failing(..)), matches!(state, PullState::Queued)))
     }
 
     /// Starts a unit's candidates as far as the budgets allow, and says whether any has been given a slot.
@@ -373,18 +288,6 @@ impl<'a> Admission<'_, 'a> {
             (!self.groups.has_turn(draft), is_protected, unit.gpus),
             (!self.fleet.unavailable.contains(&member.node), member.fitness != Fitness::Failing),
         )
-    }
-
-    /// How many more nodes could start now.
-    fn slots(&self, pools: &[Pool]) -> usize {
-        let is_open = |Pool { rules, halt, .. }: &Pool| {
-            self.limits.pause.is_none() && rules.pause.is_none() && rules.invalid.is_none() && halt.is_none()
-        };
-        let slots = pools.iter().zip(&self.budgets).filter(|(pool, _)| is_open(pool)).map(|(_, (budget, tally))| {
-            let parallel = if budget.most_in_progress == usize::MAX { tally.refused } else { budget.parallel_slots() };
-            parallel.min(budget.unavailable_slots())
-        });
-        slots.sum::<usize>().min(self.fleet.unavailable_slots())
     }
 }
 

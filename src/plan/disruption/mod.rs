@@ -17,6 +17,7 @@ mod pulls;
 mod request;
 mod screening;
 pub mod slinky;
+mod slots;
 pub mod tasks;
 mod units;
 mod verification;

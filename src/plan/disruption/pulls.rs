@@ -2,10 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::tasks;
+use super::admission::Admission;
+use super::screening::refusal_of;
+use super::units::{Candidate, MemberId, Unit};
+use super::{Pool, tasks};
 use crate::model::Key;
 use crate::operands::pull::Pull;
 use crate::plan::Pass;
+use crate::plan::node::{Draft, Timing};
 use crate::snapshot::{Ending, Node, OperandPod, Pulling};
 
 /// How long a pull may go on failing before someone is asked to look. It is tried for as long as it fails.
@@ -105,5 +109,41 @@ impl<'a> Pulls<'a> {
             self.pods.into_values().flatten().filter(|pod| !pass.tasks.contains(&pod.name)).collect();
         spent.sort_by_key(|pod| &pod.name);
         spent.into_iter().for_each(|pod| _ = pass.delete_pod(pod, "its work is over"));
+    }
+}
+
+impl<'a> Admission<'_, 'a> {
+    /// Says what the node lacks of its new images. As many nodes pull ahead as could be in progress at once, so a bad
+    /// image reaches no more than that. A unit is one place in that line, and `is_last` for its last node in the pool.
+    fn pull(&mut self, (index, place): MemberId, is_last: bool, pool: &mut Pool, draft: &Draft) -> Option<PullState> {
+        let (member, node, are_proven) = (&mut pool.members[place], &draft.node.name, pool.has_proven_images);
+        let open = member.changes().filter(|(_, change)| refusal_of(change, pool.canaries_left).is_none());
+        let pull = open.filter_map(|(_, change)| change.pull.clone()).next()?;
+        let (pulls, (budget, tally)) = (self.pulls?, &mut self.budgets[index]);
+        let width = budget.most_in_progress.min(budget.most_unavailable).min(self.fleet.most_unavailable);
+        let (may_begin, is_failing) = (tally.next < width && tally.pulling < width, pulls.is_failing(node));
+        tally.next += usize::from(is_last && !(is_failing && are_proven));
+        let state = pulls.run(self.pass, draft.node, &pull, may_begin).err()?;
+        tally.pulling += usize::from(may_begin && !is_failing && !pulls.holds_a_place(node, are_proven));
+        match &state {
+            PullState::Refused(key) => member.refused = Some(key.clone()),
+            PullState::Failing(why, has_lasted) => member.pull_fault = Some((why.clone(), *has_lasted)),
+            PullState::Queued | PullState::UnderWay => {}
+        }
+        Some(state)
+    }
+
+    /// Has a unit's nodes pull their images, and gives the state of the one that is furthest from having them.
+    pub(super) fn pull_for(&mut self, unit: &Unit<'a>, pools: &mut [Pool], drafts: &[Draft]) -> Option<PullState> {
+        let mut nodes = self.fitting(unit, |budget| budget.most_unavailable.max(1));
+        nodes.retain(|Candidate { id, node, timing, .. }| {
+            *timing == Timing::Planned
+                && !self.limits.planned_terms(pools[id.0].rules.vendor, &drafts[*node]).skips_pulls
+        });
+        let states = nodes.iter().enumerate().filter_map(|(place, Candidate { id, node, .. })| {
+            let is_last = nodes[place + 1..].iter().all(|later| later.id.0 != id.0);
+            self.pull(*id, is_last, &mut pools[id.0], &drafts[*node])
+        });
+        states.min_by_key(|state| (!matches!(state, PullState::Failing(..)), matches!(state, PullState::Queued)))
     }
 }
