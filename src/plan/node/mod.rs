@@ -10,5 +10,7 @@ mod record;
 mod verdict;
 
 pub use draft::{Draft, selected_by};
-pub use record::{Backlog, Baseline, Clearance, DRIVER, Disruption, Failure, Phase, REPAIR, Record, Timing, clock};
+pub use record::{
+    Backlog, Baseline, CLOCK_SKEW, Clearance, DRIVER, Disruption, Failure, Phase, REPAIR, Record, Timing, clock,
+};
 pub use verdict::Verdict;

@@ -12,7 +12,7 @@ pub const DRIVER: &str = "driver";
 pub const REPAIR: &str = "repair";
 
 /// How far, in seconds, another replica's clock may be ahead without a time limit starting afresh.
-const CLOCK_SKEW: i64 = 10;
+pub const CLOCK_SKEW: i64 = 10;
 
 /// Reads a stored time, and sets it to `now` if there is none or it comes from a clock that was ahead.
 pub fn clock(stored: &mut Option<i64>, now: i64) -> i64 {

@@ -87,3 +87,44 @@ fn a_bad_plugin_that_fails_a_nodes_upgrade_goes_no_further_and_turns_no_driver_b
         assert_eq!((pods_with(&pool, BLIND), pool.versions()), (1, "noooo".into()));
     }
 }
+
+#[test]
+fn a_failed_trial_outlives_its_node_until_the_change_is_replaced() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.edit(plugin(&pool, BLIND));
+        pool.pass_time(HOUR);
+        let name = pool.name(0);
+        pool.remove(Kind::Node, &name);
+        pool.gpus.remove(&name);
+        (0..2).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!((pods_with(&pool, BLIND), pool.verdict()), (0, "UpdateWithheld".into()));
+        pool.edit(plugin(&pool, "v8.8.8"));
+        pool.pass_time(HOUR);
+        assert_eq!((pods_with(&pool, "v8.8.8"), pool.verdict()), (4, "ready".into()));
+    }
+}
+
+#[test]
+fn a_node_that_could_not_get_the_new_pod_keeps_its_own_and_is_not_tried() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.edit_node(0, json!({"spec": {"taints": [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]}}));
+        pool.edit(plugin(&pool, BLIND));
+        pool.pass_time(HOUR);
+        assert_eq!((pool.offered(&pool.name(0)), pool.sick()), (8, "Reported1".into()));
+    }
+}
+
+#[test]
+fn a_plugin_that_passes_its_trial_and_harms_later_nodes_costs_no_job() {
+    for mut pool in modelled(json!({"action": "Repair", "maxUnhealthy": 5}), json!({})) {
+        pool.edit(plugin(&pool, "v8.8.8"));
+        pool.pass_time(15);
+        assert_eq!(pods_with(&pool, "v8.8.8"), 5);
+        pool.leave_gpus(4, 4);
+        pool.pass_time(HOUR);
+        assert_eq!((pool.sick(), pool.lost("train")), ("Quarantined4".into(), "".into()));
+        pool.assert_mentions(&["a change to DaemonSet"]);
+        pool.leave_gpus(3, 7);
+        assert_eq!(pool.lost("train"), "3");
+    }
+}
