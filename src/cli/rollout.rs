@@ -12,6 +12,7 @@ use super::status::describe_rollouts;
 use super::verdicts::examine;
 use super::{Exit, Failure, Target};
 use crate::model::{Edit, Key, Kind, keys};
+use crate::plan::Reason;
 use crate::plan::retry_of;
 use crate::snapshot::{Node, Rollouts, Snapshot, View};
 
@@ -187,8 +188,15 @@ async fn status(live: &mut Live, pool: &Pool, output: Output) -> Result<Exit, Fa
             || !status.pending.is_empty()
             || nodes.in_progress + nodes.waiting + nodes.failed > 0;
         let is_paused = snapshot.rollouts(key).is_some_and(|found| found.is_paused || found.pauses_fleet);
-        is_finished &= !is_busy;
-        let summary = if is_busy { "a rollout is unfinished" } else { "no rollout is under way" };
+        // A status says nothing of a rollout whose settings cannot be read.
+        let invalid = status.blockers.iter().find(|blocker| blocker.reason == Reason::InvalidSetting.name());
+        let invalid = invalid.filter(|_| status.upgrade.is_none());
+        is_finished &= !is_busy && invalid.is_none();
+        let summary = match invalid {
+            Some(blocker) => format!("any rollout waits for a setting to be corrected: {}", plain(&blocker.message)),
+            None if is_busy => "a rollout is unfinished".into(),
+            None => "no rollout is under way".into(),
+        };
         text += &format!(
             "{key}: {summary}{}\n{}\n",
             if is_paused { ", and it is paused" } else { "" },

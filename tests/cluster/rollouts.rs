@@ -36,6 +36,10 @@ fn a_pause_and_an_approval_outlast_helm_and_a_protected_job_is_left_alone() -> R
     run(&scene, "rollout status cluster-policy", 3, "from 595.91.07 to 600.10.01: Approval")?;
     run(&scene, "plan", 3, " Batch 1:\n  gpu-1: cordon, evict default/train-gpu-1")?;
 
+    scene.change(json!({"driver": {"upgradePolicy": {"canary": {"soak": "1 day"}}}}))?;
+    run(&scene, "rollout status", 3, "any rollout waits for a setting to be corrected")?;
+    scene.change(json!({"driver": {"upgradePolicy": {"canary": {"soak": null}}}}))?;
+
     run(&scene, "rollout approve clusterpolicy/cluster-policy", 0, "approved 600.10.01")?;
     scene.install(&values("600.10.01"))?;
     scene.wait_for_drivers(&[OLD, NEW, NEW])?;
