@@ -46,6 +46,8 @@ pub struct Node {
     /// The reason of each entry in `conditions`.
     pub reasons: Labels,
     heartbeats: Labels,
+    /// When each entry in `complaints` got its status.
+    beginnings: Labels,
     /// When the node last became ready or ceased to be, in Unix seconds.
     pub ready_since: i64,
     /// What our health agent reports in its condition.
@@ -81,6 +83,7 @@ impl Node {
             ready_since: _,
             reasons,
             heartbeats,
+            beginnings,
             labels,
             annotations,
             conditions,
@@ -98,7 +101,7 @@ impl Node {
             finding,
         } = self;
         (
-            [labels, annotations, conditions, complaints, reasons, heartbeats].map(Labels::shared_address),
+            [labels, annotations, conditions, complaints, reasons, heartbeats, beginnings].map(Labels::shared_address),
             (has_nvidia_gpu, unschedulable, ready, taints),
             (kernel, os_image, runtime, distribution),
             (gpus, withheld, finding),
@@ -109,6 +112,11 @@ impl Node {
     /// rounded up by some hours, so that a heartbeat is seldom a change.
     pub fn heartbeat(&self, condition: &str) -> Option<i64> {
         self.heartbeats.get(condition)?.parse().ok()
+    }
+
+    /// When a condition got a status that suggests a fault, in Unix seconds by its detector's clock.
+    pub fn fault_began(&self, condition: &str) -> Option<i64> {
+        self.beginnings.get(condition)?.parse().ok()
     }
 
     /// Whether its GPUs are divided by MIG, according to the kubelet or to GPU feature discovery.
@@ -214,6 +222,10 @@ impl Condition {
         self.status == if ["Ready", "Healthy"].iter().any(|end| self.r#type.ends_with(end)) { "True" } else { "False" }
     }
 
+    fn beginning(&self) -> Option<String> {
+        (!self.is_well()).then(|| unix_time(&self.last_transition_time)).flatten().map(|time| time.to_string())
+    }
+
     fn heartbeat(&self) -> Option<String> {
         let time = u64::try_from(unix_time(&self.last_heartbeat_time)?).ok()?;
         Some(if self.is_well() { time.next_multiple_of(HEARTBEAT_STEP) } else { time }.to_string())
@@ -269,6 +281,7 @@ impl View for Node {
             complaints: reported(&|found| (!found.is_well()).then(|| clipped(&found.message))),
             reasons: reported(&|found| Some(clipped(&found.reason))),
             heartbeats: reported(&Condition::heartbeat),
+            beginnings: reported(&Condition::beginning),
             ready_since: ready.and_then(|ready| unix_time(&ready.last_transition_time)).unwrap_or_default(),
             finding,
             stands_for_others: 0,

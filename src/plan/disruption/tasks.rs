@@ -63,6 +63,18 @@ pub fn awaited_image(pod: &OperandPod) -> Option<String> {
     pod.failing_pull().map(|message| format!("pod {} to get its image: {message}", pod.name))
 }
 
+/// The words that follow "waits for", if something other than its node keeps the pod from starting.
+pub fn obstacle(pass: &Pass, pod: &Result<Manifest, Invalid>) -> Option<String> {
+    let key = match pod {
+        Ok(pod) => &pod.key,
+        Err(invalid) => return Some(format!("a setting to be corrected: {invalid}")),
+    };
+    match pass.snapshot.pods.get(&key.name) {
+        Some(live) => awaited_image(live),
+        None => pass.snapshot.rejections.get(key).map(|refusal| format!("{key} to be admitted: {}", refusal.message)),
+    }
+}
+
 /// Like `run`, but a pod that fails is not run again: its failure is the verdict.
 pub fn run_once(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, String> {
     let live = pod.as_ref().ok().and_then(|pod| pass.snapshot.pods.get(&pod.key.name));

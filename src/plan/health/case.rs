@@ -4,6 +4,7 @@ use super::policy::Treatment;
 use super::proof::Shortfall;
 use super::report::{Outcome, Turn};
 use super::signals::{self, EMPTY_RESOURCE, Reading, Signal};
+use super::waves::{self, Census};
 use super::{Hooks, MONTH_SECONDS, faults, marks};
 use crate::api::{HealthAction, Remedy};
 use crate::model::keys::health::{CONDITION, RECORD, TAINT, WORD};
@@ -176,7 +177,10 @@ impl<'c, 'a> Case<'c, 'a> {
                 return Some((stage, String::new()));
             }
             _ => match self.shortfall(pass, recovery)? {
-                Shortfall::Awaits(what) => what,
+                Shortfall::HeldUp(what) if matches!(stage, Stage::Verifying(_)) => {
+                    return Some((Stage::Verifying(None), what));
+                }
+                Shortfall::Awaits(what) | Shortfall::HeldUp(what) => what,
                 Shortfall::FailedTest(why) if recovery.done == Some(Measure::Reset) => {
                     recovery.proof = Default::default();
                     return Some((self.retry(recovery, Motive::Retry, why), String::new()));
@@ -259,8 +263,10 @@ impl<'c, 'a> Case<'c, 'a> {
         Some(outcome)
     }
 
-    pub fn advance(mut self, pass: &mut Pass<'a>, queue: &mut Queue<'a>, is_tripped: bool, report: &mut Report) {
-        self.is_tripped = is_tripped;
+    pub fn advance(mut self, pass: &mut Pass<'a>, queue: &mut Queue<'a>, census: Census, report: &mut Report) {
+        self.is_tripped = census.is_too_many();
+        let may_be_repaired = self.looks_sick() && self.action() == HealthAction::Repair;
+        self.health.wave = if may_be_repaired { waves::follow(pass, self.health.wave, census) } else { None };
         let outcome = self.health.recovery.clone().and_then(|recovery| self.tend(pass, recovery));
         let stage = self.health.recovery.as_ref().map(|recovery| &recovery.stage);
         let is_resetting = matches!(
@@ -290,7 +296,7 @@ impl<'c, 'a> Case<'c, 'a> {
         let health = &mut self.health;
         health.attempts.retain(|(time, _)| time.saturating_add(remembered) > self.now);
         if health.faults.is_empty() && health.recovery.is_none() && health.dismissals.is_empty() {
-            health.boot.clear();
+            (health.boot, health.rebooted, health.wave) = Default::default();
         } else if !self.draft.node.boot_id.is_empty() {
             health.boot.clone_from(&self.draft.node.boot_id);
         }

@@ -55,6 +55,26 @@ fn keep_dismissals(health: &mut Health, readings: &[Reading]) {
     });
 }
 
+/// Since when a sign has lasted, and whether that is long enough.
+fn weigh(pass: &mut Pass, before: Option<&Fault>, sign: &Sign) -> (i64, Standing) {
+    let (since, standing) = before.map_or((pass.now, Standing::Suspected), |fault| (fault.since, fault.standing));
+    // A fault that comes back before the node has returned has not been cured, so it is believed at once.
+    if before.is_some_and(Fault::is_believed) {
+        return (since, Standing::Believed);
+    }
+    if !pass.has_come(since.saturating_add(sign.seconds)) {
+        return (since, standing);
+    }
+    // It may have cleared and come back while the operator was down. The clock starts again only once, since some
+    // detectors write a new time with every heartbeat.
+    match sign.began.map(|began| began.min(pass.now)) {
+        Some(began) if standing == Standing::Suspected && !pass.has_come(began.saturating_add(sign.seconds)) => {
+            (began, Standing::SuspectedAnew)
+        }
+        _ => (since, Standing::Believed),
+    }
+}
+
 /// Brings the faults up to date, and gives those that have come to be believed.
 pub fn update(pass: &mut Pass, health: &mut Health, readings: &[Reading]) -> Vec<Fault> {
     keep_dismissals(health, readings);
@@ -66,8 +86,9 @@ pub fn update(pass: &mut Pass, health: &mut Health, readings: &[Reading]) -> Vec
             return true;
         }
         let reading = readings.iter().find(|reading| reading.detector == fault.detector);
+        fault.is_unwatched = reading.is_none();
         fault.standing = match (fault.standing, doubt(readings, &fault.detector)) {
-            (Standing::Suspected, _) => return false,
+            (Standing::Suspected | Standing::SuspectedAnew, _) => return false,
             (Standing::Cleared(time), _) => Standing::Cleared(time),
             (_, Some(_)) => Standing::Believed,
             (standing, None) => {
@@ -87,18 +108,19 @@ pub fn update(pass: &mut Pass, health: &mut Health, readings: &[Reading]) -> Vec
         for sign in signs.iter().filter(|sign| !is_dismissed(&health.dismissals, detector, sign)) {
             let place = health.faults.iter().position(|fault| fault.detector == *detector && is_shown_by(fault, sign));
             let before = place.map(|place| health.faults.remove(place));
-            // A fault that comes back before the node has returned has not been cured, so it is believed at once.
-            let (since, was_believed) = before.map_or((now, false), |fault| (fault.since, fault.is_believed()));
-            let is_believed = was_believed || pass.has_come(since.saturating_add(sign.seconds));
+            let (since, standing) = weigh(pass, before.as_ref(), sign);
             let fault = Fault {
                 detector: (*detector).into(),
                 kind: sign.kind.clone(),
                 evidence: shorten(sign.evidence.clone()),
                 remedy: sign.remedy,
                 since,
-                standing: if is_believed { Standing::Believed } else { Standing::Suspected },
+                standing,
+                is_unwatched: false,
             };
-            new.extend((is_believed && !was_believed).then(|| fault.clone()));
+            new.extend(
+                (fault.is_believed() && !before.is_some_and(|before| before.is_believed())).then(|| fault.clone()),
+            );
             health.faults.insert(place.unwrap_or(health.faults.len()), fault);
         }
     }

@@ -12,18 +12,20 @@ mod remedy;
 mod replacement;
 mod report;
 mod signals;
+mod waves;
 mod workflow;
 
 use serde_json::Value;
 
 use self::case::Case;
-use super::Pass;
+use self::waves::Census;
 use super::causes::repair;
 use super::node::Draft;
 use super::node::count::Supply;
 use super::node::health::{Health, health_of};
 use super::queue::Queue;
 use super::status::{Place, Reason, Report, shorten};
+use super::{Pass, Purpose};
 use crate::api::SickNode;
 use crate::operands::{Invalid, Manifest};
 use crate::snapshot::{Node, Vendor};
@@ -76,19 +78,29 @@ pub fn plan<'a>(
     let (mut cases, mut nodes) = (Vec::new(), 0);
     for (index, draft) in drafts.iter_mut().enumerate().filter(|(_, draft)| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();
+        // The queue judges such a node, but a command must not say that all is well.
+        if let Supply::Short(short) = draft.supply(hooks.vendor)
+            && draft.phase(hooks.vendor).has_failed()
+            && pass.purpose != Purpose::Act
+            && health_of(draft.node).is_none()
+        {
+            let why =
+                format!("{} since its change, which has failed; see `kubectl gpu rollout status`", short.evidence());
+            report.leave_unchecked(&draft.node.name, &why);
+        }
         let awaits_driver = queue.replaces_failed_driver(index, draft, hooks.vendor);
         cases.extend(Case::open(pass, hooks, draft).map(|case| Case { awaits_driver, ..case }));
     }
     report.has_checked_health = true;
     let (sick, most) = (cases.iter().filter(|case| case.looks_sick()).count(), hooks.policy.max_unhealthy.of(nodes));
-    let is_tripped = sick > most;
-    if is_tripped && cases.iter().any(Case::calls_for_action) {
+    let census = Census { sick, most };
+    if census.is_too_many() && cases.iter().any(Case::calls_for_action) {
         report.block(Reason::TooManyUnhealthy, Place::component(COMPONENT), || {
             format!("{sick} of {nodes} nodes look sick, and health.maxUnhealthy allows {most}; no further one is tainted or emptied")
         });
     }
     for case in cases {
-        case.advance(pass, queue, is_tripped, report);
+        case.advance(pass, queue, census, report);
     }
 }
 

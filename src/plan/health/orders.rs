@@ -5,10 +5,10 @@ use super::{faults, marks};
 use crate::api::Remedy;
 use crate::model::keys::amd;
 use crate::model::keys::health::{QUARANTINE, WORD};
-use crate::plan::node::count;
 use crate::plan::node::health::{
     Attempt, Dismissal, MISSING_GPUS, Motive, Parking, Progress, Proof, Recovery, Stage, Standing,
 };
+use crate::plan::node::{Draft, count};
 use crate::plan::status::shorten;
 use crate::snapshot::Vendor;
 
@@ -29,12 +29,16 @@ impl Case<'_, '_> {
         }));
         marks::lift(self.draft, &mut health.recovery.take().unwrap_or_default());
         health.attempts.clear();
-        // The node may have lost another GPU since the person spoke.
-        if health.accepts_missing_gpus() && faults::is_all_dismissed(health, &self.readings, MISSING_GPUS) {
+        // The count starts afresh from what the node offers, so that must be what the person was shown.
+        let is_offering = |draft: &Draft, vendor| draft.node.ready && draft.offers(vendor);
+        if health.accepts_missing_gpus()
+            && faults::is_all_dismissed(health, &self.readings, MISSING_GPUS)
+            && is_offering(self.draft, self.hooks.vendor)
+        {
             count::forget(self.draft, self.hooks.vendor);
         }
         // AMD's resource only names what a node with both vendors' GPUs lacks.
-        if self.hooks.vendor == Vendor::Nvidia {
+        if self.hooks.vendor == Vendor::Nvidia && is_offering(self.draft, Vendor::Amd) {
             count::forget(self.draft, Vendor::Amd);
         }
         self.draft.announce(false, "GPUReleased", "A person has returned the node to service".into());

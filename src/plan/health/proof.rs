@@ -10,6 +10,8 @@ use crate::plan::node::health::{Proof, Recovery, Standing};
 pub enum Shortfall {
     /// What the node has still to show.
     Awaits(String),
+    /// What keeps its test from running. That says nothing of its GPUs, so it is waited for without a limit.
+    HeldUp(String),
     FailedTest(String),
 }
 
@@ -77,8 +79,14 @@ impl Case<'_, '_> {
         {
             return Some(Shortfall::Awaits(jobs));
         }
+        let pod = (self.hooks.test)(&node.name, &recovery.run(&node.boot_id), &test.case);
+        let (obstacle, result) = (tasks::obstacle(pass, &pod), tasks::run_once(pass, pod));
+        if let Some(what) = obstacle {
+            recovery.proof.tested_since = None;
+            return Some(Shortfall::HeldUp(what));
+        }
         let since = pass.now.min(*recovery.proof.tested_since.get_or_insert(pass.now));
-        Some(match tasks::run_once(pass, (self.hooks.test)(&node.name, &recovery.run(&node.boot_id), &test.case)) {
+        Some(match result {
             Ok(true) => return None,
             Ok(false) if !pass.has_come(since.saturating_add(test.seconds)) => {
                 Shortfall::Awaits("its test to pass".into())

@@ -2,7 +2,7 @@
 
 use super::case::Case;
 use super::signals::Signal;
-use super::{MONTH_SECONDS, faults, signals};
+use super::{MONTH_SECONDS, faults, signals, waves};
 use crate::api::{HealthAction, Remedy};
 use crate::faults::outlasts_a_reboot;
 use crate::model::keys::amd;
@@ -17,7 +17,7 @@ use crate::plan::node::health::{
     Attempt, Fault, Health, Measure, Motive, Parking, Progress, Proof, Recovery, Stage, Standing,
 };
 use crate::plan::node::{Disruption, Phase, Timing};
-use crate::plan::status::shorten;
+use crate::plan::status::{rfc3339, shorten};
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::OperandPod;
 
@@ -37,6 +37,7 @@ impl Case<'_, '_> {
         if health.boot.is_empty() || boot.is_empty() || health.boot == *boot {
             return;
         }
+        health.rebooted = Some(now);
         for suspect in health.faults.extract_if(.., |fault| !fault.is_believed()) {
             let (node, is_rule) =
                 (self.draft.node, self.hooks.policy.rules.iter().any(|rule| rule.condition == suspect.detector));
@@ -113,6 +114,11 @@ impl Case<'_, '_> {
             }
             HealthAction::Repair if has_begun => return None,
             HealthAction::Repair if self.is_tripped => "it waits until fewer nodes look sick".into(),
+            HealthAction::Repair if let Some(wave) = self.health.wave => format!(
+                "it looked sick together with {} nodes, which may have been a false alarm, so it waits until {}; or say `kubectl gpu repair`",
+                wave.peak.saturating_sub(1),
+                rfc3339(waves::end_of(wave))
+            ),
             HealthAction::Repair if self.treatment().needs_approval && !recovery.is_approved => {
                 format!("it waits for the label {}=true", amd::RESUME_REPAIR)
             }

@@ -8,7 +8,7 @@ use crate::model::keys::health::FAULT;
 use crate::plan::Pass;
 use crate::plan::node::Draft;
 use crate::plan::node::count::{self, Supply};
-use crate::plan::node::health::MISSING_GPUS;
+use crate::plan::node::health::{Fault, Health, MISSING_GPUS};
 use crate::plan::status::shorten;
 use crate::snapshot::{Node, Vendor};
 
@@ -32,6 +32,8 @@ pub struct Sign {
     pub remedy: Remedy,
     /// How long it must last to be believed.
     pub seconds: i64,
+    /// When it began, if the detector says.
+    pub began: Option<i64>,
 }
 
 pub enum Signal {
@@ -70,7 +72,7 @@ impl Reading<'_> {
 
 impl Sign {
     fn new(evidence: String, remedy: Remedy, seconds: i64) -> Self {
-        Self { kind: shorten(evidence.clone()), evidence, remedy, seconds }
+        Self { kind: shorten(evidence.clone()), evidence, remedy, seconds, began: None }
     }
 }
 
@@ -85,6 +87,15 @@ fn has_passed(pass: &mut Pass, since: Option<i64>, seconds: i64) -> bool {
 
 pub fn from_earlier_boot(condition: &str) -> Signal {
     Signal::Silent(format!("the detector of {condition} to report since the node started"))
+}
+
+/// Whether a detector's fault was on record before the node last became ready, and the node has not rebooted since.
+fn is_known_from_this_boot(node: &Node, detector: &str) -> bool {
+    let health = Health::of(node);
+    let is_its = |fault: &Fault| {
+        fault.detector == detector && fault.since < node.ready_since && health.rebooted < Some(fault.since)
+    };
+    !node.boot_id.is_empty() && health.boot == node.boot_id && health.believed().any(is_its)
 }
 
 fn condition(pass: &mut Pass, rule: &Rule, node: &Node) -> Signal {
@@ -103,10 +114,12 @@ fn condition(pass: &mut Pass, rule: &Rule, node: &Node) -> Signal {
     }
     let complaint = node.complaints.get(name).filter(|message| !message.is_empty());
     let evidence = format!("{name} is {status}{}", complaint.map(|message| format!(": {message}")).unwrap_or_default());
-    let sign = Sign { kind: reason.into(), evidence, remedy: rule.treatment.remedy, seconds: rule.seconds };
+    let (remedy, began) = (rule.treatment.remedy, node.fault_began(name));
+    let sign = Sign { kind: reason.into(), evidence, remedy, seconds: rule.seconds, began };
     // A condition stays on its node through a reboot, and the node's last start is all that shows one.
-    let is_from_earlier_boot =
-        heartbeat.is_some_and(|time| time < node.ready_since) && has_passed(pass, heartbeat, START_SECONDS);
+    let is_from_earlier_boot = heartbeat.is_some_and(|time| time < node.ready_since)
+        && has_passed(pass, heartbeat, START_SECONDS)
+        && !is_known_from_this_boot(node, name);
     match (is_from_earlier_boot, is_silent) {
         (true, _) => from_earlier_boot(name),
         (_, true) => Signal::Stale,

@@ -136,6 +136,7 @@ pub(super) fn import(text: &str) -> Option<Health> {
         remedy: illness.remedy,
         since: illness.since,
         standing: if illness.is_confirmed { Standing::Believed } else { Standing::Suspected },
+        is_unwatched: false,
     }));
     health.recovery = illness.is_confirmed.then_some(Recovery {
         since: illness.since,

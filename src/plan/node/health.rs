@@ -21,6 +21,11 @@ pub struct Health {
     /// The ID of the boot in which the faults, the recovery and the dismissals were last looked at.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub boot: String,
+    /// When a reboot was last noticed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rebooted: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wave: Option<Wave>,
     /// When each repair of a fault began to evict, and how far it went. They outlast the faults, so that a node which
     /// keeps falling sick is parked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -40,6 +45,16 @@ pub struct Health {
     pub expected: Option<(String, u32)>,
 }
 
+/// A time in which more nodes have looked sick than `maxUnhealthy` allows, this one among them.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Wave {
+    /// The most nodes that have looked sick.
+    pub peak: usize,
+    /// How many did at the time `since`.
+    pub sick: usize,
+    pub since: i64,
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Fault {
@@ -51,12 +66,17 @@ pub struct Fault {
     pub remedy: Remedy,
     pub since: i64,
     pub standing: Standing,
+    /// Whether its detector has been taken out of the settings, which counts as its clearing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unwatched: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Standing {
     /// It has not lasted long enough to be believed.
     Suspected,
+    /// The same, with a clock that has been started again because the detector says that the fault came later.
+    SuspectedAnew,
     Believed,
     /// It has not shown since this time, which is not long enough yet.
     Clearing(i64),
@@ -163,7 +183,7 @@ pub enum Parking {
 
 impl Fault {
     pub fn is_believed(&self) -> bool {
-        self.standing != Standing::Suspected
+        !matches!(self.standing, Standing::Suspected | Standing::SuspectedAnew)
     }
 }
 
@@ -201,7 +221,12 @@ impl Health {
         let quarantine = recovery.quarantine.iter().map(|reason| format!("a person has quarantined it: {reason}"));
         let mut all: Vec<_> = faults
             .map(|fault| {
-                fault.evidence.clone() + if fault.standing == Standing::Believed { "" } else { " (cleared since)" }
+                let since_then = match fault.standing {
+                    Standing::Believed => "",
+                    _ if fault.is_unwatched => " (no longer looked for)",
+                    _ => " (cleared since)",
+                };
+                fault.evidence.clone() + since_then
             })
             .chain(quarantine)
             .collect();

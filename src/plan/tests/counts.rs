@@ -8,6 +8,7 @@ use super::machines::modelled;
 use super::world::{HALF, NEW, OLD, World, fleet, text};
 use crate::model::Kind;
 use crate::model::keys;
+use crate::plan::{Purpose, plan_for};
 use crate::snapshot::Vendor::{Amd, Nvidia};
 
 #[test]
@@ -170,4 +171,29 @@ fn a_node_that_waits_to_change_its_workload_is_counted_as_before() {
     world.remove(Kind::Pod, "default/train-gpu-0");
     (0..3).for_each(|_| world.pass_time(HOUR));
     assert_eq!(world.status_of(Kind::ClusterPolicy, "policy").sick_nodes.len(), 1);
+}
+
+#[test]
+fn releasing_a_node_that_is_down_does_not_make_its_next_offer_its_count() {
+    for mut pool in modelled(json!({}), json!({})) {
+        let (node, ready) = (pool.name(0), |status: &str| json!({"type": "Ready", "status": status}));
+        pool.leave_gpus(0, 7);
+        pool.set_condition(&node, ready("Unknown"));
+        pool.say(0, "release");
+        pool.leave_gpus(0, 1);
+        pool.set_condition(&node, ready("True"));
+        pool.pass_time(HOUR);
+        pool.assert_mentions(&["it offers 1 of 8"]);
+    }
+}
+
+#[test]
+fn a_command_names_a_node_that_has_failed_with_too_few_gpus() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.roll_out(HALF);
+        pool.await_failure();
+        let plan = plan_for(Purpose::Explain, &pool.snapshot, &pool.settings, pool.now);
+        let doubts: Vec<_> = plan.verdicts.iter().flat_map(|(_, status)| &status.unchecked_nodes).collect();
+        assert!(doubts.len() == 1 && doubts[0].why.starts_with("it offers 4 of 8"), "{doubts:?}");
+    }
 }

@@ -259,3 +259,63 @@ fn a_partition_does_not_clear_a_lost_gpu() {
     pool.pass_time(HOUR);
     pool.assert_is_well();
 }
+
+#[test]
+fn the_last_nodes_of_an_alarm_that_recedes_are_repaired_only_once_it_has_stopped_receding() {
+    for mut pool in watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "for": "1m"}]})) {
+        (0..5).for_each(|number| pool.detect(number, "True"));
+        pool.pass_time(HOUR);
+        for number in 0..4 {
+            pool.detect(number, "False");
+            (0..5).for_each(|_| pool.pass_time(60));
+        }
+        assert_eq!((pool.sick(), pool.lost("train")), ("Quarantined4".into(), "".into()));
+        pool.assert_mentions(&["together with 4 nodes"]);
+        pool.pass_time(600);
+        assert_eq!(pool.lost("train"), "4");
+    }
+}
+
+#[test]
+fn two_blips_around_an_outage_are_no_lasting_fault() {
+    for mut pool in watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "for": "10m"}]})) {
+        let accuse = |pool: &mut Pool| {
+            let (node, now) = (pool.name(0), rfc3339(pool.now));
+            pool.set_condition(&node, json!({"type": FAULT, "status": "True", "lastTransitionTime": now}));
+            pool.settle();
+        };
+        accuse(&mut pool);
+        pool.now += 900;
+        accuse(&mut pool);
+        assert_eq!(pool.sick(), "");
+        // A detector that writes a new time with each heartbeat is believed all the same.
+        pool.now += 600;
+        accuse(&mut pool);
+        assert_eq!(pool.lost("train"), "0");
+    }
+}
+
+#[test]
+fn a_missed_heartbeat_of_the_kubelet_does_not_silence_a_fault_of_this_boot() {
+    for mut pool in watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "maxSilence": "0s"}]})) {
+        let (node, now) = (pool.name(0), rfc3339(pool.now));
+        pool.protect_job(0);
+        pool.set_condition(&node, json!({"type": FAULT, "status": "True", "lastHeartbeatTime": now}));
+        pool.settle();
+        pool.pass_time(HOUR);
+        let now = rfc3339(pool.now);
+        pool.set_condition(&node, json!({"type": "Ready", "status": "True", "lastTransitionTime": now}));
+        pool.settle();
+        pool.end_job(0);
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+#[test]
+fn a_fault_whose_rule_is_removed_is_not_said_to_have_cleared() {
+    for mut pool in watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "repair": "Person"}]})) {
+        pool.detect(0, "True");
+        pool.edit(json!({"health": {"conditions": []}}));
+        pool.assert_mentions(&["(no longer looked for)"]);
+    }
+}

@@ -274,6 +274,8 @@ fn past_max_unhealthy_nothing_further_is_tainted_or_emptied_and_releases_go_on()
         pool.detect(0, "False");
         assert_eq!((pool.fences().len(), pool.sick()), (0, "Reported1 Reported2 Reported3 Reported4".into()));
         (1..4).for_each(|number| pool.detect(number, "False"));
+        assert_eq!((pool.lost("reboot"), pool.sick()), ("0".into(), "Quarantined4".into()));
+        pool.edit(json!({"health": {"maxUnhealthy": 5}}));
         assert_eq!(pool.lost("reboot"), "04");
     }
 }

@@ -187,20 +187,42 @@ fn a_node_that_fails_its_test_is_rebooted_after_a_reset_and_waits_for_a_person_a
     }
 }
 
-#[test]
-fn a_test_that_is_killed_runs_again_and_is_no_failure() {
-    let mut pool = with_agent(json!({"diagnosticLevel": 2}));
+/// Takes the first node through a reboot, and gives the path of its test's pod, which does not end by itself.
+fn start_test(pool: &mut Pool) -> String {
     pool.stuck.insert("test".into());
     pool.find_fault(0, Reboot);
     pool.find(0, Finding::Well);
-    let (test, _) = pool.entries(Kind::Pod).find(|(_, pod)| pod["metadata"]["labels"][keys::TASK] == "test").unwrap();
-    let (path, killed) = (test.name.clone(), json!({"name": "test", "state": {"terminated": {"exitCode": 137}}}));
+    pool.entries(Kind::Pod).find(|(_, pod)| pod["metadata"]["labels"][keys::TASK] == "test").unwrap().0.name.clone()
+}
+
+#[test]
+fn a_test_that_is_killed_runs_again_and_is_no_failure() {
+    let mut pool = with_agent(json!({"diagnosticLevel": 2}));
+    let (path, killed) = (start_test(&mut pool), json!({"name": "test", "state": {"terminated": {"exitCode": 137}}}));
     pool.patch(Kind::Pod, &path, json!({"status": {"phase": "Failed", "containerStatuses": [killed]}}));
     pool.stuck.clear();
     pool.settle();
     pool.pass_time(30);
     pool.assert_is_well();
     assert!(pool.steps().ends_with("reboot test"), "{}", pool.steps());
+}
+
+#[test]
+fn a_test_that_cannot_get_its_image_is_waited_for_and_gives_no_node_up() {
+    let mut pool = with_agent(json!({"diagnosticLevel": 2, "replacementCondition": "Replace"}));
+    let path = start_test(&mut pool);
+    let waiting = json!({"name": "test", "state": {"waiting": {"reason": "ImagePullBackOff"}}});
+    pool.patch(Kind::Pod, &path, json!({"status": {"phase": "Pending", "containerStatuses": [waiting]}}));
+    (0..3).for_each(|_| pool.pass_time(DAY));
+    assert_eq!(
+        (pool.sick(), pool.lost("reboot"), pool.condition(0, "Replace")),
+        ("Verifying0".into(), "0".into(), None)
+    );
+    pool.assert_mentions(&["to get its image"]);
+    pool.stuck.clear();
+    pool.patch(Kind::Pod, &path, json!({"status": null}));
+    pool.settle();
+    pool.assert_is_well();
 }
 
 #[test]

@@ -1,0 +1,40 @@
+//! Holds the repairs of the nodes that a fleet-wide alarm leaves behind as it recedes.
+//!
+//! A bad detector is put right node by node, so the last of its victims are fewer than `maxUnhealthy` allows.
+
+use crate::plan::Pass;
+use crate::plan::node::health::Wave;
+
+/// How long the number of sick nodes must have ceased to fall.
+const CALM_SECONDS: i64 = 600;
+/// The least time between two writes of that number to a node.
+const NOTE_SECONDS: i64 = 120;
+
+/// How many of a resource's nodes look sick, and how many may.
+#[derive(Clone, Copy, Default)]
+pub struct Census {
+    pub sick: usize,
+    pub most: usize,
+}
+
+impl Census {
+    pub fn is_too_many(self) -> bool {
+        self.sick > self.most
+    }
+}
+
+pub fn end_of(wave: Wave) -> i64 {
+    wave.since.saturating_add(CALM_SECONDS)
+}
+
+/// The wave that a node which looks sick is part of now. Raising the limit to its peak ends it at once.
+pub fn follow(pass: &mut Pass, stored: Option<Wave>, census: Census) -> Option<Wave> {
+    let Census { sick, most } = census;
+    let mut wave = stored.or(census.is_too_many().then_some(Wave { peak: sick, sick, since: pass.now }))?;
+    wave.since = wave.since.min(pass.now);
+    let has_moved = sick < wave.sick || (sick > wave.sick && census.is_too_many());
+    if has_moved && pass.has_come(wave.since.saturating_add(NOTE_SECONDS)) {
+        wave = Wave { peak: wave.peak.max(sick), sick, since: pass.now };
+    }
+    (census.is_too_many() || (wave.peak > most && !pass.has_come(end_of(wave)))).then_some(wave)
+}
