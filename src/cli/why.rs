@@ -116,9 +116,12 @@ impl Answer {
             text += &(table(&["TIME", "REASON", "MESSAGE"], self.events.iter().map(row)) + "\n\n");
         }
         self.planned.iter().for_each(|work| _ = writeln!(text, "{}.", plain(work)));
-        self.protected_by
-            .iter()
-            .for_each(|pod| _ = writeln!(text, "The pod {pod} is protected, so work on its nodes waits."));
+        self.protected_by.iter().for_each(|pod| {
+            _ = writeln!(
+                text,
+                "The pod {pod} is protected, so work on its nodes waits for as long as the admins allow."
+            )
+        });
         match &self.eviction_time {
             Some(time) => _ = writeln!(text, "The job will be evicted at {}.", plain(time)),
             None if self.planned.is_empty() && !self.nodes.is_empty() => {

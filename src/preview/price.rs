@@ -24,10 +24,15 @@ impl Forecast {
         let users = GpuUsers::of(live);
         let (gangs, mut batches) = (Gangs::of(live, &users), BTreeMap::<_, BTreeSet<_>>::new());
         for planned in self.replacements.values() {
-            for job in planned.evicts.iter().filter_map(|path| live.jobs.as_ref()?.get(path)) {
-                let (pod, gang) = (&job.pod, gangs.with(&job.pod));
+            for path in &planned.evicts {
+                // A pod without a GPU is only in its node's own list, and restarts its job too.
+                let job = live.jobs.as_ref().and_then(|jobs| jobs.get(path));
+                let Some(pod) = job.map(|job| &job.pod).or_else(|| live.workloads.get(&planned.node)?.get(path)) else {
+                    continue;
+                };
+                let gang = gangs.with(pod);
                 if gang.is_some() || (users.includes_for_any_vendor(&pod.usage) && !pod.usage.is_idle_worker()) {
-                    let gpus = gang.map_or(job.size.into(), |(_, gang)| gang.gpus);
+                    let gpus = gang.map_or(job.map_or(0, |job| job.size.into()), |(_, gang)| gang.gpus);
                     let name = format!("{}/{}", pod.namespace, gangs.name(pod));
                     // A node that is too far back to have a batch counts as one by itself.
                     let batch = planned.batch.ok_or(&planned.node);

@@ -40,8 +40,19 @@ fn a_gang_is_priced_told_and_evicted_whole_and_its_owner_learns_why_with_the_rig
     assert_eq!(listed.lines().filter(|line| line.contains("worker-") && line.contains(" yes ")).count(), 2, "{listed}");
     scene.kubectl("annotate pod -n default launcher karpenter.sh/do-not-disrupt-")?;
 
-    scene.change(json!({"driver": {"version": "600.10.01"}}))?;
-    scene.wait_until_it_says(&["the notice to its jobs to run out"])?;
+    let newer = json!({"version": "600.10.01", "upgradePolicy": {"maxUnavailable": 2}});
+    let give_notice = || {
+        scene.install(&json!({"driver": newer, "disruption": {"notice": "1h"}}))?;
+        scene.wait_until_it_says(&["the notice to its jobs to run out"])
+    };
+    give_notice()?;
+    // The right to patch pods has to outlast the setting.
+    scene.install(&json!({"driver": driver}))?;
+    wait_for("the notice to be withdrawn", || {
+        Ok(scene.api.list(PODS)?.iter().all(|pod| pod["metadata"]["annotations"].is_null()))
+    })?;
+    scene.wait_until_it_says(&[r#""state":"ready""#])?;
+    give_notice()?;
     let pods = scene.api.list(PODS)?;
     assert!(
         pods.len() == 3

@@ -112,3 +112,13 @@ This chart has no published image: build the project's Dockerfile, push it, and 
 {{- define "gpu-operator.own.clusterName" -}}
 gpu-operator{{ if include "gpu-operator.own.isOnlyAmd" . }}-amd{{ end }}
 {{- end }}
+
+{{/* Whether the operator may patch pods now, and a pod has a notice that it would have to withdraw. */}}
+{{- define "gpu-operator.own.hasStandingNotice" -}}
+{{- $role := and .Release.IsUpgrade (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (include "gpu-operator.own.clusterName" .)) | default dict }}
+{{- if has (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "patch")) ($role.rules | default list) }}
+  {{- range (lookup "v1" "Pod" "" "").items }}
+    {{- if pick (.metadata.annotations | default dict) "gpu-operator/eviction-time" "gpu-operator/planned-work" }}true{{ end }}
+  {{- end }}
+{{- end }}
+{{- end }}

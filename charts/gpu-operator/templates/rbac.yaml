@@ -6,6 +6,7 @@
 {{- /* Unset, they go wherever a GPUCluster could be applied by hand, which is where the chart makes no ClusterPolicy. */}}
 {{- $hasDra := kindIs "bool" (.Values.rbac).dra | ternary (.Values.rbac).dra (not (.Values.clusterPolicy).deployCR) | and $nvidia }}
 {{- $hasNotice := or (.Values.disruption).notice (((.Values.amd).deviceConfig).disruption).notice }}
+{{- $hasNotice = or $hasNotice (and (not $hasDra) (include "gpu-operator.own.hasStandingNotice" .)) }}
 {{- $hasNotice = kindIs "bool" (.Values.rbac).notices | ternary (.Values.rbac).notices $hasNotice }}
 apiVersion: v1
 kind: ServiceAccount

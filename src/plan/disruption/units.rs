@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use super::{Pool, Readiness};
+use super::{Member, Pool, Readiness};
+use crate::operands::or;
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{self, Workloads};
 use crate::plan::jobs::gangs::is_at_stake;
@@ -87,7 +88,7 @@ impl<'a> Linker<'_, 'a> {
     fn unit_from(&mut self, pass: &mut Pass<'a>, first: MemberId) -> Option<Unit<'a>> {
         let (mut unit, gangs) = (Unit::default(), pass.gangs());
         let (mut queue, mut seen) = (VecDeque::from([first]), BTreeSet::from([self.name(first)]));
-        let (mut counted, mut over_budget) = (BTreeSet::new(), None);
+        let (mut counted, mut over_budget, mut left_out) = (BTreeSet::new(), None, Vec::new());
         self.take(first, &mut unit).then_some(())?;
         while let Some(id) = queue.pop_front() {
             for pod in self.pods_at_stake(pass, id) {
@@ -99,18 +100,10 @@ impl<'a> Linker<'_, 'a> {
                 let mates = mates.filter_map(|mate| self.threat_to(pass, mate));
                 let mates: Vec<_> = mates.filter(|mate| seen.insert(self.name(*mate))).collect();
                 for mate in mates {
-                    let wait = &self.pools[mate.0].members[mate.1].waiting_for;
                     if self.take(mate, &mut unit) {
                         queue.push_back(mate);
-                    // A canary goes alone, or a fleet whose nodes all have such jobs would never have one.
-                    } else if unit.hindrance.is_none() && !(wait.asked == Some(Asked::Canary) && mate.0 == id.0) {
-                        let (node, job) = (self.name(mate), gangs.name(pod));
-                        let its = crate::operands::or(&wait.what, "its turn");
-                        let what = format!(
-                            "the node {node}, which also runs the job {}/{job} and waits for {its}",
-                            pod.namespace
-                        );
-                        unit.hindrance = Some(Wait { what, fault: None, ..wait.clone() });
+                    } else {
+                        left_out.push((mate, pod));
                     }
                 }
             }
@@ -120,6 +113,18 @@ impl<'a> Linker<'_, 'a> {
                 single.filter(|job| gangs.id(&job.pod).is_none() && is_at_stake(&pass.gpu_users, &job.pod, vendor));
             unit.gpus += single.map(|job| u64::from(job.size)).sum::<u64>();
         }
+        // A canary goes without the nodes that wait for one, in any pool, or none could ever go in a fleet of large jobs.
+        let awaits_canary = |member: &Member| member.waiting_for.asked == Some(Asked::Canary);
+        let pools: BTreeSet<_> =
+            unit.begun.iter().chain(unit.candidates.iter().map(|it| &it.id)).map(|id| id.0).collect();
+        let has_canary =
+            !left_out.is_empty() && pools.iter().any(|pool| self.pools[*pool].members.iter().any(awaits_canary));
+        unit.hindrance = left_out.into_iter().find_map(|(mate, pod)| {
+            let member = &self.pools[mate.0].members[mate.1];
+            let (node, job, its) = (self.name(mate), gangs.name(pod), or(&member.waiting_for.what, "its turn"));
+            let what = format!("the node {node}, which also runs the job {}/{job} and waits for {its}", pod.namespace);
+            (!(has_canary && awaits_canary(member))).then(|| Wait { what, fault: None, ..member.waiting_for.clone() })
+        });
         if unit.begun.len() + unit.candidates.len() > 1 {
             unit.hindrance = unit.hindrance.or(over_budget);
         }

@@ -201,6 +201,27 @@ fn a_canary_goes_alone_and_a_job_across_racks_goes_whole() {
 }
 
 #[test]
+fn the_canaries_of_two_pools_go_although_their_jobs_reach_into_each_other() {
+    for gangs in [vec![vec![0, 1, 2, 3]], vec![vec![0, 3], vec![1, 2]]] {
+        let [mut pool, _] = pools(&[1; 4], json!({}));
+        let policy = json!({"canary": {"soak": "1h"}, "maxUnavailable": "100%"});
+        for rack in ["a", "b"] {
+            let spec = json!({"nodeSelector": {"rack": rack}, "version": OLD, "upgradePolicy": policy});
+            pool.put(Kind::NvidiaDriver, rack, json!({"spec": spec}));
+        }
+        pool.edit(json!({"driver": {"useNvidiaDriverCRD": true}}));
+        (0..3).for_each(|_| pool.pass_time(HOUR));
+        (0..4).for_each(|number| pool.add_workload("train", &format!("gpu-{number}"), 1));
+        gangs.iter().enumerate().for_each(|(name, nodes)| pool.gang(&format!("job-{name}"), nodes));
+        ["a", "b"].iter().for_each(|rack| pool.patch(Kind::NvidiaDriver, rack, json!({"spec": {"version": NEW}})));
+        pool.settle();
+        assert!(pool.versions().contains('n'), "{}", pool.versions());
+        (0..3).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!((pool.versions(), pool.fenced()), ("nnnn".into(), "".into()));
+    }
+}
+
+#[test]
 fn a_job_whose_disruption_budget_spares_one_pod_goes_node_by_node() {
     for mut pool in pools(&[1, 1], json!({"maxParallelUpgrades": 1})) {
         pool.gang("pretrain", &[0, 1]);
@@ -282,4 +303,20 @@ fn a_pause_lets_the_nodes_of_a_job_that_has_been_evicted_finish() {
         pool.edit(json!({"disruption": {"paused": true}}));
         assert_eq!(pool.versions(), "nn");
     }
+}
+
+#[test]
+fn plan_counts_the_restart_for_a_launcher_on_another_node() {
+    let [_, mut pool] = pools(&[8, 8, 0], json!({}));
+    pool.gang("pretrain", &[0, 1]);
+    let mut launcher = lab::workload("", &pool.name(2), 0);
+    launcher["metadata"]["labels"] =
+        pool.get(Kind::Pod, &format!("default/{}", pool.job(0)))["metadata"]["labels"].clone();
+    pool.put(Kind::Pod, "default/launcher", launcher);
+    let driver = json!({"version": NEW, "upgradePolicy": {"rebootRequired": true}});
+    pool.write_spec(json!({"driver": driver, "disruption": {"maxUnavailable": 2}}));
+    pool.catch_up();
+    pool.names(Kind::Node).into_iter().for_each(|node| pool.relist(Stream::Workloads(node)));
+    let priced = forecast(&pool.snapshot, &pool.settings, pool.now).interruptions(&pool.snapshot);
+    assert_eq!(Vec::from_iter(priced.iter().map(|one| (one.gpus, one.restarts))), [(16, 2)]);
 }

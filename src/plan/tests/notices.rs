@@ -219,3 +219,12 @@ fn a_job_on_both_vendors_nodes_goes_whole_on_the_more_patient_terms() {
         assert_eq!(pool.lost("train").len(), 2);
     }
 }
+
+#[test]
+fn a_pod_that_has_no_node_loses_its_notice_too() {
+    for mut pool in under_notice() {
+        pool.patch(Kind::Pod, "default/launcher", json!({"spec": {"nodeName": null}}));
+        pool.pass_time(HOUR);
+        assert_eq!((pool.versions(), told(&pool, EVICTION_TIME).len()), ("nn".into(), 0));
+    }
+}

@@ -27,10 +27,10 @@ impl View for Job {
             && !matches!(pod.usage.controller, Controller::Operand | Controller::ComputeDomain);
         // A pod that waits for a node uses no GPU yet, but it protects the rest of its job.
         if node.is_empty() || !is_job {
-            (pod.usage.gpus, pod.usage.claimant, pod.usage.runtime_class, pod.told) = Default::default();
+            (pod.usage.gpus, pod.usage.claimant, pod.usage.runtime_class) = Default::default();
         }
         if !is_job {
-            pod.usage.protection = Protection::None;
+            (pod.usage.protection, pod.told) = (Protection::None, None);
         }
         Row { key, version, view: Self { node: if is_job { node.into() } else { "".into() }, size, pod } }
     }
