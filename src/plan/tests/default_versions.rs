@@ -114,6 +114,23 @@ fn a_new_pool_that_names_no_version_keeps_the_one_that_its_nodes_run() {
 }
 
 #[test]
+fn only_idle_nodes_move_from_the_policy_to_a_pool_with_the_default_and_they_keep_their_version() {
+    let mut world = chosen(2, json!({}));
+    world.remove(Kind::Pod, "default/train-gpu-0");
+    let (metadata, spec) = (defaulted(json!({"spec.version": OLD})), json!({"default": true, "version": OLD}));
+    world.patch(Kind::NvidiaDriver, "default", json!({"metadata": metadata, "spec": spec}));
+    world.fall_back(json!({"driver": {"useNvidiaDriverCRD": true}}));
+    let has_moved = |world: &World, node| {
+        world.driver_pod(node).unwrap()["metadata"]["ownerReferences"][0]["name"] != "nvidia-driver-daemonset"
+    };
+    assert_eq!((has_moved(&world, "gpu-0"), has_moved(&world, "gpu-1")), (true, false));
+    world.remove(Kind::Pod, "default/train-gpu-1");
+    world.settle();
+    assert_eq!((has_moved(&world, "gpu-1"), world.drivers()), (true, vec![KEPT; 2]));
+    world.assert_status(Kind::NvidiaDriver, "default", &[READY]);
+}
+
+#[test]
 fn the_version_of_an_extension_is_kept_too() {
     let mut world = World::with_driver(&fleet(1), json!({"version": OLD, "kernelModuleType": "open"}));
     world.change(json!({"gds": {"enabled": true, "version": "2.20.5"}}));

@@ -9,9 +9,11 @@ use super::member::{Goal, Member, is_failing};
 use super::platforms::Existing;
 use super::pools::{POLICY_COMPONENT, Pool};
 use super::variants::digest_of;
-use crate::model::keys;
+use crate::model::{Kind, keys};
 use crate::operands::nvidia::driver::{Module, PROVEN, Platform};
 use crate::operands::{Invalid, image};
+use crate::plan::Pass;
+use crate::plan::jobs::Load;
 use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::rollout::Course;
@@ -129,14 +131,19 @@ fn version_in(tag: &str, platform: Option<&Platform>) -> String {
 }
 
 /// Holds a node whose driver is not the one that its pool has kept.
-pub fn hold(pool: &mut Pool, member: &mut Member, existing: &Existing) {
+pub fn hold(pass: &mut Pass, pool: &mut Pool, member: &mut Member, existing: &Existing) {
     let (Some(withheld), Goal::Run(variant), Some(pod)) = (&pool.withheld, member.goal, member.pod) else { return };
     let is_same = |digest| pod.driver.as_ref().is_some_and(|installed| installed.digest == digest);
     let has_other_system = existing.platform_served(member.draft).is_some_and(|served| {
         served.differs_by_reboot(&variant.platform) || served.os_tag() != variant.platform.os_tag()
     });
     let differs = variant.digest().is_some_and(|digest| pod.daemon_set != variant.name || !is_same(digest));
-    if differs && !has_other_system && !member.observed.has_started() {
+    // No lost value turns NVIDIADrivers on, so someone has asked for that move, and an idle node loses nothing by it.
+    let source =
+        pass.snapshot.object(Kind::DaemonSet, &pod.daemon_set).and_then(|live| live.annotation(keys::COMPONENT));
+    let leaves_policy = pool.name.is_some() && source == Some(POLICY_COMPONENT);
+    let mut is_idle = || Load::on(pass, &member.draft.node.name).is_some_and(Load::is_idle);
+    if differs && !has_other_system && !member.observed.has_started() && !(leaves_policy && is_idle()) {
         member.is_held = true;
         let place = Place::node(&pool.ownership.component, &member.draft.node.name);
         pool.report.block(Reason::InvalidSetting, place, || withheld.refusal().to_string());

@@ -157,7 +157,7 @@ pub fn plan<'a>(
             if pool.withheld.is_none() {
                 member.compare(newest, pool.course);
             }
-            default_versions::hold(pool, &mut member, &existing);
+            default_versions::hold(pass, pool, &mut member, &existing);
         }
         inherited.iter_mut().for_each(|daemon_set| daemon_set.consider(&mut member));
         members[membership.pool().unwrap_or(pools.usable.len())].push(member);
