@@ -47,7 +47,7 @@ fn a_gang_is_priced_told_and_evicted_whole_and_its_owner_learns_why_with_the_rig
     };
     give_notice()?;
     // The right to patch pods has to outlast the setting.
-    scene.install(&json!({"driver": driver}))?;
+    scene.install(&json!({"driver": driver, "acceptDefaults": ["driver.version"]}))?;
     wait_for("the notice to be withdrawn", || {
         Ok(scene.api.list(PODS)?.iter().all(|pod| pod["metadata"]["annotations"].is_null()))
     })?;
