@@ -111,7 +111,7 @@ pub const KEPT_TEMPLATE: &str = "gpu-operator/kept-template";
 pub const ON_TRIAL: &str = "gpu-operator/on-trial";
 /// On such a DaemonSet: `GENERATION/UID/NAME` of the template and the node that has fallen sick with it.
 pub const FAILED_TRIAL: &str = "gpu-operator/failed-trial";
-/// On a DaemonSet that has had an image changed: the Unix time when every node had the new pod, or `STILL_ROLLING`.
+/// On a DaemonSet whose containers have been changed: the Unix time when every node had the new pod, or `STILL_ROLLING`.
 pub const ROLLED: &str = "gpu-operator/rolled";
 pub const STILL_ROLLING: &str = "not yet";
 /// Kubernetes counts a DaemonSet's templates in this annotation, and gives each pod the count in `POD_GENERATION`.

@@ -8,13 +8,15 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::json::{items, merge};
+use crate::json::merge;
 use crate::model::keys::deploy;
 use crate::model::{Change, Kind, keys, taints};
+use crate::operands::nvidia::device_plugin::SKIPPED_CODES;
 use crate::operands::{DaemonSet, Invalid, Operand};
 use crate::plan::node::count::Supply;
 use crate::plan::node::health::Health;
 use crate::plan::node::{Baseline, CLOCK_SKEW, Draft, Phase, Verdict};
+use crate::plan::objects::differences::differences;
 use crate::plan::objects::{Ownership, component, diff};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason, Report};
@@ -27,6 +29,8 @@ const REPORT_SECONDS: i64 = 12;
 const SUCCESSOR_SECONDS: i64 = 60;
 /// A fault that begins later than this after a pod's creation is not put down to that pod.
 const BLAME_SECONDS: i64 = 600;
+/// How long a ready pod may take to show that it is harmful. AMD's plugin hears from the exporter once a minute.
+const HARM_SECONDS: i64 = 120;
 
 /// Whether the node's GPUs can show what a new pod does to them.
 fn can_be_judged(draft: &Draft, vendor: Vendor) -> bool {
@@ -38,7 +42,7 @@ fn start_of(live: &Object) -> Option<i64> {
     live.annotation(keys::ON_TRIAL)?.parse().ok()
 }
 
-/// Whether the pod has come with the DaemonSet's last change of an image, and not later for another reason.
+/// Whether the pod has come with the DaemonSet's last change to its programs, and not later for another reason.
 fn came_with_change(pod: &OperandPod, live: &Object) -> bool {
     let is_in_time = |rolled: &str| rolled.parse().ok().is_none_or(|end: i64| pod.created.as_second() <= end);
     pod.is_current(live) && live.annotation(keys::ROLLED).is_some_and(is_in_time)
@@ -65,7 +69,10 @@ pub fn suspect<'a>(pass: &mut Pass, draft: &Draft<'a>, sick_since: i64) -> Optio
         let is_rolling = start_of(live).is_some() || !live.daemon_set().is_on_delete;
         let is_being_replaced = is_rolling && !(pod.is_current(live) || (live.observed && live.rolled_out));
         (pod.is_current(live) && start_of(live).is_some_and(is_timely))
-            || ((is_being_replaced || came_with_change(pod, live)) && is_timely(created))
+            || (is_being_replaced && is_timely(created))
+            || (came_with_change(pod, live)
+                && is_timely(created)
+                && (!pod.ready || sick_since <= pod.since.saturating_add(HARM_SECONDS)))
             || (created > sick_since
                 && !pass.has_come(created.max(ready_since(pass, pod)).saturating_add(SUCCESSOR_SECONDS)))
     };
@@ -303,7 +310,7 @@ pub fn plan<'a>(
             continue;
         }
         let mut annotations = json!({});
-        if images(&body["spec"]["template"]) != images(live.template()) {
+        if changes_programs(live.template(), &body["spec"]["template"]) {
             annotations[keys::ROLLED] = json!(keys::STILL_ROLLING);
         }
         if working > 1 {
@@ -319,7 +326,11 @@ pub fn plan<'a>(
     }
 }
 
-fn images(template: &Value) -> Vec<&Value> {
-    let containers = ["initContainers", "containers"].into_iter().flat_map(|list| items(&template["spec"][list]));
-    containers.map(|container| &container["image"]).collect()
+/// Whether a new template changes what its containers do, and not only where they run or which XIDs they skip.
+fn changes_programs(before: &Value, after: &Value) -> bool {
+    let is_of_program = |path: &str| {
+        ["containers[", "initContainers["].iter().any(|list| path.starts_with(list)) && !path.contains(SKIPPED_CODES)
+    };
+    let files = |template: &Value| template["metadata"]["annotations"][keys::CONFIG].clone();
+    files(before) != files(after) || differences(before, after).iter().any(|found| is_of_program(&found.path))
 }

@@ -116,15 +116,31 @@ fn a_node_that_could_not_get_the_new_pod_keeps_its_own_and_is_not_tried() {
 
 #[test]
 fn a_plugin_that_passes_its_trial_and_harms_later_nodes_costs_no_job() {
-    for mut pool in modelled(json!({"action": "Repair", "maxUnhealthy": 5}), json!({})) {
-        pool.edit(plugin(&pool, "v8.8.8"));
+    let pools = || modelled(json!({"action": "Repair", "maxUnhealthy": 5}), json!({}));
+    let ([nvidia, amd], [with_setting, _]) = (pools(), pools());
+    let setting = json!({"devicePlugin": {"env": [{"name": "DEVICE_ID_STRATEGY", "value": "index"}]}});
+    for (change, mut pool) in
+        [(plugin(&nvidia, "v8.8.8"), nvidia), (plugin(&amd, "v8.8.8"), amd), (setting, with_setting)]
+    {
+        pool.edit(change);
         pool.pass_time(15);
-        assert_eq!(pods_with(&pool, "v8.8.8"), 5);
+        pool.assert_is_well();
         pool.leave_gpus(4, 4);
-        pool.pass_time(HOUR);
+        pool.pass_time(300);
         assert_eq!((pool.sick(), pool.lost("train")), ("Quarantined4".into(), "".into()));
         pool.assert_mentions(&["a change to DaemonSet"]);
         pool.leave_gpus(3, 7);
         assert_eq!(pool.lost("train"), "3");
     }
+}
+
+#[test]
+fn a_new_pool_carries_no_image_that_has_failed_to_further_nodes() {
+    let [mut pool, _] = modelled(json!({}), json!({}));
+    pool.edit(plugin(&pool, BLIND));
+    pool.pass_time(HOUR);
+    let settings = json!({"env": [{"name": "DEVICE_ID_STRATEGY", "value": "index"}]});
+    pool.edit(json!({"nodePools": [{"name": "b", "nodeSelector": {"rack": "b"}, "devicePlugin": settings}]}));
+    pool.pass_time(HOUR);
+    assert_eq!(pods_with(&pool, BLIND), 1);
 }

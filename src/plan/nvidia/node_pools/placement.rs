@@ -16,7 +16,7 @@ use crate::plan::node::count::Supply;
 use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::nodes::{pauses, runtimes};
 use crate::plan::status::{Place, Reason, Report};
-use crate::snapshot::{OperandPod, Vendor};
+use crate::snapshot::{Object, OperandPod, Vendor};
 
 const LEAD: &str = "the node is to get its pool's settings, and";
 
@@ -99,7 +99,7 @@ pub fn pace(pass: &PolicyPass, nodes: usize) -> usize {
 }
 
 /// How many nodes may be on their way to a mark at once. It is one until a node has worked with the pod that it got
-/// there, and none while one is tried or is worse for it.
+/// there, and none while one is tried or is worse for it, or for the same image from another DaemonSet.
 fn pace_of_trial(
     pass: &mut PolicyPass,
     operand: &Pooled,
@@ -107,7 +107,12 @@ fn pace_of_trial(
     drafts: &mut [Draft],
     report: &mut Report,
 ) -> usize {
-    let (mut has_passed, mut is_open, mut is_withheld) = (false, false, false);
+    let family = || pass.snapshot.all(Kind::DaemonSet).filter(|live| pooled::is_of(&live.name, operand.daemon_set));
+    let image = |live: &Object| live.daemon_set().containers.first().map(|container| container.image.clone());
+    let (own, others): (Vec<_>, Vec<_>) = family().partition(|live| pooled::variant_of(&live.name) == mark);
+    let mut failed = others.into_iter().filter(|live| live.annotation(keys::FAILED_TRIAL).is_some());
+    let mut is_withheld = failed.any(|failed| own.iter().any(|own| image(own) == image(failed)));
+    let (mut has_passed, mut is_open) = (false, false);
     for draft in drafts.iter_mut().filter(|draft| draft.label(operand.pool_label) == mark) {
         let Some(pod) = pods(operand, draft).find(|pod| pooled::variant_of(&pod.daemon_set) == mark) else { continue };
         match trial::judge(pass, draft, Vendor::Nvidia, pod, None) {
