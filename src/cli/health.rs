@@ -74,7 +74,10 @@ impl Health {
             let why = of_health.or(status.blockers.first()).map_or("it is not carried out", |blocker| &blocker.message);
             format!("the nodes of {key}: {why}")
         };
-        let resources: Vec<_> = verdicts.iter().filter(is_idle).map(why).collect();
+        let mut resources: Vec<_> = verdicts.iter().filter(is_idle).map(why).collect();
+        if snapshot.drivers.len() > 0 && snapshot.policies.len() + snapshot.gpu_clusters.len() == 0 {
+            resources.push("NVIDIA's nodes: the cluster has neither a ClusterPolicy nor a GPUCluster".into());
+        }
         let nodes = unchecked.iter().map(|node| format!("{}: {}", node.name, node.why));
         let gaps: Vec<_> =
             resources.iter().cloned().chain(nodes).map(|gap| format!("Not checked: {}", plain(&gap))).collect();

@@ -12,7 +12,7 @@ use super::verdicts::Verdicts;
 use crate::api::Blocker;
 use crate::model::{Kind, keys};
 use crate::plan::Reason;
-use crate::snapshot::{Node, Snapshot};
+use crate::snapshot::{Node, Snapshot, Vendor};
 
 #[derive(Serialize)]
 pub struct Chain {
@@ -55,14 +55,18 @@ impl Chain {
             links.extend(operands(node, snapshot, verdicts));
             links.extend(upgrade(node, verdicts));
             links.extend(mig(node));
+            let published = [Vendor::Nvidia, Vendor::Amd].map(|vendor| snapshot.slices.published(name, vendor));
+            let through_dra: u32 = published.iter().map(|published| published.devices().usable).sum();
             links.push(
                 match node.gpus.iter().map(|(resource, count)| format!("{count} {resource}")).collect::<Vec<_>>() {
-                    offered if offered.is_empty() && node.labels.get(keys::deploy::DRA_DRIVER).is_some() => {
-                        Link::ok("allocatable", "through DRA; see `kubectl get resourceslices`")
+                    offered if offered.is_empty() && through_dra > 0 => {
+                        Link::ok("allocatable", format!("{through_dra} devices through DRA"))
                     }
-                    offered if offered.is_empty() => {
-                        Link::broken("allocatable", "no GPU", "fix the links above, or read the device plugin's log")
-                    }
+                    offered if offered.is_empty() => Link::broken(
+                        "allocatable",
+                        "no GPU",
+                        "fix the links above, or read the log of the device plugin or the DRA driver",
+                    ),
                     offered => Link::ok(
                         "allocatable",
                         offered.join(", ") + if node.unschedulable { "; the node is cordoned" } else { "" },

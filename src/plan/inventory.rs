@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+pub use super::node::count::gpus as physical;
 use super::node::health::health_of;
 use super::node::{Draft, Phase, count, mirror};
 use crate::api::MIG_DISABLED;

@@ -156,7 +156,8 @@ impl Index {
     fn group_of(&self, snapshot: &Snapshot, node: &Node, pods: &[&OperandPod]) -> u64 {
         let mut pods: Vec<_> = pods.iter().map(|pod| self.hasher.hash_one(pod.without_identity())).collect();
         pods.sort_unstable();
-        let offer = snapshot.slices.offer(&node.name, Vendor::Nvidia).map(|offer| (offer.usable, offer.known));
-        self.hasher.hash_one((node.without_identity(), pods, offer))
+        let published = snapshot.slices.published(&node.name, Vendor::Nvidia);
+        let gpus = published.gpus(&[]);
+        self.hasher.hash_one((node.without_identity(), pods, gpus.usable, gpus.known, published.is_partial))
     }
 }

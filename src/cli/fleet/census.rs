@@ -10,16 +10,14 @@ use crate::cli::{Failure, Target};
 use crate::cluster::{Client, Error};
 use crate::json::{Shallow, items, text};
 use crate::model::Kind;
-use crate::snapshot::{GpuUsers, Holder, Node, OperandPod, Protection, Row, View};
+use crate::snapshot::{GpuUsers, Holder, Node, OperandPod, Protection, Row, Slice, Table, View, devices_of};
 
 const DRA_DRIVERS: [&str; 2] = ["gpu.nvidia.com", "gpu.amd.com"];
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
-/// What a node offers through Dynamic Resource Allocation.
-#[derive(Default)]
-pub struct Devices {
-    pub count: u32,
-    pub model: String,
+/// What a DRA driver says of a node's GPUs.
+pub struct Model {
+    pub name: String,
     pub driver: String,
 }
 
@@ -31,7 +29,8 @@ pub struct Census {
     pub holders: Vec<(Holder, BTreeSet<String>)>,
     /// The image tag of each node's ready driver pod.
     pub driver_tags: BTreeMap<String, Box<str>>,
-    pub devices: BTreeMap<String, Devices>,
+    pub models: BTreeMap<String, Model>,
+    pub slices: Table<Slice>,
 }
 
 async fn views<V: View>(client: &Client, kind: Kind, labels: &str, fields: &str) -> Result<Vec<V>, Error> {
@@ -45,28 +44,16 @@ async fn of_dra(client: &Client, kind: Kind) -> Result<Vec<Value>, Error> {
     }
 }
 
-fn devices_by_node(slices: &[Value]) -> BTreeMap<String, Devices> {
-    let mut found = BTreeMap::<_, Devices>::new();
-    for spec in slices.iter().map(|slice| &slice["spec"]).filter(|spec| DRA_DRIVERS.contains(&text(&spec["driver"]))) {
-        let devices = found.entry(text(&spec["nodeName"]).to_owned()).or_default();
-        // Before v1beta2 a device's fields are one level down.
-        for device in items(&spec["devices"]).map(|device| device.get("basic").unwrap_or(device)) {
-            let attributes = &device["attributes"];
-            // Partitions that could be made, and a GPU's form for virtual machines, are listed beside the GPU itself.
-            let is_alternative = attributes["type"]["string"] == "vfio"
-                || (attributes["type"]["string"] != "gpu" && device.get("consumesCounters").is_some());
-            devices.count += u32::from(!is_alternative);
-            for (known, value) in [
-                (&mut devices.model, &attributes["productName"]["string"]),
-                (&mut devices.driver, &attributes["driverVersion"]["version"]),
-            ] {
-                if known.is_empty() {
-                    *known = text(value).replace(' ', "-");
-                }
-            }
-        }
-    }
-    found
+fn models_by_node(slices: &[Value]) -> BTreeMap<String, Model> {
+    let specs = slices.iter().map(|slice| &slice["spec"]).filter(|spec| DRA_DRIVERS.contains(&text(&spec["driver"])));
+    let of_spec = |spec: &Value| {
+        let mut attributes = devices_of(spec).map(|(_, device)| &device["attributes"]);
+        let attributes = attributes.find(|attributes| !attributes["productName"].is_null())?;
+        let (name, driver) =
+            (text(&attributes["productName"]["string"]), text(&attributes["driverVersion"]["version"]));
+        Some((text(&spec["nodeName"]).to_owned(), Model { name: name.replace(' ', "-"), driver: driver.into() }))
+    };
+    specs.filter_map(of_spec).collect()
 }
 
 /// The claimed GPUs by the UID of each pod that holds them. Admin access, as a monitor has, does not count.
@@ -142,8 +129,10 @@ impl Census {
             nodes,
             holders: with_gpus(outside.into_iter().chain(inside), &claims),
             driver_tags: driver_tags.collect(),
-            devices: devices_by_node(&slices),
+            models: models_by_node(&slices),
+            slices: Table::default(),
         };
+        slices.into_iter().for_each(|slice| census.slices.put(Slice::row(Shallow(slice))));
         census.nodes.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(census)
     }

@@ -91,22 +91,25 @@ fn in_use(holders: &[(Holder, BTreeSet<String>)]) -> BTreeMap<&str, u64> {
 fn node_row(census: &Census, node: &Node, used: u64) -> Option<NodeRow> {
     let Equipment { vendor, model, pool, driver } =
         Equipment::of(node, census.driver_tags.get(&node.name).map(AsRef::as_ref))?;
-    let devices = census.devices.get(&node.name);
-    let (offered, expected) = devices.map_or_else(
-        || (inventory::offered(node), inventory::expected(node)),
-        |devices| (devices.count, devices.count),
-    );
+    let (published, of_dra) = (census.slices.published(&node.name, vendor), census.models.get(&node.name));
+    let (gpus, devices) = (published.gpus(&[]), published.devices());
+    let (offered, expected) = if gpus.known == 0 {
+        (inventory::offered(node), inventory::expected(node))
+    } else {
+        // Nobody knows into how many devices a lost GPU was divided.
+        (devices.usable, devices.known.saturating_add(inventory::physical(node, vendor).saturating_sub(gpus.known)))
+    };
     let or_from_dra = |known: &str, published: Option<&String>| {
         published.filter(|_| known.is_empty()).map_or(known, String::as_str).to_owned()
     };
     Some(NodeRow {
         name: node.name.clone(),
         vendor: vendor.name(),
-        model: or_from_dra(model, devices.map(|devices| &devices.model)),
+        model: or_from_dra(model, of_dra.map(|model| &model.name)),
         used,
         offered: offered.into(),
         expected: expected.into(),
-        driver: or_from_dra(driver, devices.map(|devices| &devices.driver)),
+        driver: or_from_dra(driver, of_dra.map(|model| &model.driver)),
         sharing: inventory::sharing(node),
         pool: pool.into(),
         health: match health_of(node) {

@@ -2,7 +2,8 @@
 
 use super::stack::{Entrypoint, plugin_sockets, validations};
 use super::{Stack, config_manager, health_agent, images, mps};
-use crate::api::{EnvVar, HealthAction};
+use crate::api::{EnvVar, Health, HealthAction};
+use crate::faults::Table;
 use crate::model::keys::deploy;
 use crate::operands::image::Image;
 use crate::operands::objects::{Account, READ_NODES};
@@ -15,7 +16,7 @@ pub const NAME: &str = "nvidia-device-plugin";
 pub const ENTRYPOINT: Entrypoint =
     Entrypoint { config_map: "nvidia-device-plugin-entrypoint", source: include_str!("device_plugin.sh") };
 
-const SKIPPED_CODES: &str = "DP_DISABLE_HEALTHCHECKS";
+pub const SKIPPED_CODES: &str = "DP_DISABLE_HEALTHCHECKS";
 
 pub fn image(stack: &Stack) -> Result<Image, Invalid> {
     stack.image(
@@ -27,11 +28,17 @@ pub fn image(stack: &Stack) -> Result<Image, Invalid> {
 
 /// After an XID the plugin withdraws the GPU until the plugin restarts, even for an application's fault. That would pass
 /// for a lost GPU, so the plugin is told to ignore the harmless codes.
-fn harmless_codes(stack: &Stack) -> Result<String, Invalid> {
-    let (has_agent, acts) = (stack.policy.health.agent.enabled, stack.policy.health.action != HealthAction::Report);
-    let table = (has_agent || acts).then(|| health_agent::table(stack)).transpose()?;
-    let codes = table.iter().flat_map(|table| table.harmless(has_agent && acts)).map(|code| code.to_string());
-    Ok(codes.collect::<Vec<_>>().join(","))
+pub fn harmless_codes(stack: &Stack) -> Result<String, Invalid> {
+    if stack.policy.health.agent.enabled || stack.policy.health.action != HealthAction::Report {
+        health_agent::table(stack)?;
+    }
+    Ok(Vec::from_iter(skipped_codes(&stack.policy.health).iter().map(u32::to_string)).join(","))
+}
+
+pub fn skipped_codes(health: &Health) -> Vec<u32> {
+    let (has_agent, acts) = (health.agent.enabled, health.action != HealthAction::Report);
+    let table = Table::new(&health.xids).ok().filter(|_| has_agent || acts);
+    table.iter().flat_map(|table| table.harmless(has_agent && acts)).collect()
 }
 
 pub fn build(stack: &Stack) -> Result<Operand, Invalid> {

@@ -3,14 +3,14 @@
 use crate::api::amd::DriverType;
 use crate::operands::amd::Stack;
 use crate::plan::Pass;
-use crate::plan::node::count::{self, Allocation, Layout};
+use crate::plan::node::count::{self, Layout};
 use crate::plan::node::{DRIVER, Draft};
 use crate::snapshot::Vendor;
 
 pub fn count(pass: &mut Pass, stack: &Stack, draft: &mut Draft) {
     let is_losing_driver = draft.has_applied(Vendor::Amd, DRIVER) && !stack.spec.driver.enable;
     if stack.spec.dra_driver.enable && !is_losing_driver {
-        return count::plan(pass, draft, Vendor::Amd, &Layout::DRA);
+        return count::plan_for_dra(pass, draft, Vendor::Amd, Vec::new);
     }
     if !stack.spec.device_plugin.enable_device_plugin || is_losing_driver {
         return;
@@ -25,7 +25,6 @@ pub fn count(pass: &mut Pass, stack: &Stack, draft: &mut Draft) {
         draft.label(&stack.keys.driver_type).filter(|name| *name != DriverType::Container.name()),
     ];
     let partition = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
-    let (allocation, is_discovered) = (Allocation::DevicePlugin, profile.is_none());
-    let layout = Layout { allocation, partition, is_discovered, replicas: 1, is_changing: false };
+    let layout = Layout { partition, is_discovered: profile.is_none(), replicas: 1, is_changing: false };
     count::plan(pass, draft, Vendor::Amd, &layout);
 }

@@ -66,7 +66,7 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
     state.admitted = open.iter().map(|(cause, change)| (cause.name.into(), change.id.clone())).collect();
     state.swapped_in = if is_idle { Vec::new() } else { kueue::workloads_on(pass, vendor, draft) };
     let purposes = open.iter().map(|(_, change)| change.purpose.clone()).collect();
-    mirror::fence(draft, &mut state, Fence::JobsAndOperands);
+    mirror::fence(draft, &mut state, Fence::while_emptying(timing));
     // Only a list that is made after the fence surely shows every pod.
     pass.plan.watch_workloads.remove(&draft.node.name);
     let member = &mut pool.members[place];

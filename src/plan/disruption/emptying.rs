@@ -29,7 +29,11 @@ impl<'a> Machine<'_, 'a> {
         let terms = self.limits.terms(rules.vendor, self.member, self.draft);
         let protected = workloads.protected(self.pass);
         if let Some(wait) = protected.first().and_then(|(_, pod)| terms.protection(self.pass, self.draft, pod)) {
-            return Some(if can_withdraw && !terms.fences { Move::Withdraw(wait) } else { Move::Spare(wait) });
+            return Some(if can_withdraw && !terms.fences && self.state.timing != Timing::Urgent {
+                Move::Withdraw(wait)
+            } else {
+                Move::Spare(wait)
+            });
         }
         let wait = unevictable::wait(self.pass, rules, workloads)?;
         match rules.on_jobs {

@@ -185,6 +185,7 @@ impl<'m, 'a> Machine<'m, 'a> {
             Phase::Pending | Phase::Failed(_) if self.state.applied.is_empty() => return true,
             Phase::Pending | Phase::Failed(_) if !is_unfinished => Fence::Jobs,
             Phase::Verify => Fence::Jobs,
+            phase if phase.precedes_work() => Fence::while_emptying(self.state.timing),
             _ => Fence::JobsAndOperands,
         };
         let was_fenced = self.draft.is_fenced();

@@ -78,15 +78,8 @@ pub fn plan<'a>(
     let (mut cases, mut nodes) = (Vec::new(), 0);
     for (index, draft) in drafts.iter_mut().enumerate().filter(|(_, draft)| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();
-        // The queue judges such a node, but a command must not say that all is well.
-        if let Supply::Short(short) = draft.supply(hooks.vendor)
-            && draft.phase(hooks.vendor).has_failed()
-            && pass.purpose != Purpose::Act
-            && health_of(draft.node).is_none()
-        {
-            let why =
-                format!("{} since its change, which has failed; see `kubectl gpu rollout status`", short.evidence());
-            report.leave_unchecked(&draft.node.name, &why);
+        if pass.purpose != Purpose::Act && health_of(draft.node).is_none() {
+            passing_doubt(draft, hooks.vendor).iter().for_each(|why| report.leave_unchecked(&draft.node.name, why));
         }
         let awaits_driver = queue.replaces_failed_driver(index, draft, hooks.vendor);
         cases.extend(Case::open(pass, hooks, draft).map(|case| Case { awaits_driver, ..case }));
@@ -101,6 +94,20 @@ pub fn plan<'a>(
     }
     for case in cases {
         case.advance(pass, queue, census, report);
+    }
+}
+
+/// Why no fault can show on a node that may lack GPUs. A status would cost a write for each restart of a plugin, so only
+/// a command says it.
+fn passing_doubt(draft: &Draft, vendor: Vendor) -> Option<String> {
+    match draft.supply(vendor) {
+        Supply::Short(short) if draft.phase(vendor).has_failed() => {
+            Some(format!("{} since its change, which has failed; see `kubectl gpu rollout status`", short.evidence()))
+        }
+        Supply::Unknown if draft.node.ready && !draft.is_being_disrupted() => {
+            Some("it waits for its plugin or DRA driver to say which GPUs it has".into())
+        }
+        _ => None,
     }
 }
 

@@ -5,6 +5,7 @@ use super::{faults, marks};
 use crate::api::Remedy;
 use crate::model::keys::amd;
 use crate::model::keys::health::{QUARANTINE, WORD};
+use crate::plan::node::count::Supply;
 use crate::plan::node::health::{
     Attempt, Dismissal, MISSING_GPUS, Motive, Parking, Progress, Proof, Recovery, Stage, Standing,
 };
@@ -27,6 +28,14 @@ impl Case<'_, '_> {
             kind: Some(fault.kind),
             remedy: fault.remedy,
         }));
+        // The queue judges a node that has failed a change, so what it lacks is not among its faults.
+        if let Supply::Short(short) = self.draft.supply(self.hooks.vendor)
+            && self.draft.phase(self.hooks.vendor).has_failed()
+            && short.usable > 0
+        {
+            let (detector, kind) = (MISSING_GPUS.into(), Some(short.evidence()));
+            health.dismissals.push(Dismissal { detector, kind, remedy: Remedy::Reboot });
+        }
         marks::lift(self.draft, &mut health.recovery.take().unwrap_or_default());
         health.attempts.clear();
         // The count starts afresh from what the node offers, so that must be what the person was shown.

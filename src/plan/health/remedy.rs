@@ -104,7 +104,7 @@ impl Case<'_, '_> {
             _ if signals::has_other_repairer(self.draft.node, self.now) => "NVSentinel looks after it".into(),
             _ if let Some(name) = self.operand_on_trial.filter(|_| !has_begun) => {
                 format!(
-                    "a change to DaemonSet {name} may be the cause or the cure; see that through, or say `kubectl gpu repair`"
+                    "a change to DaemonSet {name} may be the cause or the cure; finish it or take it back, or say `kubectl gpu repair`"
                 )
             }
             HealthAction::Report | HealthAction::Quarantine => "fix it, or say `kubectl gpu repair`".into(),

@@ -13,21 +13,21 @@ use crate::model::Kind;
 use crate::model::keys::{self, amd};
 use crate::operands::nvidia::dra::kubelet_plugin;
 use crate::plan::Pass;
-use crate::snapshot::{Node, OperandPod, Vendor};
+use crate::snapshot::{Node, Offer, OperandPod, Vendor};
 
 /// How long a kubelet may go on reporting the devices of an earlier layout or machine. It keeps them for five minutes.
 const SETTLING_SECONDS: i64 = 600;
 
 /// What hands a node's GPUs to pods.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Allocation {
+enum Allocation {
     DevicePlugin,
     Dra,
 }
 
 /// How a node's GPUs become the devices that it offers.
+#[derive(Default)]
 pub struct Layout {
-    pub allocation: Allocation,
     /// The settings that divide the GPUs in a way that only the plugin knows, such as a MIG profile. It is empty if each
     /// GPU is offered whole.
     pub partition: String,
@@ -37,17 +37,6 @@ pub struct Layout {
     pub replicas: u32,
     /// Whether the GPUs are being divided anew.
     pub is_changing: bool,
-}
-
-impl Layout {
-    /// A DRA driver says which GPU each device belongs to, so no partition hides one.
-    pub const DRA: Self = Self {
-        allocation: Allocation::Dra,
-        partition: String::new(),
-        is_discovered: false,
-        replicas: 1,
-        is_changing: false,
-    };
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -139,10 +128,6 @@ impl Count {
 
     /// Takes in that the kubelet knows `seen` devices, the first of them under the name `resource`.
     fn learn(&mut self, node: &Node, layout: &Layout, resource: &str, seen: u32) {
-        if layout.allocation == Allocation::Dra {
-            (self.gpus, self.replicas) = (self.gpus.max(seen), 1);
-            return;
-        }
         let labelled = number(node.labels.get(keys::GPU_REPLICAS)).unwrap_or(1);
         let replicas = layout.replicas.max(labelled);
         if !layout.partition.is_empty() {
@@ -182,6 +167,11 @@ pub fn remembered(node: &Node, vendor: Vendor) -> Option<u32> {
     if count.partition.is_empty() { Some(count.gpus.saturating_mul(count.replicas.max(1))) } else { count.devices }
 }
 
+/// How many GPUs the machine has been seen with, or 0.
+pub fn gpus(node: &Node, vendor: Vendor) -> u32 {
+    Count::of(node, vendor).map_or(0, |count| count.gpus)
+}
+
 /// Whether another machine has taken the node's name since its GPUs were counted.
 pub fn is_other_machine(node: &Node) -> bool {
     [keys::GPUS, amd::GPUS].iter().any(|key| node.annotations.get(key).is_some())
@@ -211,15 +201,34 @@ pub fn forget(draft: &mut Draft, vendor: Vendor) {
     }
 }
 
-/// Brings the count of a node that is to offer GPUs up to date, and gives the draft its supply.
+/// Brings the count of a node that is to run a device plugin up to date, and gives the draft its supply.
 pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout) {
+    let offers = draft.node.offers_of(vendor);
+    update(pass, draft, (vendor, Allocation::DevicePlugin), layout, Some(offers));
+}
+
+/// The same for a DRA driver, which says which GPU each device belongs to, so that no partition hides one. `harmless`
+/// are the XIDs that it is told to skip, which a pod that has yet to be restarted does not.
+pub fn plan_for_dra(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, harmless: impl FnOnce() -> Vec<u32>) {
+    if !pass.can_see(&[Kind::ResourceSlice]) {
+        return;
+    }
+    let published = pass.snapshot.slices.published(&draft.node.name, vendor);
+    let offer = Some(published.gpus(&[])).filter(|offer| offer.usable == offer.known);
+    let offer = offer.unwrap_or_else(|| published.gpus(&harmless()));
+    let layout = Layout { replicas: 1, ..Layout::default() };
+    update(pass, draft, (vendor, Allocation::Dra), &layout, (!published.is_partial).then(|| vec![offer]));
+}
+
+fn update(
+    pass: &mut Pass,
+    draft: &mut Draft,
+    (vendor, allocation): (Vendor, Allocation),
+    layout: &Layout,
+    offers: Option<Vec<Offer>>,
+) {
     let node = draft.node;
-    let offers = match layout.allocation {
-        Allocation::DevicePlugin => Some(node.offers_of(vendor)),
-        Allocation::Dra if !pass.can_see(&[Kind::ResourceSlice]) => return,
-        Allocation::Dra => pass.snapshot.slices.offer(&node.name, vendor).map(|offer| vec![offer]),
-    };
-    let is_its = |pod: &&&OperandPod| allocation_by(&pod.daemon_set, vendor) == Some(layout.allocation);
+    let is_its = |pod: &&&OperandPod| allocation_by(&pod.daemon_set, vendor) == Some(allocation);
     let plugins: Vec<_> = draft.pods.iter().filter(is_its).collect();
     let (has_plugin, is_running) = (!plugins.is_empty(), plugins.iter().any(|pod| pod.ready && !pod.terminating));
     let is_served = node.ready && !layout.is_changing && is_running && offers.is_some();
@@ -259,7 +268,11 @@ pub fn plan(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, layout: &Layout)
         count.learn(node, layout, resource, *known);
     }
     if is_served && usable > 0 && count.settling_since.is_none() {
-        count.learn(node, layout, resource, if health.accepts_missing_gpus() { usable } else { seen });
+        let seen = if health.accepts_missing_gpus() { usable } else { seen };
+        match allocation {
+            Allocation::DevicePlugin => count.learn(node, layout, resource, seen),
+            Allocation::Dra => (count.gpus, count.replicas) = (count.gpus.max(seen), 1),
+        }
     }
     let is_known = stored.is_some() || count.gpus > 0 || count.devices.is_some();
     if is_known && stored.as_ref() != Some(&count) {

@@ -2,7 +2,7 @@
 //!
 //! The record is the truth, and the vendor's state mirrors it. A state that differs from it is a person's command.
 
-use super::{Disruption, Draft, Failure, Phase};
+use super::{Disruption, Draft, Failure, Phase, Timing};
 use crate::model::Taint;
 use crate::model::keys::{amd, upgrade};
 use crate::snapshot::Vendor;
@@ -120,6 +120,13 @@ pub enum Fence {
     JobsAndOperands,
     /// The operands must run, or the node could not be verified.
     Jobs,
+}
+
+impl Fence {
+    /// A repair can wait long for its jobs, and one with a claim cannot end unless the DRA driver can be restarted.
+    pub fn while_emptying(timing: Timing) -> Self {
+        if timing.is_repair() { Self::Jobs } else { Self::JobsAndOperands }
+    }
 }
 
 pub fn fence(draft: &mut Draft, state: &mut Disruption, fence: Fence) {

@@ -1,6 +1,7 @@
 //! Tells each transition as an Event on its node.
 
 use crate::plan::disruption::{Member, Transition, join};
+use crate::plan::node::health::Health;
 use crate::plan::node::{DRIVER, Draft};
 use crate::plan::rollout::Driver;
 
@@ -18,6 +19,9 @@ pub fn announce(member: &Member, driver: &Driver, draft: &mut Draft) {
         }
         Transition::Refenced => {
             format!("The node was opened during its {work}, and is closed again until that has passed")
+        }
+        Transition::Withdrawn(what) if Health::of(draft.node).is_quarantined() => {
+            format!("The node's {work} is put off, and waits for {what}")
         }
         Transition::Withdrawn(what) => format!("The node is open again, and waits for {what}"),
         // Health says how a repair has ended.

@@ -197,3 +197,16 @@ fn a_command_names_a_node_that_has_failed_with_too_few_gpus() {
         assert!(doubts.len() == 1 && doubts[0].why.starts_with("it offers 4 of 8"), "{doubts:?}");
     }
 }
+
+#[test]
+fn releasing_a_node_that_has_lost_a_gpu_in_its_upgrade_lets_the_rollout_go_on() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.write_spec(json!({"driver": {"version": NEW}}));
+        pool.run_until(|world| world.gone.iter().any(|pod| pod.starts_with("driver")));
+        pool.leave_gpus(0, 7);
+        pool.await_failure();
+        pool.assert_is("noooo", "0", "UpgradeFailed");
+        pool.say(0, "release");
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}

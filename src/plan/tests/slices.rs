@@ -7,6 +7,7 @@ use super::either_vendor::{HOUR, Pool};
 use super::world::{NEW, OLD, World, fleet};
 use crate::api::GPU_CLUSTER_NAME;
 use crate::model::Kind;
+use crate::plan::{Purpose, plan_for};
 use crate::snapshot::Vendor::{Amd, Nvidia};
 
 /// Three nodes with eight GPUs each, which a DRA driver offers.
@@ -81,12 +82,31 @@ fn a_gpu_that_is_lost_or_tainted_is_missed_however_the_others_are_partitioned() 
 }
 
 #[test]
+fn a_harmless_xid_is_no_fault_once_the_driver_is_told_to_skip_it() {
+    let [mut pool, _] = under_dra();
+    let spec =
+        json!({"health": {"action": "Quarantine"}, "draDriver": {"featureGates": {"NVMLDeviceHealthCheck": true}}});
+    pool.patch(Kind::GpuCluster, GPU_CLUSTER_NAME, json!({"spec": spec}));
+    pool.pass_time(HOUR);
+    let template = pool.get(Kind::DaemonSet, "nvidia-dra-driver-kubelet-plugin")["spec"]["template"].to_string();
+    assert!(template.contains("ADDITIONAL_XIDS_TO_IGNORE") && template.contains(",94,"));
+    for (code, evidence) in [("94", ""), ("79", "it offers 7 of 8 GPUs")] {
+        let mut devices = whole(8);
+        devices[0]["taints"] = json!([{"key": "gpu.nvidia.com/xid", "value": code, "effect": "NoSchedule"}]);
+        pool.publish(0, devices);
+        assert_eq!(pool.evidence(), evidence);
+    }
+}
+
+#[test]
 fn slices_that_are_being_replaced_are_no_fault_unless_they_stay_away() {
     for mut pool in under_dra() {
         let (halves, first) = (json!({"generation": 2, "resourceSliceCount": 2}), format!("{}-a", pool.name(0)));
         pool.put_slice(0, "b", halves.clone(), whole(4));
         pool.pass_time(HOUR);
         assert_eq!(pool.evidence(), "");
+        let plan = plan_for(Purpose::Explain, &pool.snapshot, &pool.settings, pool.now);
+        assert_eq!(plan.verdicts.iter().map(|(_, status)| status.unchecked_nodes.len()).sum::<usize>(), 1);
         pool.put_slice(0, "a", halves, whole(8).split_off(4));
         assert_eq!(pool.evidence(), "");
         // A kubelet deletes all its node's slices when it starts.

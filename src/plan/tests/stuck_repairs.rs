@@ -144,7 +144,7 @@ fn requests_are_no_faults_and_close_one_node_at_a_time() {
         pool.edit(json!({"disruption": {"maxUnavailable": 1}}));
         pool.stuck.insert("reboot".into());
         (0..3).for_each(|number| pool.say(number, "repair"));
-        assert_eq!((pool.fences().len(), pool.condition(0, CONDITION)), (1, None));
+        assert_eq!((pool.cordoned().len(), pool.condition(0, CONDITION)), (1, None));
         pool.detect(4, "True");
         assert!(pool.fences().contains(&TAINT) && pool.plan().figures.sick_nodes.len() == 1);
     }
@@ -308,4 +308,19 @@ fn reboot_pod(pool: &Pool) -> String {
 
 fn waiting(reason: &str) -> serde_json::Value {
     json!({"phase": "Pending", "containerStatuses": [{"name": "reboot", "state": {"waiting": {"reason": reason}}}]})
+}
+
+#[test]
+fn a_repair_names_the_protected_job_whose_launcher_it_waits_for_and_keeps_no_operand_off() {
+    for mut pool in repairing() {
+        pool.end_job(0);
+        pool.gang("pretrain", &[1]);
+        pool.protect_job(1);
+        let labels = pool.get(Kind::Pod, &format!("default/{}", pool.job(1)))["metadata"]["labels"].clone();
+        pool.edit_pod("web", json!({"metadata": {"labels": labels}}));
+        pool.detect(0, "True");
+        pool.pass_time(DAY);
+        assert!(pool.next().contains(&pool.job(1)), "{}", pool.next());
+        assert_eq!((pool.lost("web"), pool.fences()), ("".into(), vec![TAINT, "cordon"]));
+    }
 }

@@ -11,6 +11,7 @@ use crate::model::keys::{self, deploy};
 use crate::model::quantity;
 use crate::operands::container::Container;
 use crate::operands::nvidia::Stack;
+use crate::operands::nvidia::device_plugin::harmless_codes;
 use crate::operands::nvidia::stack::validations;
 use crate::operands::objects::{ALL, Account, READ};
 use crate::operands::pod::Pod;
@@ -23,8 +24,14 @@ pub const ACCOUNT: &str = "nvidia-dra-driver-kubeletplugin";
 pub(super) fn build(stack: &Stack) -> Result<Operand, Invalid> {
     let driver = settings(stack)?;
     let (for_gpus, for_domains) = (&driver.gpus.kubelet_plugin, &driver.compute_domains.kubelet_plugin);
+    let harmless = harmless_codes(stack)?;
     let gpus = with_image_name(plugin(stack, "gpus", "gpu", 8080)?)
         .env("HOST_ROOT", "/host")
+        .env_if(
+            driver.has_feature("NVMLDeviceHealthCheck") && !harmless.is_empty(),
+            "ADDITIONAL_XIDS_TO_IGNORE",
+            &harmless,
+        )
         .when(driver.has_feature("PassthroughSupport"), |container| container.mounts(passthrough_mounts()));
     let domains = plugin(stack, "compute-domains", "compute-domain", 8081)?.env("GPU_CLIQUE_LABEL_ENABLED", "true");
     let used = [Some(for_gpus), driver.has_compute_domains().then_some(for_domains)];

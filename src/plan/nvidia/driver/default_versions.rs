@@ -142,8 +142,8 @@ pub fn hold(pass: &mut Pass, pool: &mut Pool, member: &mut Member, existing: &Ex
     let source =
         pass.snapshot.object(Kind::DaemonSet, &pod.daemon_set).and_then(|live| live.annotation(keys::COMPONENT));
     let leaves_policy = pool.name.is_some() && source == Some(POLICY_COMPONENT);
-    let mut is_idle = || Load::on(pass, &member.draft.node.name).is_some_and(Load::is_idle);
-    if differs && !has_other_system && !member.observed.has_started() && !(leaves_policy && is_idle()) {
+    let mut may_move = || leaves_policy && Load::on(pass, &member.draft.node.name).is_some_and(Load::is_idle);
+    if differs && !has_other_system && !member.observed.has_started() && !may_move() {
         member.is_held = true;
         let place = Place::node(&pool.ownership.component, &member.draft.node.name);
         pool.report.block(Reason::InvalidSetting, place, || withheld.refusal().to_string());

@@ -6,7 +6,7 @@ use crate::api::{ClusterPolicySpec, MIG_DISABLED, env_value};
 use crate::model::Kind;
 use crate::model::keys::{self, deploy};
 use crate::operands::nvidia::device_plugin;
-use crate::plan::node::count::{self, Allocation, Layout};
+use crate::plan::node::count::{self, Layout};
 use crate::plan::node::{DRIVER, Draft};
 use crate::plan::nvidia::node_pools::policy_of;
 use crate::plan::nvidia::{PolicyPass, configs};
@@ -51,7 +51,7 @@ pub fn count(pass: &mut PolicyPass, draft: &mut Draft) {
         return;
     }
     if policy.dra.is_some() && is_wanted(draft, deploy::DRA_DRIVER) {
-        return count::plan(pass, draft, Vendor::Nvidia, &Layout::DRA);
+        return count::plan_for_dra(pass, draft, Vendor::Nvidia, || device_plugin::skipped_codes(&policy.health));
     }
     if !wants_plugin(policy, draft) {
         return;
@@ -67,7 +67,6 @@ pub fn count(pass: &mut PolicyPass, draft: &mut Draft) {
     let kept = has_former_plugin.then(|| count::partition(draft.node, Vendor::Nvidia)).flatten();
     let partition = kept.unwrap_or_else(|| partition(policy, draft, is_changing));
     let layout = Layout {
-        allocation: Allocation::DevicePlugin,
         is_discovered: partition == UNNAMED_MIG,
         partition,
         replicas: replicas.unwrap_or(1).max(1),
