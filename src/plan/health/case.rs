@@ -98,6 +98,15 @@ impl<'c, 'a> Case<'c, 'a> {
         self.health.faults.iter().any(|fault| fault.is_believed() || fault.detector != EMPTY_RESOURCE)
     }
 
+    /// Whether the node looks sick, and no repair has taken a job from it.
+    pub fn is_waiting(&self) -> bool {
+        let has_begun = |recovery: &Recovery| {
+            recovery.done.is_some()
+                || matches!(recovery.stage, Stage::Attempt(attempt) if attempt.progress != Progress::Asked)
+        };
+        self.looks_sick() && !self.health.recovery.as_ref().is_some_and(has_begun)
+    }
+
     /// Whether anything would be done about the node if `maxUnhealthy` allowed it.
     pub fn calls_for_action(&self) -> bool {
         self.health.believed().next().is_some() && self.action() != HealthAction::Report
@@ -265,7 +274,7 @@ impl<'c, 'a> Case<'c, 'a> {
 
     pub fn advance(mut self, pass: &mut Pass<'a>, queue: &mut Queue<'a>, census: Census, report: &mut Report) {
         self.is_tripped = census.is_too_many();
-        let may_be_repaired = self.looks_sick() && self.action() == HealthAction::Repair;
+        let may_be_repaired = self.is_waiting() && self.action() == HealthAction::Repair;
         self.health.wave = if may_be_repaired { waves::follow(pass, self.health.wave, census) } else { None };
         let outcome = self.health.recovery.clone().and_then(|recovery| self.tend(pass, recovery));
         let stage = self.health.recovery.as_ref().map(|recovery| &recovery.stage);

@@ -86,7 +86,7 @@ pub fn plan<'a>(
     }
     report.has_checked_health = true;
     let (sick, most) = (cases.iter().filter(|case| case.looks_sick()).count(), hooks.policy.max_unhealthy.of(nodes));
-    let census = Census { sick, most };
+    let census = Census { sick, waiting: cases.iter().filter(|case| case.is_waiting()).count(), most };
     if census.is_too_many() && cases.iter().any(Case::calls_for_action) {
         report.block(Reason::TooManyUnhealthy, Place::component(COMPONENT), || {
             format!("{sick} of {nodes} nodes look sick, and health.maxUnhealthy allows {most}; no further one is tainted or emptied")

@@ -11,9 +11,11 @@ const CALM_SECONDS: i64 = 600;
 const NOTE_SECONDS: i64 = 120;
 
 /// How many of a resource's nodes look sick, and how many may.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Census {
     pub sick: usize,
+    /// The sick nodes that have lost no job to a repair yet. Only those make a wave, since repairs end one by one too.
+    pub waiting: usize,
     pub most: usize,
 }
 
@@ -29,12 +31,12 @@ pub fn end_of(wave: Wave) -> i64 {
 
 /// The wave that a node which looks sick is part of now. Raising the limit to its peak ends it at once.
 pub fn follow(pass: &mut Pass, stored: Option<Wave>, census: Census) -> Option<Wave> {
-    let Census { sick, most } = census;
-    let mut wave = stored.or(census.is_too_many().then_some(Wave { peak: sick, sick, since: pass.now }))?;
+    let Census { waiting: sick, most, .. } = census;
+    let mut wave = stored.or((sick > most).then_some(Wave { peak: sick, sick, since: pass.now }))?;
     wave.since = wave.since.min(pass.now);
-    let has_moved = sick < wave.sick || (sick > wave.sick && census.is_too_many());
+    let has_moved = sick < wave.sick || (sick > wave.sick && sick > most);
     if has_moved && pass.has_come(wave.since.saturating_add(NOTE_SECONDS)) {
         wave = Wave { peak: wave.peak.max(sick), sick, since: pass.now };
     }
-    (census.is_too_many() || (wave.peak > most && !pass.has_come(end_of(wave)))).then_some(wave)
+    (sick > most || (wave.peak > most && !pass.has_come(end_of(wave)))).then_some(wave)
 }

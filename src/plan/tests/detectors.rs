@@ -319,3 +319,13 @@ fn a_fault_whose_rule_is_removed_is_not_said_to_have_cleared() {
         pool.assert_mentions(&["(no longer looked for)"]);
     }
 }
+
+#[test]
+fn a_node_that_has_only_waited_for_anothers_repair_is_repaired_at_once() {
+    for mut pool in repairing() {
+        [0, 1].into_iter().for_each(|number| pool.detect(number, "True"));
+        assert_eq!((pool.lost("train"), pool.verdict()), ("0".into(), "TooManyUnhealthy".into()));
+        pool.detect(0, "False");
+        assert_eq!(pool.lost("train"), "01");
+    }
+}

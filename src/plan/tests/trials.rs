@@ -105,6 +105,25 @@ fn a_failed_trial_outlives_its_node_until_the_change_is_replaced() {
 }
 
 #[test]
+fn taking_a_failed_plugin_back_restarts_no_other_pod_even_if_its_node_has_gone() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.edit(plugin(&pool, "v8.8.8"));
+        pool.pass_time(HOUR);
+        pool.edit(plugin(&pool, BLIND));
+        pool.pass_time(HOUR);
+        let name = pool.name(0);
+        pool.remove(Kind::Node, &name);
+        pool.gpus.remove(&name);
+        pool.settle();
+        let uids = |pool: &Pool| Vec::from_iter(pool.all(Kind::Pod).map(|pod| pod["metadata"]["uid"].clone()));
+        let before = uids(&pool);
+        pool.edit(plugin(&pool, "v8.8.8"));
+        pool.pass_time(HOUR);
+        assert_eq!((uids(&pool), pool.verdict()), (before, "ready".into()));
+    }
+}
+
+#[test]
 fn a_node_that_could_not_get_the_new_pod_keeps_its_own_and_is_not_tried() {
     for mut pool in modelled(json!({}), json!({})) {
         pool.edit_node(0, json!({"spec": {"taints": [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]}}));

@@ -4,49 +4,28 @@
 //! DaemonSet is `OnDelete` until one node has worked with the new pod, and again while a node is worse for it.
 //! `minReadySeconds` would not do, since Kubernetes replaces all pods that are younger than that at once.
 
+mod judgement;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+pub use self::judgement::{Outcome, judge, suspect};
+use self::judgement::{can_be_judged, start_of};
 use crate::json::merge;
 use crate::model::keys::deploy;
-use crate::model::{Change, Kind, keys, taints};
+use crate::model::{Change, keys, taints};
 use crate::operands::nvidia::device_plugin::SKIPPED_CODES;
 use crate::operands::{DaemonSet, Invalid, Operand};
 use crate::plan::node::count::Supply;
 use crate::plan::node::health::Health;
-use crate::plan::node::{Baseline, CLOCK_SKEW, Draft, Phase, Verdict};
+use crate::plan::node::{CLOCK_SKEW, Draft, Phase, Verdict};
 use crate::plan::objects::differences::differences;
 use crate::plan::objects::{Ownership, component, diff};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::{Node, Object, OperandPod, Vendor};
-
-/// How long a pod must have been ready before its node is judged. A kubelet reports its devices every 10 s.
-const REPORT_SECONDS: i64 = 12;
-/// How long a pod that has come after a fault gets to put that right.
-const SUCCESSOR_SECONDS: i64 = 60;
-/// A fault that begins later than this after a pod's creation is not put down to that pod.
-const BLAME_SECONDS: i64 = 600;
-/// How long a ready pod may take to show that it is harmful. AMD's plugin hears from the exporter once a minute.
-const HARM_SECONDS: i64 = 120;
-
-/// Whether the node's GPUs can show what a new pod does to them.
-fn can_be_judged(draft: &Draft, vendor: Vendor) -> bool {
-    draft.node.ready && !draft.is_being_disrupted() && *draft.supply(vendor) != Supply::Uncounted
-}
-
-/// When the trial of a DaemonSet's template began, if it is on trial.
-fn start_of(live: &Object) -> Option<i64> {
-    live.annotation(keys::ON_TRIAL)?.parse().ok()
-}
-
-/// Whether the pod has come with the DaemonSet's last change to its programs, and not later for another reason.
-fn came_with_change(pod: &OperandPod, live: &Object) -> bool {
-    let is_in_time = |rolled: &str| rolled.parse().ok().is_none_or(|end: i64| pod.created.as_second() <= end);
-    pod.is_current(live) && live.annotation(keys::ROLLED).is_some_and(is_in_time)
-}
 
 /// The value of `keys::ROLLED` that the DaemonSet is to have.
 fn rolled(live: &Object, now: i64) -> Option<String> {
@@ -56,31 +35,6 @@ fn rolled(live: &Object, now: i64) -> Option<String> {
     }
     // A pod's time is by the API server's clock, which may be ahead.
     Some(now.saturating_add(CLOCK_SKEW).to_string())
-}
-
-/// The DaemonSet whose pod on the node may be all that is wrong with it, or is about to be put right. A repair would evict
-/// jobs in vain.
-pub fn suspect<'a>(pass: &mut Pass, draft: &Draft<'a>, sick_since: i64) -> Option<&'a str> {
-    let snapshot = pass.snapshot;
-    let mut is_suspect = |pod: &OperandPod, live: &Object| {
-        let created = pod.created.as_second();
-        let is_timely = |start| (start..created.saturating_add(BLAME_SECONDS)).contains(&sick_since);
-        // The queue replaces the pods of an `OnDelete` DaemonSet, and a repair goes before that.
-        let is_rolling = start_of(live).is_some() || !live.daemon_set().is_on_delete;
-        let is_being_replaced = is_rolling && !(pod.is_current(live) || (live.observed && live.rolled_out));
-        (pod.is_current(live) && start_of(live).is_some_and(is_timely))
-            || (is_being_replaced && is_timely(created))
-            || (came_with_change(pod, live)
-                && is_timely(created)
-                && (!pod.ready || sick_since <= pod.since.saturating_add(HARM_SECONDS)))
-            || (created > sick_since
-                && !pass.has_come(created.max(ready_since(pass, pod)).saturating_add(SUCCESSOR_SECONDS)))
-    };
-    let mut pods = draft
-        .pods
-        .iter()
-        .filter(|pod| snapshot.object(Kind::DaemonSet, &pod.daemon_set).is_some_and(|live| is_suspect(pod, live)));
-    draft.moving_operand.or_else(|| Some(&pods.next()?.daemon_set))
 }
 
 fn works(draft: &Draft, vendor: Vendor) -> bool {
@@ -93,57 +47,6 @@ fn is_about_to_restart(draft: &Draft, vendor: Vendor) -> bool {
         Phase::Evict | Phase::Drain => state.waiting_since.is_some(),
         phase => phase == Phase::Work,
     })
-}
-
-/// The time of readiness is by the node's clock, which may be ahead.
-fn ready_since(pass: &Pass, pod: &OperandPod) -> i64 {
-    if pod.since > pass.now + REPORT_SECONDS { pod.created.as_second() } else { pod.since }
-}
-
-/// What a node shows of its new pod.
-pub enum Outcome {
-    Passed,
-    /// With what is wrong, and when the trial began.
-    Harmed(String, i64),
-    Open,
-    /// The node can prove nothing.
-    Unfit,
-}
-
-/// `start` is when the trial began, if that is on record. A repair or another change gives the node a later pod, so it
-/// is the start that says what came first.
-pub fn judge(pass: &mut Pass, draft: &Draft, vendor: Vendor, pod: &OperandPod, start: Option<i64>) -> Outcome {
-    let (created, health) = (pod.created.as_second(), Health::of(draft.node));
-    let sick_since = health.faults.iter().map(|fault| fault.since).min();
-    let (has_joined_since, start) =
-        (start.is_some_and(|start| draft.node.created > start), start.unwrap_or(created).min(created));
-    let is_timely = (start..created.saturating_add(BLAME_SECONDS)).contains(&sick_since.unwrap_or(pass.now));
-    // A node that is taking a change has no faults on record, and stays in the queue until it works.
-    let was_working =
-        draft.disruption(vendor).is_some_and(|state| state.before == Baseline::Working && !state.timing.is_repair());
-    let has_shown = pod.ready && pass.has_come(ready_since(pass, pod).saturating_add(REPORT_SECONDS));
-    pass.plan.singled_out.extend((!has_shown || has_joined_since).then(|| pod.node.clone()));
-    match Verdict::of(draft, vendor) {
-        // Its GPUs were counted with the new pod.
-        Verdict::Working if has_joined_since => Outcome::Unfit,
-        Verdict::Quarantined => Outcome::Unfit,
-        Verdict::Working if has_shown && can_be_judged(draft, vendor) => Outcome::Passed,
-        Verdict::Sick { evidence, .. } if has_shown && (is_timely || was_working) => Outcome::Harmed(evidence, start),
-        // Kubernetes may be going on to the next node, so a fault that is believed at once holds it at once.
-        Verdict::Sick { evidence, .. } if is_timely && health.believed().any(|fault| fault.since >= created) => {
-            Outcome::Harmed(evidence, start)
-        }
-        _ if sick_since.is_some_and(|time| time < start) => Outcome::Unfit,
-        Verdict::Unknown(what)
-            if has_shown && can_be_judged(draft, vendor) && pass.has_come(created.saturating_add(BLAME_SECONDS)) =>
-        {
-            Outcome::Harmed(format!("it still waits for {what}"), start)
-        }
-        _ if can_be_judged(draft, vendor) || sick_since.is_some() || draft.phase(vendor).is_in_progress() => {
-            Outcome::Open
-        }
-        _ => Outcome::Unfit,
-    }
 }
 
 pub fn withhold(report: &mut Report, place: Place, daemon_set: &str, evidence: &str) {
@@ -189,6 +92,8 @@ fn must_wait(
         let can_run =
             || taints::untolerated(draft.taints(), &daemon_set.tolerations, daemon_set.host_network).count() == 0;
         let pod = match draft.pod_of(&key.name).filter(|pod| !pod.terminating) {
+            // A template that has been taken back has a new generation, though its earlier pods are up to date.
+            Some(pod) if !pod.is_current(live) && live.rolled_out && can_run() => continue,
             Some(pod) if !pod.is_current(live) => {
                 is_any_behind = true;
                 old.extend(works(draft, vendor).then(|| (draft, pod, can_run())));
