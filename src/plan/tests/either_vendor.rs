@@ -1,6 +1,8 @@
 //! A pool of either vendor, for the rules that hold for both.
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use lab::Node;
 use serde_json::{Value, json};
@@ -15,6 +17,7 @@ pub const HOUR: i64 = 3600;
 pub const DAY: i64 = 24 * HOUR;
 
 /// A pool of either vendor, whose nodes are known by their numbers.
+#[derive(Clone)]
 pub struct Pool {
     pub world: World,
     pub vendor: Vendor,
@@ -39,14 +42,29 @@ fn node(vendor: Vendor, number: usize) -> Node {
     node.label("rack", ["a", "b"][number % 2])
 }
 
-/// One pool for each vendor, at midnight in UTC. Node N has a job with `gpus[N]` GPUs, or no job if that is 0.
-pub fn pools(gpus: &[u8], policy: Value) -> [Pool; 2] {
-    [Nvidia, Amd].map(|vendor| {
-        let nodes: Vec<_> = (0..gpus.len()).map(|number| node(vendor, number)).collect();
-        let mut pool = match vendor {
+/// Builds the pools of one name only once, since that takes about half of a test's time.
+pub fn cached(name: String, build: impl FnOnce() -> [Pool; 2]) -> [Pool; 2] {
+    type Slot = Arc<OnceLock<[Pool; 2]>>;
+    static BUILT: Mutex<BTreeMap<String, Slot>> = Mutex::new(BTreeMap::new());
+    let slot = Arc::clone(BUILT.lock().unwrap().entry(name).or_default());
+    slot.get_or_init(build).clone()
+}
+
+fn installed(count: usize) -> [Pool; 2] {
+    let install = |vendor| {
+        let nodes: Vec<_> = (0..count).map(|number| node(vendor, number)).collect();
+        match vendor {
             Nvidia => Pool { vendor, world: World::with_driver(&nodes, json!({"version": OLD})) },
             Amd => Pool { vendor, world: World::amd(&nodes, json!({"driver": {"version": OLD}})) },
-        };
+        }
+    };
+    cached(format!("installed {count}"), || [Nvidia, Amd].map(install))
+}
+
+/// One pool for each vendor, at midnight in UTC. Node N has a job with `gpus[N]` GPUs, or no job if that is 0.
+pub fn pools(gpus: &[u8], policy: Value) -> [Pool; 2] {
+    let prepare = |mut pool: Pool| {
+        let vendor = pool.vendor;
         pool.now = 100 * DAY;
         let (mut all, budget) = (policy.clone(), if vendor == Amd { "maxUnavailableNodes" } else { "maxUnavailable" });
         merge(&mut all, &json!({budget: "100%", "rebootRequired": (vendor == Amd).then_some(false)}));
@@ -57,7 +75,8 @@ pub fn pools(gpus: &[u8], policy: Value) -> [Pool; 2] {
         }
         pool.gone.clear();
         pool
-    })
+    };
+    cached(format!("pools {gpus:?} {policy}"), || installed(gpus.len()).map(prepare))
 }
 
 impl Pool {

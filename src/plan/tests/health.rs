@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::controllers::CONFIG;
-use super::either_vendor::{DAY, HOUR, Pool, pools};
+use super::either_vendor::{DAY, HOUR, Pool, cached, pools};
 use super::world::{NEW, merge, text};
 use crate::model::Kind;
 use crate::model::keys::health::{CONDITION, RECORD, WORD};
@@ -14,7 +14,7 @@ pub const FAULT: &str = "SiteGpuFault";
 
 /// Five nodes with a device plugin, a job and a plain pod each.
 pub fn watched(health: Value) -> [Pool; 2] {
-    pools(&[1; 5], json!({})).map(|mut pool| {
+    let prepare = |mut pool: Pool| {
         let mut spec = json!({"health": {"conditions": [{"type": FAULT}]}});
         merge(&mut spec["health"], &health);
         if pool.vendor == Nvidia {
@@ -24,7 +24,8 @@ pub fn watched(health: Value) -> [Pool; 2] {
         pool.names(Kind::Node).iter().for_each(|node| pool.add_workload("web", node, 0));
         pool.gone.clear();
         pool
-    })
+    };
+    cached(format!("watched {health}"), || pools(&[1; 5], json!({})).map(prepare))
 }
 
 pub fn repairing() -> [Pool; 2] {

@@ -1,7 +1,7 @@
 //! A model of a cluster for the planner to act on: objects with versions, and watches that may lag.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use lab::host::{Host, Pace};
@@ -47,7 +47,7 @@ pub struct World {
     pub settings: Settings,
     pub now: i64,
     /// Events that the operator has not seen yet, each with whether it is a deletion.
-    pub unseen: BTreeMap<Stream, VecDeque<(Rc<Value>, bool)>>,
+    pub unseen: BTreeMap<Stream, VecDeque<(Arc<Value>, bool)>>,
     /// Whether a disruption budget protects every workload.
     pub protected: bool,
     /// Objects whose writes are refused.
@@ -191,7 +191,7 @@ impl World {
         if object["spec"]["unschedulable"] == true {
             self.ever_cordoned.insert(text(&object["metadata"]["name"]).into());
         }
-        let event = Rc::new(object.clone());
+        let event = Arc::new(object.clone());
         for stream in
             [Stream::Kind(kind), Stream::Workloads(text(&object["spec"]["nodeName"]).into())].into_iter().chain(
                 (kind == Kind::Pod)
@@ -267,7 +267,7 @@ impl World {
             Stream::Namespace(name) => object["metadata"]["namespace"] == *name,
             Stream::Workloads(node) => object["spec"]["nodeName"] == *node,
         });
-        self.unseen.insert(stream.clone(), listed.map(|(_, object)| (Rc::new(object.clone()), false)).collect());
+        self.unseen.insert(stream.clone(), listed.map(|(_, object)| (Arc::new(object.clone()), false)).collect());
         self.deliver(&stream, usize::MAX);
     }
 
@@ -388,10 +388,15 @@ impl World {
     pub fn run_until(&mut self, stop: impl Fn(&Self) -> bool) {
         let (mut quiet, mut trials) = (0, 0);
         for _ in 0..500 + 20 * self.entries(Kind::Node).count() {
-            let before = self.version;
-            self.reconcile();
+            let (before, watches) = (self.version, Vec::from_iter(self.unseen.keys().cloned()));
+            let has_written = !self.reconcile().is_empty();
             self.run_controllers();
-            quiet = if self.version == before && !self.hosts.values().any(|host| host.is_busy) { quiet + 1 } else { 0 };
+            quiet = match self.version == before && !self.hosts.values().any(|host| host.is_busy) {
+                // A refused write or a new watch changes no object, but may change the next plans.
+                true if has_written || !self.unseen.keys().eq(&watches) => quiet + 1,
+                true => 3,
+                false => 0,
+            };
             // The trial of an operand takes a few seconds, which no test should have to count.
             let is_on_trial = |found: &Value| found["metadata"]["annotations"][ON_TRIAL].is_string();
             let is_tried_for_pool = |policy: &Value| policy["status"].to_string().contains("another node to work");
