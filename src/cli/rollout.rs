@@ -111,7 +111,8 @@ impl Rollout {
         if let Self::Retry(_) = self {
             let nodes = snapshot.nodes.values().filter(|node| pool.has(&resources, node));
             let failed = nodes.filter_map(|node| Some((Key::new(Kind::Node, &node.name), retry_of(&snapshot, node)?)));
-            writes.extend(failed.map(|(key, edit)| (key.clone(), edit, format!("{key}: tried again"))));
+            // The nodes come first, or one that is still failed would have the driver rolled back again at once.
+            writes.splice(..0, failed.map(|(key, edit)| (key.clone(), edit, format!("{key}: tried again"))));
         }
         for (key, edit, done) in &writes {
             // A node that has recovered meanwhile is not tried again.

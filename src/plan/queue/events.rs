@@ -20,7 +20,7 @@ pub fn announce(member: &Member, driver: &Driver, draft: &mut Draft) {
         Transition::Refenced => {
             format!("The node was opened during its {work}, and is closed again until that has passed")
         }
-        Transition::Withdrawn(what) if Health::of(draft.node).is_quarantined() => {
+        Transition::Withdrawn(what) if member.repair().is_some() || Health::of(draft.node).is_quarantined() => {
             format!("The node's {work} is put off, and waits for {what}")
         }
         Transition::Withdrawn(what) => format!("The node is open again, and waits for {what}"),
