@@ -165,7 +165,7 @@ impl Live {
         let too_slow = |_| Failure::Refused(format!("the cluster could not be read within {PATIENCE:?}"));
         let mut snapshot = timeout(PATIENCE, synced).await.map_err(too_slow)?;
         let mut refusals = Vec::new();
-        for (kind, answer) in std::mem::take(&mut snapshot.unseen) {
+        for (kind, (_, answer)) in std::mem::take(&mut snapshot.unseen) {
             match kind {
                 // People who may look at a cluster often may not look at its Secrets.
                 Kind::Secret => _ = assume_present(&mut snapshot, &self.settings, &[kind]),

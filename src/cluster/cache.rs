@@ -16,7 +16,7 @@ use super::{Client, feeds};
 use crate::model::{Kind, keys};
 use crate::operands::Settings;
 use crate::plan::guards::marks::Witnesses;
-use crate::snapshot::{Job, Object, Snapshot, Table, View};
+use crate::snapshot::{Job, Object, Snapshot, Table, View, WatchFault};
 
 /// How long all planning waits for one watch.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -67,9 +67,7 @@ impl Store {
 
     /// Marks the feed as up to date, and says whether planning was waiting for it.
     fn resume(&mut self, feed: Feed) -> bool {
-        if let (true, Feed::Objects(kind)) = (self.overdue.remove(&feed), feed) {
-            self.snapshot.overdue.remove(&kind);
-        }
+        self.overdue.remove(&feed);
         self.unsynced.remove(&feed).is_some()
     }
 
@@ -105,8 +103,8 @@ impl Store {
             match feed {
                 Feed::Objects(kind) => {
                     self.snapshot.objects.remove(&kind);
-                    self.snapshot.overdue.insert(kind);
-                    self.snapshot.unseen.insert(kind, "the API server is throttling it, or does not answer".into());
+                    let answer = "the API server is throttling it, or does not answer".into();
+                    self.snapshot.unseen.insert(kind, (WatchFault::Failing, answer));
                 }
                 // The CRD is assumed to exist, and the kind's own watch shows whether it does.
                 Feed::Definition(kind) => _ = self.defined.insert(kind),
@@ -281,10 +279,10 @@ impl Cache {
         self.run::<V>(Feed::Objects(kind), source, move |store, update| {
             let snapshot = &mut store.snapshot;
             match update {
-                Update::Refused { is_absent: true, .. } if is_optional => snapshot.forget(kind),
-                Update::Refused { answer, .. } => {
+                Update::Refused { fault: WatchFault::Absent, .. } if is_optional => snapshot.forget(kind),
+                Update::Refused { answer, fault } => {
                     snapshot.objects.remove(&kind);
-                    snapshot.unseen.insert(kind, answer);
+                    snapshot.unseen.insert(kind, (fault, answer));
                 }
                 Update::Changed(row) if row.view.is_awaited(snapshot) => {
                     return Urgency::major_if(table(snapshot, kind).observe(row));

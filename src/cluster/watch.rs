@@ -15,7 +15,7 @@ use super::Client;
 use super::client::PAGE;
 use super::collection::{Collection, Listed, Source, answer, number};
 use super::rewatch::{Failure, Rewatch};
-use crate::snapshot::{Row, Table, View};
+use crate::snapshot::{Row, Table, View, WatchFault};
 
 /// kube asks the API server to end a watch after 290 s.
 const LONGEST_WATCH: Duration = Duration::from_secs(300);
@@ -36,7 +36,7 @@ pub enum Update<V> {
     /// The API server will not show us the collection.
     Refused {
         answer: String,
-        is_absent: bool,
+        fault: WatchFault,
     },
 }
 
@@ -133,11 +133,13 @@ pub async fn follow<V: View>(client: Client, source: Source, mut deliver: impl F
         let (lasted, answer) = (watched_since.map(|since| since.elapsed()), failure.cause.clone());
         let update = match failure.code {
             // Rights are checked first, so a kind that does not exist can be forbidden too.
-            Some(403) => Update::Refused { answer, is_absent: client.lacks(api_version, kind).await },
-            Some(404) => Update::Refused { answer, is_absent: true },
+            Some(403) if !client.lacks(api_version, kind).await => {
+                Update::Refused { answer, fault: WatchFault::Forbidden }
+            }
+            Some(403 | 404) => Update::Refused { answer, fault: WatchFault::Absent },
             // Waiting any longer for this kind would hold up all others, with no word of why.
             Some(500..) if rewatch.is_hopeless(started.elapsed(), lasted) => {
-                Update::Refused { answer, is_absent: false }
+                Update::Refused { answer, fault: WatchFault::Failing }
             }
             _ => Update::Interrupted { needs_list: !(source.resumes && place.is_some() && failure.may_pass()) },
         };

@@ -11,7 +11,7 @@ use super::status::{self, Place, Reason, Report, Verdict};
 use super::{Plan, Purpose};
 use crate::model::{Action, Change, Key, Kind};
 use crate::operands::Settings;
-use crate::snapshot::{GpuUsers, Job, Node, OperandPod, Protection, Resource, Snapshot};
+use crate::snapshot::{GpuUsers, Job, Node, OperandPod, Protection, Resource, Snapshot, WatchFault};
 
 const USUAL_OPERANDS: usize = 8;
 
@@ -97,8 +97,8 @@ impl<'a> Pass<'a> {
     /// A new report, with a blocker for each kind that `matters` and cannot be watched.
     pub fn report(&self, matters: impl Fn(Kind) -> bool) -> Report {
         let mut report = Report::new(self.purpose);
-        for (kind, answer) in self.snapshot.unseen.iter().filter(|(kind, _)| matters(**kind)) {
-            let reason = if self.snapshot.overdue.contains(kind) { Reason::WatchFailing } else { Reason::Forbidden };
+        for (kind, (fault, answer)) in self.snapshot.unseen.iter().filter(|(kind, _)| matters(**kind)) {
+            let reason = if *fault == WatchFault::Failing { Reason::WatchFailing } else { Reason::Forbidden };
             report.block(reason, Place::default(), || format!("the operator cannot watch the kind {kind}: {answer}"));
         }
         report

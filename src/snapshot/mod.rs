@@ -34,7 +34,7 @@ pub use gpu_users::GpuUsers;
 pub use modules::{Loaded, NodeModules};
 pub use node::{Node, Offer};
 pub use object::{CreateFailure, DisruptionBudget, Object};
-pub use outcome::Outcome;
+pub use outcome::{Outcome, WatchFault};
 pub use pod::{
     Controller, Ending, Holder, Job, OperandPod, Pace, Protection, Pulling, Scratch, Slurm, Task, TroubleKind, Usage,
     WorkloadPod,
@@ -72,10 +72,8 @@ pub struct Snapshot {
     pub claims: Table<Claim>,
     /// Slices are watched only while a resource has a DRA driver.
     pub slices: Table<Slice>,
-    /// The kinds whose watches are refused or overdue, with the API server's answer.
-    pub unseen: BTreeMap<Kind, String>,
-    /// The kinds in `unseen` whose watches are overdue, not refused.
-    pub overdue: BTreeSet<Kind>,
+    /// The kinds that cannot be watched, with the API server's answer.
+    pub unseen: BTreeMap<Kind, (WatchFault, String)>,
     /// The writes that failed when last tried.
     pub rejections: BTreeMap<Key, Rejection>,
     /// How many writes have been recorded.
@@ -182,7 +180,6 @@ impl Snapshot {
     /// Drops a kind that the cluster does not serve, or that is no longer needed.
     pub fn forget(&mut self, kind: Kind) {
         self.unseen.remove(&kind);
-        self.overdue.remove(&kind);
         match kind {
             Kind::DeviceConfig => self.device_configs = Table::default(),
             Kind::GpuCluster => self.gpu_clusters = Table::default(),

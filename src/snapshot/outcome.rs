@@ -73,3 +73,13 @@ impl Snapshot {
         }
     }
 }
+
+/// Why a kind cannot be watched.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WatchFault {
+    /// The cluster does not serve the kind.
+    Absent,
+    Forbidden,
+    /// The API server keeps failing, throttles the watch or does not answer it.
+    Failing,
+}

@@ -55,7 +55,7 @@ fn a_pause_and_an_approval_outlast_helm_and_a_protected_job_is_left_alone() -> R
 }
 
 #[test]
-fn a_driver_that_was_rolled_back_is_tried_again_on_request() -> Result<()> {
+fn a_driver_that_was_rolled_back_is_tried_again_on_request_also_during_a_pause() -> Result<()> {
     let scene = Scene::ready(&gpu_nodes(2), json!({"driver": {"upgradePolicy": {"autoRollback": true}}}))?;
     wait_for("the proven driver", || {
         Ok(scene.api.get(POLICY)?["metadata"]["annotations"]["gpu-operator/rollouts"].is_string())
@@ -68,6 +68,9 @@ fn a_driver_that_was_rolled_back_is_tried_again_on_request() -> Result<()> {
     scene.wait_until_it_says(&["RolledBack", r#""done":2"#])?;
     assert_eq!(scene.cordoned()?, [Value::Null; 0]);
     scene.decide_pod_states(|_| PodState::Ready);
+    run(&scene, "rollout pause", 0, "paused")?;
     run(&scene, "rollout retry", 0, "tried again")?;
+    scene.wait_until_it_says(&[r#""stage":"Paused""#])?;
+    run(&scene, "rollout resume", 0, "resumed")?;
     scene.wait_for_drivers(&[NEW, NEW])
 }

@@ -3,7 +3,6 @@
 use super::stack::{Entrypoint, plugin_sockets, validations};
 use super::{Stack, config_manager, health_agent, images, mps};
 use crate::api::{EnvVar, Health, HealthAction};
-use crate::faults::Table;
 use crate::model::keys::deploy;
 use crate::operands::image::Image;
 use crate::operands::objects::{Account, READ_NODES};
@@ -29,16 +28,15 @@ pub fn image(stack: &Stack) -> Result<Image, Invalid> {
 /// After an XID the plugin withdraws the GPU until the plugin restarts, even for an application's fault. That would pass
 /// for a lost GPU, so the plugin is told to ignore the harmless codes.
 pub fn harmless_codes(stack: &Stack) -> Result<String, Invalid> {
-    if stack.policy.health.agent.enabled || stack.policy.health.action != HealthAction::Report {
-        health_agent::table(stack)?;
-    }
-    Ok(Vec::from_iter(skipped_codes(&stack.policy.health).iter().map(u32::to_string)).join(","))
+    Ok(Vec::from_iter(skipped_codes(&stack.policy.health)?.iter().map(u32::to_string)).join(","))
 }
 
-pub fn skipped_codes(health: &Health) -> Vec<u32> {
+pub fn skipped_codes(health: &Health) -> Result<Vec<u32>, Invalid> {
     let (has_agent, acts) = (health.agent.enabled, health.action != HealthAction::Report);
-    let table = Table::new(&health.xids).ok().filter(|_| has_agent || acts);
-    table.iter().flat_map(|table| table.harmless(has_agent && acts)).collect()
+    if !has_agent && !acts {
+        return Ok(Vec::new());
+    }
+    Ok(health_agent::table(health)?.harmless(has_agent && acts).collect())
 }
 
 pub fn build(stack: &Stack) -> Result<Operand, Invalid> {

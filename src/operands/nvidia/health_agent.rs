@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Stack, own_image};
-use crate::api::PodOptions;
+use crate::api::{Health, PodOptions};
 use crate::faults::Table;
 use crate::model::keys::deploy;
 use crate::operands::container::Container;
@@ -17,20 +17,20 @@ pub const NAME: &str = "gpu-health-agent";
 /// The agent gets the codes in one argument, which Linux limits to 128 KiB.
 const MOST_XIDS: usize = 1000;
 
-pub fn table(stack: &Stack) -> Result<Table, Invalid> {
-    if stack.policy.health.xids.len() > MOST_XIDS {
+pub fn table(health: &Health) -> Result<Table, Invalid> {
+    if health.xids.len() > MOST_XIDS {
         let problem =
             format!("there may be at most {MOST_XIDS}; list only the codes that differ from the built-in table");
         return Err(Invalid::new("spec.health.xids", problem));
     }
-    Table::new(&stack.policy.health.xids).map_err(|key| {
+    Table::new(&health.xids).map_err(|key| {
         Invalid::new("spec.health.xids", format!("{key:?} is no code; give the number alone, such as \"63\""))
     })
 }
 
 /// `task` is a subcommand of `health-agent`, and `field` the setting that asks for it.
 pub(super) fn container(stack: &Stack, name: &str, task: &str, field: &str) -> Result<Container, Invalid> {
-    table(stack)?;
+    table(&stack.policy.health)?;
     let (image, xids) = (own_image::resolve(stack, field)?, json!(stack.policy.health.xids));
     let paths = ["--log=/host-kmsg", "--boot-id=/host-boot-id", "--state=/state"];
     let roots = ["--driver-root=/driver-root", "--driver-root=/host"];

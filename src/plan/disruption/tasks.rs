@@ -51,7 +51,7 @@ pub fn run(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, Stri
         }
         (None, Some(trouble)) => {
             let is_hopeless = trouble.kind == TroubleKind::CrashLoop { hopeless: true }
-                || (trouble.kind == TroubleKind::ImagePull && is_older(PULL_SECONDS));
+                || (live.failing_pull().is_some() && is_older(PULL_SECONDS));
             if is_hopeless { Err(format!("pod {}: {}", live.name, trouble.message)) } else { Ok(false) }
         }
         (None, None) => Ok(false),

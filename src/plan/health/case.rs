@@ -100,10 +100,7 @@ impl<'c, 'a> Case<'c, 'a> {
 
     /// Whether the node looks sick, and no repair has taken a job from it.
     pub fn is_waiting(&self) -> bool {
-        let has_begun = |recovery: &Recovery| {
-            recovery.done.is_some()
-                || matches!(recovery.stage, Stage::Attempt(attempt) if attempt.progress != Progress::Asked)
-        };
+        let has_begun = |recovery: &Recovery| recovery.done.is_some() || recovery.stage.is_under_way();
         self.looks_sick() && !self.health.recovery.as_ref().is_some_and(has_begun)
     }
 
@@ -305,7 +302,7 @@ impl<'c, 'a> Case<'c, 'a> {
         let health = &mut self.health;
         health.attempts.retain(|(time, _)| time.saturating_add(remembered) > self.now);
         if health.faults.is_empty() && health.recovery.is_none() && health.dismissals.is_empty() {
-            (health.boot, health.rebooted, health.wave) = Default::default();
+            (health.boot, health.rebooted) = Default::default();
         } else if !self.draft.node.boot_id.is_empty() {
             health.boot.clone_from(&self.draft.node.boot_id);
         }

@@ -79,7 +79,8 @@ pub fn plan<'a>(
     for (index, draft) in drafts.iter_mut().enumerate().filter(|(_, draft)| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();
         if pass.purpose != Purpose::Act && health_of(draft.node).is_none() {
-            passing_doubt(draft, hooks.vendor).iter().for_each(|why| report.leave_unchecked(&draft.node.name, why));
+            let doubt = passing_doubt(pass, draft, hooks.vendor);
+            doubt.iter().for_each(|why| report.leave_unchecked(&draft.node.name, why));
         }
         let awaits_driver = queue.replaces_failed_driver(index, draft, hooks.vendor);
         cases.extend(Case::open(pass, hooks, draft).map(|case| Case { awaits_driver, ..case }));
@@ -99,11 +100,13 @@ pub fn plan<'a>(
 
 /// Why no fault can show on a node that may lack GPUs. A status would cost a write for each restart of a plugin, so only
 /// a command says it.
-fn passing_doubt(draft: &Draft, vendor: Vendor) -> Option<String> {
+fn passing_doubt(pass: &Pass, draft: &Draft, vendor: Vendor) -> Option<String> {
     match draft.supply(vendor) {
         Supply::Short(short) if draft.phase(vendor).has_failed() => {
             Some(format!("{} since its change, which has failed; see `kubectl gpu rollout status`", short.evidence()))
         }
+        // The status names such a node.
+        Supply::Unknown if pass.snapshot.slices.published(&draft.node.name, vendor).is_partial => None,
         Supply::Unknown if draft.node.ready && !draft.is_being_disrupted() => {
             Some("it waits for its plugin or DRA driver to say which GPUs it has".into())
         }

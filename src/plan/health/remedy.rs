@@ -99,7 +99,6 @@ impl Case<'_, '_> {
 
     /// Why the node is not repaired unless a person asks for it, if it is not. `has_begun` says that it has lost jobs.
     pub(super) fn restraint(&self, recovery: &Recovery, has_begun: bool) -> Option<String> {
-        let is_under_way = matches!(recovery.stage, Stage::Attempt(attempt) if attempt.progress != Progress::Asked);
         Some(match self.action() {
             _ if signals::has_other_repairer(self.draft.node, self.now) => "NVSentinel looks after it".into(),
             _ if let Some(name) = self.operand_on_trial.filter(|_| !has_begun) => {
@@ -109,7 +108,7 @@ impl Case<'_, '_> {
             }
             HealthAction::Report | HealthAction::Quarantine => "fix it, or say `kubectl gpu repair`".into(),
             HealthAction::Repair if self.draft.is_true(SKIP) => format!("it waits for the label {SKIP} to be removed"),
-            HealthAction::Repair if self.awaits_driver && !is_under_way => {
+            HealthAction::Repair if self.awaits_driver && !recovery.stage.is_under_way() => {
                 "it waits for its next driver, which may be the cure".into()
             }
             HealthAction::Repair if has_begun => return None,
@@ -199,7 +198,7 @@ impl Case<'_, '_> {
         let (node, vendor, motive) = (self.draft.node, self.hooks.vendor, attempt.motive);
         let state = self.draft.disruption(vendor).filter(|state| state.timing.is_repair());
         let phase = state.map_or(Phase::Idle, |state| state.phase);
-        let pod = self.reboot_pod(pass);
+        let pod = if attempt.remedy == Remedy::Reboot { self.reboot_pod(pass) } else { None };
         // The queue takes the pod back if another comes that may not be evicted.
         let is_reboot_held_up =
             pod.map_or(state.is_some_and(Disruption::is_held_up), |pod| pod.failing_pull().is_some());

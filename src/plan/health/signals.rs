@@ -217,6 +217,9 @@ pub fn read<'w>(pass: &mut Pass, hooks: &'w Hooks, draft: &Draft) -> Vec<Reading
     if let Signal::Silent(what) = &exporter {
         missing = Signal::Unknown(what.clone());
     }
+    if pass.snapshot.slices.published(&draft.node.name, hooks.vendor).is_partial && !draft.is_being_disrupted() {
+        missing = Signal::Silent("its DRA driver to publish all the ResourceSlices of its pool".into());
+    }
     readings.extend([
         reading(EXPORTER, exporter, RESTART_SECONDS),
         reading(MISSING_GPUS, missing, 0),

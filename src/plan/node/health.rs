@@ -187,6 +187,13 @@ impl Fault {
     }
 }
 
+impl Stage {
+    /// Whether an attempt has begun to evict jobs.
+    pub fn is_under_way(&self) -> bool {
+        matches!(self, Self::Attempt(attempt) if attempt.progress != Progress::Asked)
+    }
+}
+
 impl Recovery {
     pub fn new(since: i64) -> Self {
         Self { since, ..Self::default() }

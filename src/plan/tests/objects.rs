@@ -135,7 +135,7 @@ fn someone_elses_runtime_class_is_used_if_it_fits_and_never_changed() {
 fn nothing_is_changed_while_nodes_cannot_be_seen() {
     let mut world = installed();
     world.snapshot.nodes = Default::default();
-    world.snapshot.unseen.insert(Kind::Node, "nodes is forbidden".into());
+    world.snapshot.unseen.insert(Kind::Node, (crate::snapshot::WatchFault::Forbidden, "nodes is forbidden".into()));
     assert_eq!(world.plan().actions, []);
     world.reconcile();
     world.assert_says(&["notReady", "nodes is forbidden"]);

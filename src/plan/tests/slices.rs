@@ -7,7 +7,6 @@ use super::either_vendor::{HOUR, Pool};
 use super::world::{NEW, OLD, World, fleet};
 use crate::api::GPU_CLUSTER_NAME;
 use crate::model::Kind;
-use crate::plan::{Purpose, plan_for};
 use crate::snapshot::Vendor::{Amd, Nvidia};
 
 /// Three nodes with eight GPUs each, which a DRA driver offers.
@@ -51,10 +50,14 @@ impl Pool {
         self.put_slice(number, "a", json!({"generation": 1, "resourceSliceCount": 1}), devices);
     }
 
-    fn evidence(&self) -> String {
+    fn status_under_dra(&self) -> &Value {
         let (kind, name) =
             if self.vendor == Amd { self.resource() } else { (Kind::GpuCluster, GPU_CLUSTER_NAME.into()) };
-        self.get(kind, &name)["status"]["sickNodes"][0]["evidence"].as_str().unwrap_or_default().into()
+        &self.get(kind, &name)["status"]
+    }
+
+    fn evidence(&self) -> String {
+        self.status_under_dra()["sickNodes"][0]["evidence"].as_str().unwrap_or_default().into()
     }
 }
 
@@ -105,8 +108,7 @@ fn slices_that_are_being_replaced_are_no_fault_unless_they_stay_away() {
         pool.put_slice(0, "b", halves.clone(), whole(4));
         pool.pass_time(HOUR);
         assert_eq!(pool.evidence(), "");
-        let plan = plan_for(Purpose::Explain, &pool.snapshot, &pool.settings, pool.now);
-        assert_eq!(plan.verdicts.iter().map(|(_, status)| status.unchecked_nodes.len()).sum::<usize>(), 1);
+        assert!(pool.status_under_dra()["uncheckedNodes"].to_string().contains("publish all the ResourceSlices"));
         pool.put_slice(0, "a", halves, whole(8).split_off(4));
         assert_eq!(pool.evidence(), "");
         // A kubelet deletes all its node's slices when it starts.

@@ -81,6 +81,7 @@ fn a_fault_that_lets_work_end_closes_the_node_and_may_clear_by_itself() {
         pool.detect(0, "True");
         pool.pass_time(3 * DAY);
         assert!(pool.gone.is_empty() && pool.fences().contains(&TAINT) && pool.next().contains(&pool.job(0)));
+        assert!(!pool.next().contains("ignore-jobs"), "that annotation ends no repair's wait: {}", pool.next());
         pool.detect(0, "False");
         pool.assert_is_well();
         pool.detect(0, "True");

@@ -51,7 +51,9 @@ pub fn count(pass: &mut PolicyPass, draft: &mut Draft) {
         return;
     }
     if policy.dra.is_some() && is_wanted(draft, deploy::DRA_DRIVER) {
-        return count::plan_for_dra(pass, draft, Vendor::Nvidia, || device_plugin::skipped_codes(&policy.health));
+        return count::plan_for_dra(pass, draft, Vendor::Nvidia, || {
+            device_plugin::skipped_codes(&policy.health).unwrap_or_default()
+        });
     }
     if !wants_plugin(policy, draft) {
         return;
