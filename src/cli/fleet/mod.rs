@@ -13,8 +13,8 @@ use super::live::{note_other_namespace, now};
 use super::output::{Output, plain, table};
 use super::{Exit, Failure, Target};
 use crate::model::selector::Selector;
-use crate::plan::health_of;
 use crate::plan::inventory::{self, Equipment};
+use crate::plan::{Health, health_of};
 use crate::snapshot::{Holder, Node};
 use crate::suggest::did_you_mean;
 
@@ -114,6 +114,8 @@ fn node_row(census: &Census, node: &Node, used: u64) -> Option<NodeRow> {
         pool: pool.into(),
         health: match health_of(node) {
             _ if !node.ready => "NotReady",
+            // A person's request for a repair is no fault, and shows as pending work.
+            Some("Repairing") if offered >= expected && Health::of(node).evidence().is_none() => "Healthy",
             Some(state) => state,
             None if offered == 0 && inventory::is_left_out(node) => "LeftOut",
             None if offered == 0 || offered < expected => "MissingGPUs",

@@ -92,7 +92,7 @@ impl<'a> Machine<'_, 'a> {
 
     pub(super) fn await_jobs(&mut self, rules: &Rules, workloads: &Workloads) -> Move {
         let (jobs, seconds) = (workloads.jobs(rules), rules.settings.wait_for_completion.timeout_seconds);
-        if jobs.is_empty() || self.state.timing.is_repair() || self.timed_out(seconds) {
+        if jobs.is_empty() || self.timed_out(seconds) {
             return Move::Enter(Phase::Evict);
         }
         Move::WaitAsAsked(format!("{} to finish", eviction::describe(self.pass, &jobs)))

@@ -6,7 +6,7 @@ use crate::api::Disruption;
 use crate::model::{Key, Kind, keys};
 use crate::operands::Invalid;
 use crate::plan::Pass;
-use crate::plan::jobs::{self, Limit, seconds};
+use crate::plan::jobs::{self, Limit, OnJobs, seconds};
 use crate::plan::node::{Draft, clock};
 use crate::plan::status::{Asked, Place, Reason, Report, Wait, rfc3339};
 use crate::snapshot::{Snapshot, Vendor};
@@ -86,6 +86,7 @@ impl Terms {
     pub fn protection(self, pass: &mut Pass, draft: &mut Draft, pod: &str) -> Option<Wait> {
         let seconds = self.protection_seconds;
         let since = if self.is_repair { &mut draft.record.grace_since } else { &mut draft.record.protected_since };
+        since.take_if(|_| seconds == 0);
         let until = (seconds > 0).then(|| clock(since, pass.now).saturating_add(seconds));
         (!until.is_some_and(|until| pass.has_come(until))).then(|| jobs::protected(pod).until(until))
     }
@@ -140,7 +141,9 @@ impl Limits {
 
     pub(super) fn terms(&self, vendor: Vendor, member: &Member, draft: &Draft) -> Terms {
         if let Some(repair) = member.repair() {
-            return Terms { protection_seconds: repair.grace, is_repair: true, ..Terms::default() };
+            // The grace is time to prepare for an eviction, so it does not run while none is to come.
+            let protection_seconds = if repair.on_jobs == OnJobs::Evict { repair.grace } else { 0 };
+            return Terms { protection_seconds, is_repair: true, ..Terms::default() };
         }
         self.planned_terms(vendor, draft)
     }

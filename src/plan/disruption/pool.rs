@@ -163,7 +163,11 @@ impl<'a> Member<'a> {
             Some(time) if timing == Timing::Planned => OnJobs::AwaitUntil(time),
             _ => OnJobs::Evict,
         };
-        let rules = rules.for_node(clear, on_jobs, self.former_rules);
+        let mut rules = rules.for_node(clear, on_jobs, self.former_rules);
+        // A job on a GPU that has failed may hang for ever, so `waitForCompletion` does not hold there.
+        if changes.iter().any(|change| change.timing == Timing::Urgent) {
+            rules.jobs.clear();
+        }
         if timing.is_repair() { Rules { expendable: Scratch::SharedMemory, ..rules } } else { rules }
     }
 

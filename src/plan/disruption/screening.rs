@@ -25,6 +25,12 @@ pub(super) fn suspension(limits: &Limits, rules: &Rules, member: &Member, failed
     if is_planned && failed.is_some() && member.fitness == Fitness::Failing {
         return None;
     }
+    // The setting that cannot be read may be the one that spares the jobs of this node, which has no fault.
+    if let Some(invalid) = &rules.invalid
+        && member.repair().is_some_and(|repair| repair.timing == Timing::Requested)
+    {
+        return Some(format!("{} to be corrected", invalid.field).into());
+    }
     let of_pool = if is_planned { rules.pause.as_ref() } else { None };
     limits.pause.as_ref().or(of_pool).map(|what| Wait::asked(Asked::Paused, what))
 }

@@ -92,7 +92,7 @@ impl Case<'_, '_> {
     }
 
     /// The remedy for the gravest fault that has not begun to clear.
-    fn remedy_asked_for(&self) -> Option<Remedy> {
+    pub(super) fn remedy_asked_for(&self) -> Option<Remedy> {
         let open = self.health.faults.iter().filter(|fault| fault.standing == Standing::Believed);
         open.max_by_key(|fault| faults::gravity(fault)).map(|fault| fault.remedy)
     }

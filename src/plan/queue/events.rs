@@ -13,6 +13,8 @@ pub fn announce(member: &Member, driver: &Driver, draft: &mut Draft) {
         // Programs that were written for NVIDIA's operator know only this reason for a node that is cordoned.
         false => ("GPUDriverUpgrade", "change"),
     };
+    // A quarantine or someone else's cordon outlasts the queue's fence.
+    let is_open = !draft.is_fenced() && member.repair().is_none() && !Health::of(draft.node).is_quarantined();
     let note = match transition {
         Transition::Started(purposes) => {
             format!("The {work} has started: the node is being emptied for {}", join(purposes))
@@ -20,13 +22,14 @@ pub fn announce(member: &Member, driver: &Driver, draft: &mut Draft) {
         Transition::Refenced => {
             format!("The node was opened during its {work}, and is closed again until that has passed")
         }
-        Transition::Withdrawn(what) if member.repair().is_some() || Health::of(draft.node).is_quarantined() => {
+        Transition::Withdrawn(what) if !is_open => {
             format!("The node's {work} is put off, and waits for {what}")
         }
         Transition::Withdrawn(what) => format!("The node is open again, and waits for {what}"),
         // Health says how a repair has ended.
         Transition::Finished if state.timing.is_repair() => return,
-        Transition::Finished if state.applied.is_empty() => "The node is open again".into(),
+        Transition::Finished if state.applied.is_empty() && is_open => "The node is open again".into(),
+        Transition::Finished if state.applied.is_empty() => format!("The node's {work} is called off"),
         Transition::Finished => match driver.installed {
             Some(version) if state.applied.contains_key(DRIVER) => {
                 format!("The {work} is done: the node runs {version}")
@@ -34,7 +37,7 @@ pub fn announce(member: &Member, driver: &Driver, draft: &mut Draft) {
             _ => format!("The {work} is done"),
         },
         Transition::NoBetter(why) => {
-            format!("The node did not work before its {work}, and is open again as it was: {why}")
+            format!("The node did not work before its {work}, and is left as it was: {why}")
         }
         Transition::Failed(why) => format!("The {work} failed: {why}"),
     };

@@ -198,6 +198,7 @@ fn a_repair_takes_the_place_of_an_upgrade_that_has_evicted_nothing_and_goes_befo
         pool.protected = true;
         pool.roll_out(NEW);
         pool.detect(0, "True");
+        assert!(pool.events.iter().any(|event| event.note.ends_with("is put off, and waits for its repair")));
         pool.protected = false;
         pool.settle();
         assert_eq!((pool.lost("reboot"), pool.lost("driver")), ("0".into(), "1234".into()));

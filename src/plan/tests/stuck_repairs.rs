@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::either_vendor::{DAY, HOUR, Pool};
 use super::health::{FAULT, repairing, watched};
-use super::world::{NAMESPACE, NEW};
+use super::world::{NAMESPACE, NEW, OLD};
 use crate::model::keys::TASK;
 use crate::model::keys::health::{CONDITION, TAINT};
 use crate::model::keys::upgrade::SKIP;
@@ -323,5 +323,63 @@ fn a_repair_names_the_protected_job_whose_launcher_it_waits_for_and_keeps_no_ope
         pool.pass_time(DAY);
         assert!(pool.next().contains(&pool.job(1)), "{}", pool.next());
         assert_eq!((pool.lost("web"), pool.fences()), ("".into(), vec![TAINT, "cordon"]));
+    }
+}
+
+#[test]
+fn only_the_repair_of_a_fault_passes_over_wait_for_completion_and_a_policy_that_cannot_be_read() {
+    for selector in ["!spare", "app in (("] {
+        let [mut pool, _] = repairing();
+        pool.set_policy(json!({"waitForCompletion": {"podSelector": selector}}));
+        pool.say(0, "repair");
+        pool.pass_time(DAY);
+        assert_eq!((pool.sick(), pool.gone.len()), ("Repairing0".into(), 0));
+        // A pod that may not be evicted is waited for, and does not fail the repair.
+        pool.edit_pod("train", json!({"spec": {"volumes": [{"name": "cache", "emptyDir": {}}]}}));
+        pool.detect(0, "True");
+        pool.pass_time(DAY);
+        assert!(pool.sick() == "Repairing0" && pool.next().contains("emptyDir"), "{}", pool.next());
+        pool.edit_pod("train", json!({"spec": {"volumes": null}}));
+        pool.settle();
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+#[test]
+fn a_protected_jobs_grace_does_not_run_while_the_fault_lets_it_end() {
+    let conditions = json!([{"type": FAULT, "repair": "ResetWhenIdle"}]);
+    for mut pool in watched(json!({"action": "Repair", "protectedJobGrace": "2h", "conditions": conditions})) {
+        pool.protect_job(0);
+        pool.detect(0, "True");
+        pool.pass_time(DAY);
+        pool.say(0, "repair");
+        pool.pass_time(HOUR);
+        assert_eq!(pool.gone, [""; 0]);
+        pool.pass_time(2 * HOUR);
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+#[test]
+fn a_sick_node_that_stops_reporting_is_not_said_to_be_on_its_way_back() {
+    for mut pool in watched(json!({})) {
+        let node = pool.name(0);
+        pool.detect(0, "True");
+        pool.set_condition(&node, json!({"type": "Ready", "status": "Unknown"}));
+        pool.settle();
+        assert_eq!((pool.sick(), pool.next()), ("Reported0".into(), "it waits for the node to be ready".into()));
+    }
+}
+
+#[test]
+fn no_event_calls_a_quarantined_node_open() {
+    for mut pool in repairing() {
+        pool.protected = true;
+        pool.roll_out(NEW);
+        pool.say(0, "quarantine: fan");
+        pool.roll_out(OLD);
+        let notes: Vec<_> = pool.events.iter().map(|event| event.note.as_str()).collect();
+        assert!(notes.iter().any(|note| note.ends_with("is called off")), "{notes:?}");
+        assert!(!notes.iter().any(|note| note.contains("open again")), "{notes:?}");
     }
 }
