@@ -43,7 +43,7 @@ pub(super) struct Tally {
 pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_idle: bool, draft: &mut Draft) {
     let (member, vendor) = (&pool.members[place], pool.rules.vendor);
     let before = match Verdict::of(draft, vendor) {
-        Verdict::Working if member.fitness == Fitness::Fit => Baseline::Working,
+        Verdict::Working if member.fitness == Fitness::Fit => Baseline::of_working(draft),
         Verdict::Sick { missing, .. } if member.fitness == Fitness::Fit && draft.offers(vendor) => {
             Baseline::Sick(missing)
         }

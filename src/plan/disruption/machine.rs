@@ -2,7 +2,7 @@
 //! change out.
 
 use super::{Cause, Change, Gate, Limits, Member, Next, Order, Readiness, Request, Step, Transition, screening, tasks};
-use crate::model::Key;
+use crate::model::{Key, keys};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{LISTING, Workloads};
 use crate::plan::jobs::{self, Deadline, Rules};
@@ -76,6 +76,9 @@ pub fn advance<'a>(
     };
     let asks = machine.run();
     let Machine { mut state, waiting_for, transition, refused, readiness, .. } = machine;
+    if state.phase == Phase::Idle && is_needed_by_kured(draft, &state) {
+        state.phase = Phase::Release;
+    }
     (member.waiting_for, member.refused, member.readiness) = (waiting_for, refused, readiness);
     member.transition = transition.map(|transition| Box::new((transition, state.clone())));
     match state.interrupted.take_if(|_| state.phase == Phase::Idle) {
@@ -92,6 +95,11 @@ pub fn advance<'a>(
     asks
 }
 
+/// kured takes our cordon for an admin's, and relies on it until the node has rebooted.
+fn is_needed_by_kured(draft: &Draft, state: &Disruption) -> bool {
+    state.owns_cordon && draft.node.annotations.get(keys::KURED_REBOOTING).is_some()
+}
+
 fn release(rules: &Rules, member: &mut Member, draft: &mut Draft, state: &Disruption) {
     mirror::lift_fence(draft, state);
     member.phase = if member.has_change() { Phase::Pending } else { Phase::Idle };
@@ -101,7 +109,11 @@ fn release(rules: &Rules, member: &mut Member, draft: &mut Draft, state: &Disrup
 /// Puts an admitted node back into service unless something has been done to it, and says whether it has.
 pub(super) fn withdraw(rules: &Rules, member: &mut Member, draft: &mut Draft, wait: &Wait) -> bool {
     let Some(state) = draft.record.disruption.take_if(|state| state.can_withdraw()) else { return false };
-    release(rules, member, draft, &state);
+    if is_needed_by_kured(draft, &state) {
+        draft.record.disruption = Some(Box::new(Disruption { phase: Phase::Release, ..(*state).clone() }));
+    } else {
+        release(rules, member, draft, &state);
+    }
     member.waiting_for = wait.clone();
     member.transition = Some(Box::new((Transition::Withdrawn(wait.what.clone()), *state)));
     true
@@ -218,6 +230,9 @@ impl<'m, 'a> Machine<'m, 'a> {
 
     fn step(&mut self) -> Move {
         let (phase, next) = (self.state.phase, self.next_change());
+        if matches!(phase, Phase::Verify | Phase::Release) && is_needed_by_kured(self.draft, &self.state) {
+            return Move::Spare("kured to reboot the node".into());
+        }
         if self.state.timing.is_repair() && self.requests.is_empty() {
             return Move::Enter(Phase::Idle);
         }

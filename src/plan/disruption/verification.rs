@@ -3,7 +3,6 @@
 use super::machine::{Machine, Move, NOT_READY};
 use super::request::VERIFICATION_SECONDS;
 use super::{Next, Step, Transition};
-use crate::model::keys;
 use crate::plan::jobs::eviction::{self, LISTING, Workloads};
 use crate::plan::jobs::unevictable;
 use crate::plan::node::{Baseline, Failure, Phase, Verdict, mirror};
@@ -19,6 +18,7 @@ impl Machine<'_, '_> {
         state.before = match (state.before, Verdict::of(self.draft, vendor)) {
             (Baseline::Working, Verdict::Sick { missing, .. }) => Baseline::Sick(missing),
             (Baseline::Sick(earlier), Verdict::Sick { missing, .. }) => Baseline::Sick(missing.max(earlier)),
+            (Baseline::Working, Verdict::Working) => Baseline::of_working(self.draft),
             (before, _) => before,
         };
     }
@@ -51,10 +51,6 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn verify(&mut self) -> Move {
-        // kured takes our cordon for an admin's, and relies on it until the node has rebooted.
-        if self.draft.node.annotations.get(keys::KURED_REBOOTING).is_some() && self.state.owns_cordon {
-            return Move::Wait("kured to reboot the node".into());
-        }
         match self.unverified() {
             None => Move::Enter(Phase::Release),
             Some((what, 0)) => Move::Spare(what.into()),

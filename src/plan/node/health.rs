@@ -219,6 +219,10 @@ impl Health {
         self.faults.iter().filter(|fault| fault.is_believed())
     }
 
+    pub fn has_suspect(&self) -> bool {
+        self.faults.iter().any(|fault| !fault.is_believed())
+    }
+
     /// Why the node is not fit for jobs, if it is not. A request for a repair alone is no such reason.
     pub fn evidence(&self) -> Option<String> {
         let recovery = self.recovery.as_ref()?;

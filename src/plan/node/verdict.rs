@@ -46,3 +46,10 @@ impl Verdict {
         }
     }
 }
+
+impl Baseline {
+    /// How a node stands that works. A fault that is suspected already is not the doing of its change, if it lasts.
+    pub fn of_working(draft: &Draft) -> Self {
+        if Health::of(draft.node).has_suspect() { Self::Sick(0) } else { Self::Working }
+    }
+}

@@ -47,7 +47,7 @@ impl Blame {
     }
 }
 
-/// Whether a node may have failed for its power, for another change, or for an operand that is on trial, or
+/// Whether a node may have failed for its power, for another change or tool, or for an operand that is on trial, or
 /// cannot get its image or its place.
 fn has_other_suspect(snapshot: &Snapshot, member: &Member, state: &Disruption, draft: &Draft) -> bool {
     let mut requests = member.served(state).into_iter();
@@ -57,6 +57,7 @@ fn has_other_suspect(snapshot: &Snapshot, member: &Member, state: &Disruption, d
     };
     let is_kept_off = *draft.supply(state.vendor) == Supply::Unknown && !count::has_plugin(draft, state.vendor);
     !draft.node.ready
+        || draft.is_being_drained()
         || match requests.find(|request| matches!(request.next, Next::Await(_) | Next::Failed(_))) {
             Some(unfinished) => unfinished.cause.name != DRIVER,
             None => {

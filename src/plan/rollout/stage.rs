@@ -7,6 +7,7 @@ use crate::operands::or;
 use crate::plan::Pass;
 use crate::plan::disruption::{Fitness, Gate, Limits, Member, Next, Pool};
 use crate::plan::node::count::Supply;
+use crate::plan::node::health::Health;
 use crate::plan::node::{DRIVER, Draft, Phase, Timing, Verdict, clock};
 use crate::plan::status::{Asked, Wait, rfc3339, shorten};
 use crate::snapshot::{Candidate, Described, Rollback, Rollout};
@@ -276,7 +277,8 @@ fn note_unwell(pool: &Pool, subject: &mut Subject, drafts: &mut [Draft], is_roll
         let is_concerned = is_rolling_out && member.is_managed;
         if is_concerned && !member.observed.has_started() {
             let may_be_unwell = driver.standing != Standing::Current || draft.record.was_unwell;
-            draft.record.was_unwell = may_be_unwell && !works(pool, member, draft);
+            draft.record.was_unwell =
+                may_be_unwell && (!works(pool, member, draft) || Health::of(draft.node).has_suspect());
         }
         driver.has_crashed &= is_rolling_out && !draft.record.was_unwell;
     }

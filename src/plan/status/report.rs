@@ -181,9 +181,13 @@ impl Report {
     }
 
     pub fn pending(&self) -> Vec<Pending> {
-        // A node that waits for several changes is listed once.
+        // Nodes that wait for several changes are listed once.
         let mut seen = BTreeSet::new();
-        let all = self.pending.values().flatten().filter(|pending| seen.insert((&pending.node, &pending.message)));
+        let all = self
+            .pending
+            .values()
+            .flatten()
+            .filter(|pending| seen.insert((&pending.node, pending.nodes, &pending.message)));
         all.take(self.limit).cloned().collect()
     }
 

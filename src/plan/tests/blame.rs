@@ -5,9 +5,10 @@ use serde_json::json;
 use super::either_vendor::HOUR;
 use super::health::FAULT;
 use super::machines::modelled;
-use super::world::{BAD, HALF, NEW, World, text};
+use super::world::{BAD, HALF, NEW, OLD, World, text};
 use crate::model::Kind;
 use crate::model::keys::{self, upgrade};
+use crate::snapshot::Vendor;
 
 #[test]
 fn a_driver_that_finds_half_the_gpus_fails_on_one_node_and_is_rolled_back() {
@@ -230,4 +231,50 @@ fn a_node_without_a_plugin_is_no_canary() {
     pool.label_node(0, keys::deploy::DEVICE_PLUGIN, Some("false"));
     pool.roll_out(NEW);
     assert_eq!(pool.versions(), "onooo");
+}
+
+#[test]
+fn a_node_waits_for_kured_without_a_deadline_whether_it_has_passed_or_is_taken_back() {
+    for (version, after) in [(NEW, "nnnnn"), (OLD, "ooooo")] {
+        for mut pool in modelled(json!({}), json!({"autoRollback": true})) {
+            let mark = |value: Option<&str>| json!({"metadata": {"annotations": {keys::KURED_REBOOTING: value}}});
+            pool.protected = true;
+            pool.roll_out(NEW);
+            pool.edit_node(0, mark(Some("now")));
+            pool.roll_out(version);
+            pool.protected = false;
+            pool.settle();
+            (0..4).for_each(|_| pool.pass_time(HOUR));
+            // Emptying an AMD node sets no cordon that kured could rely on.
+            if pool.vendor == Vendor::Nvidia || version == NEW {
+                assert_eq!(pool.fenced(), "0");
+                pool.assert_mentions(&["kured to reboot the node"]);
+            }
+            pool.edit_node(0, mark(None));
+            pool.assert_is(after, "", "ready");
+        }
+    }
+}
+
+#[test]
+fn a_node_with_a_suspected_fault_is_no_canary_and_the_driver_is_not_blamed_when_that_lasts() {
+    let health = json!({"conditions": [{"type": FAULT, "for": "10m"}]});
+    for mut pool in modelled(health.clone(), json!({"canary": {"soak": "1h"}})) {
+        pool.end_job(0);
+        pool.detect(0, "True");
+        pool.roll_out(NEW);
+        assert_eq!(pool.versions(), "onooo");
+    }
+    for mut pool in modelled(health, json!({"autoRollback": true})) {
+        pool.end_job(0);
+        pool.detect(0, "True");
+        pool.write_spec(json!({"driver": {"version": NEW}}));
+        let node = pool.name(0);
+        pool.run_until(|world| {
+            text(&world.get(Kind::Node, &node)["metadata"]["annotations"][keys::DISRUPTION]).contains("Work")
+        });
+        pool.now += 601;
+        (0..2).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!((pool.versions(), pool.sick()), ("nnnnn".into(), "Reported0".into()));
+    }
 }

@@ -5,7 +5,7 @@ use super::world::{NEW, OLD, World, fleet};
 use crate::api::{State, Status};
 use crate::model::Kind;
 use crate::plan::status::report::LIMIT;
-use crate::plan::status::{Place, Reason, Report};
+use crate::plan::status::{Asked, Place, Reason, Report, Wait};
 use crate::plan::{Plan, Purpose};
 use crate::snapshot::{OperandPod, View};
 
@@ -161,4 +161,14 @@ fn every_ready_pod_of_a_node_with_the_startup_taint_of_any_kind_of_resource_is_p
             "{kind}"
         );
     }
+}
+
+#[test]
+fn a_node_that_waits_for_two_changes_is_listed_once_and_hides_no_other() {
+    let (mut report, wait) = (Report::new(Purpose::Act), Wait::asked(Asked::Approval, "approval"));
+    let counts = |report: &Report| Vec::from_iter(report.pending().iter().map(|pending| pending.nodes));
+    ["mig-manager", "driver"].into_iter().for_each(|component| report.pend(Place::node(component, "gpu-0"), &wait));
+    assert_eq!(counts(&report), [1]);
+    report.pend(Place::node("driver", "gpu-1"), &wait);
+    assert_eq!(counts(&report), [1, 2]);
 }
