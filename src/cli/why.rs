@@ -92,10 +92,11 @@ impl Answer {
             .map(|event| (&event.node, (event.reason == reason::PLANNED).then(|| event.message.clone())))
             .collect();
         let told = |holder: &&Holder| holder.pod.told.as_deref().cloned().unwrap_or_default();
-        let planned =
-            pods.iter().filter_map(|holder| told(holder).planned.or_else(|| latest.get(&holder.node)?.clone()));
+        // Nobody takes the annotations off a pod that is ending.
+        let running = || pods.iter().filter(|holder| !holder.pod.usage.terminating);
+        let planned = running().filter_map(|holder| told(holder).planned.or_else(|| latest.get(&holder.node)?.clone()));
         let (planned, eviction_time) =
-            (planned.collect(), pods.iter().filter_map(|holder| told(holder).eviction_time).min());
+            (planned.collect(), running().filter_map(|holder| told(holder).eviction_time).min());
         let protector = pods.iter().find(|holder| holder.pod.usage.protection.holds_at(now()));
         Self { nodes, events, planned, eviction_time, protected_by: protector.map(|holder| holder.pod.name.clone()) }
     }
@@ -123,6 +124,9 @@ impl Answer {
             )
         });
         match &self.eviction_time {
+            Some(time) if time.parse().is_ok_and(|time: jiff::Timestamp| time.as_second() <= now()) => {
+                _ = writeln!(text, "The job's notice ran out at {}.", plain(time))
+            }
             Some(time) => _ = writeln!(text, "The job will be evicted at {}.", plain(time)),
             None if self.planned.is_empty() && !self.nodes.is_empty() => {
                 text += "No work is announced for its nodes.\n"

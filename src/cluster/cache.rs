@@ -71,7 +71,7 @@ impl Store {
         self.unsynced.remove(&feed).is_some()
     }
 
-    /// Counts a minor change to a pod, and makes it a major one if too many have come since the last plan.
+    /// Counts a minor change to a pod or a node, and makes it a major one if too many have come since the last plan.
     fn count_pod_change(&mut self) -> Urgency {
         let Some(left) = self.pod_changes_that_can_wait.checked_sub(1) else { return Urgency::Major };
         self.pod_changes_that_can_wait = left;
@@ -289,7 +289,7 @@ impl Cache {
                 }
                 update @ (Update::Changed(_) | Update::Deleted(_)) => {
                     return match absorb(table(snapshot, kind), update) {
-                        Urgency::Minor if kind == Kind::Pod => store.count_pod_change(),
+                        Urgency::Minor if matches!(kind, Kind::Pod | Kind::Node) => store.count_pod_change(),
                         urgency => urgency,
                     };
                 }

@@ -1,5 +1,7 @@
 //! Publishes Events in the background. One that cannot be published is logged and dropped.
 
+use std::collections::BTreeMap;
+
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
@@ -24,7 +26,7 @@ impl Events {
                 // Events about cluster-scoped objects belong in `default`.
                 let home = if about.namespace.is_empty() { "default" } else { &about.namespace };
                 let body = json!({
-                    "metadata": {"generateName": format!("{}-", prefix.unwrap_or(&about.name)), "annotations": annotations},
+                    "metadata": {"generateName": format!("{}-", prefix.unwrap_or(&about.name)), "annotations": BTreeMap::from_iter(annotations)},
                     "eventTime": MicroTime(Timestamp::now()),
                     "regarding": about,
                     "type": if warning { "Warning" } else { "Normal" },

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Event, Key, Kind, Taint};
+use super::{Event, Key, Kind, Taint, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
@@ -98,6 +98,15 @@ impl Action {
 
     pub fn is_status(&self) -> bool {
         matches!(self.change, Change::Status { .. })
+    }
+
+    /// Whether the action does nothing but store the count of a node's GPUs.
+    pub fn only_counts(&self) -> bool {
+        let Change::Patch { edit: Edit { labels, annotations, unschedulable: None, taints: None }, .. } = &self.change
+        else {
+            return false;
+        };
+        labels.is_empty() && annotations.keys().all(|key| keys::COUNT.contains(&key.as_str()))
     }
 
     /// Whether the action could take a pod away. Any write to a node counts, since a changed label can do that too.

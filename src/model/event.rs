@@ -1,7 +1,5 @@
 //! An Event that is to be published.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
 use super::Key;
@@ -33,11 +31,11 @@ pub struct Event {
     pub note: String,
     /// The prefix of the Event's name. The default is the name of the object that it is about.
     pub name: Option<&'static str>,
-    pub annotations: BTreeMap<&'static str, String>,
+    pub annotations: Vec<(&'static str, String)>,
 }
 
 impl Event {
     pub fn new(about: Subject, warning: bool, reason: &str, note: String) -> Self {
-        Self { about, warning, reason: reason.into(), note, name: None, annotations: BTreeMap::new() }
+        Self { about, warning, reason: reason.into(), note, name: None, annotations: Vec::new() }
     }
 }

@@ -162,6 +162,7 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn carry_out(&mut self, plan: Plan) {
+        let is_installing = plan.pod_changes_that_can_wait() > 0;
         let mut due = self.due(plan.actions);
         due.truncate(WRITES_PER_PLAN);
         let now = Instant::now();
@@ -173,7 +174,10 @@ impl<'a> Reconciler<'a> {
         for stage in due.chunk_by(|a, b| a.stage() == b.stage()) {
             self.write(stage).await;
         }
-        if !due.is_empty() {
+        // In a large installation each plan finds further nodes to count, so planning at once would never pause.
+        if is_installing && !due.is_empty() && due.iter().all(Action::only_counts) {
+            self.wake_by(now + DETAIL_INTERVAL);
+        } else if !due.is_empty() {
             self.wake_by(now);
         }
     }

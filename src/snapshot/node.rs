@@ -309,4 +309,13 @@ impl View for Node {
         };
         Row::new(metadata.name, &metadata.resource_version, node)
     }
+
+    /// An installation stores each node's first count, which the plan that wrote it has acted on already.
+    fn is_minor_change(&self, before: Option<&Self>) -> bool {
+        let has_count = |node: &Self| keys::COUNT.iter().any(|key| node.annotations.get(key).is_some());
+        before.filter(|before| !has_count(before) && has_count(self)).is_some_and(|before| {
+            let annotations = self.annotations.edited(&keys::COUNT.map(|key| (key.into(), None)).into());
+            *before == Self { annotations, ..self.clone() }
+        })
+    }
 }

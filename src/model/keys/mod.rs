@@ -159,6 +159,8 @@ pub const DISRUPTION: &str = "gpu-operator/disruption";
 pub const GPUS: &str = "gpu-operator/gpus";
 /// On a node: a fingerprint of the machine whose GPUs were counted.
 pub const MACHINE: &str = "gpu-operator/machine-id";
+/// The annotations that hold the count of a machine's GPUs.
+pub const COUNT: [&str; 3] = [GPUS, amd::GPUS, MACHINE];
 /// On a node that kured is draining and rebooting, if kured runs with `--annotate-nodes`.
 pub const KURED_REBOOTING: &str = "weave.works/kured-reboot-in-progress";
 /// The prefix of a node label that ends in a component's name. The value is the UID of a DaemonSet that is being

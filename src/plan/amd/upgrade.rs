@@ -11,12 +11,12 @@ use crate::model::keys::amd::{STATE, UNLOADED_SINCE};
 use crate::model::keys::upgrade::SKIP;
 use crate::model::{Kind, taints};
 use crate::operands::image;
-use crate::plan::Pass;
 use crate::plan::causes::driver as cause;
 use crate::plan::disruption::{self, Change, Fitness, Step};
 use crate::plan::jobs::{Clear, OnJobs};
 use crate::plan::node::{DRIVER, Phase, mirror};
 use crate::plan::rollout::{Check, Course, Driver, Standing};
+use crate::plan::{Pass, Purpose};
 use crate::snapshot::{OperandPod, Vendor};
 
 /// How long to wait for a new driver before rebooting, as AMD's operator does. A driver that cannot be unloaded is
@@ -112,7 +112,7 @@ pub fn request<'a>(
                 .zip(image)
                 .and_then(|(release, image)| release.pull(image, group.workers.ownership))
                 .map(Rc::new),
-            result: Some(member.assignment()),
+            result: (pass.purpose == Purpose::Preview).then(|| member.assignment()),
             ..cause::change(&driver, group.course)
         })
     } else {

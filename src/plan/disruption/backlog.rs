@@ -41,11 +41,14 @@ pub fn note(pass: &mut Pass, limits: &Limits, rules: &Rules, member: &mut Member
     if stored.is_none() && pods.is_empty() && terms.evict_after == 0 {
         return;
     }
+    let has_started = member.observed.has_started();
     let purpose = match &stored {
-        Some(stored) if member.observed.has_started() => stored.purpose.clone(),
+        // A change that has been made asks for nothing more, but is still what the node was emptied for.
+        Some(stored) if has_started && !draft.is_untouched() => stored.purpose.clone(),
         _ => join(&Vec::from_iter(member.planned_changes().map(|change| change.purpose.clone()))),
     };
-    let mut since = stored.as_ref().filter(|stored| stored.purpose == purpose).and_then(|stored| stored.since);
+    let mut since =
+        stored.as_ref().filter(|stored| has_started || stored.purpose == purpose).and_then(|stored| stored.since);
     let is_suspended =
         screening::suspension(limits, rules, member, None).is_some() || limits.window(pass, vendor, draft).is_some();
     let mut outlook = format!("The node {node} is to be emptied for {purpose}");

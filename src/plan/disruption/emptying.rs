@@ -106,17 +106,19 @@ impl<'a> Machine<'_, 'a> {
             return None;
         }
         let named = eviction::describe(self.pass, &pods);
+        let are_ending = pods.iter().all(|pod| pod.usage.terminating);
+        let what = format!("{named} {}", if are_ending { "to finish terminating" } else { "to be evicted" });
         Some(if let Some(pod) = unevictable::among(self.pass, &pods, rules, Method::PodDeletion) {
             Move::Fail(Failure::Unevictable, pod.to_string())
         } else if self.state.timing.is_repair() {
             // A repair has nothing to go back to, so it waits for as long as a disruption budget refuses.
             self.evict_pods(rules, &pods);
-            Move::Spare(format!("{named} to be evicted").into())
+            Move::Spare(what.into())
         } else if self.timed_out(seconds) {
             Move::Fail(Failure::EvictionTimedOut, format!("{named} did not go within {seconds} s"))
         } else {
             self.evict_pods(rules, &pods);
-            Move::WaitAsAsked(format!("{named} to be evicted"))
+            Move::WaitAsAsked(what)
         })
     }
 

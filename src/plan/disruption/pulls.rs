@@ -142,7 +142,13 @@ impl<'a> Admission<'_, 'a> {
         });
         let states = nodes.iter().enumerate().filter_map(|(place, Candidate { id, node, .. })| {
             let is_last = nodes[place + 1..].iter().all(|later| later.id.0 != id.0);
-            self.pull(*id, is_last, &mut pools[id.0], &drafts[*node])
+            Some(match self.pull(*id, is_last, &mut pools[id.0], &drafts[*node])? {
+                // All the unit's nodes wait with these words.
+                PullState::Failing(why, has_lasted) if nodes.len() > 1 => {
+                    PullState::Failing(format!("on {}, {why}", drafts[*node].node.name), has_lasted)
+                }
+                state => state,
+            })
         });
         states.min_by_key(|state| (!matches!(state, PullState::Failing(..)), matches!(state, PullState::Queued)))
     }

@@ -147,7 +147,7 @@ pub struct Change<'a> {
     pub obstacle: Option<String>,
     /// What the node can fetch beforehand.
     pub pull: Option<Rc<Pull>>,
-    /// What the node's labels will be once all steps are done, if there are several.
+    /// What the node's labels will be once all steps are done, if there are several. Only a preview has it.
     pub result: Option<Edit>,
     pub notice: Option<Notice>,
 }

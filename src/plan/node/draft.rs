@@ -22,8 +22,7 @@ pub struct Draft<'a> {
     /// The operand pods that are on the node, or meant for it.
     pub pods: Vec<&'a OperandPod>,
     pub record: Record,
-    /// The record as it was when the plan began.
-    pub stored: Record,
+    pub stored: Stored,
     /// The DaemonSet of a pod that the node is to leave for its pool's, or that is on trial for the pool.
     pub moving_operand: Option<&'a str>,
     /// NVIDIA's and AMD's.
@@ -32,6 +31,19 @@ pub struct Draft<'a> {
     edit: Edit,
     events: Vec<Event>,
     condition: Option<Value>,
+}
+
+/// What the record said when the plan began.
+#[derive(Clone, Default)]
+pub struct Stored {
+    pub disruption: Option<Box<Disruption>>,
+    pub group: Option<String>,
+}
+
+impl Stored {
+    pub fn of(record: &Record) -> Self {
+        Self { disruption: record.disruption.clone(), group: record.group.clone() }
+    }
 }
 
 /// The drafts that a DaemonSet's selector and affinity admit, whatever their taints.
@@ -53,7 +65,7 @@ impl<'a> Draft<'a> {
             import::import(&mut draft, now);
             mirror::obey(&mut draft);
         }
-        draft.stored = draft.record.clone();
+        draft.stored = Stored::of(&draft.record);
         draft
     }
 
@@ -252,6 +264,8 @@ impl<'a> Draft<'a> {
 
     /// Has Events about other objects published once the node's write has been made.
     pub fn accompany(&mut self, events: Vec<Event>) {
+        // The start of a rollout has some for every node, and a vector would grow to hold four.
+        self.events.reserve_exact(events.len());
         self.events.splice(..0, events);
     }
 

@@ -9,7 +9,7 @@ pub mod mirror;
 mod record;
 mod verdict;
 
-pub use draft::{Draft, selected_by};
+pub use draft::{Draft, Stored, selected_by};
 pub use record::{
     Backlog, Baseline, CLOCK_SKEW, Clearance, DRIVER, Disruption, Failure, Phase, REPAIR, Record, Timing, clock,
 };

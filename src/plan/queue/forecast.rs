@@ -11,7 +11,7 @@ use crate::plan::Pass;
 use crate::plan::disruption::admission::{self, MemberId};
 use crate::plan::disruption::{Gate, Limits, Member, Next, Pool, Step, join, machine, slinky};
 use crate::plan::jobs::eviction::{Workloads, exhausted_budget, leaves_by_itself};
-use crate::plan::node::{Clearance, DRIVER, Draft, Phase, Timing, mirror};
+use crate::plan::node::{Clearance, DRIVER, Draft, Phase, Stored, Timing, mirror};
 use crate::plan::rollout::{self, Stage};
 use crate::plan::status::{Asked, rfc3339};
 
@@ -107,7 +107,7 @@ fn empty<'a>(
         }
     }
     if matches!(member.phase, Phase::Evict | Phase::Drain) && !refusal.is_empty() {
-        (member.observed, draft.stored) = (member.phase, draft.record.clone());
+        (member.observed, draft.stored) = (member.phase, Stored::of(&draft.record));
         return Replacement {
             obstacle: Some(format!("it is cordoned and then waits with no limit{refusal}")),
             ..replacement

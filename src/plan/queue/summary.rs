@@ -161,8 +161,15 @@ pub fn summarise(
         let UpgradeStatus { done, in_progress, waiting, failed, .. } = status;
         let first = status.nodes.iter().find(|node| !node.waiting_for.is_empty());
         let detail = first.map(|node| format!("; {} waits for {}", node.name, node.waiting_for)).unwrap_or_default();
-        let message =
-            || format!("{done} nodes done, {in_progress} in progress, {waiting} waiting, {failed} failed{detail}");
+        let is_for_driver = |(member, _): (&Member, _)| {
+            let state = drafts[member.node].stored.disruption.as_ref();
+            member.all_changes().any(|(cause, _)| cause.name == DRIVER)
+                || state.is_some_and(|state| state.admitted.contains_key(DRIVER))
+        };
+        let scope = if members().any(is_for_driver) { "" } else { "no driver is replaced; for other changes, " };
+        let message = || {
+            format!("{scope}{done} nodes done, {in_progress} in progress, {waiting} waiting, {failed} failed{detail}")
+        };
         report.block(Reason::Upgrading, Place::component(component), message);
     }
     report.upgrade = Some(status);

@@ -121,8 +121,9 @@ impl Failures {
         let failed = pool.members.iter().zip(&subject.drivers).filter(|(member, driver)| {
             let draft = &drafts[member.node];
             // A node counts until the write that releases it has been seen.
-            let mut states =
-                [&draft.stored, &draft.record].into_iter().filter_map(|record| record.disruption.as_ref()?.planned());
+            let mut states = [&draft.stored.disruption, &draft.record.disruption]
+                .into_iter()
+                .filter_map(|state| state.as_ref()?.planned());
             states.any(|state| state.vendor == pool.rules.vendor && state.failure.is_some())
                 || driver.has_crashed
                 || self.has(draft.node)

@@ -138,6 +138,8 @@ fn no_job_is_begun_on_while_one_of_its_nodes_cannot_follow() {
             obstacle(&mut pool);
             pool.roll_out(NEW);
             assert_eq!([pool.versions(), pool.fenced(), pool.lost("train")], ["oo", "", ""], "{number}");
+            let of_other = pool.status().upgrade.unwrap().nodes.into_iter().find(|node| node.name == pool.name(0));
+            assert!(number == 1 || of_other.unwrap().waiting_for.contains(&pool.name(1)), "{number}");
         }
     }
 }

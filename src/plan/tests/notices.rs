@@ -228,3 +228,14 @@ fn a_pod_that_has_no_node_loses_its_notice_too() {
         assert_eq!((pool.versions(), told(&pool, EVICTION_TIME).len()), ("nn".into(), 0));
     }
 }
+
+#[test]
+fn a_job_under_notice_is_told_what_its_nodes_are_emptied_for_now() {
+    let [mut pool, _] = under_notice();
+    let due = told(&pool, EVICTION_TIME);
+    pool.edit(json!({"sandboxWorkloads": {"enabled": true, "defaultWorkload": "vm-passthrough"}}));
+    pool.roll_out(OLD);
+    let planned = told(&pool, PLANNED);
+    assert!(planned.len() == 2 && !planned.concat().contains(NEW), "{planned:?}");
+    assert_eq!(told(&pool, EVICTION_TIME), due);
+}

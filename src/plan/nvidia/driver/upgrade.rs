@@ -5,6 +5,7 @@ use super::platforms::Existing;
 use crate::api::UpgradeRules;
 use crate::model::keys::{self, upgrade::*};
 use crate::model::{Edit, Kind, taints};
+use crate::plan::Purpose;
 use crate::plan::causes::driver as cause;
 use crate::plan::disruption::{self, Change, Fitness, Next, Step};
 use crate::plan::jobs::{Clear, OnJobs};
@@ -124,7 +125,8 @@ pub fn request<'a>(
             } else {
                 None
             },
-            result: Some(member.assignment().annotation(REQUESTED, None).annotation(SAFE_LOAD, None)),
+            result: (pass.purpose == Purpose::Preview)
+                .then(|| member.assignment().annotation(REQUESTED, None).annotation(SAFE_LOAD, None)),
             ..change
         })
     });
