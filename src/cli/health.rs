@@ -156,9 +156,15 @@ impl Word {
         snapshot.nodes.edit(name, |node| node.annotations = node.annotations.edited(&edit.annotations));
         let plan = plan_for(Purpose::Explain, &snapshot, &live.settings, now());
         if !pending_edit(&plan, name).is_some_and(|edit| edit.annotations.contains_key(keys::health::WORD)) {
-            return Err(Failure::Refused(format!(
-                "the operator would not {verb} the node {name}, since it is not checking its health; `kubectl gpu health` says why"
-            )));
+            let why = if verb == "release"
+                && plan.unchecked.is_empty()
+                && health_of(find_node(&snapshot, name)?) == Some("Repairing")
+            {
+                "its reboot has just begun; try again in 2 minutes"
+            } else {
+                "it is not checking its health; `kubectl gpu health` says why"
+            };
+            return Err(Failure::Refused(format!("the operator would not {verb} the node {name}, since {why}")));
         }
         live.edit(&Key::new(Kind::Node, name), &edit, |_| true).await?;
         writeln!(

@@ -24,7 +24,9 @@ pub struct Labels {
 
 /// Whether each node has another value for this key. The planner reads these only for users' selectors.
 fn is_own(key: &str) -> bool {
-    ["hostname", ".timestamp", "instance-id", "machine-id"].iter().any(|end| key.ends_with(end))
+    // Every look-up asks this, so it compares the key's end in one step before it compares any text.
+    matches!(key.as_bytes().last_chunk(), Some(b"hostname" | b"imestamp" | b"tance-id" | b"chine-id"))
+        && ["hostname", ".timestamp", "instance-id", "machine-id"].iter().any(|end| key.ends_with(end))
 }
 
 /// Labels in the order of their keys' digests. A search reads the digests, which lie together in memory, and seldom

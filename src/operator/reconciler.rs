@@ -30,6 +30,10 @@ const STATUS_PATIENCE: Duration = Duration::from_secs(1);
 const JOBS_PATIENCE: Duration = Duration::from_secs(30);
 /// The least time between two statuses that differ only in counts and lists. A minor change waits as long for its plan.
 const DETAIL_INTERVAL: Duration = Duration::from_secs(2);
+/// While a large fleet lacks pods, the plans for minor changes take one part in this many of the time, but come at least
+/// every `LONGEST_MINOR_WAIT`.
+const MINOR_PLANNING_SHARE: u32 = 200;
+const LONGEST_MINOR_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Reconciler<'a> {
     client: Client,
@@ -89,18 +93,22 @@ impl<'a> Reconciler<'a> {
 
     pub async fn run(mut self) {
         loop {
-            let started = Instant::now();
+            let (started, mut minor_wait) = (Instant::now(), DETAIL_INTERVAL);
             if let Some(plan) = self.plan() {
-                let rested = started + started.elapsed() * PLANNING_SHARE;
-                self.carry_out(plan).await;
-                sleep_until(rested).await;
+                let (took, is_installing) =
+                    (started.elapsed(), plan.pod_changes_that_can_wait() > 0 && !plan.watch_jobs);
+                if is_installing {
+                    minor_wait = (took * MINOR_PLANNING_SHARE).clamp(DETAIL_INTERVAL, LONGEST_MINOR_WAIT);
+                }
+                self.carry_out(plan, is_installing.then_some(minor_wait)).await;
+                sleep_until(started + took * PLANNING_SHARE).await;
             }
             let due = async |at| match at {
                 Some(at) => sleep_until(at).await,
                 None => std::future::pending().await,
             };
             let minor_change = async {
-                sleep(DETAIL_INTERVAL).await;
+                sleep(minor_wait).await;
                 self.cache.changed().await;
             };
             tokio::select! {
@@ -161,8 +169,9 @@ impl<'a> Reconciler<'a> {
         Some(plan)
     }
 
-    async fn carry_out(&mut self, plan: Plan) {
-        let is_installing = plan.pod_changes_that_can_wait() > 0;
+    /// `after_counts` puts the next plan off if this one only stores nodes' counts. In a large installation each plan
+    /// finds further nodes to count, so planning at once would never pause.
+    async fn carry_out(&mut self, plan: Plan, after_counts: Option<Duration>) {
         let mut due = self.due(plan.actions);
         due.truncate(WRITES_PER_PLAN);
         let now = Instant::now();
@@ -174,11 +183,9 @@ impl<'a> Reconciler<'a> {
         for stage in due.chunk_by(|a, b| a.stage() == b.stage()) {
             self.write(stage).await;
         }
-        // In a large installation each plan finds further nodes to count, so planning at once would never pause.
-        if is_installing && !due.is_empty() && due.iter().all(Action::only_counts) {
-            self.wake_by(now + DETAIL_INTERVAL);
-        } else if !due.is_empty() {
-            self.wake_by(now);
+        if !due.is_empty() {
+            let wait = if due.iter().all(Action::only_counts) { after_counts } else { None };
+            self.wake_by(now + wait.unwrap_or_default());
         }
     }
 

@@ -294,17 +294,23 @@ impl<'m, 'a> Machine<'m, 'a> {
         self.member.rules_for(self.rules, self.state.timing, &self.changes())
     }
 
+    /// Each start of the operator waits for its lists, so that wait says nothing of why a deadline has passed.
+    fn await_list(&mut self, what: &str) -> Move {
+        self.waiting_for = what.into();
+        Move::Stay
+    }
+
     /// Runs a step that looks at the node's pods, once they have been listed.
     fn with_workloads(&mut self, step: fn(&mut Self, &Rules, &Workloads<'a>) -> Move) -> Move {
         let Some(workloads) = Workloads::of(self.pass, &self.draft.node.name) else {
-            return Move::Wait(LISTING.into());
+            return self.await_list(LISTING);
         };
         // Only the list of all jobs shows whether a gang is protected on another node.
         let gangs = self.pass.gangs();
         if !workloads.select(|pod| gangs.id(pod).is_some()).is_empty()
             && self.pass.jobs_on(&self.draft.node.name).is_none()
         {
-            return Move::Wait(jobs::LISTING.into());
+            return self.await_list(jobs::LISTING);
         }
         let workloads = if self.state.timing.is_repair() { workloads.without_overdue(self.pass) } else { workloads };
         let rules = self.node_rules();

@@ -3,7 +3,7 @@
 //! The admission policy cannot see which nodes are busy, so it keeps Kubernetes from deleting any such pod while the
 //! cluster has a job. Each is deleted here once its own node has none.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use super::{is_needed_by_jobs, mark_of};
 use crate::model::{Kind, affinity, keys, taints};
@@ -34,7 +34,7 @@ pub fn plan(pass: &mut Pass, vendor: Vendor, uid: &str, drafts: &[Draft], report
     let snapshot = pass.snapshot;
     let owned = objects::owned_by(snapshot, uid)
         .filter(|(kind, live)| *kind == Kind::DaemonSet && is_needed_by_jobs(*kind, live));
-    let guarded: HashMap<_, _> = owned.map(|(_, live)| (live.name.as_str(), live)).collect();
+    let guarded: BTreeMap<_, _> = owned.map(|(_, live)| (live.name.as_str(), live)).collect();
     for (draft, pod) in drafts.iter().flat_map(|draft| draft.pods.iter().map(move |pod| (draft, *pod))) {
         let Some(live) = guarded.get(pod.daemon_set.as_str()) else { continue };
         if !pod.terminating

@@ -17,9 +17,13 @@ pub fn gravity(fault: &Fault) -> (Remedy, bool) {
     if is_symptom(fault) { (Remedy::Reset, false) } else { (fault.remedy, true) }
 }
 
-/// Only the agent reports several faults at once. Another detector's believed fault stays the same one as it changes.
+/// Only the agent tells its faults apart by their kind alone. Another detector's believed fault stays the same one as it
+/// changes, unless it comes under a rule with another remedy, which has its own clock.
 fn is_shown_by(fault: &Fault, sign: &Sign) -> bool {
-    fault.kind == sign.kind || (fault.detector != FAULT && fault.is_believed())
+    if fault.detector == FAULT {
+        return fault.kind == sign.kind;
+    }
+    fault.remedy == sign.remedy && (fault.kind == sign.kind || fault.is_believed())
 }
 
 fn is_dismissed(dismissals: &[Dismissal], detector: &str, sign: &Sign) -> bool {

@@ -86,10 +86,12 @@ pub fn plan<'a>(
         cases.extend(Case::open(pass, hooks, draft).map(|case| Case { awaits_driver, ..case }));
     }
     report.has_checked_health = true;
-    let (sick, most) = (cases.iter().filter(|case| case.looks_sick()).count(), hooks.policy.max_unhealthy.of(nodes));
-    let census = Census { sick, waiting: cases.iter().filter(|case| case.is_waiting()).count(), most };
+    let [sick, waiting] =
+        [Case::looks_sick, Case::is_waiting].map(|test| cases.iter().filter(|case| test(case)).count());
+    let census = Census { sick, waiting, nodes, limit: hooks.policy.max_unhealthy };
     if census.is_too_many() && cases.iter().any(Case::calls_for_action) {
         report.block(Reason::TooManyUnhealthy, Place::component(COMPONENT), || {
+            let most = census.most();
             format!("{sick} of {nodes} nodes look sick, and health.maxUnhealthy allows {most}; no further one is tainted or emptied")
         });
     }

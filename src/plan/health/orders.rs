@@ -5,15 +5,31 @@ use super::{faults, marks};
 use crate::api::Remedy;
 use crate::model::keys::amd;
 use crate::model::keys::health::{QUARANTINE, WORD};
+use crate::plan::Pass;
 use crate::plan::node::count::Supply;
 use crate::plan::node::health::{
     Attempt, Dismissal, MISSING_GPUS, Motive, Parking, Progress, Proof, Recovery, Stage, Standing,
 };
 use crate::plan::node::{Draft, count};
 use crate::plan::status::shorten;
-use crate::snapshot::Vendor;
+use crate::snapshot::{OperandPod, Vendor};
+
+/// How long a node may go on reporting that it is ready once its reboot has begun.
+const SHUTDOWN_SECONDS: i64 = 120;
 
 impl Case<'_, '_> {
+    /// Whether the node may be going down, so that a job which landed on it now would be lost.
+    fn is_shutting_down(&self, pass: &Pass) -> bool {
+        let is_recent = |recovery: &Recovery| match recovery.stage {
+            Stage::Attempt(Attempt { remedy: Remedy::Reboot, progress: Progress::Working(since), .. }) => {
+                since.saturating_add(SHUTDOWN_SECONDS) > pass.now
+            }
+            _ => false,
+        };
+        let has_started = |pod: &OperandPod| pod.ready || pod.task.as_ref().is_some_and(|task| task.ending.is_some());
+        self.health.recovery.as_ref().is_some_and(is_recent) && self.reboot_pod(pass).is_some_and(has_started)
+    }
+
     /// Dismisses the faults on record, which are those that the person was shown.
     fn release(&mut self) {
         let health = &mut self.health;
@@ -78,8 +94,13 @@ impl Case<'_, '_> {
         }
     }
 
-    pub(super) fn obey(&mut self, now: i64) {
-        let word = self.draft.annotation(WORD).unwrap_or_default().to_owned();
+    pub(super) fn obey(&mut self, pass: &mut Pass) {
+        let (now, word) = (pass.now, self.draft.annotation(WORD).unwrap_or_default().to_owned());
+        if word == "release" && self.is_shutting_down(pass) {
+            // The word stays on the node, and is obeyed once that has rebooted or has had the time to.
+            pass.has_come(now + SHUTDOWN_SECONDS / 4);
+            return;
+        }
         if word == "release" {
             self.release();
         } else if word == "repair" {

@@ -256,7 +256,7 @@ impl Case<'_, '_> {
         }
     }
 
-    fn reboot_pod<'p>(&self, pass: &Pass<'p>) -> Option<&'p OperandPod> {
+    pub(super) fn reboot_pod<'p>(&self, pass: &Pass<'p>) -> Option<&'p OperandPod> {
         let pod = (self.hooks.reboot)(self.draft.node).ok()?;
         pass.snapshot.pods.get(&pod.key.name).filter(|live| !live.terminating)
     }

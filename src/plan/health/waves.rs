@@ -3,6 +3,7 @@
 //! A bad detector is put right node by node, so the last of its victims are fewer than `maxUnhealthy` allows.
 
 use crate::plan::Pass;
+use crate::plan::jobs::Limit;
 use crate::plan::node::health::Wave;
 
 /// How long the number of sick nodes must have ceased to fall.
@@ -16,12 +17,17 @@ pub struct Census {
     pub sick: usize,
     /// The sick nodes that have lost no job to a repair yet. Only those make a wave, since repairs end one by one too.
     pub waiting: usize,
-    pub most: usize,
+    pub nodes: usize,
+    pub limit: Limit,
 }
 
 impl Census {
+    pub fn most(self) -> usize {
+        self.limit.of(self.nodes)
+    }
+
     pub fn is_too_many(self) -> bool {
-        self.sick > self.most
+        self.sick > self.most()
     }
 }
 
@@ -29,14 +35,18 @@ pub fn end_of(wave: Wave) -> i64 {
     wave.since.saturating_add(CALM_SECONDS)
 }
 
-/// The wave that a node which looks sick is part of now. Raising the limit to its peak ends it at once.
+/// The wave that a node which looks sick is part of now. Raising the limit to its peak ends it at once. Nodes that join
+/// raise a share too, but say nothing of the detector, so they only start the calm.
 pub fn follow(pass: &mut Pass, stored: Option<Wave>, census: Census) -> Option<Wave> {
-    let Census { waiting: sick, most, .. } = census;
-    let mut wave = stored.or((sick > most).then_some(Wave { peak: sick, sick, since: pass.now }))?;
+    let (sick, nodes, most) = (census.waiting, census.nodes, census.most());
+    let fresh = Wave { peak: sick, nodes, sick, most, since: pass.now };
+    let mut wave = stored.or((sick > most).then_some(fresh))?;
     wave.since = wave.since.min(pass.now);
-    let has_moved = sick < wave.sick || (sick > wave.sick && sick > most);
+    let has_been_outgrown = wave.sick > wave.most && sick <= most;
+    let has_moved = sick < wave.sick || (sick > wave.sick && sick > most) || has_been_outgrown;
     if has_moved && pass.has_come(wave.since.saturating_add(NOTE_SECONDS)) {
-        wave = Wave { peak: wave.peak.max(sick), sick, since: pass.now };
+        wave = if sick > wave.peak { fresh } else { Wave { peak: wave.peak, nodes: wave.nodes, ..fresh } };
     }
-    (sick > most || (wave.peak > most && !pass.has_come(end_of(wave)))).then_some(wave)
+    let is_held = wave.peak > census.limit.of(wave.nodes) && !pass.has_come(end_of(wave));
+    (sick > most || is_held).then_some(wave)
 }

@@ -50,8 +50,13 @@ pub struct Health {
 pub struct Wave {
     /// The most nodes that have looked sick.
     pub peak: usize,
-    /// How many did at the time `since`.
+    /// How many nodes the resource had then.
+    #[serde(default)]
+    pub nodes: usize,
+    /// How many looked sick at the time `since`, and how many were allowed to.
     pub sick: usize,
+    #[serde(default)]
+    pub most: usize,
     pub since: i64,
 }
 

@@ -124,7 +124,8 @@ pub fn would_lose_their_pods<'d, 'a>(
             && taints.all(|taint| taint.effect != "NoExecute")
     };
     let served = drafts.iter().filter(move |draft| draft.pod_of(&live.name).is_some() && fits(draft));
-    served.filter_map(|draft| {
+    let affinity = wanted.affinity();
+    served.filter_map(move |draft| {
         let node = draft.node;
         let label = wanted.node_selector.iter().find(|(key, value)| node.labels.get(key) != Some(value));
         let mut taints = taints::untolerated(&node.taints, &wanted.tolerations, wanted.host_network);
@@ -132,7 +133,7 @@ pub fn would_lose_their_pods<'d, 'a>(
         let why = label
             .map(|(key, value)| format!("it lacks the label {key}={value}"))
             .or(taint.map(|taint| format!("the taint {} would not be tolerated", taints::spell(taint))))
-            .or((!draft.has_affinity(&wanted.affinity())).then(|| "the affinity would leave it out".into()));
+            .or((!draft.has_affinity(&affinity)).then(|| "the affinity would leave it out".into()));
         Some((draft, why?))
     })
 }

@@ -135,7 +135,7 @@ impl<'a> Queue<'a> {
                     .extend(machine::advance(pass, &self.limits, &pool.rules, member, draft).then_some((index, place)));
                 at_work.note(member);
             }
-            rollout::note_alibis(pass.snapshot, pool, drafts);
+            rollout::note_alibis(pass.snapshot, pool, subject, drafts);
             progress.failures.update(pool, subject, drafts);
             progress.failures.put_off_the_unrecorded(pool, drafts);
             pool.halt = progress.halt(pool, subject, drafts);

@@ -6,7 +6,7 @@ use crate::plan::disruption::{Member, Pool};
 use crate::plan::node::{DRIVER, Draft, Phase, mirror};
 use crate::plan::rollout::{Progress, Stage, Subject};
 use crate::plan::status::{Place, Reason, Report, Wait, shorten};
-use crate::plan::{Pass, objects};
+use crate::plan::{Pass, health_of, objects};
 
 fn report_rollout(pass: &Pass, pool: &Pool, subject: &Subject, progress: &Progress, report: &mut Report) {
     let (rules, place) = (&pool.rules, Place::component(&subject.component));
@@ -110,6 +110,16 @@ pub fn summarise(
         }
         if driver.has_crashed && phase == Phase::Idle {
             report.block(Reason::UpgradeFailed, place, || "the new driver keeps crashing; see its log".into());
+        }
+        // Health names a node only until it is well.
+        if draft.is_being_repaired()
+            && health_of(draft.node).is_none()
+            && member.repair().is_none()
+            && !member.waiting_for.what.is_empty()
+        {
+            let message =
+                || format!("its repair is over, and it stays closed while it waits for {}", member.waiting_for.what);
+            report.block(Reason::Upgrading, place, message);
         }
         member.refused.iter().for_each(|pod| _ = objects::report_rejection(pass, pod, place, report));
         if let Some((why, has_lasted)) = &member.pull_fault {

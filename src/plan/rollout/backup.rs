@@ -47,12 +47,30 @@ pub fn restore(pass: &mut Pass, resource: &Key, report: &mut Report) -> bool {
     false
 }
 
+/// Raises the serial after a pause or another command, and says whether that is still to be seen. A manifest that was
+/// saved before the command would otherwise pass for one that takes it back.
+fn number_a_command(pass: &mut Pass, resource: &Key, own: &Value, copy: &Value) -> bool {
+    let is_due = serial(own) == serial(copy)
+        && serial(own) < u64::MAX
+        && keys::ROLLOUT_ANNOTATIONS.iter().any(|key| own[key] != copy[key]);
+    if let Some(version) = pass.snapshot.resource_version(resource).filter(|_| is_due && !pass.writes(resource)) {
+        let next = (serial(own) + 1).to_string();
+        let change =
+            Change::Amend { version, patch: json!({"metadata": {"annotations": {keys::ROLLOUTS_SERIAL: next}}}) };
+        pass.plan.actions.push(Action::new(resource.clone(), change, "it has been given a command"));
+    }
+    is_due
+}
+
 /// Brings the copy up to date. There is none before the resource has a record.
 pub fn save(pass: &mut Pass, resource: &Key, ownership: &Ownership, report: &mut Report) {
     let (key, place) = (key_for(resource), Place::component(&ownership.component));
     let own = pass.snapshot.rollouts(resource).map(|rollouts| &rollouts.annotations).unwrap_or(&Value::Null);
-    let exists = pass.snapshot.object(key.kind, &key.name).is_some();
-    if pass.purpose == Purpose::Preview || (own[keys::ROLLOUTS].is_null() && !exists) {
+    let copy = pass.snapshot.object(key.kind, &key.name).map(|copy| &copy.body["metadata"]["annotations"]);
+    if pass.purpose == Purpose::Preview
+        || (own[keys::ROLLOUTS].is_null() && copy.is_none())
+        || copy.is_some_and(|copy| number_a_command(pass, resource, own, copy))
+    {
         pass.kept.objects.insert(key);
         return;
     }

@@ -83,15 +83,18 @@ fn shares_its_faults(pool: &Pool, drafts: &[Draft], draft: &Draft) -> bool {
 }
 
 /// Notes on the nodes that the machine has just moved what would clear their driver of blame.
-pub fn note_alibis(snapshot: &Snapshot, pool: &Pool, drafts: &mut [Draft]) {
-    for member in &pool.members {
+pub fn note_alibis(snapshot: &Snapshot, pool: &Pool, subject: &Subject, drafts: &mut [Draft]) {
+    for (member, driver) in pool.members.iter().zip(&subject.drivers) {
         let draft = &drafts[member.node];
         let Some(state) = draft.disruption(pool.rules.vendor) else { continue };
         let was_sick =
             state.can_withdraw() && matches!(state.before, Baseline::Sick(_)) && state.admitted.contains_key(DRIVER);
         let has_other_suspect = match member.transition.as_deref() {
             Some((Transition::Failed(_), _)) => {
-                has_other_suspect(snapshot, member, state, draft) || shares_its_faults(pool, drafts, draft)
+                // A driver that starts only later is not to blame for this failure then.
+                driver.standing != Standing::Current
+                    || has_other_suspect(snapshot, member, state, draft)
+                    || shares_its_faults(pool, drafts, draft)
             }
             _ => state.has_other_suspect,
         };

@@ -278,3 +278,27 @@ fn a_node_with_a_suspected_fault_is_no_canary_and_the_driver_is_not_blamed_when_
         assert_eq!((pool.versions(), pool.sick()), ("nnnnn".into(), "Reported0".into()));
     }
 }
+
+#[test]
+fn a_driver_that_a_taint_kept_off_a_node_is_not_blamed_once_it_starts() {
+    let [mut pool, _] = modelled(json!({}), json!({"autoRollback": true}));
+    pool.protected = true;
+    pool.roll_out(NEW);
+    pool.edit_node(0, json!({"spec": {"taints": [{"key": "site/maintenance", "effect": "NoSchedule"}]}}));
+    pool.protected = false;
+    pool.settle();
+    pool.pass_time(2 * HOUR);
+    assert_eq!((pool.versions(), pool.verdict()), ("-oooo".into(), "UpgradeFailed".into()));
+    pool.edit_node(0, json!({"spec": {"taints": null}}));
+    pool.assert_is("nnnnn", "", "ready");
+}
+
+#[test]
+fn a_repaired_node_that_stays_closed_for_kured_is_named() {
+    for mut pool in modelled(json!({"action": "Repair"}), json!({})) {
+        pool.detect(0, "True");
+        pool.edit_node(0, json!({"metadata": {"annotations": {keys::KURED_REBOOTING: "now"}}}));
+        pool.detect(0, "False");
+        pool.assert_mentions(&["its repair is over", "kured to reboot the node"]);
+    }
+}

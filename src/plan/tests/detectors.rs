@@ -329,3 +329,28 @@ fn a_node_that_has_only_waited_for_anothers_repair_is_repaired_at_once() {
         assert_eq!(pool.lost("train"), "01");
     }
 }
+
+#[test]
+fn a_graver_rule_for_the_same_condition_has_its_own_clock() {
+    let rules = json!([{"type": FAULT, "for": "1h", "repair": "Reboot"}, {"type": FAULT, "repair": "ResetWhenIdle"}]);
+    for mut pool in watched(json!({"action": "Repair", "conditions": rules})) {
+        pool.detect(0, "True");
+        pool.pass_time(HOUR - 1);
+        assert_eq!((pool.sick(), pool.lost("train")), ("Repairing0".into(), "".into()));
+        pool.pass_time(1);
+        assert_eq!(pool.lost("train"), "0");
+    }
+}
+
+#[test]
+fn a_node_that_joins_does_not_end_the_stop_for_a_bad_detector_at_once() {
+    for mut pool in watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "for": "1m"}]})) {
+        (0..2).for_each(|number| pool.detect(number, "True"));
+        pool.pass_time(HOUR);
+        pool.join(5);
+        pool.pass_time(300);
+        assert_eq!(pool.lost("train"), "");
+        pool.pass_time(600);
+        assert_eq!(pool.lost("train"), "01");
+    }
+}

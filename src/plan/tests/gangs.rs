@@ -322,3 +322,14 @@ fn plan_counts_the_restart_for_a_launcher_on_another_node() {
     let priced = forecast(&pool.snapshot, &pool.settings, pool.now).interruptions(&pool.snapshot);
     assert_eq!(Vec::from_iter(priced.iter().map(|one| (one.gpus, one.restarts))), [(16, 2)]);
 }
+
+#[test]
+fn a_protection_that_cannot_be_read_protects() {
+    for (value, after) in [("2d", "o"), ("True", "o"), ("False", "n"), ("0s", "n")] {
+        for mut pool in pools(&[1], json!({})) {
+            pool.edit_job(0, json!({"metadata": {"annotations": {super::world::PROTECTED: value}}}));
+            pool.roll_out(NEW);
+            assert_eq!(pool.versions(), after, "{value}");
+        }
+    }
+}

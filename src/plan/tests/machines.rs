@@ -169,6 +169,8 @@ fn replacing_a_resource_neither_forgets_a_rollback_or_a_pause_nor_revives_one() 
 
         pool.stuck.clear();
         pool.annotate(keys::PAUSED, Some("true"));
+        replace(&mut pool, &condemned);
+        assert_eq!(pool.get(kind, &name)["metadata"]["annotations"][keys::PAUSED], "true");
         pool.annotate(keys::RETRIED, Some("1"));
         replace(&mut pool, &json!({}));
         pool.assert_is("ooooo", "", "ready Paused");

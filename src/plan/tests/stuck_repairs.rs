@@ -6,7 +6,7 @@ use super::either_vendor::{DAY, HOUR, Pool};
 use super::health::{FAULT, repairing, watched};
 use super::world::{NAMESPACE, NEW, OLD};
 use crate::model::keys::TASK;
-use crate::model::keys::health::{CONDITION, TAINT};
+use crate::model::keys::health::{CONDITION, TAINT, WORD};
 use crate::model::keys::upgrade::SKIP;
 use crate::model::{Change, Kind};
 use crate::plan::status::rfc3339;
@@ -381,5 +381,19 @@ fn no_event_calls_a_quarantined_node_open() {
         let notes: Vec<_> = pool.events.iter().map(|event| event.note.as_str()).collect();
         assert!(notes.iter().any(|note| note.ends_with("is called off")), "{notes:?}");
         assert!(!notes.iter().any(|note| note.contains("open again")), "{notes:?}");
+    }
+}
+
+#[test]
+fn a_release_opens_no_node_that_is_going_down() {
+    for mut pool in about_to_reboot() {
+        let (node, path) = (pool.name(0), reboot_pod(&pool));
+        pool.patch(Kind::Pod, &path, json!({"status": {"phase": "Succeeded"}}));
+        pool.patch(Kind::Node, &node, json!({"metadata": {"annotations": {WORD: "release"}}}));
+        (0..5).for_each(|_| _ = pool.reconcile());
+        assert!(pool.fences().contains(&TAINT));
+        pool.now += 120;
+        (0..5).for_each(|_| _ = pool.reconcile());
+        assert_eq!(pool.fences(), [""; 0]);
     }
 }

@@ -41,13 +41,15 @@ pub enum Protection {
 }
 
 impl Protection {
-    /// As in Karpenter, a duration counts from the pod's start, and protects a pod that has not started yet.
+    /// As in Karpenter, a duration counts from the pod's start, and protects a pod that has not started yet. Whoever has
+    /// written something that cannot be read, such as `2d` or `yes`, has meant to protect the pod.
     fn of(annotation: &str, started: Option<i64>) -> Option<Self> {
-        if annotation == "true" {
-            return Some(Self::Always);
+        if ["", "false", "no", "off", "0"].iter().any(|word| annotation.trim().eq_ignore_ascii_case(word)) {
+            return None;
         }
-        let duration = annotation.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative())?;
-        let seconds = i64::try_from(Duration::from(duration).as_secs()).ok().filter(|seconds| *seconds > 0)?;
+        let Ok(duration) = annotation.parse::<kube::core::Duration>() else { return Some(Self::Always) };
+        let seconds = i64::try_from(Duration::from(duration).as_secs()).ok();
+        let seconds = seconds.filter(|seconds| *seconds > 0 && !duration.is_negative())?;
         Some(started.map_or(Self::Always, |started| Self::Until(started.saturating_add(seconds))))
     }
 
