@@ -1,5 +1,7 @@
 //! Gives the nodes of a unit one time at which they evict their jobs, once all are fenced and the jobs have been told.
 
+use std::collections::BTreeSet;
+
 use super::units::MemberId;
 use super::{Limits, Pool, Readiness, join};
 use crate::plan::Pass;
@@ -97,12 +99,17 @@ fn decide<'a>(pass: &mut Pass<'a>, limits: &Limits, nodes: &[Admitted]) -> Resul
         }
         Some(Clearance::At(time)) if time > pass.now => {
             let mut pods = audience(pass, nodes)?;
-            pods.retain(|(pod, _)| states().any(|state| is_at_stake(&pass.gpu_users, pod, state.vendor)));
+            // A job's GPU pods answer for it, if it has any.
+            let gangs = pass.gangs();
+            let has_gpu = |pod: &WorkloadPod| states().any(|state| is_at_stake(&pass.gpu_users, pod, state.vendor));
+            let with_gpus: BTreeSet<_> =
+                pods.iter().filter(|(pod, _)| has_gpu(pod)).map(|(pod, _)| gangs.id(pod)).collect();
+            pods.retain(|(pod, _)| has_gpu(pod) || !with_gpus.contains(&gangs.id(pod)));
             if pods.iter().all(|(pod, _)| pod.told.as_ref().is_some_and(|told| told.is_ready)) {
                 return Ok(Clearance::At(pass.now));
             }
             // A job that has landed on a closed node gets its whole notice too.
-            let (gangs, is_late) = (pass.gangs(), |due: &i64| *due > time.saturating_add(leeway(notice)));
+            let is_late = |due: &i64| *due > time.saturating_add(leeway(notice));
             let closed = states().map(|state| state.started).min().unwrap_or_default();
             let is_new_job = |pod: &&WorkloadPod| gangs.id(pod).is_none() && (closed..=pass.now).contains(&pod.created);
             let due = pods.iter().map(|(pod, _)| *pod).filter(is_new_job).map(|pod| pod.created.saturating_add(notice));

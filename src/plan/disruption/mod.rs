@@ -9,6 +9,7 @@ pub mod budget;
 pub mod clearance;
 mod emptying;
 mod groups;
+mod heads;
 mod kueue;
 mod limits;
 pub mod machine;

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
+use super::heads::Heads;
 use super::{Member, Pool, Readiness};
 use crate::operands::or;
 use crate::plan::Pass;
-use crate::plan::jobs::eviction::{self, Workloads};
+use crate::plan::jobs::eviction;
 use crate::plan::jobs::gangs::is_at_stake;
-use crate::plan::jobs::{self, Load};
+use crate::plan::jobs::{self, Clear, Load};
 use crate::plan::node::{Draft, Timing};
 use crate::plan::status::{Asked, Wait};
 use crate::snapshot::{Job, WorkloadPod};
@@ -46,6 +47,7 @@ struct Linker<'l, 'a> {
     begun: BTreeSet<MemberId>,
     /// By name, the nodes whose jobs planned work is to evict. A node has a member for each of its vendors.
     threatened: HashMap<&'a str, Vec<MemberId>>,
+    heads: Heads<'a>,
 }
 
 /// The wait for a disruption budget that would keep one node's pod while the other nodes' went.
@@ -61,12 +63,7 @@ impl<'a> Linker<'_, 'a> {
     }
 
     fn pods_at_stake(&self, pass: &mut Pass<'a>, id: MemberId) -> Vec<&'a WorkloadPod> {
-        let (node, pool) = (self.name(id), &self.pools[id.0]);
-        let clear = pool.members[id.1].planned_changes().map(|change| change.clear).max().unwrap_or_default();
-        let heads = Workloads::if_watched(pass, node).map(|pods| pods.heads(pass, clear)).unwrap_or_default();
-        // Only this watch shows them, so it must stay open for as long as the node waits.
-        pass.plan.watch_workloads.extend((!heads.is_empty()).then(|| node.into()));
-        [jobs::at_stake(pass, node, pool.rules.vendor), heads].concat()
+        [&jobs::at_stake(pass, self.name(id), self.pools[id.0].rules.vendor), self.heads.on(id)].concat()
     }
 
     /// The member whose planned work would evict a pod. A node with both vendors' GPUs is in one unit at a time.
@@ -93,11 +90,14 @@ impl<'a> Linker<'_, 'a> {
         while let Some(id) = queue.pop_front() {
             for pod in self.pods_at_stake(pass, id) {
                 over_budget = over_budget.or_else(|| exhausted_budget(pass, pod));
-                let Some((_, gang)) = gangs.with(pod).filter(|(id, _)| counted.insert(*id)) else { continue };
+                let Some((job, gang)) = gangs.with(pod).filter(|(id, _)| counted.insert(*id)) else { continue };
                 unit.gpus += gang.gpus;
+                if !gang.goes_together {
+                    continue;
+                }
+                let mates = gang.pods.iter().filter(|mate| !pass.departed.contains(&mate.pod.uid));
                 let mates =
-                    gang.pods.iter().filter(|mate| gang.goes_together && !pass.departed.contains(&mate.pod.uid));
-                let mates = mates.filter_map(|mate| self.threat_to(pass, mate));
+                    mates.filter_map(|mate| self.threat_to(pass, mate)).chain(self.heads.hosts(job).iter().copied());
                 let mates: Vec<_> = mates.filter(|mate| seen.insert(self.name(*mate))).collect();
                 for mate in mates {
                     if self.take(mate, &mut unit) {
@@ -125,6 +125,9 @@ impl<'a> Linker<'_, 'a> {
             let what = format!("the node {node}, which also runs the job {}/{job} and waits for {its}", pod.namespace);
             (!(has_canary && awaits_canary(member))).then(|| Wait { what, fault: None, ..member.waiting_for.clone() })
         });
+        if unit.begun.is_empty() && !counted.iter().all(|job| self.heads.are_known(*job)) {
+            unit.hindrance.get_or_insert("its jobs' pods to be listed".into());
+        }
         if unit.begun.len() + unit.candidates.len() > 1 {
             unit.hindrance = unit.hindrance.or(over_budget);
         }
@@ -158,16 +161,19 @@ pub fn form<'a>(
         let waiting = waiting.map(|id| Unit { begun: vec![id], ..Unit::default() });
         return waiting.chain(candidates.into_iter().map(alone)).collect();
     }
-    let mut threatened = HashMap::<_, Vec<_>>::new();
+    let (mut threatened, mut rebooting) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
     for (id, member) in members().filter(|(_, member)| member.threatens_jobs()) {
-        threatened.entry(drafts[member.node].node.name.as_str()).or_default().push(id);
+        let node = drafts[member.node].node.name.as_str();
+        threatened.entry(node).or_default().push(id);
+        rebooting.extend(member.planned_changes().any(|change| change.clear == Clear::AllPods).then_some((node, id)));
     }
+    let heads = Heads::find(pass, &rebooting);
     let (linked, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|candidate| {
         candidate.timing == Timing::Planned && pools[candidate.id.0].members[candidate.id.1].threatens_jobs()
     });
     let firsts: Vec<_> = begun.iter().copied().chain(linked.iter().map(|candidate| candidate.id)).collect();
     let candidates = linked.into_iter().map(|candidate| (candidate.id, candidate)).collect();
-    let mut linker = Linker { pools, drafts, candidates, begun, threatened };
+    let mut linker = Linker { pools, drafts, candidates, begun, threatened, heads };
     let linked = firsts.into_iter().filter_map(|first| linker.unit_from(pass, first));
     linked.chain(others.into_iter().map(alone)).collect()
 }

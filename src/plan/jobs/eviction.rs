@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::events::News;
-use super::gangs::is_at_stake;
+use super::gangs::{Gangs, is_at_stake};
 use super::occupancy::protector;
 use super::{Clear, Rules};
 use crate::model::keys::jobs::reason;
@@ -21,6 +21,14 @@ const OVERDUE_SECONDS: i64 = 120;
 pub struct Workloads<'a> {
     pods: Vec<&'a WorkloadPod>,
     gpu_users: Rc<GpuUsers<'a>>,
+}
+
+/// Whether a reboot would evict the pod, and it is part of a job though it has no GPU, as a launcher or Ray's head is. The
+/// job's GPU pods may be between two nodes, so it need not have any.
+pub fn is_head(gangs: &Gangs, users: &GpuUsers, pod: &WorkloadPod) -> bool {
+    let usage = &pod.usage;
+    let goes = usage.controller.allows_eviction() && !usage.terminating && !pod.labels.is_true(SKIP_DRAIN);
+    goes && !pod.finished && !users.includes_for_any_vendor(usage) && gangs.id(pod).is_some()
 }
 
 impl<'a> Workloads<'a> {
@@ -64,16 +72,10 @@ impl<'a> Workloads<'a> {
         self.pods.iter().copied().filter_map(protector).collect()
     }
 
-    /// The pods that a reboot would evict, and that have no GPU though their job has, as a launcher or Ray's head.
+    /// The node's pods for which `is_head` holds, if it is to be emptied of all.
     pub fn heads(&self, pass: &mut Pass<'a>, clear: Clear) -> Vec<&'a WorkloadPod> {
         let gangs = pass.gangs();
-        let is_head = |pod: &&'a WorkloadPod| {
-            let usage = &pod.usage;
-            let goes = usage.controller.allows_eviction() && !usage.terminating && !pod.labels.is_true(SKIP_DRAIN);
-            goes && !self.gpu_users.includes_for_any_vendor(usage)
-                && gangs.with(pod).is_some_and(|(_, gang)| gang.gpus > 0)
-        };
-        self.pods.iter().copied().filter(|_| clear == Clear::AllPods).filter(is_head).collect()
+        self.select(|pod| clear == Clear::AllPods && is_head(&gangs, &self.gpu_users, pod))
     }
 
     pub fn jobs(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {

@@ -1,6 +1,6 @@
 //! Which pods belong to one job. A gang never reaches past its namespace, since tenants choose their pods' labels.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::snapshot::{GpuUsers, Job, Pace, Protection, Snapshot, Vendor, WorkloadPod};
 
@@ -62,6 +62,11 @@ impl<'a> Gangs<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()
+    }
+
+    /// The namespaces of the gangs whose nodes are emptied at one time.
+    pub fn namespaces(&self) -> BTreeSet<&'a str> {
+        self.all.iter().filter(|(_, gang)| gang.goes_together).map(|(id, _)| id.namespace).collect()
     }
 
     pub fn id<'p>(&self, pod: &'p WorkloadPod) -> Option<GangId<'p>>

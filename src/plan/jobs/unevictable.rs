@@ -105,7 +105,10 @@ pub fn wait<'a>(pass: &mut Pass<'a>, rules: &Rules, workloads: &Workloads<'a>) -
     if rules.on_jobs != OnJobs::Evict {
         let mut users = workloads.gpu_users(rules);
         users.retain(|pod| !pod.usage.is_idle_worker());
-        users.extend(workloads.heads(pass, rules.clear));
+        // A wait without an end is not for a job that has no GPU, such as a Ray cluster at rest.
+        let (gangs, has_end) = (pass.gangs(), matches!(rules.on_jobs, OnJobs::AwaitUntil(_)));
+        let is_awaited = |pod: &&'a WorkloadPod| has_end || gangs.with(pod).is_some_and(|(_, gang)| gang.gpus > 0);
+        users.extend(workloads.heads(pass, rules.clear).into_iter().filter(is_awaited));
         let is_busy = !users.iter().all(|pod| leaves_by_itself(pod));
         return is_busy.then(|| running(&eviction::describe(pass, &users), rules.on_jobs));
     }

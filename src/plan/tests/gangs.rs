@@ -333,3 +333,21 @@ fn a_protection_that_cannot_be_read_protects() {
         }
     }
 }
+
+#[test]
+fn the_node_of_a_launcher_is_rebooted_together_with_its_jobs_other_nodes() {
+    for (launchers_node, first, second) in [(0, "2", "01"), (2, "0", "12")] {
+        let [_, mut pool] = pools(&[4, 1, 4], json!({}));
+        pool.gang("pretrain", &[1]);
+        let mut launcher = lab::workload("", &pool.name(launchers_node), 0);
+        launcher["metadata"]["labels"] =
+            pool.get(Kind::Pod, &format!("default/{}", pool.job(1)))["metadata"]["labels"].clone();
+        pool.put(Kind::Pod, "default/launcher", launcher);
+        pool.edit(json!({"disruption": {"notice": "1h"}, "driver": {"upgradePolicy": {"rebootRequired": true}}}));
+        pool.roll_out(NEW);
+        // The job on the third node is cheaper than the two that share a node.
+        assert_eq!(pool.fenced(), first);
+        pool.pass_time(HOUR);
+        assert_eq!(pool.fenced(), second);
+    }
+}

@@ -239,3 +239,16 @@ fn a_job_under_notice_is_told_what_its_nodes_are_emptied_for_now() {
     assert!(planned.len() == 2 && !planned.concat().contains(NEW), "{planned:?}");
     assert_eq!(told(&pool, EVICTION_TIME), due);
 }
+
+#[test]
+fn a_launcher_whose_workers_have_no_node_gets_its_whole_notice() {
+    let [_, mut pool] = pools(&[0], json!({}));
+    pool.add_workload("head", "amd-0", 0);
+    pool.patch(Kind::Pod, "default/head-amd-0", json!({"metadata": {"labels": {"ray.io/cluster": "a"}}}));
+    pool.set_policy(json!({"rebootRequired": true}));
+    pool.edit(json!({"disruption": {"notice": "1h"}, "driver": {"version": NEW}}));
+    pool.pass_time(HOUR - 1);
+    assert_eq!((told(&pool, EVICTION_TIME).len(), pool.lost("head")), (1, "".into()));
+    pool.pass_time(1);
+    assert_eq!(pool.lost("head"), "0");
+}

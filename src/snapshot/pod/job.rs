@@ -20,8 +20,9 @@ impl View for Job {
         let counts = limits.filter(|(name, _)| Vendor::of_resource(name).is_some());
         let claims = pod.spec.resource_claims.len().try_into().unwrap_or(u32::MAX);
         let size = counts.filter_map(|(_, count)| count.parse().ok()).fold(claims, u32::saturating_add).max(1);
-        let (node, is_ours) = (pod.spec.node_name.clone(), pod.works_for_us());
+        let is_ours = pod.works_for_us();
         let Row { key, version, view: mut pod } = WorkloadPod::row(pod);
+        let node = std::mem::take(&mut pod.node);
         let is_job = !pod.finished
             && !is_ours
             && !matches!(pod.usage.controller, Controller::Operand | Controller::ComputeDomain);
@@ -32,7 +33,7 @@ impl View for Job {
         if !is_job {
             (pod.usage.protection, pod.told) = (Protection::None, None);
         }
-        Row { key, version, view: Self { node: if is_job { node.into() } else { "".into() }, size, pod } }
+        Row { key, version, view: Self { node: if is_job { node } else { "".into() }, size, pod } }
     }
 
     fn is_kept(&self) -> bool {

@@ -223,6 +223,8 @@ pub struct WorkloadPod {
     pub namespace: String,
     pub name: String,
     pub uid: String,
+    /// Empty for a pod that has none yet.
+    pub node: Box<str>,
     pub labels: Labels,
     pub finished: bool,
     /// In Unix seconds.
@@ -262,6 +264,7 @@ impl View for WorkloadPod {
             namespace: pod.metadata.namespace,
             name: pod.metadata.name,
             uid: pod.metadata.uid,
+            node: pod.spec.node_name.into(),
             labels: pod.metadata.labels,
         };
         Row::new(view.path(), &pod.metadata.resource_version, view)
