@@ -173,6 +173,12 @@ pub fn is_emptied_for_its_driver(node: &Node) -> bool {
     })
 }
 
+/// Whether the queue is changing the node, and has not given up.
+pub fn is_being_changed(node: &Node) -> bool {
+    let record = Draft::new(node, 0, Vec::new(), 0).record;
+    record.disruption.is_some_and(|state| state.phase.is_in_progress() && !state.applied.is_empty())
+}
+
 /// Whether the node's cordon is the queue's.
 pub fn has_own_cordon(node: &Node) -> bool {
     Draft::new(node, 0, Vec::new(), 0).record.disruption.is_some_and(|state| state.owns_cordon)

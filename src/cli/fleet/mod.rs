@@ -14,7 +14,7 @@ use super::output::{Output, plain, table};
 use super::{Exit, Failure, Target};
 use crate::model::selector::Selector;
 use crate::plan::inventory::{self, Equipment};
-use crate::plan::{Health, health_of};
+use crate::plan::{Health, health_of, is_being_changed};
 use crate::snapshot::{Holder, Node};
 use crate::suggest::did_you_mean;
 
@@ -118,6 +118,7 @@ fn node_row(census: &Census, node: &Node, used: u64) -> Option<NodeRow> {
             Some("Repairing") if offered >= expected && Health::of(node).evidence().is_none() => "Healthy",
             Some(state) => state,
             None if offered == 0 && inventory::is_left_out(node) => "LeftOut",
+            None if offered < expected && is_being_changed(node) => "Changing",
             None if offered == 0 || offered < expected => "MissingGPUs",
             None => "Healthy",
         },
@@ -155,7 +156,7 @@ impl Fleet {
         let sum = |count: fn(&NodeRow) -> u64| rows.iter().map(count).sum::<u64>();
         let (used, offered, expected) = (sum(|row| row.used), sum(|row| row.offered), sum(|row| row.expected));
         let (unhealthy, pending) = (
-            sum(|row| (!["Healthy", "LeftOut"].contains(&row.health)).into()),
+            sum(|row| (!["Healthy", "Changing", "LeftOut"].contains(&row.health)).into()),
             sum(|row| (!row.pending.is_empty()).into()),
         );
         let totals = json!({"nodes": rows.len(), "used": used, "offered": offered, "expected": expected, "unhealthy": unhealthy, "pending": pending});

@@ -110,7 +110,10 @@ fn describe(Replacement { node, image, waits_for, evicts, obstacle, cause, .. }:
     match obstacle {
         Some(why) => format!(
             "  {node}: {}{}, because {why}\n",
-            paint(Colour::Red, "not replaced"),
+            paint(
+                Colour::Red,
+                cause.as_ref().map_or("not replaced".into(), |cause| format!("not emptied for {cause}"))
+            ),
             listed("though it loses", evicts)
         ),
         None => format!("  {node}: cordon{}{}, {end}\n", listed("wait for", waits_for), listed("evict", evicts)),

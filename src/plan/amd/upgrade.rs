@@ -7,14 +7,15 @@ use super::proven::LOAD_SECONDS;
 use super::release::Release;
 use super::workers::Workers;
 use crate::model::keys::IGNORE_JOBS;
-use crate::model::keys::amd::{STATE, UNLOADED_SINCE};
+use crate::model::keys::amd::{STATE, UNLOADED_SINCE, UPGRADE_TAINT};
 use crate::model::keys::upgrade::SKIP;
 use crate::model::{Kind, taints};
 use crate::operands::image;
 use crate::plan::causes::driver as cause;
 use crate::plan::disruption::{self, Change, Fitness, Step};
 use crate::plan::jobs::{Clear, OnJobs};
-use crate::plan::node::{DRIVER, Phase, mirror};
+use crate::plan::node::health::Health;
+use crate::plan::node::{DRIVER, Phase, count, mirror};
 use crate::plan::rollout::{Check, Course, Driver, Standing};
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::{OperandPod, Vendor};
@@ -107,7 +108,7 @@ pub fn request<'a>(
         Some(Change {
             step: step(pass, group, member),
             clear: if will_reboot { Clear::AllPods } else { Clear::Jobs },
-            obstacle: group.is_building.then(|| "KMM to build the new image".into()),
+            obstacle: obstacle(pass, group, member),
             pull: release
                 .zip(image)
                 .and_then(|(release, image)| release.pull(image, group.workers.ownership))
@@ -135,6 +136,20 @@ pub fn request<'a>(
         ..Default::default()
     };
     (queued, driver)
+}
+
+fn obstacle(pass: &Pass, group: &Group, member: &Member) -> Option<String> {
+    if group.is_building {
+        return Some("KMM to build the new image".into());
+    }
+    // The upgrade restarts the plugin. Our own taints make way for its new pod, and no other does.
+    let draft = &member.draft;
+    let plugin = count::plugins(draft, Vendor::Amd).next().filter(|_| matches!(member.goal, Goal::Load(..)))?;
+    let live = pass.snapshot.object(Kind::DaemonSet, &plugin.daemon_set)?.daemon_set();
+    let own = Health::of(draft.node).recovery.unwrap_or_default().taints;
+    let mut taints = taints::untolerated(&draft.node.taints, &live.tolerations, live.host_network);
+    let taint = taints.find(|taint| taint.key != UPGRADE_TAINT && !own.contains(&taint.key))?;
+    Some(format!("the taint {} to go or be tolerated, or its GPUs could not be offered again", taints::spell(taint)))
 }
 
 fn step<'a>(pass: &Pass, group: &Group, member: &Member<'_, 'a>) -> Step<'a> {

@@ -29,8 +29,7 @@ pub struct Case<'c, 'a> {
     pub(super) now: i64,
     /// Whether more nodes look sick than `maxUnhealthy` allows.
     pub(super) is_tripped: bool,
-    /// The DaemonSet whose trial may be all that is wrong with the node.
-    pub(super) operand_on_trial: Option<&'a str>,
+    pub(super) suspect_operand: Option<trial::Suspect<'a>>,
     /// Whether the node's driver has failed, and is about to be replaced.
     pub(super) awaits_driver: bool,
 }
@@ -69,7 +68,7 @@ impl<'c, 'a> Case<'c, 'a> {
             readings,
             now: pass.now,
             is_tripped: false,
-            operand_on_trial: None,
+            suspect_operand: None,
             awaits_driver: false,
         };
         case.note_boot(pass.now);
@@ -88,7 +87,7 @@ impl<'c, 'a> Case<'c, 'a> {
         }
         let first = case.health.believed().map(|fault| fault.since).min();
         let of_symptoms = first.filter(|_| case.health.believed().all(faults::is_symptom));
-        case.operand_on_trial = of_symptoms.and_then(|since| trial::suspect(pass, case.draft, since));
+        case.suspect_operand = of_symptoms.and_then(|since| trial::suspect(pass, case.draft, since));
         Some(case)
     }
 

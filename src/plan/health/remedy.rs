@@ -10,6 +10,7 @@ use crate::model::keys::health::FAULT;
 use crate::model::keys::upgrade::SKIP;
 use crate::operands::reboot;
 use crate::plan::causes::repair;
+use crate::plan::causes::trial::Suspect;
 use crate::plan::disruption::{Change, Next, Step, tasks};
 use crate::plan::jobs::eviction::{self, Workloads};
 use crate::plan::jobs::{Clear, OnJobs};
@@ -101,12 +102,17 @@ impl Case<'_, '_> {
     pub(super) fn restraint(&self, recovery: &Recovery, has_begun: bool) -> Option<String> {
         Some(match self.action() {
             _ if signals::has_other_repairer(self.draft.node, self.now) => "NVSentinel looks after it".into(),
-            _ if let Some(name) = self.operand_on_trial.filter(|_| !has_begun) => {
+            _ if let Some(Suspect::Changed(name)) = self.suspect_operand.filter(|_| !has_begun) => {
                 format!(
                     "a change to DaemonSet {name} may be the cause or the cure; finish it or take it back, or say `kubectl gpu repair`"
                 )
             }
             HealthAction::Report | HealthAction::Quarantine => "fix it, or say `kubectl gpu repair`".into(),
+            HealthAction::Repair
+                if let Some(Suspect::Restarted(name)) = self.suspect_operand.filter(|_| !has_begun) =>
+            {
+                format!("it waits a minute for the new pod of DaemonSet {name}, which may be the cure")
+            }
             HealthAction::Repair if self.draft.is_true(SKIP) => format!("it waits for the label {SKIP} to be removed"),
             HealthAction::Repair if self.awaits_driver && !recovery.stage.is_under_way() => {
                 "it waits for its next driver, which may be the cure".into()

@@ -74,6 +74,7 @@ impl Case<'_, '_> {
             _ if what.is_empty() || (recovery.quarantine.is_some() && self.action() == HealthAction::Report) => {
                 (None, at_rest, "it waits for `kubectl gpu release`".into())
             }
+            _ if recovery.quarantine.is_some() => (None, at_rest, format!("{waits}, and for `kubectl gpu release`")),
             // The detector cannot tell, so nothing speaks for the node's return.
             _ if recovery.done.is_none() && self.remedy_asked_for().is_some() => (None, at_rest, waits),
             _ => (None, State::Verifying, waits),

@@ -112,8 +112,13 @@ fn allocation_by(daemon_set: &str, vendor: Vendor) -> Option<Allocation> {
     }
 }
 
+/// The node's pods of a device plugin or a DRA driver.
+pub fn plugins<'a>(draft: &Draft<'a>, vendor: Vendor) -> impl Iterator<Item = &'a OperandPod> {
+    draft.pods.iter().copied().filter(move |pod| allocation_by(&pod.daemon_set, vendor).is_some())
+}
+
 pub fn has_plugin(draft: &Draft, vendor: Vendor) -> bool {
-    draft.pods.iter().any(|pod| allocation_by(&pod.daemon_set, vendor).is_some())
+    plugins(draft, vendor).next().is_some()
 }
 
 /// The partition under which the node's devices were last counted.

@@ -200,10 +200,14 @@ pub fn foresee<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
         let is_for_driver = member.changes().any(|(cause, _)| cause.name == DRIVER);
         let purposes: Vec<_> = member.changes().map(|(_, change)| change.purpose.clone()).collect();
         let cause = (!is_for_driver).then(|| join(&purposes));
+        let awaits_jobs =
+            matches!(member.waiting_for.asked, Some(Asked::RunningJob | Asked::ProtectedJob | Asked::UnevictablePod));
         match (&outcome.obstacle, &cause) {
             (None, _) => carry_out(pass, member, draft),
-            (Some(_), Some(change)) => _ = pass.plan.awaiting_jobs.insert(draft.node.name.clone(), change.clone()),
-            (Some(_), None) => {}
+            (Some(_), Some(change)) if awaits_jobs => {
+                pass.plan.awaiting_jobs.insert(draft.node.name.clone(), change.clone());
+            }
+            (Some(_), _) => {}
         }
         let is_patient =
             limits.planned_terms(pools[index].rules.vendor, draft).evict_after > 0 && !draft.flag(IGNORE_JOBS);

@@ -5,9 +5,10 @@ use serde_json::json;
 use super::either_vendor::HOUR;
 use super::health::FAULT;
 use super::machines::modelled;
-use super::world::{BAD, HALF, NEW, OLD, World, text};
+use super::world::{BAD, HALF, NAMESPACE, NEW, OLD, World, text};
 use crate::model::Kind;
 use crate::model::keys::{self, upgrade};
+use crate::plan::status::rfc3339;
 use crate::snapshot::Vendor;
 
 #[test]
@@ -301,4 +302,32 @@ fn a_repaired_node_that_stays_closed_for_kured_is_named() {
         pool.detect(0, "False");
         pool.assert_mentions(&["its repair is over", "kured to reboot the node"]);
     }
+}
+
+#[test]
+fn no_upgrade_starts_on_a_node_whose_taint_would_keep_its_new_pods_off() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.edit_node(0, json!({"spec": {"taints": [{"key": "site/cabling", "effect": "NoSchedule"}]}}));
+        pool.roll_out(NEW);
+        assert_eq!((pool.versions(), pool.lost("train")), ("onnnn".into(), "1234".into()));
+        pool.assert_mentions(&["the taint site/cabling"]);
+    }
+}
+
+#[test]
+fn a_driver_pod_that_is_made_while_its_node_is_down_gives_way_to_the_proven_one() {
+    let [mut pool, _] = modelled(json!({}), json!({"canary": {"approval": "Manual"}}));
+    pool.roll_out(NEW);
+    pool.end_job(1);
+    let ready = |status: &str, now: i64| json!({"type": "Ready", "status": status, "lastTransitionTime": rfc3339(now)});
+    let down = ready("Unknown", pool.now);
+    pool.set_condition("gpu-1", down);
+    let pod = format!("{NAMESPACE}/{}", text(&pool.driver_pod("gpu-1").unwrap()["metadata"]["name"]));
+    pool.remove(Kind::Pod, &pod);
+    pool.run_controllers();
+    pool.pass_time(HOUR);
+    let up = ready("True", pool.now);
+    pool.set_condition("gpu-1", up);
+    pool.pass_time(HOUR);
+    assert_eq!(pool.versions(), "noooo");
 }

@@ -368,6 +368,8 @@ fn a_sick_node_that_stops_reporting_is_not_said_to_be_on_its_way_back() {
         pool.set_condition(&node, json!({"type": "Ready", "status": "Unknown"}));
         pool.settle();
         assert_eq!((pool.sick(), pool.next()), ("Reported0".into(), "it waits for the node to be ready".into()));
+        pool.say(0, "quarantine: fan");
+        assert!(pool.sick() == "Quarantined0" && pool.next().contains("release"));
     }
 }
 

@@ -32,11 +32,18 @@ fn came_with_change(pod: &OperandPod, live: &Object) -> bool {
     pod.is_current(live) && live.annotation(keys::ROLLED).is_some_and(is_in_time)
 }
 
-/// The DaemonSet whose pod on the node may be all that is wrong with it, or is about to be put right. A repair would evict
-/// jobs in vain.
-pub fn suspect<'a>(pass: &mut Pass, draft: &Draft<'a>, sick_since: i64) -> Option<&'a str> {
+/// A DaemonSet whose pod on a sick node is why a repair might evict jobs in vain.
+#[derive(Clone, Copy)]
+pub enum Suspect<'a> {
+    /// Its change may be all that is wrong with the node, or is about to be put right.
+    Changed(&'a str),
+    /// Its pod has started since the fault began.
+    Restarted(&'a str),
+}
+
+pub fn suspect<'a>(pass: &mut Pass, draft: &Draft<'a>, sick_since: i64) -> Option<Suspect<'a>> {
     let snapshot = pass.snapshot;
-    let mut is_suspect = |pod: &OperandPod, live: &Object| {
+    let is_suspect = |pod: &OperandPod, live: &Object| {
         let created = pod.created.as_second();
         let is_timely = |start| (start..created.saturating_add(BLAME_SECONDS)).contains(&sick_since);
         // The queue replaces the pods of an `OnDelete` DaemonSet, and a repair goes before that.
@@ -47,14 +54,21 @@ pub fn suspect<'a>(pass: &mut Pass, draft: &Draft<'a>, sick_since: i64) -> Optio
             || (came_with_change(pod, live)
                 && is_timely(created)
                 && (!pod.ready || sick_since <= pod.since.saturating_add(HARM_SECONDS)))
-            || (created > sick_since
-                && !pass.has_come(created.max(ready_since(pass, pod)).saturating_add(SUCCESSOR_SECONDS)))
     };
     let mut pods = draft
         .pods
         .iter()
         .filter(|pod| snapshot.object(Kind::DaemonSet, &pod.daemon_set).is_some_and(|live| is_suspect(pod, live)));
-    draft.moving_operand.or_else(|| Some(&pods.next()?.daemon_set))
+    if let Some(name) = draft.moving_operand.or_else(|| Some(&pods.next()?.daemon_set)) {
+        return Some(Suspect::Changed(name));
+    }
+    let is_successor = |pod: &&&OperandPod| {
+        let created = pod.created.as_second();
+        created > sick_since
+            && snapshot.object(Kind::DaemonSet, &pod.daemon_set).is_some()
+            && !pass.has_come(created.max(ready_since(pass, pod)).saturating_add(SUCCESSOR_SECONDS))
+    };
+    draft.pods.iter().find(is_successor).map(|pod| Suspect::Restarted(&pod.daemon_set))
 }
 
 /// The time of readiness is by the node's clock, which may be ahead.

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-pub use self::judgement::{Outcome, judge, suspect};
+pub use self::judgement::{Outcome, Suspect, judge, suspect};
 use self::judgement::{can_be_judged, start_of};
 use crate::json::merge;
 use crate::model::keys::deploy;

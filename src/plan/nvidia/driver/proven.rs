@@ -46,7 +46,13 @@ fn is_new(pass: &PolicyPass, pool: &Pool, existing: &Existing, draft: &Draft, pl
     let is_untried = |pod: &OperandPod| {
         let has_job = || pass.snapshot.jobs.iter().flat_map(Table::values).any(|job| *job.node == draft.node.name);
         let created = pod.created.as_second();
-        is_starting(pod) && draft.node.ready && created >= since && pass.now < created + YOUTH_SECONDS && !has_job()
+        // A missed heartbeat makes a running pod unready too, but none that was made since has started.
+        let is_young = if draft.node.ready {
+            pass.now < created + YOUTH_SECONDS
+        } else {
+            (1..=created).contains(&draft.node.ready_since)
+        };
+        is_starting(pod) && created >= since && is_young && !has_job()
     };
     match existing.platform_served(draft) {
         Some(served) if served.differs_by_reboot(platform) => true,
