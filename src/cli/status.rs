@@ -135,8 +135,12 @@ pub fn describe_rollouts(status: &api::Status, most: usize) -> String {
         text += &format!("  {}: {who} for {}{until}\n", paint(Colour::Yellow, reason), plain(message));
     }
     for api::RolloutStatus { component, stage, candidate, proven } in &status.rollouts {
-        let from = if proven.is_empty() { String::new() } else { format!(" from {proven}") };
-        text += &plain(&format!("Rollout of {component}{from} to {candidate}: {stage}"));
+        let change = match proven.as_str() {
+            "" => format!("to {candidate}"),
+            _ if proven == candidate => format!("with other settings than those of the proven {proven}"),
+            _ => format!("from {proven} to {candidate}"),
+        };
+        text += &plain(&format!("Rollout of {component} {change}: {stage}"));
         text.push('\n');
     }
     text

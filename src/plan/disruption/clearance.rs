@@ -67,7 +67,7 @@ fn tell<'a>(pass: &mut Pass<'a>, pods: &[(&'a WorkloadPod, String)], notice: i64
         pods.iter().find_map(|(pod, why)| Some((pod, why, notices::rejection(pass, pod)?)))
         && !pass.notices.of_eviction(pod, time, why)
     {
-        let advice = "the chart's value rbac.notices grants the right to patch pods";
+        let advice = "if the right to patch pods is missing, set the chart's value rbac.notices";
         let what = format!("pod {} to be told of its eviction; {advice}: {}", pod.path(), refusal.message);
         return Err(Wait { fault: Some(Reason::UpgradeBlocked), ..what.into() });
     }

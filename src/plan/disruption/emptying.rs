@@ -3,6 +3,7 @@
 use super::machine::{Machine, Move};
 use super::{Delay, Readiness, clearance, kueue, slinky};
 use crate::plan::jobs::eviction::{self, Workloads, leaves_by_itself};
+use crate::plan::jobs::notices::time_told;
 use crate::plan::jobs::unevictable::{self, Method};
 use crate::plan::jobs::{OnJobs, Rules};
 use crate::plan::node::{Clearance, Failure, Phase, Timing, clock};
@@ -54,14 +55,20 @@ impl<'a> Machine<'_, 'a> {
     /// What planned work waits for before it evicts jobs that have pods on other nodes, or that get notice.
     fn await_clearance(&mut self, rules: &Rules, workloads: &Workloads<'a>) -> Option<String> {
         let mut jobs = workloads.at_stake(rules.vendor);
-        let heads = workloads.heads(self.pass, rules.clear);
-        self.state.takes_heads = !heads.is_empty();
+        let heads = workloads.heads(self.pass, rules);
+        let has_new_job = heads.iter().any(|pod| !self.state.heads.contains(&pod.uid) && time_told(pod).is_none());
+        self.state.heads = heads.iter().map(|pod| pod.uid.clone()).collect();
         jobs.extend(heads);
         self.readiness = Readiness::Free;
         if self.state.timing != Timing::Planned || jobs.is_empty() {
             return None;
         }
         let (gangs, notice) = (self.pass.gangs(), self.limits.planned_terms(rules.vendor, self.draft).notice);
+        if has_new_job && notice > 0 && self.state.clearance.is_some() {
+            // The notice is given anew, so that this job gets all of it.
+            (self.state.clearance, self.readiness) = (None, Readiness::Held);
+            return Some("its jobs to be told".into());
+        }
         let what = match self.state.clearance {
             Some(Clearance::At(time)) if !self.pass.has_come(time) => {
                 format!("the notice to its jobs to run out at {}", rfc3339(time))
@@ -137,7 +144,12 @@ impl<'a> Machine<'_, 'a> {
         }
     }
 
-    pub(super) fn drain(&mut self, rules: &Rules, workloads: &Workloads) -> Move {
+    pub(super) fn drain(&mut self, rules: &Rules, workloads: &Workloads<'a>) -> Move {
+        if !workloads.heads(self.pass, rules).is_empty()
+            && let Some(what) = self.await_clearance(rules, workloads)
+        {
+            return Move::Spare(what.into());
+        }
         let (settings, gpu_users) = (&rules.settings.drain, workloads.gpu_users(rules));
         let mut pods = workloads.drained(rules, clock(&mut self.state.waiting_since, self.pass.now));
         let (leaving, spared): (Vec<_>, Vec<_>) =

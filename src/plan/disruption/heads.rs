@@ -1,8 +1,9 @@
-//! Finds the pods without a GPU that planned reboots would take from jobs. Their nodes go with the jobs' other nodes.
+//! Finds the pods without a GPU that planned work would take from jobs. Their nodes go with the jobs' other nodes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::units::MemberId;
+use crate::plan::jobs::Rules;
 use crate::plan::jobs::eviction::{Workloads, is_head};
 use crate::plan::jobs::gangs::GangId;
 use crate::plan::{Pass, Purpose};
@@ -17,14 +18,14 @@ pub struct Heads<'a> {
 }
 
 impl<'a> Heads<'a> {
-    /// `rebooting` are the members that are to be emptied of all their pods, by their nodes' names.
-    pub fn find(pass: &mut Pass<'a>, rebooting: &HashMap<&'a str, MemberId>) -> Self {
+    /// `nodes` has the members that are to be emptied of more than their GPU pods, each with its rules.
+    pub fn find(pass: &mut Pass<'a>, nodes: &HashMap<&'a str, (MemberId, Rules)>) -> Self {
         let (mut heads, gangs, snapshot) = (Self::default(), pass.gangs(), pass.snapshot);
-        let watched = snapshot.workloads.keys().filter(|node| rebooting.contains_key(node.as_str()));
+        let watched = snapshot.workloads.keys().filter(|node| nodes.contains_key(node.as_str()));
         let watched = watched.filter_map(|node| Workloads::if_watched(pass, node));
         let mut pods: Vec<_> = watched.flat_map(|pods| pods.select(|_| true)).collect();
         // The list of all jobs leaves such pods out. A preview has every node's own list.
-        if !rebooting.is_empty() && pass.purpose != Purpose::Preview {
+        if !nodes.is_empty() && pass.purpose != Purpose::Preview {
             for namespace in gangs.namespaces() {
                 pass.plan.watch_namespaces.insert(namespace.into());
                 match snapshot.namespaces.get(namespace) {
@@ -36,7 +37,9 @@ impl<'a> Heads<'a> {
             }
         }
         for pod in pods.into_iter().filter(|pod| is_head(&gangs, &pass.gpu_users, pod)) {
-            if let (Some(member), Some(gang)) = (rebooting.get(&*pod.node), gangs.id(pod)) {
+            if let (Some((member, rules)), Some(gang)) = (nodes.get(&*pod.node), gangs.id(pod))
+                && rules.evicts_without_gpu(pod)
+            {
                 heads.on_node.entry(*member).or_default().push(pod);
                 heads.of_gang.entry(gang).or_default().push(*member);
             }

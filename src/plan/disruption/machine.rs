@@ -5,7 +5,7 @@ use super::{Cause, Change, Gate, Limits, Member, Next, Order, Readiness, Request
 use crate::model::{Key, keys};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{LISTING, Workloads};
-use crate::plan::jobs::{self, Deadline, Rules};
+use crate::plan::jobs::{self, Deadline, Rules, unevictable};
 use crate::plan::node::mirror::{self, Fence};
 use crate::plan::node::{Disruption, Draft, Failure, Phase, clock};
 use crate::plan::status::Wait;
@@ -314,6 +314,7 @@ impl<'m, 'a> Machine<'m, 'a> {
         }
         let workloads = if self.state.timing.is_repair() { workloads.without_overdue(self.pass) } else { workloads };
         let rules = self.node_rules();
+        let rules = unevictable::foresee_drain(self.pass, rules, self.draft);
         self.readiness = if self.state.phase == Phase::Drain { Readiness::Free } else { Readiness::Held };
         self.hold_back(&rules, &workloads).unwrap_or_else(|| step(self, &rules, &workloads))
     }

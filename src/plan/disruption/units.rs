@@ -6,9 +6,9 @@ use super::heads::Heads;
 use super::{Member, Pool, Readiness};
 use crate::operands::or;
 use crate::plan::Pass;
-use crate::plan::jobs::eviction;
+use crate::plan::jobs::eviction::{self, Workloads};
 use crate::plan::jobs::gangs::is_at_stake;
-use crate::plan::jobs::{self, Clear, Load};
+use crate::plan::jobs::{self, Load, Rules, unevictable};
 use crate::plan::node::{Draft, Timing};
 use crate::plan::status::{Asked, Wait};
 use crate::snapshot::{Job, WorkloadPod};
@@ -47,6 +47,8 @@ struct Linker<'l, 'a> {
     begun: BTreeSet<MemberId>,
     /// By name, the nodes whose jobs planned work is to evict. A node has a member for each of its vendors.
     threatened: HashMap<&'a str, Vec<MemberId>>,
+    /// Those of them that lose more than their GPU pods, each with its rules.
+    thorough: HashMap<&'a str, (MemberId, Rules)>,
     heads: Heads<'a>,
 }
 
@@ -64,6 +66,17 @@ impl<'a> Linker<'_, 'a> {
 
     fn pods_at_stake(&self, pass: &mut Pass<'a>, id: MemberId) -> Vec<&'a WorkloadPod> {
         [&jobs::at_stake(pass, self.name(id), self.pools[id.0].rules.vendor), self.heads.on(id)].concat()
+    }
+
+    /// The wait for a disruption budget that keeps a pod which is no job on a node, once that node's pods are listed.
+    fn budget_of_a_neighbour(&self, pass: &mut Pass<'a>, id: MemberId) -> Option<Wait> {
+        let node = self.name(id);
+        let ((_, rules), workloads) = (self.thorough.get(node)?, Workloads::if_watched(pass, node)?);
+        let mut pods = workloads.must_go(rules, i64::MAX).into_iter().filter(|pod| !eviction::leaves_by_itself(pod));
+        let wait = pods.find_map(|pod| exhausted_budget(pass, pod))?;
+        // Only this watch shows the pod, so it must stay open for as long as the unit waits.
+        pass.plan.watch_workloads.insert(node.into());
+        Some(wait)
     }
 
     /// The member whose planned work would evict a pod. A node with both vendors' GPUs is in one unit at a time.
@@ -129,7 +142,9 @@ impl<'a> Linker<'_, 'a> {
             unit.hindrance.get_or_insert("its jobs' pods to be listed".into());
         }
         if unit.begun.len() + unit.candidates.len() > 1 {
-            unit.hindrance = unit.hindrance.or(over_budget);
+            let mut members = unit.begun.iter().chain(unit.candidates.iter().map(|candidate| &candidate.id));
+            let hindrance = over_budget.or_else(|| members.find_map(|id| self.budget_of_a_neighbour(pass, *id)));
+            unit.hindrance = unit.hindrance.take().or(hindrance);
         }
         Some(unit)
     }
@@ -161,19 +176,21 @@ pub fn form<'a>(
         let waiting = waiting.map(|id| Unit { begun: vec![id], ..Unit::default() });
         return waiting.chain(candidates.into_iter().map(alone)).collect();
     }
-    let (mut threatened, mut rebooting) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+    let (mut threatened, mut thorough) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
     for (id, member) in members().filter(|(_, member)| member.threatens_jobs()) {
         let node = drafts[member.node].node.name.as_str();
         threatened.entry(node).or_default().push(id);
-        rebooting.extend(member.planned_changes().any(|change| change.clear == Clear::AllPods).then_some((node, id)));
+        let rules = member.rules_for(&pools[id.0].rules, Timing::Planned, &Vec::from_iter(member.planned_changes()));
+        let rules = unevictable::foresee_drain(pass, rules, &drafts[member.node]);
+        thorough.extend(rules.evicts_more_than_jobs().then_some((node, (id, rules))));
     }
-    let heads = Heads::find(pass, &rebooting);
+    let heads = Heads::find(pass, &thorough);
     let (linked, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|candidate| {
         candidate.timing == Timing::Planned && pools[candidate.id.0].members[candidate.id.1].threatens_jobs()
     });
     let firsts: Vec<_> = begun.iter().copied().chain(linked.iter().map(|candidate| candidate.id)).collect();
     let candidates = linked.into_iter().map(|candidate| (candidate.id, candidate)).collect();
-    let mut linker = Linker { pools, drafts, candidates, begun, threatened, heads };
+    let mut linker = Linker { pools, drafts, candidates, begun, threatened, thorough, heads };
     let linked = firsts.into_iter().filter_map(|first| linker.unit_from(pass, first));
     linked.chain(others.into_iter().map(alone)).collect()
 }

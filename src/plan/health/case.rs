@@ -270,8 +270,8 @@ impl<'c, 'a> Case<'c, 'a> {
 
     pub fn advance(mut self, pass: &mut Pass<'a>, queue: &mut Queue<'a>, census: Census, report: &mut Report) {
         self.is_tripped = census.is_too_many();
-        let may_be_repaired = self.is_waiting() && self.action() == HealthAction::Repair;
-        self.health.wave = if may_be_repaired { waves::follow(pass, self.health.wave, census) } else { None };
+        // Whoever is on call may turn repairs off and on again during an alarm, so it is followed under any action.
+        self.health.wave = if self.is_waiting() { waves::follow(pass, self.health.wave, census) } else { None };
         let outcome = self.health.recovery.clone().and_then(|recovery| self.tend(pass, recovery));
         let stage = self.health.recovery.as_ref().map(|recovery| &recovery.stage);
         let is_resetting = matches!(

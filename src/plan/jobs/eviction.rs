@@ -23,12 +23,12 @@ pub struct Workloads<'a> {
     gpu_users: Rc<GpuUsers<'a>>,
 }
 
-/// Whether a reboot would evict the pod, and it is part of a job though it has no GPU, as a launcher or Ray's head is. The
-/// job's GPU pods may be between two nodes, so it need not have any.
+/// Whether the pod is part of a job though it has no GPU, as a launcher or Ray's head is. The job's GPU pods may be
+/// between two nodes, so it need not have any.
 pub fn is_head(gangs: &Gangs, users: &GpuUsers, pod: &WorkloadPod) -> bool {
     let usage = &pod.usage;
-    let goes = usage.controller.allows_eviction() && !usage.terminating && !pod.labels.is_true(SKIP_DRAIN);
-    goes && !pod.finished && !users.includes_for_any_vendor(usage) && gangs.id(pod).is_some()
+    let can_go = usage.controller.allows_eviction() && !usage.terminating && !pod.finished;
+    can_go && !users.includes_for_any_vendor(usage) && gangs.id(pod).is_some()
 }
 
 impl<'a> Workloads<'a> {
@@ -72,10 +72,10 @@ impl<'a> Workloads<'a> {
         self.pods.iter().copied().filter_map(protector).collect()
     }
 
-    /// The node's pods for which `is_head` holds, if it is to be emptied of all.
-    pub fn heads(&self, pass: &mut Pass<'a>, clear: Clear) -> Vec<&'a WorkloadPod> {
+    /// The pods for which `is_head` holds, and that these rules evict.
+    pub fn heads(&self, pass: &mut Pass<'a>, rules: &Rules) -> Vec<&'a WorkloadPod> {
         let gangs = pass.gangs();
-        self.select(|pod| clear == Clear::AllPods && is_head(&gangs, &self.gpu_users, pod))
+        self.select(|pod| rules.evicts_without_gpu(pod) && is_head(&gangs, &self.gpu_users, pod))
     }
 
     pub fn jobs(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {

@@ -4,7 +4,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Clear;
 use super::events::News;
 use super::eviction::Workloads;
 use crate::model::keys::jobs::{EVICTION_TIME, PLANNED, READY, reason};
@@ -35,7 +34,7 @@ pub struct Notices<'a> {
 pub fn audience<'a>(pass: &mut Pass<'a>, draft: &Draft) -> Option<Vec<&'a WorkloadPod>> {
     let (state, workloads) = (draft.record.disruption.as_ref()?, Workloads::of(pass, &draft.node.name)?);
     let mut pods = workloads.at_stake(state.vendor);
-    pods.extend(workloads.heads(pass, if state.takes_heads { Clear::AllPods } else { Clear::Jobs }));
+    pods.extend(workloads.select(|pod| state.heads.contains(&pod.uid) && !pod.usage.terminating));
     let gangs = pass.gangs();
     let ids: BTreeSet<_> = pods.iter().filter_map(|pod| gangs.id(pod)).collect();
     let namespaces: BTreeSet<_> = ids.iter().map(|id| id.namespace).collect();

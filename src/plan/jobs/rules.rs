@@ -8,7 +8,7 @@ use crate::api::UpgradeRules;
 use crate::model::keys;
 use crate::model::selector::Selector;
 use crate::operands::{Invalid, or};
-use crate::snapshot::{Scratch, Vendor};
+use crate::snapshot::{Scratch, Vendor, WorkloadPod};
 
 /// Ten years. It keeps sums of times from overflowing.
 const LONGEST: u64 = 87_600 * 3600;
@@ -106,6 +106,8 @@ pub struct Rules {
     pub on_jobs: OnJobs,
     /// What a pod may lose without `deleteEmptyDir`.
     pub expendable: Scratch,
+    /// Whether the node's GPU pods will not go without a drain. See `unevictable::foresee_drain`.
+    pub drains: bool,
     /// The first field that cannot be read. It has its default here, so that repairs go on while planned work does not.
     pub invalid: Option<Invalid>,
 }
@@ -144,8 +146,21 @@ impl Rules {
             clear: Clear::Jobs,
             on_jobs: OnJobs::Evict,
             expendable: Scratch::None,
+            drains: false,
             invalid,
         }
+    }
+
+    /// Whether any pods that have no GPU are evicted.
+    pub fn evicts_more_than_jobs(&self) -> bool {
+        self.clear == Clear::AllPods || self.drains || !self.gpu_users.is_empty()
+    }
+
+    pub fn evicts_without_gpu(&self, pod: &WorkloadPod) -> bool {
+        let is_selected = |selector: &Selector| selector.matches(&pod.labels);
+        let is_drained =
+            !pod.labels.is_true(keys::upgrade::SKIP_DRAIN) && self.drained.as_ref().is_none_or(is_selected);
+        self.gpu_users.iter().any(is_selected) || ((self.clear == Clear::AllPods || self.drains) && is_drained)
     }
 
     /// The rules for one node. A node that leaves a pool still runs the jobs that were started under the `former`

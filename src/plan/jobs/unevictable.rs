@@ -6,6 +6,7 @@ use std::fmt;
 use super::eviction::{self, Workloads, leaves_by_itself};
 use super::{OnJobs, Rules, running};
 use crate::plan::Pass;
+use crate::plan::node::{Draft, Phase};
 use crate::plan::status::{Asked, Reason, Wait};
 use crate::snapshot::{Controller, Usage, Vendor, WorkloadPod};
 
@@ -108,13 +109,23 @@ pub fn wait<'a>(pass: &mut Pass<'a>, rules: &Rules, workloads: &Workloads<'a>) -
         // A wait without an end is not for a job that has no GPU, such as a Ray cluster at rest.
         let (gangs, has_end) = (pass.gangs(), matches!(rules.on_jobs, OnJobs::AwaitUntil(_)));
         let is_awaited = |pod: &&'a WorkloadPod| has_end || gangs.with(pod).is_some_and(|(_, gang)| gang.gpus > 0);
-        users.extend(workloads.heads(pass, rules.clear).into_iter().filter(is_awaited));
+        users.extend(workloads.heads(pass, rules).into_iter().filter(is_awaited));
         let is_busy = !users.iter().all(|pod| leaves_by_itself(pod));
         return is_busy.then(|| running(&eviction::describe(pass, &users), rules.on_jobs));
     }
     let has_no_limit = rules.settings.wait_for_completion.timeout_seconds == 0;
     let awaited = if has_no_limit { workloads.jobs(rules) } else { Vec::new() };
     on(pass, rules, workloads, &awaited).map(Unevictable::into_wait)
+}
+
+/// Notes in a node's rules whether it is being drained, or has a job that only a drain may evict.
+pub fn foresee_drain(pass: &mut Pass, rules: Rules, draft: &Draft) -> Rules {
+    let mut is_needed = || {
+        let jobs = super::at_stake(pass, &draft.node.name, rules.vendor);
+        draft.phase(rules.vendor) == Phase::Drain
+            || jobs.iter().any(|job| objection(pass, &job.usage, &rules, Method::PodDeletion).is_some())
+    };
+    Rules { drains: rules.settings.drain.enable && is_needed(), ..rules }
 }
 
 /// The same as `wait`, as far as the list of all jobs shows it. Most training pods have an

@@ -148,9 +148,9 @@ pub struct Disruption {
     pub has_other_suspect: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clearance: Option<Clearance>,
-    /// Whether emptying the node evicts a pod that has no GPU from a job that has.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub takes_heads: bool,
+    /// The UIDs of the pods without a GPU that emptying the node takes from jobs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub heads: Vec<String>,
     /// The workloads in which Kueue replaces this node, by `namespace/name`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub swapped_in: Vec<String>,
@@ -175,7 +175,7 @@ impl Disruption {
             failure: None,
             has_other_suspect: false,
             clearance: None,
-            takes_heads: false,
+            heads: Vec::new(),
             swapped_in: Vec::new(),
             interrupted: None,
         }

@@ -269,6 +269,7 @@ fn the_last_nodes_of_an_alarm_that_recedes_are_repaired_only_once_it_has_stopped
             pool.detect(number, "False");
             (0..5).for_each(|_| pool.pass_time(60));
         }
+        ["Quarantine", "Repair"].into_iter().for_each(|action| pool.edit(json!({"health": {"action": action}})));
         assert_eq!((pool.sick(), pool.lost("train")), ("Quarantined4".into(), "".into()));
         pool.assert_mentions(&["together with 4 nodes"]);
         pool.pass_time(600);

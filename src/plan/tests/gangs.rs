@@ -351,3 +351,20 @@ fn the_node_of_a_launcher_is_rebooted_together_with_its_jobs_other_nodes() {
         assert_eq!(pool.fenced(), second);
     }
 }
+
+#[test]
+fn no_job_is_begun_on_while_a_disruption_budget_keeps_a_neighbour_on_a_node_that_is_to_reboot() {
+    let [_, mut pool] = pools(&[1, 1], json!({}));
+    pool.gang("pretrain", &[0, 1]);
+    (0..2).for_each(|number| pool.edit_job(number, json!({"metadata": {"labels": {"app": "other"}}})));
+    pool.add_workload("web", "amd-1", 0);
+    pool.patch(Kind::Pod, "default/web-amd-1", json!({"metadata": {"labels": {"app": "train"}}}));
+    budget(&mut pool, 0);
+    pool.set_policy(json!({"rebootRequired": true}));
+    pool.roll_out(NEW);
+    assert_eq!([pool.fenced(), pool.lost("train")], ["", ""]);
+    pool.assert_mentions(&["default/keep to let pod default/web-amd-1 go"]);
+    budget(&mut pool, 1);
+    pool.settle();
+    assert_eq!(pool.versions(), "nn");
+}

@@ -252,3 +252,31 @@ fn a_launcher_whose_workers_have_no_node_gets_its_whole_notice() {
     pool.pass_time(1);
     assert_eq!(pool.lost("head"), "0");
 }
+
+#[test]
+fn a_launcher_that_a_selector_or_a_drain_takes_gets_its_notice() {
+    let drain = json!({"drain": {"enable": true, "deleteEmptyDir": true}});
+    for policy in [json!({"podDeletion": {"podSelector": "ray.io/cluster"}}), drain] {
+        let [mut pool, _] = pools(&[1], json!({}));
+        pool.set_policy(policy.clone());
+        if policy["drain"].is_object() {
+            pool.edit_job(0, json!({"spec": {"volumes": [{"name": "data", "emptyDir": {}}]}}));
+        }
+        pool.add_workload("head", "gpu-0", 0);
+        pool.patch(Kind::Pod, "default/head-gpu-0", json!({"metadata": {"labels": {"ray.io/cluster": "a"}}}));
+        pool.edit(json!({"disruption": {"notice": "1h"}, "driver": {"version": NEW}}));
+        assert_eq!((told(&pool, EVICTION_TIME).len(), pool.lost("head")), (2, "".into()), "{policy}");
+        pool.pass_time(HOUR);
+        assert_eq!((pool.lost("head"), pool.versions()), ("0".into(), "n".into()), "{policy}");
+    }
+}
+
+#[test]
+fn a_job_that_comes_to_be_concerned_during_a_notice_gets_all_of_one() {
+    let [_, mut pool] = under_notice();
+    pool.add_workload("head", "amd-1", 0);
+    pool.patch(Kind::Pod, "default/head-amd-1", json!({"metadata": {"labels": {"ray.io/cluster": "a"}}}));
+    pool.pass_time(HOUR / 2);
+    pool.set_policy(json!({"rebootRequired": true}));
+    assert_eq!(told(&pool, EVICTION_TIME), vec![rfc3339(pool.now + HOUR); 4]);
+}

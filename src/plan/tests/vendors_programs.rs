@@ -41,8 +41,10 @@ fn on_k0s_the_only_file_that_k0s_reads_is_a_drop_in_of_its_own_version() {
 }
 
 #[test]
-fn no_taint_makes_kmm_unload_the_driver_or_holds_an_upgrade_up() {
+fn no_taint_makes_kmm_unload_the_driver_or_keeps_it_from_loading_the_next() {
     let mut world = managed(1);
+    world.configure(json!({"devicePlugin": {"devicePluginTolerations": [{"key": "team", "operator": "Exists"}]}}));
+    world.gone.clear();
     world.patch(
         Kind::Node,
         "amd-0",
