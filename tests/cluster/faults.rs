@@ -157,18 +157,14 @@ fn a_list_goes_on_from_the_page_that_was_refused() -> Result<()> {
 }
 
 #[test]
-fn a_watch_that_never_answers_or_keeps_failing_is_reported_and_stops_only_what_depends_on_it() -> Result<()> {
+fn a_watch_that_never_answers_is_reported_and_stops_only_what_depends_on_it() -> Result<()> {
     let cluster = Cluster::reused(&[Node::gpu("gpu-0")])?;
     cluster.install(&json!({}))?;
     let proxy = cluster.proxy()?;
     proxy.decide(|call| call.path.ends_with("/poddisruptionbudgets").then_some(Fault::Hold));
     let scene = Scene { operator: cluster.run_operator_through(program(), Some(&proxy.kubeconfig))?, cluster };
     scene.wait_until_it_says(&["WatchFailing", "PodDisruptionBudget", r#""name":"validator","ready":1"#])?;
-    proxy.decide(|call| call.path.ends_with("/poddisruptionbudgets").then_some(Fault::Refuse(503, "etcd is down")));
     proxy.release();
-    proxy.end_watches(Ending::Broken);
-    scene.wait_until_it_says(&["WatchFailing", "etcd is down"])?;
-    proxy.decide(|_| None);
     scene.wait_until_ready()
 }
 

@@ -83,6 +83,7 @@ fn a_kind_that_cannot_be_listed_for_long_is_named_and_the_rest_goes_on() -> Resu
     proxy.decide(|call| call.path.ends_with("/poddisruptionbudgets").then_some(Fault::Refuse(500, "out of order")));
     let scene = Scene { operator: cluster.run_operator_through(program(), Some(&proxy.kubeconfig))?, cluster };
     scene.wait_until_it_says(&[
+        "WatchFailing",
         "cannot watch the kind PodDisruptionBudget: out of order",
         r#""name":"validator","ready":1"#,
     ])

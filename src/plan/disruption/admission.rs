@@ -64,6 +64,9 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
     let open: Vec<_> =
         member.changes().filter(|(_, change)| refusal_of(change, pool.canaries_left).is_none()).collect();
     state.admitted = open.iter().map(|(cause, change)| (cause.name.into(), change.id.clone())).collect();
+    if !is_idle && !timing.is_repair() {
+        state.job_sizes = kueue::job_sizes(pass, vendor, draft);
+    }
     state.swapped_in = if is_idle { Vec::new() } else { kueue::workloads_on(pass, vendor, draft) };
     let purposes = open.iter().map(|(_, change)| change.purpose.clone()).collect();
     mirror::fence(draft, &mut state, Fence::while_emptying(timing));

@@ -14,6 +14,33 @@ pub fn workloads_on(pass: &mut Pass, vendor: Vendor, draft: &Draft) -> Vec<Strin
     BTreeSet::from_iter(pods.into_iter().filter_map(|pod| pass.gangs().swapped_in(pod))).into_iter().collect()
 }
 
+fn needs_gpu(pod: &WorkloadPod) -> bool {
+    (!pod.usage.gpus.is_empty() || pod.usage.has_claims()) && !pod.finished && !pod.usage.terminating
+}
+
+/// The value of `Disruption::job_sizes`.
+pub fn job_sizes(pass: &mut Pass, vendor: Vendor, draft: &Draft) -> BTreeMap<String, usize> {
+    let (pods, gangs) = (jobs::at_stake(pass, &draft.node.name, vendor), pass.gangs());
+    let of_jobs = pods.into_iter().filter(|pod| pod.owner.as_ref().is_some_and(|owner| owner.kind == "Job"));
+    let size =
+        |pod| Some((gangs.swapped_in(pod)?, gangs.with(pod)?.1.pods.iter().filter(|job| needs_gpu(&job.pod)).count()));
+    of_jobs.filter_map(size).collect()
+}
+
+/// The words that follow "waits for", while a Job that runs on has yet to replace the pod that it lost on this node. Its
+/// controller backs off for 10 s or more, and nothing else shows that it lacks a pod meanwhile.
+pub(super) fn awaited_pod(pass: &mut Pass, state: &Disruption) -> Option<String> {
+    let gangs = pass.gangs();
+    state.job_sizes.iter().find_map(|(workload, size)| {
+        let namespace = workload.split('/').next()?;
+        pass.plan.watch_namespaces.insert(namespace.into());
+        let is_its = |pod: &&WorkloadPod| needs_gpu(pod) && gangs.swapped_in(pod).as_ref() == Some(workload);
+        let pods = pass.snapshot.namespaces.get(namespace).map(|pods| pods.values().filter(is_its).count());
+        pods.is_none_or(|pods| (1..*size).contains(&pods))
+            .then(|| format!("the workload {workload} to replace its pod"))
+    })
+}
+
 /// Why a workload may not have all its nodes.
 enum Gap {
     Unlisted,

@@ -2,7 +2,7 @@
 
 use super::machine::{Machine, Move, NOT_READY};
 use super::request::VERIFICATION_SECONDS;
-use super::{Next, Step, Transition};
+use super::{Next, Step, Transition, kueue};
 use crate::plan::jobs::eviction::{self, LISTING, Workloads};
 use crate::plan::jobs::unevictable;
 use crate::plan::node::{Baseline, Failure, Phase, Verdict, mirror};
@@ -52,7 +52,11 @@ impl Machine<'_, '_> {
 
     pub(super) fn verify(&mut self) -> Move {
         match self.unverified() {
-            None => Move::Enter(Phase::Release),
+            // The workload's next node may go as soon as this one is released.
+            None => match kueue::awaited_pod(self.pass, &self.state) {
+                Some(what) if !self.timed_out(VERIFICATION_SECONDS) => Move::WaitAsAsked(what),
+                _ => Move::Enter(Phase::Release),
+            },
             Some((what, 0)) => Move::Spare(what.into()),
             Some((what, seconds)) if self.timed_out(seconds) => {
                 Move::Fail(Failure::Change, format!("waited {seconds} s for {what}"))

@@ -154,6 +154,9 @@ pub struct Disruption {
     /// The workloads in which Kueue replaces this node, by `namespace/name`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub swapped_in: Vec<String>,
+    /// For those of them that are Jobs: how many GPU pods each had.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub job_sizes: BTreeMap<String, usize>,
     /// The failed change that a repair has interrupted. The node goes back to it afterwards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interrupted: Option<Box<Disruption>>,
@@ -177,6 +180,7 @@ impl Disruption {
             clearance: None,
             heads: Vec::new(),
             swapped_in: Vec::new(),
+            job_sizes: BTreeMap::new(),
             interrupted: None,
         }
     }

@@ -331,7 +331,8 @@ impl World {
 
     pub fn collect_garbage(&mut self) {
         let uids: BTreeSet<_> = self.objects.values().map(|object| text(&object["metadata"]["uid"])).collect();
-        let exists = |owner: &Value| owner["kind"] == "Trainer" || uids.contains(text(&owner["uid"]));
+        let exists =
+            |owner: &Value| ["Trainer", "Job"].contains(&text(&owner["kind"])) || uids.contains(text(&owner["uid"]));
         let is_orphan = |object: &Value| {
             object["metadata"]["ownerReferences"]
                 .as_array()

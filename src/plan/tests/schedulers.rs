@@ -89,3 +89,24 @@ fn a_workload_that_loses_a_node_during_the_notice_for_another_keeps_that_one() {
         }
     }
 }
+
+#[test]
+fn a_job_that_kueue_repairs_loses_no_second_pod_while_its_controller_backs_off() {
+    for mut pool in pools(&[1, 1, 1], json!({"maxParallelUpgrades": 0})) {
+        let marks = json!({"kueue.x-k8s.io/workload": "serve", "kueue.x-k8s.io/podset-required-topology": "rack"});
+        let owners =
+            json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "serve", "uid": "2", "controller": true}]);
+        let patch = json!({"metadata": {"annotations": marks, "ownerReferences": owners}});
+        (0..3).for_each(|number| pool.edit_job(number, patch.clone()));
+        pool.roll_out(NEW);
+        assert_eq!(pool.lost("train"), "0");
+        pool.assert_mentions(&["to replace its pod"]);
+        let node = pool.name(0);
+        pool.add_workload("train", &node, 1);
+        pool.edit_job(0, patch);
+        pool.settle();
+        assert_eq!(pool.lost("train"), "01");
+        pool.pass_time(600);
+        assert_eq!(pool.lost("train"), "012");
+    }
+}
