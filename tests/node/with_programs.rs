@@ -49,7 +49,7 @@ pub fn scenario(cluster: &Cluster, programs: &Programs) -> Result<()> {
     shared["driver"]["nvidiaDriverCRD"]["enabled"] = json!(true);
     shared["driver"]["version"] = json!(DRIVERS[0]);
     // That version is the chart's default, which replaces no driver unless it is accepted.
-    shared["acceptDefaults"] = json!([env!("CARGO_PKG_VERSION")]);
+    shared["acceptDefaults"] = json!(env!("CARGO_PKG_VERSION"));
     cluster.helm_upgrade(&shared, &[])?;
     expect_working(&machine, "32", DRIVERS[0])?;
     assert_eq!(machine.node()?["spec"]["unschedulable"], true, "the admin's cordon was lifted");
