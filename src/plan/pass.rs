@@ -63,7 +63,7 @@ impl<'a> Pass<'a> {
         let all = self.snapshot.jobs.as_ref()?;
         let by_node = self.jobs.get_or_insert_with(|| {
             let mut by_node = HashMap::<_, Vec<_>>::new();
-            all.with_keys().for_each(|(path, job)| by_node.entry(&*job.node).or_default().push((path, job)));
+            all.with_keys().for_each(|(path, job)| by_node.entry(&*job.pod.node).or_default().push((path, job)));
             by_node
         });
         Some(by_node.get(node).cloned().unwrap_or_default())

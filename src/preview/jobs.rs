@@ -38,7 +38,7 @@ impl Forecast {
             !matches!(usage.controller, Controller::Operand | Controller::ComputeDomain)
                 && users.includes_for_any_vendor(usage)
         };
-        pods.iter().filter(is_job).for_each(|holder| by_node.entry(holder.node.as_str()).or_default().push(holder));
+        pods.iter().filter(is_job).for_each(|holder| by_node.entry(&*holder.pod.node).or_default().push(holder));
 
         let mut concerns = Vec::new();
         for (name, holders) in by_node {

@@ -81,7 +81,7 @@ fn with_gpus(pods: impl IntoIterator<Item = Holder>, claims: &[Value]) -> Vec<(H
         *longest = holder.pod.usage.protection.max(*longest);
     }
     protections.remove(&None);
-    let holders = pods.into_iter().filter(|holder| !holder.node.is_empty()).filter_map(|mut holder| {
+    let holders = pods.into_iter().filter(|holder| !holder.pod.node.is_empty()).filter_map(|mut holder| {
         // One protected pod protects its whole job.
         holder.pod.usage.protection =
             protections.get(&gang_of(&holder)).copied().unwrap_or(holder.pod.usage.protection);

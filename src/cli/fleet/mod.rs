@@ -81,7 +81,7 @@ fn age(seconds: i64) -> String {
 fn in_use(holders: &[(Holder, BTreeSet<String>)]) -> BTreeMap<&str, u64> {
     let mut found = BTreeMap::<_, (u64, BTreeSet<_>)>::new();
     for (holder, devices) in holders {
-        let (requested, claimed) = found.entry(holder.node.as_str()).or_default();
+        let (requested, claimed) = found.entry(&*holder.pod.node).or_default();
         *requested += holder.requests.values().copied().map(u64::from).sum::<u64>();
         claimed.extend(devices);
     }
@@ -187,7 +187,7 @@ impl Fleet {
             }
             Err(failure) if failure.is_forbidden() && target.namespace.is_some() && is_unfiltered => {
                 let holders = Census::of_namespace(target).await?;
-                let nodes = holders.iter().map(|(holder, _)| holder.node.clone());
+                let nodes = holders.iter().map(|(holder, _)| holder.pod.node.to_string());
                 let nodes = nodes.filter(|node| self.nodes.is_empty() || self.nodes.contains(node));
                 let models = nodes.map(|node| (node, String::new())).collect();
                 (holders, models)
@@ -198,10 +198,10 @@ impl Fleet {
         let used: u64 = models.keys().filter_map(|node| on_nodes.get(node.as_str())).sum();
         let rows = holders.into_iter().filter_map(|(holder, devices)| {
             Some(PodRow {
-                model: models.get(&holder.node)?.clone(),
+                model: models.get(&*holder.pod.node)?.clone(),
                 namespace: holder.pod.namespace,
                 name: holder.pod.name,
-                node: holder.node,
+                node: holder.pod.node.into(),
                 requests: holder.requests,
                 devices,
                 owner: holder.owner,

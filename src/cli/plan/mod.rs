@@ -159,7 +159,7 @@ async fn list_workloads(live: &Live, snapshot: &mut Snapshot) -> Result<Vec<Hold
     let add = |pod: &Value| {
         let (Ok(job), Ok(holder)) = (Row::<Job>::deserialize(pod), Row::<Holder>::deserialize(pod)) else { return };
         let Row { key, version, view: holder } = holder;
-        if let Some(pods) = snapshot.workloads.get_mut(&holder.node) {
+        if let Some(pods) = snapshot.workloads.get_mut(&*holder.pod.node) {
             pods.observe(Row { key, version, view: holder.pod.clone() });
         }
         if job.view.is_kept() {

@@ -9,9 +9,8 @@ use super::groups::Groups;
 use super::kueue::{self, Swaps};
 use super::pulls::{PullState, Pulls};
 use super::screening::{open_changes, refusal_of};
-pub use super::units::MemberId;
 use super::units::{self, Candidate, Unit};
-use super::{Fitness, Gate, Limits, Member, Pool, Transition, clearance, machine};
+use super::{Fitness, Gate, Heads, Limits, Member, MemberId, Pool, Transition, clearance, machine};
 use crate::model::{Key, Kind};
 use crate::plan::jobs::Clear;
 use crate::plan::node::mirror::{self, Fence};
@@ -300,6 +299,7 @@ pub fn admit<'a>(
     limits: &Limits,
     pools: &mut [Pool<'a>],
     asking: &[MemberId],
+    heads: &Heads<'a>,
     drafts: &mut [Draft<'a>],
 ) -> Vec<MemberId> {
     let (budgets, fleet) = budget::count(pass, limits, pools, drafts);
@@ -326,7 +326,7 @@ pub fn admit<'a>(
             Err(refusal) => admission.refuse(id, pool, refusal),
         }
     }
-    let mut units = units::form(admission.pass, pools, drafts, candidates);
+    let mut units = units::form(admission.pass, pools, drafts, heads, candidates);
     units.iter().for_each(|unit| admission.note(unit, pools, drafts));
     admission.groups.choose();
     units.sort_by_cached_key(|unit| {

@@ -1,6 +1,6 @@
 //! A node that is in service and waits for planned work: its jobs are told and given time, and new ones go elsewhere.
 
-use super::{Gate, Limits, Member, Pool, join, screening};
+use super::{Gate, Heads, Limits, Member, MemberId, Pool, join, screening};
 use crate::model::keys::IGNORE_JOBS;
 use crate::model::keys::jobs::{STEERING_TAINT, reason};
 use crate::model::{Kind, Taint};
@@ -24,7 +24,15 @@ fn patience_since(now: i64, is_suspended: bool, member: &Member, mut stored: Opt
 }
 
 /// Brings a node's backlog up to date, and sets `Member::evicts_from`.
-pub fn note(pass: &mut Pass, limits: &Limits, rules: &Rules, member: &mut Member, draft: &mut Draft) {
+pub fn note<'a>(
+    pass: &mut Pass<'a>,
+    limits: &Limits,
+    rules: &Rules,
+    heads: &Heads<'a>,
+    id: MemberId,
+    member: &mut Member,
+    draft: &mut Draft,
+) {
     let (node, vendor) = (draft.node.name.as_str(), rules.vendor);
     if rules.invalid.is_some() || draft.record.is_unreadable {
         return;
@@ -32,11 +40,14 @@ pub fn note(pass: &mut Pass, limits: &Limits, rules: &Rules, member: &mut Member
     if !member.threatens_jobs() || member.is_skipped {
         if let Some(Backlog { purpose, .. }) = draft.record.backlog.remove(&vendor) {
             let note = &format!("The node {node} is no longer to be emptied for {purpose}");
-            draft.accompany(News { reason: reason::CANCELLED, is_warning: false, node, note }.for_jobs(pass, vendor));
+            let pods = [&jobs::at_stake(pass, node, vendor), heads.on(node)].concat();
+            draft.accompany(News { reason: reason::CANCELLED, is_warning: false, node, note }.for_jobs(pass, &pods));
         }
         return;
     }
-    let (terms, pods) = (limits.planned_terms(vendor, draft), jobs::at_stake(pass, node, vendor));
+    let terms = limits.planned_terms(vendor, draft);
+    let pods = [&jobs::at_stake(pass, node, vendor), heads.lost_by(id)].concat();
+    pass.notices.is_incomplete |= terms.notice > 0 && !heads.are_known_on(id);
     let stored = draft.record.backlog.get(&vendor).cloned();
     if stored.is_none() && pods.is_empty() && terms.evict_after == 0 {
         return;
@@ -59,12 +70,13 @@ pub fn note(pass: &mut Pass, limits: &Limits, rules: &Rules, member: &mut Member
         outlook.extend(since.map(|_| format!(", and evicts no job for that before {}", rfc3339(until))));
     }
     if terms.notice > 0 {
-        pods.into_iter().for_each(|pod| pass.notices.of_planned_work(pod, &outlook));
+        pods.iter().for_each(|pod| pass.notices.of_planned_work(pod, &outlook));
     }
     let backlog = Backlog { purpose, since };
-    if stored.as_ref() != Some(&backlog) {
+    // The jobs hear of a backlog only as it is stored.
+    if stored.as_ref() != Some(&backlog) && heads.are_known_on(id) {
         let news = News { reason: reason::PLANNED, is_warning: false, node, note: &outlook };
-        draft.accompany(news.for_jobs(pass, vendor));
+        draft.accompany(news.for_jobs(pass, &pods));
         draft.record.backlog.insert(vendor, backlog);
     }
 }

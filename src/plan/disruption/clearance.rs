@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::units::MemberId;
-use super::{Limits, Pool, Readiness, join};
+use super::{Limits, MemberId, Pool, Readiness, join};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{LISTING, Workloads};
 use crate::plan::jobs::gangs::is_at_stake;

@@ -58,8 +58,9 @@ impl Gap {
 fn gap<'a>(pass: &mut Pass<'a>, pod: &'a WorkloadPod) -> Option<Gap> {
     let (gangs, snapshot) = (pass.gangs(), pass.snapshot);
     let (id, gang) = gangs.with(pod)?;
-    if let Some(lost) = gang.pods.iter().find(|mate| snapshot.nodes.get(&mate.node).is_some_and(|node| !node.ready)) {
-        return Some(Gap::Until(format!("the node {} to be ready", lost.node)));
+    if let Some(lost) = gang.pods.iter().find(|mate| snapshot.nodes.get(&mate.pod.node).is_some_and(|node| !node.ready))
+    {
+        return Some(Gap::Until(format!("the node {} to be ready", lost.pod.node)));
     }
     if pass.purpose == Purpose::Preview {
         return None;

@@ -5,7 +5,7 @@ use super::{Cause, Change, Gate, Limits, Member, Next, Order, Readiness, Request
 use crate::model::{Key, keys};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{LISTING, Workloads};
-use crate::plan::jobs::{self, Deadline, Rules, unevictable};
+use crate::plan::jobs::{self, Deadline, Rules};
 use crate::plan::node::mirror::{self, Fence};
 use crate::plan::node::{Disruption, Draft, Failure, Phase, clock};
 use crate::plan::status::Wait;
@@ -76,17 +76,15 @@ pub fn advance<'a>(
     };
     let asks = machine.run();
     let Machine { mut state, waiting_for, transition, refused, readiness, .. } = machine;
-    if state.phase == Phase::Idle && is_needed_by_kured(draft, &state) {
-        state.phase = Phase::Release;
-    }
     (member.waiting_for, member.refused, member.readiness) = (waiting_for, refused, readiness);
     member.transition = transition.map(|transition| Box::new((transition, state.clone())));
     match state.interrupted.take_if(|_| state.phase == Phase::Idle) {
         Some(failed) => state = Disruption { owns_cordon: state.owns_cordon, ..*failed },
         None if state.phase == Phase::Idle => {
-            release(rules, member, draft, &state);
             // A repair leaves the node empty, so a change that it waits for need cost no job.
-            return state.timing.is_repair() && !state.applied.is_empty() && member.has_change();
+            let is_empty = state.timing.is_repair() && !state.applied.is_empty();
+            release(rules, member, draft, state);
+            return is_empty && member.has_change() && !draft.is_being_disrupted();
         }
         None => {}
     }
@@ -100,8 +98,13 @@ fn is_needed_by_kured(draft: &Draft, state: &Disruption) -> bool {
     state.owns_cordon && draft.node.annotations.get(keys::KURED_REBOOTING).is_some()
 }
 
-fn release(rules: &Rules, member: &mut Member, draft: &mut Draft, state: &Disruption) {
-    mirror::lift_fence(draft, state);
+fn release(rules: &Rules, member: &mut Member, draft: &mut Draft, state: Disruption) {
+    if is_needed_by_kured(draft, &state) {
+        member.phase = Phase::Release;
+        draft.record.disruption = Some(Box::new(Disruption { phase: Phase::Release, ..state }));
+        return;
+    }
+    mirror::lift_fence(draft, &state);
     member.phase = if member.has_change() { Phase::Pending } else { Phase::Idle };
     show(rules, member, draft);
 }
@@ -109,11 +112,7 @@ fn release(rules: &Rules, member: &mut Member, draft: &mut Draft, state: &Disrup
 /// Puts an admitted node back into service unless something has been done to it, and says whether it has.
 pub(super) fn withdraw(rules: &Rules, member: &mut Member, draft: &mut Draft, wait: &Wait) -> bool {
     let Some(state) = draft.record.disruption.take_if(|state| state.can_withdraw()) else { return false };
-    if is_needed_by_kured(draft, &state) {
-        draft.record.disruption = Some(Box::new(Disruption { phase: Phase::Release, ..(*state).clone() }));
-    } else {
-        release(rules, member, draft, &state);
-    }
+    release(rules, member, draft, (*state).clone());
     member.waiting_for = wait.clone();
     member.transition = Some(Box::new((Transition::Withdrawn(wait.what.clone()), *state)));
     true
@@ -290,8 +289,9 @@ impl<'m, 'a> Machine<'m, 'a> {
         self.requests.iter().find_map(of_change)
     }
 
-    pub(super) fn node_rules(&self) -> Rules {
-        self.member.rules_for(self.rules, self.state.timing, &self.changes())
+    pub(super) fn node_rules(&mut self) -> Rules {
+        let changes = self.changes();
+        self.member.rules_for(self.pass, self.rules, self.draft, self.state.timing, &changes)
     }
 
     /// Each start of the operator waits for its lists, so that wait says nothing of why a deadline has passed.
@@ -314,7 +314,6 @@ impl<'m, 'a> Machine<'m, 'a> {
         }
         let workloads = if self.state.timing.is_repair() { workloads.without_overdue(self.pass) } else { workloads };
         let rules = self.node_rules();
-        let rules = unevictable::foresee_drain(self.pass, rules, self.draft);
         self.readiness = if self.state.phase == Phase::Drain { Readiness::Free } else { Readiness::Held };
         self.hold_back(&rules, &workloads).unwrap_or_else(|| step(self, &rules, &workloads))
     }

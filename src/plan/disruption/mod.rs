@@ -24,8 +24,9 @@ mod units;
 mod verification;
 mod windows;
 
+pub use heads::Heads;
 pub use limits::{Limits, check_limits};
-pub use pool::{Delay, Fitness, Member, Pool, Readiness, Transition};
+pub use pool::{Delay, Fitness, Member, MemberId, Pool, Readiness, Transition};
 pub use request::{Cause, Change, Gate, Next, Notice, Order, Request, Step};
 
 /// Joins the purposes of a node's changes. Several operands may have the same.

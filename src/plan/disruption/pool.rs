@@ -3,10 +3,14 @@
 use super::{Cause, Change, Gate, Next, Request};
 use crate::api::UpgradeRules;
 use crate::model::Key;
-use crate::plan::jobs::{OnJobs, Rules};
-use crate::plan::node::{Disruption, Phase, Timing};
+use crate::plan::Pass;
+use crate::plan::jobs::{OnJobs, Rules, unevictable};
+use crate::plan::node::{Disruption, Draft, Phase, Timing};
 use crate::plan::status::Wait;
 use crate::snapshot::Scratch;
+
+/// The index of a pool, and of a member in it.
+pub type MemberId = (usize, usize);
 
 pub struct Pool<'a> {
     pub rules: Rules,
@@ -25,6 +29,11 @@ impl<'a> Pool<'a> {
     pub fn new(rules: Rules, members: Vec<Member<'a>>) -> Self {
         Self { rules, members, halt: None, canaries_left: 0, has_proven_images: false, blocked: None }
     }
+}
+
+pub fn members<'p, 'a>(pools: &'p [Pool<'a>]) -> impl Iterator<Item = (MemberId, &'p Member<'a>)> {
+    let pools = pools.iter().enumerate();
+    pools.flat_map(|(index, pool)| pool.members.iter().enumerate().map(move |(place, member)| ((index, place), member)))
 }
 
 /// How a node's driver and validator stand.
@@ -153,7 +162,14 @@ impl<'a> Member<'a> {
     }
 
     /// The pool's rules, as they hold while the node is emptied for these changes.
-    pub fn rules_for(&self, rules: &Rules, timing: Timing, changes: &[&Change]) -> Rules {
+    pub fn rules_for(
+        &self,
+        pass: &mut Pass,
+        rules: &Rules,
+        draft: &Draft,
+        timing: Timing,
+        changes: &[&Change],
+    ) -> Rules {
         let may_evict = timing.is_repair() || (self.on_jobs == OnJobs::Evict && timing != Timing::Joining);
         let evicts = may_evict && changes.iter().any(|change| change.on_jobs == OnJobs::Evict);
         let clear = changes.iter().map(|change| change.clear).max().unwrap_or_default();
@@ -168,7 +184,11 @@ impl<'a> Member<'a> {
         if changes.iter().any(|change| change.timing == Timing::Urgent) {
             rules.jobs.clear();
         }
-        if timing.is_repair() { Rules { expendable: Scratch::SharedMemory, ..rules } } else { rules }
+        if timing.is_repair() {
+            rules.expendable = Scratch::SharedMemory;
+        }
+        rules.drains = rules.settings.drain.enable && unevictable::needs_drain(pass, &rules, draft);
+        rules
     }
 
     /// Whether the node counts in its pool's budget and status.

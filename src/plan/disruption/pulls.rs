@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::admission::Admission;
 use super::screening::refusal_of;
-use super::units::{Candidate, MemberId, Unit};
-use super::{Pool, tasks};
+use super::units::{Candidate, Unit};
+use super::{MemberId, Pool, tasks};
 use crate::model::Key;
 use crate::operands::pull::Pull;
 use crate::plan::Pass;

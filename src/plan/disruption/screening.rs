@@ -1,8 +1,8 @@
 //! Passes over the nodes that could not start even if they were the only ones.
 
 use super::admission::{Admission, Refusal};
-use super::units::{Candidate, MemberId};
-use super::{Change, Fitness, Gate, Limits, Member, Pool};
+use super::units::Candidate;
+use super::{Change, Fitness, Gate, Limits, Member, MemberId, Pool};
 use crate::model::{Key, Kind, keys};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{LISTING, Workloads};
@@ -119,7 +119,8 @@ impl<'a> Admission<'_, 'a> {
         if candidate.timing != Timing::Urgent
             && (candidate.load.gpus > 0 || self.pass.snapshot.workloads.contains_key(&node.name))
         {
-            self.check_pods(&member.rules_for(rules, candidate.timing, &changes), draft)?;
+            let rules = member.rules_for(self.pass, rules, draft, candidate.timing, &changes);
+            self.check_pods(&rules, draft)?;
         }
         Ok(candidate)
     }

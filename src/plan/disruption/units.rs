@@ -2,19 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use super::heads::Heads;
-use super::{Member, Pool, Readiness};
+use super::pool::members;
+use super::{Heads, Member, MemberId, Pool, Readiness};
 use crate::operands::or;
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{self, Workloads};
 use crate::plan::jobs::gangs::is_at_stake;
-use crate::plan::jobs::{self, Load, Rules, unevictable};
+use crate::plan::jobs::{self, Load};
 use crate::plan::node::{Draft, Timing};
 use crate::plan::status::{Asked, Wait};
 use crate::snapshot::{Job, WorkloadPod};
-
-/// The index of a pool, and of a member in it.
-pub type MemberId = (usize, usize);
 
 /// A node that could start if it were the only one.
 pub struct Candidate<'a> {
@@ -47,9 +44,7 @@ struct Linker<'l, 'a> {
     begun: BTreeSet<MemberId>,
     /// By name, the nodes whose jobs planned work is to evict. A node has a member for each of its vendors.
     threatened: HashMap<&'a str, Vec<MemberId>>,
-    /// Those of them that lose more than their GPU pods, each with its rules.
-    thorough: HashMap<&'a str, (MemberId, Rules)>,
-    heads: Heads<'a>,
+    heads: &'l Heads<'a>,
 }
 
 /// The wait for a disruption budget that would keep one node's pod while the other nodes' went.
@@ -65,13 +60,13 @@ impl<'a> Linker<'_, 'a> {
     }
 
     fn pods_at_stake(&self, pass: &mut Pass<'a>, id: MemberId) -> Vec<&'a WorkloadPod> {
-        [&jobs::at_stake(pass, self.name(id), self.pools[id.0].rules.vendor), self.heads.on(id)].concat()
+        [&jobs::at_stake(pass, self.name(id), self.pools[id.0].rules.vendor), self.heads.lost_by(id)].concat()
     }
 
     /// The wait for a disruption budget that keeps a pod which is no job on a node, once that node's pods are listed.
     fn budget_of_a_neighbour(&self, pass: &mut Pass<'a>, id: MemberId) -> Option<Wait> {
         let node = self.name(id);
-        let ((_, rules), workloads) = (self.thorough.get(node)?, Workloads::if_watched(pass, node)?);
+        let (rules, workloads) = (self.heads.rules_of(id)?, Workloads::if_watched(pass, node)?);
         let mut pods = workloads.must_go(rules, i64::MAX).into_iter().filter(|pod| !eviction::leaves_by_itself(pod));
         let wait = pods.find_map(|pod| exhausted_budget(pass, pod))?;
         // Only this watch shows the pod, so it must stay open for as long as the unit waits.
@@ -81,7 +76,7 @@ impl<'a> Linker<'_, 'a> {
 
     /// The member whose planned work would evict a pod. A node with both vendors' GPUs is in one unit at a time.
     fn threat_to(&self, pass: &Pass, job: &Job) -> Option<MemberId> {
-        let members = self.threatened.get(&*job.node)?.iter().copied();
+        let members = self.threatened.get(&*job.pod.node)?.iter().copied();
         let members = members.filter(|id| is_at_stake(&pass.gpu_users, &job.pod, self.pools[id.0].rules.vendor));
         members.min_by_key(|(pool, place)| !self.pools[*pool].members[*place].phase.is_in_progress())
     }
@@ -159,38 +154,28 @@ pub fn form<'a>(
     pass: &mut Pass<'a>,
     pools: &[Pool<'a>],
     drafts: &[Draft<'a>],
+    heads: &Heads<'a>,
     candidates: Vec<Candidate<'a>>,
 ) -> Vec<Unit<'a>> {
-    let members = || {
-        let pools = pools.iter().enumerate();
-        pools.flat_map(|(index, pool)| {
-            pool.members.iter().enumerate().map(move |(place, member)| ((index, place), member))
-        })
-    };
     let state = |(pool, place): MemberId| drafts[pools[pool].members[place].node].disruption(pools[pool].rules.vendor);
     let is_begun =
         |id: &MemberId| state(*id).is_some_and(|state| state.timing == Timing::Planned && state.phase.precedes_work());
-    let begun: BTreeSet<_> = members().map(|(id, _)| id).filter(is_begun).collect();
+    let begun: BTreeSet<_> = members(pools).map(|(id, _)| id).filter(is_begun).collect();
     if (begun.is_empty() && candidates.is_empty()) || pass.gangs().is_empty() {
         let waiting = begun.into_iter().filter(|id| pools[id.0].members[id.1].readiness != Readiness::Unknown);
         let waiting = waiting.map(|id| Unit { begun: vec![id], ..Unit::default() });
         return waiting.chain(candidates.into_iter().map(alone)).collect();
     }
-    let (mut threatened, mut thorough) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
-    for (id, member) in members().filter(|(_, member)| member.threatens_jobs()) {
-        let node = drafts[member.node].node.name.as_str();
-        threatened.entry(node).or_default().push(id);
-        let rules = member.rules_for(&pools[id.0].rules, Timing::Planned, &Vec::from_iter(member.planned_changes()));
-        let rules = unevictable::foresee_drain(pass, rules, &drafts[member.node]);
-        thorough.extend(rules.evicts_more_than_jobs().then_some((node, (id, rules))));
+    let mut threatened = HashMap::<_, Vec<_>>::new();
+    for (id, member) in members(pools).filter(|(_, member)| member.threatens_jobs()) {
+        threatened.entry(drafts[member.node].node.name.as_str()).or_default().push(id);
     }
-    let heads = Heads::find(pass, &thorough);
     let (linked, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|candidate| {
         candidate.timing == Timing::Planned && pools[candidate.id.0].members[candidate.id.1].threatens_jobs()
     });
     let firsts: Vec<_> = begun.iter().copied().chain(linked.iter().map(|candidate| candidate.id)).collect();
     let candidates = linked.into_iter().map(|candidate| (candidate.id, candidate)).collect();
-    let mut linker = Linker { pools, drafts, candidates, begun, threatened, thorough, heads };
+    let mut linker = Linker { pools, drafts, candidates, begun, threatened, heads };
     let linked = firsts.into_iter().filter_map(|first| linker.unit_from(pass, first));
     linked.chain(others.into_iter().map(alone)).collect()
 }

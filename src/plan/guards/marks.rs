@@ -85,7 +85,7 @@ fn guard<'a, S>(
         pass.plan.witnesses.named.push(path.into());
         let objects = owned(pass, &resource.uid).filter(|(_, object)| can_be_kept(snapshot, object));
         let uids = objects.map(|(_, object)| &object.uid).chain([&resource.uid]);
-        marks.extend(uids.map(|uid| (format!("{IN_USE}{uid}"), format!("{path} on {}", job.node))));
+        marks.extend(uids.map(|uid| (format!("{IN_USE}{uid}"), format!("{path} on {}", job.pod.node))));
     }
     // The garbage collector takes the objects of a resource that is deleted in the foreground, whatever other
     // finalizers that has. Without its own finalizer it waits for the resource to go.
@@ -120,11 +120,11 @@ fn guard_orphans(pass: &mut Pass, marks: &mut BTreeMap<String, String>) {
         let uses_a_gpu = |job: &Job| {
             [Vendor::Nvidia, Vendor::Amd].iter().any(|vendor| pass.gpu_users.includes(&job.pod.usage, *vendor))
         };
-        let served = jobs.with_keys().filter(|(_, job)| nodes.contains(&*job.node) && uses_a_gpu(job));
+        let served = jobs.with_keys().filter(|(_, job)| nodes.contains(&*job.pod.node) && uses_a_gpu(job));
         match served.min_by_key(|(_, job)| job.pod.created) {
             Some((path, job)) => {
                 pass.plan.witnesses.named.push(path.into());
-                marks.insert(format!("{IN_USE}{}", orphan.uid), format!("{path} on {}", job.node));
+                marks.insert(format!("{IN_USE}{}", orphan.uid), format!("{path} on {}", job.pod.node));
             }
             None => pass.plan.witnesses.is_one_lacking = true,
         }
@@ -151,7 +151,7 @@ fn witness<'a, S>(pass: &Pass<'a>, kind: Kind, resource: &'a Resource<S>) -> Opt
             (Vendor::Amd, _) => former_nodes.contains(&node),
         })
     };
-    let is_its = |(_, job): &(&str, &Job)| pass.gpu_users.includes(&job.pod.usage, vendor) && is_served(&job.node);
+    let is_its = |(_, job): &(&str, &Job)| pass.gpu_users.includes(&job.pod.usage, vendor) && is_served(&job.pod.node);
     let named = mark_of(snapshot, &resource.uid).and_then(|mark| mark.split(' ').next());
     let current = named.and_then(|path| Some((path, jobs.get(path)?))).filter(is_its);
     current.or_else(|| jobs.with_keys().filter(is_its).min_by_key(|(_, job)| job.pod.created))

@@ -12,6 +12,7 @@ use crate::model::keys::jobs::reason;
 use crate::model::keys::{MACHINE, amd};
 use crate::plan::Pass;
 use crate::plan::causes::{repair, trial};
+use crate::plan::jobs::at_stake;
 use crate::plan::jobs::events::News;
 use crate::plan::node::health::{
     Attempt, Fault, Health, MISSING_GPUS, Measure, Motive, Parking, Progress, Recovery, Stage, Standing,
@@ -82,7 +83,8 @@ impl<'c, 'a> Case<'c, 'a> {
                 case.announce(Turn::Sick, format!("The node's GPUs are sick: {}", fault.evidence));
                 let note = &format!("The GPUs of the job's node {} are sick: {}", node.name, fault.evidence);
                 let news = News { reason: reason::SICK, is_warning: true, node: &node.name, note };
-                case.draft.accompany(news.for_jobs(pass, hooks.vendor));
+                let pods = at_stake(pass, &node.name, hooks.vendor);
+                case.draft.accompany(news.for_jobs(pass, &pods));
             }
         }
         let first = case.health.believed().map(|fault| fault.since).min();

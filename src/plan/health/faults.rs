@@ -71,8 +71,13 @@ fn weigh(pass: &mut Pass, before: Option<&Fault>, sign: &Sign) -> (i64, Standing
     }
     // It may have cleared and come back while the operator was down. The clock starts again only once, since some
     // detectors write a new time with every heartbeat.
+    let has_come_back = sign.began != before.and_then(|fault| fault.began);
     match sign.began.map(|began| began.min(pass.now)) {
-        Some(began) if standing == Standing::Suspected && !pass.has_come(began.saturating_add(sign.seconds)) => {
+        Some(began)
+            if has_come_back
+                && standing == Standing::Suspected
+                && !pass.has_come(began.saturating_add(sign.seconds)) =>
+        {
             (began, Standing::SuspectedAnew)
         }
         _ => (since, Standing::Believed),
@@ -113,12 +118,14 @@ pub fn update(pass: &mut Pass, health: &mut Health, readings: &[Reading]) -> Vec
             let place = health.faults.iter().position(|fault| fault.detector == *detector && is_shown_by(fault, sign));
             let before = place.map(|place| health.faults.remove(place));
             let (since, standing) = weigh(pass, before.as_ref(), sign);
+            let began = before.as_ref().map_or(sign.began, |fault| fault.began);
             let fault = Fault {
                 detector: (*detector).into(),
                 kind: sign.kind.clone(),
                 evidence: shorten(sign.evidence.clone()),
                 remedy: sign.remedy,
                 since,
+                began: if standing == Standing::Suspected { began } else { None },
                 standing,
                 is_unwatched: false,
             };

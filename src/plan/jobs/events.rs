@@ -6,7 +6,7 @@ use crate::model::keys::jobs::{JOB, NODE};
 use crate::model::{Event, Key, Kind, Subject};
 use crate::plan::Pass;
 use crate::plan::status::shorten;
-use crate::snapshot::{Vendor, WorkloadPod};
+use crate::snapshot::WorkloadPod;
 
 #[derive(Clone, Copy)]
 pub struct News<'n> {
@@ -32,10 +32,10 @@ impl News<'_> {
         Event { about: Subject { api_version, kind, name, uid, ..event.about.clone() }, ..event }
     }
 
-    /// One Event for each job on the node's GPUs.
-    pub fn for_jobs(self, pass: &mut Pass, vendor: Vendor) -> Vec<Event> {
-        let (pods, gangs, mut told) = (super::at_stake(pass, self.node, vendor), pass.gangs(), BTreeSet::new());
-        let firsts = pods.into_iter().filter(|pod| gangs.id(pod).is_none_or(|id| told.insert(id)));
+    /// One Event for each job that any of these pods is part of.
+    pub fn for_jobs<'a>(self, pass: &mut Pass<'a>, pods: &[&'a WorkloadPod]) -> Vec<Event> {
+        let (gangs, mut told) = (pass.gangs(), BTreeSet::new());
+        let firsts = pods.iter().filter(|pod| gangs.id(pod).is_none_or(|id| told.insert(id)));
         firsts.map(|pod| self.for_owner(pass, pod)).collect()
     }
 }

@@ -8,7 +8,6 @@ use super::gangs::{Gangs, is_at_stake};
 use super::occupancy::protector;
 use super::{Clear, Rules};
 use crate::model::keys::jobs::reason;
-use crate::model::keys::upgrade::SKIP_DRAIN;
 use crate::model::{Action, Change, Key, Kind};
 use crate::plan::Pass;
 use crate::snapshot::{Controller, DisruptionBudget, GpuUsers, Vendor, WorkloadPod};
@@ -85,10 +84,7 @@ impl<'a> Workloads<'a> {
     pub fn gpu_users(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {
         self.select(|pod| match pod.usage.controller {
             Controller::Operand => rules.clear == Clear::GpuPods && pod.usage.gpus.contains(&rules.vendor),
-            _ => {
-                self.gpu_users.includes(&pod.usage, rules.vendor)
-                    || rules.gpu_users.iter().any(|selector| selector.matches(&pod.labels))
-            }
+            _ => self.gpu_users.includes(&pod.usage, rules.vendor) || rules.names(pod),
         })
     }
 
@@ -110,10 +106,8 @@ impl<'a> Workloads<'a> {
     /// so it stays.
     pub fn drained(&self, rules: &Rules, started: i64) -> Vec<&'a WorkloadPod> {
         self.select(|pod| {
-            let stays = !pod.usage.controller.allows_eviction()
-                || pod.labels.is_true(SKIP_DRAIN)
-                || (pod.usage.passes_fence_of(rules.vendor) && pod.created > started);
-            !stays && rules.drained.as_ref().is_none_or(|selector| selector.matches(&pod.labels))
+            let would_return = pod.usage.passes_fence_of(rules.vendor) && pod.created > started;
+            pod.usage.controller.allows_eviction() && !would_return && rules.would_drain(pod)
         })
     }
 

@@ -15,7 +15,7 @@ pub struct GangId<'a> {
 /// The part of a gang that may use GPUs or is protected, without the pods that are ending.
 #[derive(Default)]
 pub struct Gang<'a> {
-    /// Those that have a node.
+    /// Those that use GPUs, and so have a node.
     pub pods: Vec<&'a Job>,
     pub gpus: u64,
     /// The `namespace/name` of the pod that is protected for longest.
@@ -49,8 +49,10 @@ impl<'a> Gangs<'a> {
         for (path, job) in snapshot.jobs.iter().flat_map(|jobs| jobs.with_keys()) {
             let Some(id) = gangs.id(&job.pod).filter(|_| !job.pod.usage.terminating) else { continue };
             let (gang, usage) = (gangs.all.entry(id).or_default(), &job.pod.usage);
-            gang.pods.extend((!job.node.is_empty()).then_some(job));
-            gang.gpus += if users.includes_for_any_vendor(usage) { job.size.into() } else { 0 };
+            if users.includes_for_any_vendor(usage) {
+                gang.pods.push(job);
+                gang.gpus += u64::from(job.size);
+            }
             if usage.protection != Protection::None {
                 gang.protector = gang.protector.max(Some((usage.protection, path)));
             }

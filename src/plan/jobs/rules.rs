@@ -106,7 +106,7 @@ pub struct Rules {
     pub on_jobs: OnJobs,
     /// What a pod may lose without `deleteEmptyDir`.
     pub expendable: Scratch,
-    /// Whether the node's GPU pods will not go without a drain. See `unevictable::foresee_drain`.
+    /// Whether the node's GPU pods will not go without a drain.
     pub drains: bool,
     /// The first field that cannot be read. It has its default here, so that repairs go on while planned work does not.
     pub invalid: Option<Invalid>,
@@ -156,11 +156,19 @@ impl Rules {
         self.clear == Clear::AllPods || self.drains || !self.gpu_users.is_empty()
     }
 
+    /// Whether `podDeletion.podSelector` counts the pod among the GPU pods.
+    pub fn names(&self, pod: &WorkloadPod) -> bool {
+        self.gpu_users.iter().any(|selector| selector.matches(&pod.labels))
+    }
+
+    /// Whether the pod's labels let a drain evict it.
+    pub fn would_drain(&self, pod: &WorkloadPod) -> bool {
+        !pod.labels.is_true(keys::upgrade::SKIP_DRAIN)
+            && self.drained.as_ref().is_none_or(|selector| selector.matches(&pod.labels))
+    }
+
     pub fn evicts_without_gpu(&self, pod: &WorkloadPod) -> bool {
-        let is_selected = |selector: &Selector| selector.matches(&pod.labels);
-        let is_drained =
-            !pod.labels.is_true(keys::upgrade::SKIP_DRAIN) && self.drained.as_ref().is_none_or(is_selected);
-        self.gpu_users.iter().any(is_selected) || ((self.clear == Clear::AllPods || self.drains) && is_drained)
+        self.names(pod) || ((self.clear == Clear::AllPods || self.drains) && self.would_drain(pod))
     }
 
     /// The rules for one node. A node that leaves a pool still runs the jobs that were started under the `former`

@@ -118,14 +118,11 @@ pub fn wait<'a>(pass: &mut Pass<'a>, rules: &Rules, workloads: &Workloads<'a>) -
     on(pass, rules, workloads, &awaited).map(Unevictable::into_wait)
 }
 
-/// Notes in a node's rules whether it is being drained, or has a job that only a drain may evict.
-pub fn foresee_drain(pass: &mut Pass, rules: Rules, draft: &Draft) -> Rules {
-    let mut is_needed = || {
-        let jobs = super::at_stake(pass, &draft.node.name, rules.vendor);
-        draft.phase(rules.vendor) == Phase::Drain
-            || jobs.iter().any(|job| objection(pass, &job.usage, &rules, Method::PodDeletion).is_some())
-    };
-    Rules { drains: rules.settings.drain.enable && is_needed(), ..rules }
+/// Whether the node is being drained, or has a job that only a drain may evict.
+pub fn needs_drain(pass: &mut Pass, rules: &Rules, draft: &Draft) -> bool {
+    let jobs = super::at_stake(pass, &draft.node.name, rules.vendor);
+    draft.phase(rules.vendor) == Phase::Drain
+        || jobs.iter().any(|job| objection(pass, &job.usage, rules, Method::PodDeletion).is_some())
 }
 
 /// The same as `wait`, as far as the list of all jobs shows it. Most training pods have an

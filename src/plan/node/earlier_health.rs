@@ -135,6 +135,7 @@ pub(super) fn import(text: &str) -> Option<Health> {
         evidence: illness.evidence,
         remedy: illness.remedy,
         since: illness.since,
+        began: None,
         standing: if illness.is_confirmed { Standing::Believed } else { Standing::Suspected },
         is_unwatched: false,
     }));

@@ -70,6 +70,9 @@ pub struct Fault {
     pub evidence: String,
     pub remedy: Remedy,
     pub since: i64,
+    /// While it is only suspected: when its detector first said that it had begun, by that detector's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub began: Option<i64>,
     pub standing: Standing,
     /// Whether its detector has been taken out of the settings, which counts as its clearing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

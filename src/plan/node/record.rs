@@ -226,6 +226,9 @@ pub struct Record {
     /// Whether the node did not work before it got the driver that is being rolled out, and has not worked since.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_unwell: bool,
+    /// Whether the node waits for a canary, so that a pod with the newest driver cannot have come through the queue.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_canary: bool,
 }
 
 impl Record {

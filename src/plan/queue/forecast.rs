@@ -8,8 +8,8 @@ use super::Queue;
 use crate::model::Change;
 use crate::model::keys::IGNORE_JOBS;
 use crate::plan::Pass;
-use crate::plan::disruption::admission::{self, MemberId};
-use crate::plan::disruption::{Gate, Limits, Member, Next, Pool, Step, join, machine, slinky};
+use crate::plan::disruption::admission;
+use crate::plan::disruption::{Gate, Heads, Limits, Member, MemberId, Next, Pool, Step, join, machine, slinky};
 use crate::plan::jobs::eviction::{Workloads, exhausted_budget, leaves_by_itself};
 use crate::plan::node::{Clearance, DRIVER, Draft, Phase, Stored, Timing, mirror};
 use crate::plan::rollout::{self, Stage};
@@ -82,7 +82,7 @@ fn empty<'a>(
             replacement.waits_for.extend(protected.iter().map(|(pod, _)| pod.path()));
             leaving.extend(protected.into_iter().map(|(pod, _)| pod));
         } else if (before, member.phase) == (Phase::AwaitJobs, Phase::AwaitJobs) {
-            let jobs = workloads.jobs(&member.rules_for(rules, Timing::Planned, &[]));
+            let jobs = workloads.jobs(&member.rules_for(pass, rules, draft, Timing::Planned, &[]));
             replacement.waits_for.extend(jobs.iter().map(|pod| pod.path()));
             match rules.settings.wait_for_completion.timeout_seconds {
                 0 => leaving.extend(jobs),
@@ -161,7 +161,8 @@ pub fn foresee<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
             pool.halt = progress.halt(pool, subject, &copies);
         }
         let mut started = std::mem::take(&mut under_way);
-        started.extend(admission::admit(scratch, limits, pools, &asking, &mut copies));
+        let heads = Heads::find(scratch, pools, &copies);
+        started.extend(admission::admit(scratch, limits, pools, &asking, &heads, &mut copies));
         asking.retain(|(index, place)| !pools[*index].members[*place].phase.is_in_progress());
         for (index, place) in started.iter().copied() {
             let (pool, is_canary) = (&mut pools[index], matches!(progress[index].stage, Stage::Canary(_)));

@@ -7,9 +7,11 @@ mod summary;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::forecast::Replacement;
-use super::disruption::admission::{self, MemberId};
 use super::disruption::budget::AtWork;
-use super::disruption::{Cause, Limits, Member, Next, Pool, Request, autoscalers, backlog, clearance, machine, slinky};
+use super::disruption::{
+    Cause, Heads, Limits, Member, MemberId, Next, Pool, Request, admission, autoscalers, backlog, clearance, machine,
+    slinky,
+};
 use super::jobs::{OnJobs, Rules, notices};
 use super::node::{DRIVER, Draft, Phase, Timing};
 use super::rollout::{self, Progress, Records, Subject};
@@ -123,13 +125,14 @@ impl<'a> Queue<'a> {
         if pass.purpose == Purpose::Preview {
             return forecast::foresee(pass, self, drafts);
         }
+        let heads = Heads::find(pass, &self.pools, drafts);
         let (mut records, mut asking) = (Records::default(), Vec::<MemberId>::new());
         for (index, (pool, (subject, _))) in self.pools.iter_mut().zip(&mut self.subjects).enumerate() {
             let mut progress = rollout::judge(pass, &self.limits, pool, subject, drafts);
             let mut at_work = AtWork::count(pass, pool, drafts, progress.halt(pool, subject, drafts));
             for (place, member) in pool.members.iter_mut().enumerate() {
                 let draft = &mut drafts[member.node];
-                backlog::note(pass, &self.limits, &pool.rules, member, draft);
+                backlog::note(pass, &self.limits, &pool.rules, &heads, (index, place), member, draft);
                 member.delay = at_work.delay(member);
                 asking
                     .extend(machine::advance(pass, &self.limits, &pool.rules, member, draft).then_some((index, place)));
@@ -144,7 +147,7 @@ impl<'a> Queue<'a> {
         }
         records.write(pass);
         clearance::keep_notices(pass, drafts);
-        admission::admit(pass, &self.limits, &mut self.pools, &asking, drafts);
+        admission::admit(pass, &self.limits, &mut self.pools, &asking, &heads, drafts);
         notices::write(pass);
         for (pool, (subject, _)) in self.pools.iter().zip(&self.subjects) {
             for (member, driver) in pool.members.iter().zip(&subject.drivers) {
@@ -160,7 +163,7 @@ impl<'a> Queue<'a> {
         struct Needs {
             autoscaler_marks: bool,
             place_in_queue: bool,
-            note_of_sickness: bool,
+            notes_of_rollout: bool,
             steering: bool,
         }
         let mut needs: Vec<Option<Needs>> = vec![None; drafts.len()];
@@ -172,7 +175,7 @@ impl<'a> Queue<'a> {
                     || progress.canaries.contains(&member.node)
                     || progress.failures.is_unrecorded(drafts[member.node].node);
                 needs.place_in_queue |= member.phase != Phase::Idle;
-                needs.note_of_sickness |= progress.is_rolling_out;
+                needs.notes_of_rollout |= progress.is_rolling_out;
                 needs.steering |= backlog::needs_steering(&self.limits, pool, member, &drafts[member.node]);
             }
         }
@@ -190,7 +193,8 @@ impl<'a> Queue<'a> {
             if let Some(is_wanted) = if needs.steering { may_steer } else { Some(false) } {
                 backlog::steer(draft, is_wanted);
             }
-            draft.record.was_unwell &= needs.note_of_sickness;
+            draft.record.was_unwell &= needs.notes_of_rollout;
+            draft.record.awaits_canary &= needs.notes_of_rollout;
             if !needs.place_in_queue {
                 (draft.record.group, draft.record.protected_since, draft.record.grace_since) = (None, None, None);
                 draft.record.backlog.clear();

@@ -258,6 +258,19 @@ fn a_node_waits_for_kured_without_a_deadline_whether_it_has_passed_or_is_taken_b
 }
 
 #[test]
+fn a_node_that_goes_back_for_its_jobs_other_node_keeps_the_cordon_that_kured_relies_on() {
+    let [mut pool, _] = super::either_vendor::pools(&[1, 1], json!({}));
+    pool.gang("pretrain", &[0, 1]);
+    pool.edit(json!({"disruption": {"notice": "1h"}, "driver": {"version": NEW}}));
+    pool.edit_node(0, json!({"metadata": {"annotations": {keys::KURED_REBOOTING: "now"}}}));
+    super::gangs::budget(&mut pool, 0);
+    pool.settle();
+    assert_eq!([pool.fenced(), pool.lost("train")], ["0", ""]);
+    pool.edit_node(0, json!({"metadata": {"annotations": {keys::KURED_REBOOTING: null}}}));
+    assert_eq!(pool.fenced(), "");
+}
+
+#[test]
 fn a_node_with_a_suspected_fault_is_no_canary_and_the_driver_is_not_blamed_when_that_lasts() {
     let health = json!({"conditions": [{"type": FAULT, "for": "10m"}]});
     for mut pool in modelled(health.clone(), json!({"canary": {"soak": "1h"}})) {

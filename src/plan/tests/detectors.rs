@@ -355,3 +355,16 @@ fn a_node_that_joins_does_not_end_the_stop_for_a_bad_detector_at_once() {
         assert_eq!(pool.lost("train"), "01");
     }
 }
+
+#[test]
+fn a_detector_whose_clock_is_ahead_is_believed_on_time() {
+    for mut pool in watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "for": "10m"}]})) {
+        let (node, ahead) = (pool.name(0), rfc3339(pool.now + HOUR));
+        pool.set_condition(&node, json!({"type": FAULT, "status": "True", "lastTransitionTime": ahead}));
+        pool.settle();
+        pool.pass_time(599);
+        assert_eq!(pool.sick(), "");
+        pool.pass_time(1);
+        assert_eq!(pool.lost("train"), "0");
+    }
+}

@@ -226,6 +226,31 @@ fn a_driver_pod_that_is_deleted_before_the_approval_comes_back_with_the_proven_d
 }
 
 #[test]
+fn a_driver_that_started_before_the_approval_while_the_operator_was_down_goes_back_once_its_node_is_idle() {
+    let [mut pool, _] = modelled(json!({}), json!({"canary": {"approval": "Manual"}}));
+    pool.roll_out(NEW);
+    pool.end_job(3);
+    for number in [3, 4] {
+        pool.remove(Kind::Pod, &format!("{NAMESPACE}/nvidia-driver-daemonset-gpu-{number}"));
+    }
+    (0..10).for_each(|_| pool.run_controllers());
+    pool.restart();
+    pool.settle();
+    pool.assert_is("nooon", "", "ready Approval");
+    assert!(pool.ever_cordoned.contains("gpu-3") && !pool.ever_cordoned.contains("gpu-4"));
+    pool.end_job(4);
+    pool.assert_is("noooo", "", "ready Approval");
+    let mut approved = pool.clone();
+    approved.approve();
+    approved.assert_is("nnnnn", "", "ready");
+    pool.add_workload("train", "gpu-3", 1);
+    pool.gone.clear();
+    pool.roll_out(OLD);
+    pool.assert_is("ooooo", "", "ready");
+    assert_eq!(pool.lost("train"), "");
+}
+
+#[test]
 fn a_joining_node_gets_its_layout_without_a_window_or_a_slot() {
     let closed = json!({"windows": [{"schedule": "0 0 1 12 *", "duration": "1h"}], "maxUnavailable": 0});
     let mut world = World::new(&fleet(1), json!({"disruption": closed, "migManager": {"config": {}}})).settled();

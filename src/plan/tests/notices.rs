@@ -280,3 +280,22 @@ fn a_job_that_comes_to_be_concerned_during_a_notice_gets_all_of_one() {
     pool.set_policy(json!({"rebootRequired": true}));
     assert_eq!(told(&pool, EVICTION_TIME), vec![rfc3339(pool.now + HOUR); 4]);
 }
+
+#[test]
+fn a_job_hears_of_the_work_on_its_launchers_node_and_of_its_end() {
+    let [_, mut pool] = pools(&[0, 1], json!({}));
+    let labels = json!({"metadata": {"labels": {"ray.io/cluster": "a"}}});
+    pool.add_workload("head", "amd-0", 0);
+    pool.patch(Kind::Pod, "default/head-amd-0", labels.clone());
+    pool.edit_job(1, labels);
+    pool.set_policy(json!({"rebootRequired": true}));
+    pool.edit(json!({"disruption": {"evictAfter": "1h", "notice": "1h"}, "driver": {"version": NEW}}));
+    assert!(told(&pool, PLANNED)[0].starts_with("The node amd-0 is to be emptied"));
+    pool.restart();
+    let writes = (0..3).flat_map(|_| pool.reconcile()).filter(|action| action.key.name.starts_with("default/"));
+    assert_eq!(Vec::from_iter(writes), []);
+    pool.roll_out(OLD);
+    let of_its_node = pool.events.iter().filter(|event| event.annotations.iter().any(|(_, value)| value == "amd-0"));
+    assert_eq!(Vec::from_iter(of_its_node.map(|event| &*event.reason)), [reason::PLANNED, reason::CANCELLED]);
+    assert!(told(&pool, PLANNED).is_empty());
+}

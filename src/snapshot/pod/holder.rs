@@ -8,7 +8,6 @@ use crate::snapshot::{Row, Vendor, View};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Holder {
     pub pod: WorkloadPod,
-    pub node: String,
     /// How many it requests of each GPU resource.
     pub requests: BTreeMap<String, u32>,
     /// The kind and the name of its controller.
@@ -33,8 +32,7 @@ impl View for Holder {
             }
         }
         let owner = pod.controller().map(|owner| format!("{}/{}", owner.kind, owner.name)).unwrap_or_default();
-        let node = pod.spec.node_name.clone();
         let Row { key, version, view: pod } = WorkloadPod::row(pod);
-        Row { key, version, view: Self { pod, node, requests, owner } }
+        Row { key, version, view: Self { pod, requests, owner } }
     }
 }

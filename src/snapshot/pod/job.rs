@@ -5,10 +5,9 @@ use crate::snapshot::{Row, Vendor, View};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
-    /// Empty for a pod that has no node yet, has ended, or belongs to the GPUs' own software.
-    pub node: Box<str>,
     /// How many GPUs, or parts of one, it requests. A resource claim counts as one, and so does a pod that requests none.
     pub size: u32,
+    /// Its `node` is also empty if it has ended, or belongs to the GPUs' own software.
     pub pod: WorkloadPod,
 }
 
@@ -22,18 +21,17 @@ impl View for Job {
         let size = counts.filter_map(|(_, count)| count.parse().ok()).fold(claims, u32::saturating_add).max(1);
         let is_ours = pod.works_for_us();
         let Row { key, version, view: mut pod } = WorkloadPod::row(pod);
-        let node = std::mem::take(&mut pod.node);
         let is_job = !pod.finished
             && !is_ours
             && !matches!(pod.usage.controller, Controller::Operand | Controller::ComputeDomain);
         // A pod that waits for a node uses no GPU yet, but it protects the rest of its job.
-        if node.is_empty() || !is_job {
+        if pod.node.is_empty() || !is_job {
             (pod.usage.gpus, pod.usage.claimant, pod.usage.runtime_class) = Default::default();
         }
         if !is_job {
-            (pod.usage.protection, pod.told) = (Protection::None, None);
+            (pod.node, pod.usage.protection, pod.told) = ("".into(), Protection::None, None);
         }
-        Row { key, version, view: Self { node: if is_job { node } else { "".into() }, size, pod } }
+        Row { key, version, view: Self { size, pod } }
     }
 
     fn is_kept(&self) -> bool {

@@ -67,10 +67,19 @@ impl<'m, 'a> Member<'m, 'a> {
         }
     }
 
+    /// Whether the node is to be on the DaemonSet that stands beside its pool's own.
+    pub fn is_to_have_the_proven(&self) -> bool {
+        matches!(self.goal, Goal::Run(variant) if variant.is_proven())
+    }
+
     /// Whether the node's pod was made outside the queue with the driver on trial, and is to be a proven one.
+    pub fn has_strayed(&self) -> bool {
+        self.is_to_have_the_proven() && self.standing == Standing::Current && !self.is_assigned()
+    }
+
+    /// Whether such a pod has not started yet, so that it can be swapped at once.
     pub fn is_leaving_the_trial(&self) -> bool {
-        let is_proven = matches!(self.goal, Goal::Run(variant) if variant.is_proven());
-        is_proven && self.standing == Standing::Current && !self.is_assigned() && !self.observed.has_started()
+        self.has_strayed() && !self.observed.has_started() && self.pod.is_some_and(|pod| !pod.ready)
     }
 
     pub fn has_any_driver_pod(&self) -> bool {

@@ -157,6 +157,7 @@ pub fn plan<'a>(
             if pool.withheld.is_none() {
                 member.compare(newest, pool.course);
             }
+            proven::note_wait(pool, &mut member);
             default_versions::hold(pass, pool, &mut member, &existing);
         }
         inherited.iter_mut().for_each(|daemon_set| daemon_set.consider(&mut member));

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::member::Member;
 use super::platforms::{Existing, Split};
 use super::pools::Pool;
 use super::variants::{self, Variant};
@@ -13,7 +14,7 @@ use crate::operands::nvidia::Stack;
 use crate::operands::nvidia::driver::{DriverConfig, PROVEN, Platform};
 use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
-use crate::plan::rollout::Course;
+use crate::plan::rollout::{Course, History, Standing};
 use crate::snapshot::{Context, OperandPod, Table, TroubleKind, Vendor};
 
 /// For how long after its creation a driver pod that has not started yet may be swapped for a proven one.
@@ -35,6 +36,36 @@ fn is_starting(pod: &OperandPod) -> bool {
     !pod.ready && trouble.is_none_or(|kind| matches!(kind, TroubleKind::Initialising { .. }))
 }
 
+/// Whether a driver pod was made during the rollout, and its node has no job.
+fn is_new_and_unused(pass: &PolicyPass, pool: &Pool, pod: &OperandPod) -> bool {
+    let since = pool.history.as_ref().and_then(History::candidate).map_or(pass.now, |found| found.since);
+    pod.created.as_second() >= since
+        && !pass.snapshot.jobs.iter().flat_map(Table::values).any(|job| *job.pod.node == pod.node)
+}
+
+/// The digest of a driver that has started outside the queue on an idle node that waits for the canary, as it can while
+/// the operator is down. If it is the newest, the node goes back to the proven one through the queue.
+fn stray<'a>(pass: &PolicyPass, pool: &Pool, draft: &Draft<'a>) -> Option<&'a str> {
+    if pool.course != Course::Trial || !draft.record.awaits_canary || is_beside(draft) {
+        return None;
+    }
+    let pod = draft.pods.iter().find(|pod| pod.driver.is_some() && pod.ready && !pod.terminating)?;
+    is_new_and_unused(pass, pool, pod).then_some(&pod.driver.as_ref()?.digest)
+}
+
+/// Keeps `Record::awaits_canary` from the start of the wait until the node is admitted for the newest driver, or has
+/// been released with the proven one.
+pub fn note_wait(pool: &Pool, member: &mut Member) {
+    let has_passed = pool.history.as_ref().and_then(History::candidate).is_some_and(|found| found.has_passed);
+    let is_tried = pool.course == Course::Trial && pool.rules.staging.canary.is_some() && !has_passed;
+    let was_waiting = member.draft.record.awaits_canary;
+    member.draft.record.awaits_canary = is_tried
+        && match member.observed.has_started() {
+            true => was_waiting && member.is_to_have_the_proven(),
+            false => (was_waiting || member.standing == Standing::Behind) && !is_beside(member.draft),
+        };
+}
+
 /// Whether the node is to get the proven driver, or is about to have it. That holds for a node that joins, and for one
 /// whose pod was deleted outside the queue. A node on which the proven driver fails waits for the newest.
 fn is_new(pass: &PolicyPass, pool: &Pool, existing: &Existing, draft: &Draft, platform: &Platform) -> bool {
@@ -42,9 +73,7 @@ fn is_new(pass: &PolicyPass, pool: &Pool, existing: &Existing, draft: &Draft, pl
         return false;
     }
     let mut drivers = draft.pods.iter().filter(|pod| pod.driver.is_some()).peekable();
-    let since = pool.history.as_ref().and_then(|history| history.candidate()).map_or(pass.now, |found| found.since);
     let is_untried = |pod: &OperandPod| {
-        let has_job = || pass.snapshot.jobs.iter().flat_map(Table::values).any(|job| *job.node == draft.node.name);
         let created = pod.created.as_second();
         // A missed heartbeat makes a running pod unready too, but none that was made since has started.
         let is_young = if draft.node.ready {
@@ -52,7 +81,7 @@ fn is_new(pass: &PolicyPass, pool: &Pool, existing: &Existing, draft: &Draft, pl
         } else {
             (1..=created).contains(&draft.node.ready_since)
         };
-        is_starting(pod) && created >= since && is_young && !has_job()
+        is_starting(pod) && is_young && is_new_and_unused(pass, pool, pod)
     };
     match existing.platform_served(draft) {
         Some(served) if served.differs_by_reboot(platform) => true,
@@ -68,7 +97,9 @@ pub fn platform(pass: &PolicyPass, pool: &Pool, existing: &Existing, draft: &Dra
         return None;
     }
     let platform = existing.platform(draft, Split::of(pass, config(pool).0)).ok()?;
-    (is_beside(draft) || is_new(pass, pool, existing, draft, &platform)).then_some(platform)
+    let is_needed =
+        is_beside(draft) || is_new(pass, pool, existing, draft, &platform) || stray(pass, pool, draft).is_some();
+    is_needed.then_some(platform)
 }
 
 pub fn plan<'a>(
@@ -105,7 +136,10 @@ pub fn is_wanted(
     let has_earlier = !is_beside(draft)
         && draft.pods.iter().any(|pod| pod.driver.is_some() && !pod.terminating && pod.daemon_set != newest.name)
         && existing.platform_served(draft).is_none_or(|served| !served.differs_by_reboot(&beside.platform));
+    let is_going_back = pool.course == Course::Trial && draft.record.awaits_canary && is_beside(draft);
     (is_new(pass, pool, existing, draft, &beside.platform) && !has_earlier)
+        || stray(pass, pool, draft).is_some_and(|found| found != digest && Some(found) == newest.digest())
+        || is_going_back
         || (is_same
             && draft.label(keys::DRIVER_VARIANT) == Some(&beside.id)
             && installed.all(|found| found.digest == digest))

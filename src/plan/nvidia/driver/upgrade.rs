@@ -111,7 +111,7 @@ pub fn request<'a>(
         _ => Fitness::Unproven,
     };
     let change = has_work.then(|| {
-        let change = cause::change(&driver, group.course);
+        let change = cause::change(&driver, if member.has_strayed() { Course::Rollback(&[]) } else { group.course });
         let awaits_load = member.awaits_safe_load() && !member.pod.is_some_and(|pod| pod.ready);
         Next::from(Change {
             id: member.pod.filter(|_| is_restarted && !is_outdated).map_or(change.id, |pod| pod.uid.clone()),
@@ -177,7 +177,7 @@ fn on_jobs(pass: &PolicyPass, member: &Member) -> OnJobs {
         || matches!(member.goal, Goal::Run(variant) if draft.label(variant.deploy_label) == Some("false"));
     match pass.deletions {
         _ if draft.flag(keys::IGNORE_JOBS) => OnJobs::Evict,
-        _ if has_opted_out => OnJobs::Await,
+        _ if has_opted_out || member.has_strayed() => OnJobs::Await,
         Deletions::UnderWay => OnJobs::Await,
         Deletions::AwaitJobs if has_lost_its_pool => OnJobs::Await,
         Deletions::AwaitJobs | Deletions::Evict => OnJobs::Evict,

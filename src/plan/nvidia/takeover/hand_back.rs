@@ -42,7 +42,7 @@ pub fn obstacles(snapshot: &Snapshot, verdicts: &[(Key, Status)]) -> Vec<String>
     }
     let (jobs, users) = (snapshot.jobs.iter().flat_map(|jobs| jobs.values()), GpuUsers::of(snapshot));
     let busy: BTreeSet<_> =
-        jobs.filter(|job| users.includes(&job.pod.usage, Vendor::Nvidia)).map(|job| &*job.node).collect();
+        jobs.filter(|job| users.includes(&job.pod.usage, Vendor::Nvidia)).map(|job| &*job.pod.node).collect();
     for pod in snapshot.pods.values().filter(|pod| busy.contains(pod.node.as_str())) {
         let Some(live) = snapshot.object(Kind::DaemonSet, &pod.daemon_set) else { continue };
         let component = live.annotation(keys::COMPONENT).unwrap_or_default();
