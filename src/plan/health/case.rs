@@ -75,6 +75,7 @@ impl<'c, 'a> Case<'c, 'a> {
         case.note_boot(pass.now);
         case.discount_the_outdated();
         case.obey(pass);
+        case.dismiss_the_withdrawn();
         let was_sick = case.health.believed().next().is_some();
         let new = faults::update(pass, &mut case.health, &case.readings);
         if let Some(fault) = new.iter().max_by_key(|fault| faults::gravity(fault)) {

@@ -4,6 +4,7 @@ use super::signals::{EMPTY_RESOURCE, EXPORTER, Reading, Sign, Signal};
 use crate::api::Remedy;
 use crate::model::keys::health::FAULT;
 use crate::plan::Pass;
+use crate::plan::node::clock;
 use crate::plan::node::health::{Dismissal, Fault, Health, MISSING_GPUS, Standing};
 use crate::plan::status::shorten;
 
@@ -49,13 +50,21 @@ pub fn doubt(readings: &[Reading], detector: &str) -> Option<String> {
     readings.iter().filter(|reading| reading.detector == detector).find_map(Reading::doubt)
 }
 
-/// A dismissal ends once its fault is known to have gone. While the detector shows something that has yet to last, as
-/// in a plugin's restart, that is not known.
-fn keep_dismissals(health: &mut Health, readings: &[Reading]) {
-    health.dismissals.retain_mut(|Dismissal { detector, kind, .. }| {
+/// Whether what has been gone since `since` has stayed away for as long as its detector asks.
+fn has_cleared(pass: &mut Pass, readings: &[Reading], detector: &str, since: i64) -> bool {
+    let reading = readings.iter().find(|reading| reading.detector == detector);
+    pass.has_come(since.saturating_add(reading.map_or(0, |reading| reading.clear_seconds)))
+}
+
+/// A dismissal ends once its fault has cleared. While the detector shows something that has yet to last, as in a plugin's
+/// restart, the fault is not known to have gone.
+fn keep_dismissals(pass: &mut Pass, health: &mut Health, readings: &[Reading]) {
+    health.dismissals.retain_mut(|Dismissal { detector, kind, clearing, .. }| {
         *kind = kind.take().or_else(|| Some(signs(readings, detector).next()?.kind.clone()));
-        doubt(readings, detector).is_some()
-            || signs(readings, detector).any(|sign| Some(&sign.kind) == kind.as_ref() || sign.seconds > 0)
+        let may_last = doubt(readings, detector).is_some()
+            || signs(readings, detector).any(|sign| Some(&sign.kind) == kind.as_ref() || sign.seconds > 0);
+        *clearing = (!may_last).then(|| clock(clearing, pass.now));
+        clearing.is_none_or(|since| !has_cleared(pass, readings, detector, since))
     });
 }
 
@@ -86,7 +95,7 @@ fn weigh(pass: &mut Pass, before: Option<&Fault>, sign: &Sign) -> (i64, Standing
 
 /// Brings the faults up to date, and gives those that have come to be believed.
 pub fn update(pass: &mut Pass, health: &mut Health, readings: &[Reading]) -> Vec<Fault> {
-    keep_dismissals(health, readings);
+    keep_dismissals(pass, health, readings);
     let (now, mut new) = (pass.now, Vec::new());
     health.faults.retain_mut(|fault| {
         fault.since = fault.since.min(now);
@@ -94,16 +103,14 @@ pub fn update(pass: &mut Pass, health: &mut Health, readings: &[Reading]) -> Vec
         if signs(readings, &fault.detector).filter(counts).any(|sign| is_shown_by(fault, sign)) {
             return true;
         }
-        let reading = readings.iter().find(|reading| reading.detector == fault.detector);
-        fault.is_unwatched = reading.is_none();
+        fault.is_unwatched = readings.iter().all(|reading| reading.detector != fault.detector);
         fault.standing = match (fault.standing, doubt(readings, &fault.detector)) {
             (Standing::Suspected | Standing::SuspectedAnew, _) => return false,
             (Standing::Cleared(time), _) => Standing::Cleared(time),
             (_, Some(_)) => Standing::Believed,
             (standing, None) => {
                 let since = if let Standing::Clearing(since) = standing { since.min(now) } else { now };
-                let seconds = reading.map_or(0, |reading| reading.clear_seconds);
-                if pass.has_come(since.saturating_add(seconds)) {
+                if has_cleared(pass, readings, &fault.detector, since) {
                     Standing::Cleared(now)
                 } else {
                     Standing::Clearing(since)

@@ -119,7 +119,7 @@ fn passing_doubt(pass: &Pass, draft: &Draft, vendor: Vendor) -> Option<String> {
 /// Names a node that another vendor's resource treats, if it lacks GPUs of this vendor.
 pub fn report_shortage(pass: &mut Pass, draft: &Draft, vendor: Vendor, report: &mut Report) {
     let Supply::Short(short) = draft.supply(vendor) else { return };
-    if short.may_be_early || draft.is_being_disrupted() {
+    if short.grace_seconds > 0 || draft.is_being_disrupted() {
         return report.leave_unchecked(&draft.node.name, &short.evidence());
     }
     let (name, state, evidence) = (draft.node.name.clone(), "Reported".to_owned(), short.evidence());

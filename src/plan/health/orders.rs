@@ -1,7 +1,7 @@
 //! What a person says of a node: with `kubectl gpu repair`, `quarantine` and `release`, or with AMD's labels.
 
 use super::case::Case;
-use super::{faults, marks};
+use super::{faults, marks, signals};
 use crate::api::Remedy;
 use crate::model::keys::amd;
 use crate::model::keys::health::{QUARANTINE, WORD};
@@ -39,18 +39,13 @@ impl Case<'_, '_> {
             .faults
             .extract_if(.., |fault| fault.is_believed() || (has_only_suspects && !faults::is_symptom(fault)));
         let shown = shown.filter(|fault| !matches!(fault.standing, Standing::Cleared(_)));
-        health.dismissals.extend(shown.map(|fault| Dismissal {
-            detector: fault.detector,
-            kind: Some(fault.kind),
-            remedy: fault.remedy,
-        }));
+        health.dismissals.extend(shown.map(|fault| Dismissal::new(&fault.detector, Some(fault.kind), fault.remedy)));
         // The queue judges a node that has failed a change, so what it lacks is not among its faults.
         if let Supply::Short(short) = self.draft.supply(self.hooks.vendor)
             && self.draft.phase(self.hooks.vendor).has_failed()
             && short.usable > 0
         {
-            let (detector, kind) = (MISSING_GPUS.into(), Some(short.evidence()));
-            health.dismissals.push(Dismissal { detector, kind, remedy: Remedy::Reboot });
+            health.dismissals.push(Dismissal::new(MISSING_GPUS, Some(short.kind()), Remedy::Reboot));
         }
         marks::lift(self.draft, &mut health.recovery.take().unwrap_or_default());
         health.attempts.clear();
@@ -67,6 +62,22 @@ impl Case<'_, '_> {
             count::forget(self.draft, Vendor::Amd);
         }
         self.draft.announce(false, "GPUReleased", "A person has returned the node to service".into());
+    }
+
+    /// AMD's plugin withdraws what the exporter accuses, up to a minute later and anew after each restart. That is the
+    /// same fault, so it is dismissed with the accusation.
+    pub(super) fn dismiss_the_withdrawn(&mut self) {
+        let Supply::Short(short) = self.draft.supply(self.hooks.vendor) else { return };
+        let accused = signals::accused(self.draft.node);
+        let is_dismissed = |detector, kind: &str| {
+            self.health.dismissals.iter().any(|found| found.detector == detector && found.kind.as_deref() == Some(kind))
+        };
+        if is_dismissed(signals::EXPORTER, &signals::accusation(&accused))
+            && u32::try_from(accused.len()) == Ok(short.expected.saturating_sub(short.usable))
+            && !is_dismissed(MISSING_GPUS, &short.kind())
+        {
+            self.health.dismissals.push(Dismissal::new(MISSING_GPUS, Some(short.kind()), Remedy::Reboot));
+        }
     }
 
     fn request_repair(&mut self, now: i64) {

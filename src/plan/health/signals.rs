@@ -7,7 +7,7 @@ use crate::faults::{Finding, smi};
 use crate::model::keys::health::FAULT;
 use crate::plan::Pass;
 use crate::plan::node::Draft;
-use crate::plan::node::count::{self, Supply};
+use crate::plan::node::count::{self, RESTART_SECONDS, Supply};
 use crate::plan::node::health::{Fault, Health, MISSING_GPUS};
 use crate::plan::status::shorten;
 use crate::snapshot::{Node, Vendor};
@@ -15,8 +15,6 @@ use crate::snapshot::{Node, Vendor};
 pub const EXPORTER: &str = "ExporterUnhealthy";
 /// A resource has no usable device while others have.
 pub const EMPTY_RESOURCE: &str = "EmptyResource";
-/// How long a node may offer no GPU at all. A kubelet offers nothing between a plugin's start and its first answer.
-const RESTART_SECONDS: i64 = 60;
 /// How long a resource may be empty beside others. A kubelet keeps a resource that no plugin serves for five minutes,
 /// as after a change of layout.
 const LEFTOVER_SECONDS: i64 = 420;
@@ -159,6 +157,16 @@ fn agent(pass: &mut Pass, draft: &Draft, daemon_set: &str) -> Signal {
     }
 }
 
+/// The GPUs that AMD's exporter has labelled as unhealthy.
+pub fn accused(node: &Node) -> Vec<&str> {
+    let unhealthy = node.labels.iter().filter(|(_, value)| *value == "unhealthy");
+    unhealthy.filter_map(|(key, _)| key.strip_prefix("metricsexporter.amd.com.gpu.")?.strip_suffix(".state")).collect()
+}
+
+pub fn accusation(accused: &[&str]) -> String {
+    shorten(format!("the exporter finds the GPU {} unhealthy", accused.join(" and ")))
+}
+
 /// AMD's exporter labels each GPU that it finds unhealthy, and all of them when it has lost its own agent.
 fn exporter(draft: &Draft) -> Signal {
     let (node, is_exporter) = (draft.node, |daemon_set: &str| daemon_set.ends_with("-metrics-exporter"));
@@ -166,10 +174,7 @@ fn exporter(draft: &Draft) -> Signal {
         let has_pod = draft.pods.iter().any(|pod| is_exporter(&pod.daemon_set));
         return if has_pod { Signal::Unknown("the exporter to run".into()) } else { Signal::Known(Vec::new()) };
     }
-    let unhealthy = node.labels.iter().filter(|(_, value)| *value == "unhealthy");
-    let accused: Vec<_> = unhealthy
-        .filter_map(|(key, _)| key.strip_prefix("metricsexporter.amd.com.gpu.")?.strip_suffix(".state"))
-        .collect();
+    let accused = accused(node);
     let all = count::remembered(node, Vendor::Amd).and_then(|count| usize::try_from(count).ok());
     match accused.len() {
         0 => Signal::Known(Vec::new()),
@@ -177,9 +182,12 @@ fn exporter(draft: &Draft) -> Signal {
             Signal::Silent("the exporter, which accuses every GPU, to reach its agent".into())
         }
         count => {
-            let evidence = format!("the exporter finds the GPU {} unhealthy", accused.join(" and "));
             // Where the exporter accuses every GPU, the plugin takes up to a minute to withdraw them.
-            Signal::Known(vec![Sign::new(evidence, Remedy::Reboot, if count > 1 { 2 * RESTART_SECONDS } else { 0 })])
+            Signal::Known(vec![Sign::new(
+                accusation(&accused),
+                Remedy::Reboot,
+                if count > 1 { 2 * RESTART_SECONDS } else { 0 },
+            )])
         }
     }
 }
@@ -201,7 +209,10 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
             [clear(), shows(format!("{} beside its other devices", short.evidence()), LEFTOVER_SECONDS)]
         }
         Supply::Short(short) => [
-            shows(short.evidence(), if short.may_be_early { RESTART_SECONDS } else { 0 }),
+            Signal::Known(vec![Sign {
+                kind: short.kind(),
+                ..Sign::new(short.evidence(), Remedy::Reboot, short.grace_seconds)
+            }]),
             Signal::Unknown("its other devices to be offered".into()),
         ],
     }

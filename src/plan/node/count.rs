@@ -17,6 +17,8 @@ use crate::snapshot::{Node, Offer, OperandPod, Vendor};
 
 /// How long a kubelet may go on reporting the devices of an earlier layout or machine. It keeps them for five minutes.
 const SETTLING_SECONDS: i64 = 600;
+/// How long a node may offer no GPU at all. A kubelet offers nothing between a plugin's start and its first answer.
+pub const RESTART_SECONDS: i64 = 60;
 
 /// What hands a node's GPUs to pods.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,13 +68,18 @@ pub struct Shortage {
     pub resource: String,
     pub usable: u32,
     pub expected: u32,
-    /// Whether the kubelet may not have heard the plugin out yet.
-    pub may_be_early: bool,
+    /// How long it may last on a node that lacks nothing.
+    pub grace_seconds: i64,
 }
 
 impl Shortage {
     pub fn evidence(&self) -> String {
         format!("it offers {} of {} {}", self.usable, self.expected, self.resource)
+    }
+
+    /// Tells one shortage from another by its share, which stays the same however often each GPU is offered.
+    pub fn kind(&self) -> String {
+        format!("{:.4}", f64::from(self.usable) / f64::from(self.expected))
     }
 }
 
@@ -110,6 +117,11 @@ fn allocation_by(daemon_set: &str, vendor: Vendor) -> Option<Allocation> {
         Vendor::Amd if daemon_set.ends_with("-dra-driver") => Some(Allocation::Dra),
         _ => None,
     }
+}
+
+/// Whether a DaemonSet's pods divide GPUs.
+fn is_manager(daemon_set: &str) -> bool {
+    ["-mig-manager", "-vgpu-device-manager", "-device-config-manager"].iter().any(|name| daemon_set.contains(name))
 }
 
 /// The node's pods of a device plugin or a DRA driver.
@@ -288,16 +300,24 @@ fn update(
     }
 
     let is_settling = count.settling_since.is_some();
-    let short = |resource: &str, usable, expected| {
-        let may_be_early = usable == 0 || (is_settling && usable == seen);
-        Box::new(Shortage { resource: resource.into(), usable, expected, may_be_early })
+    // A reboot undoes a partition, and the plugin may offer the whole GPUs before a manager has divided them again.
+    let may_be_undone = !layout.partition.is_empty() && usable == seen;
+    let awaits_manager = may_be_undone && draft.pods.iter().any(|pod| !pod.ready && is_manager(&pod.daemon_set));
+    let short = |resource: &str, usable, expected: u32| {
+        let grace_seconds = match usable {
+            0 => RESTART_SECONDS,
+            _ if may_be_undone && (usable == count.gpus || usable <= expected / 2) => SETTLING_SECONDS,
+            _ if is_settling && usable == seen => RESTART_SECONDS,
+            _ => 0,
+        };
+        Box::new(Shortage { resource: resource.into(), usable, expected, grace_seconds })
     };
     // No earlier layout has fewer devices than the machine has GPUs, so their count holds as soon as they are whole.
     let at_least = if layout.partition.is_empty() { count.gpus } else { 0 };
     let expected = seen.max(if is_settling { at_least } else { count.expected(layout, usable) });
     let supply = match empty {
         _ if !is_known && ((usable == 0 && empty.is_none()) || !has_plugin) => Supply::Uncounted,
-        _ if !is_served => Supply::Unknown,
+        _ if !is_served || (awaits_manager && usable < expected) => Supply::Unknown,
         first if usable == 0 => Supply::Short(short(resource, 0, first.map_or(expected.max(1), |offer| offer.known))),
         _ if usable < seen => Supply::Short(short(reduced, usable, expected)),
         // The plugin registers the resources of a partition one after another.

@@ -113,8 +113,8 @@ pub(super) fn import(text: &str) -> Option<Health> {
     let times = |times: Vec<i64>, measure| times.into_iter().map(move |time| (time, measure));
     // The agent's faults were dismissed by their evidence, and all others by their names.
     let dismissal = |text: String| match text.contains(' ') {
-        true => Dismissal { detector: FAULT.into(), kind: Some(text), remedy: Remedy::Person },
-        false => Dismissal { detector: text, kind: None, remedy: Remedy::Person },
+        true => Dismissal::new(FAULT, Some(text), Remedy::Person),
+        false => Dismissal::new(&text, None, Remedy::Person),
     };
     let mut health = Health {
         attempts: times(resets, Measure::Reset).chain(times(reboots, Measure::Reboot)).collect(),

@@ -99,6 +99,15 @@ pub struct Dismissal {
     pub kind: Option<String>,
     /// The same fault counts again once it asks for more than this.
     pub remedy: Remedy,
+    /// Since when the fault has not shown, which is not long enough yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clearing: Option<i64>,
+}
+
+impl Dismissal {
+    pub fn new(detector: &str, kind: Option<String>, remedy: Remedy) -> Self {
+        Self { detector: detector.into(), kind, remedy, clearing: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::either_vendor::{HOUR, Pool};
-use super::health::watched;
+use super::health::{FAULT, watched};
 use super::machines::modelled;
 use super::world::{HALF, NEW, OLD, World, fleet, text};
 use crate::model::Kind;
@@ -209,4 +209,50 @@ fn releasing_a_node_that_has_lost_a_gpu_in_its_upgrade_lets_the_rollout_go_on() 
         pool.say(0, "release");
         pool.assert_is("nnnnn", "", "ready");
     }
+}
+
+#[test]
+fn a_partitioned_node_that_boots_with_whole_gpus_has_time_to_divide_them_again() {
+    for mut pool in watched(json!({"action": "Repair"})) {
+        let label = if pool.vendor == Amd { "dcm.amd.com/gpu-config-profile" } else { keys::MIG_CONFIG };
+        (0..2).for_each(|number| {
+            pool.edit_node(number, json!({"metadata": {"labels": {label: "all-1g.10gb"}}}));
+            pool.offer(number, 56, 56);
+        });
+        pool.pass_time(HOUR);
+        pool.offer(0, 8, 8);
+        pool.pass_time(599);
+        assert_eq!((pool.sick(), pool.gone.len()), (String::new(), 0));
+        pool.offer(0, 56, 56);
+        pool.pass_time(HOUR);
+        pool.offer(1, 49, 49);
+        assert_eq!(pool.lost("train"), "1", "a lost GPU has no such time");
+    }
+}
+
+#[test]
+fn a_release_outlasts_a_detectors_restart_and_covers_the_gpu_that_the_exporter_accuses() {
+    for mut pool in watched(json!({"action": "Quarantine", "conditions": [{"type": FAULT, "for": "1m"}]})) {
+        for (status, seconds) in [("True", 60), ("False", 59), ("True", HOUR)] {
+            pool.detect(0, status);
+            pool.pass_time(seconds);
+            if seconds == 60 {
+                pool.say(0, "release");
+            }
+        }
+        pool.assert_is_well();
+        for status in ["False", "True"] {
+            pool.detect(0, status);
+            pool.pass_time(60);
+        }
+        assert_eq!(pool.sick(), "Quarantined0");
+    }
+    let [_, mut pool] = watched(json!({"action": "Quarantine"}));
+    pool.edit(json!({"metricsExporter": {"enable": true}}));
+    pool.relabel("amd-0", json!({"metricsexporter.amd.com.gpu.3.state": "unhealthy"}));
+    pool.say(0, "release");
+    [7, 8, 7].into_iter().for_each(|usable| pool.offer(0, usable, 8));
+    pool.assert_is_well();
+    pool.offer(0, 6, 8);
+    assert_eq!(pool.sick(), "Quarantined0");
 }
