@@ -84,10 +84,18 @@ pub fn settle(pass: &Pass, configs: &mut [&mut Config], drafts: &mut [Draft]) {
         if configs[owner].spec.is_some_and(|spec| spec.driver.enable && draft.matches(&spec.selector)) {
             draft.set_annotation(amd::SELECTOR, Some(&configs[owner].selector_fingerprint));
         }
-        for rival in selecting.iter().filter(|index| **index != owner && selecting.contains(&owner)) {
-            configs[*rival].report.block(Reason::ConflictingNodeSelector, Place::node("", &draft.node.name), || {
-                format!("the node belongs to the DeviceConfig {name}; make their selectors disjoint")
-            });
+        let (is_contested, place) = (selecting.contains(&owner), || Place::node("", &draft.node.name));
+        for rival in selecting.iter().filter(|index| **index != owner) {
+            let report = &mut configs[*rival].report;
+            if is_contested {
+                report.block(Reason::ConflictingNodeSelector, place(), || {
+                    format!("the node belongs to the DeviceConfig {name}; make their selectors disjoint")
+                });
+            } else if !count::has_plugin(draft, Vendor::Amd) {
+                report.block(Reason::Removing, place(), || {
+                    format!("the node offers no GPUs until it has left the DeviceConfig {name}, whose status says what that waits for")
+                });
+            }
         }
     }
 }

@@ -26,7 +26,7 @@ use super::disruption::{Member, check_limits, tasks};
 use super::guards::{deletion, stranded};
 use super::health::{self, Hooks, Policy};
 use super::jobs::OnJobs;
-use super::node::{DRIVER, Draft};
+use super::node::{DRIVER, Draft, count};
 use super::objects::{self, Identity, Kept, template};
 use super::queue::{PoolId, Queue};
 use super::rollout::{Driver, Subject, backup};
@@ -213,7 +213,10 @@ fn carry_out<'a>(
     }
 
     check_limits(pass, &spec.disruption, &mut config.report);
-    let is_staying = |draft: &Draft| config.selects(draft) || !draft.has_applied(Vendor::Amd, DRIVER);
+    // A node that has left the selector gets no new plugin, so no GPUs are awaited from it.
+    let is_staying = |draft: &Draft| {
+        config.selects(draft) || (count::has_plugin(draft, Vendor::Amd) && !draft.has_applied(Vendor::Amd, DRIVER))
+    };
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft) && is_staying(draft)) {
         layout::count(pass, &stack, draft);
     }

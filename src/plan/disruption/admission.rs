@@ -190,7 +190,7 @@ impl<'a> Admission<'_, 'a> {
     fn serve(&mut self, mut unit: Unit<'a>, pools: &mut [Pool], drafts: &mut [Draft]) {
         let nodes = unit.begun.iter().map(|(pool, place)| &drafts[pools[*pool].members[*place].node]);
         let given = nodes.filter_map(|draft| draft.record.disruption.as_ref()?.clearance).min();
-        let is_due = given.is_some_and(|given| given <= Clearance::At(self.pass.now));
+        let is_due = given.is_some_and(Clearance::is_final);
         if unit.hindrance.is_none() && !is_due {
             // A job's nodes go with the first of them whose group has its turn.
             unit.candidates.sort_by_key(|candidate| !self.groups.has_turn(&drafts[candidate.node]));

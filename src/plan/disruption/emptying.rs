@@ -73,7 +73,9 @@ impl<'a> Machine<'_, 'a> {
             Some(Clearance::At(time)) if !self.pass.has_come(time) => {
                 format!("the notice to its jobs to run out at {}", rfc3339(time))
             }
-            None if jobs.iter().any(|pod| gangs.id(pod).is_some()) => "the other nodes of its job".into(),
+            None | Some(Clearance::At(_)) if jobs.iter().any(|pod| gangs.id(pod).is_some()) => {
+                "the other nodes of its job".into()
+            }
             None if notice > 0 => "its jobs to be told".into(),
             _ => return None,
         };

@@ -83,7 +83,7 @@ pub(super) fn hold_back(pass: &mut Pass, state: &Disruption, draft: &Draft) -> O
         return None;
     }
     let (pods, gangs) = (jobs::at_stake(pass, &draft.node.name, state.vendor), pass.gangs());
-    let is_cleared = state.clearance.is_some_and(|given| given <= Clearance::At(pass.now));
+    let is_cleared = state.clearance.is_some_and(Clearance::is_final);
     if is_cleared && pods.iter().any(|pod| gangs.with(pod).is_some_and(|(_, gang)| gang.goes_together)) {
         return None;
     }

@@ -7,7 +7,7 @@ use crate::plan::Pass;
 use crate::plan::jobs::eviction::{LISTING, Workloads};
 use crate::plan::jobs::{self, Deadline, Rules};
 use crate::plan::node::mirror::{self, Fence};
-use crate::plan::node::{Disruption, Draft, Failure, Phase, clock};
+use crate::plan::node::{Clearance, Disruption, Draft, Failure, Phase, clock};
 use crate::plan::status::Wait;
 use crate::snapshot::OperandPod;
 
@@ -274,6 +274,13 @@ impl<'m, 'a> Machine<'m, 'a> {
         screening::suspension(self.limits, self.rules, self.member, None)
             .or_else(|| self.is_overtaken().then(|| "its repair".into()))
             .or_else(|| self.closed_gate())
+            .or_else(|| self.late_obstacle())
+    }
+
+    /// What has come in the way of a change while the node's jobs are under notice.
+    fn late_obstacle(&self) -> Option<Wait> {
+        let is_under_notice = matches!(self.state.clearance, Some(Clearance::At(time)) if time > self.pass.now);
+        self.changes().iter().find_map(|change| change.obstacle.as_ref()).filter(|_| is_under_notice).map(Wait::from)
     }
 
     /// What the node goes back to waiting for, if its rollout no longer lets it have the change that it was admitted for.

@@ -106,8 +106,17 @@ pub enum Baseline {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum Clearance {
     Now,
+    /// The jobs were told this time, and when it came every node of their unit could still follow.
+    Due(i64),
     /// The jobs have been told this time.
     At(i64),
+}
+
+impl Clearance {
+    /// Whether evictions may have begun, so that there is no way back.
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::At(_))
+    }
 }
 
 /// The planned work that a node waits for.

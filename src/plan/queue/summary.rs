@@ -145,8 +145,8 @@ pub fn summarise(
     for node in progress.failures.lost.iter().filter(|_| status.waiting > 0) {
         report.block(Reason::UpgradeFailed, Place::node(component, node), || {
             format!(
-                "this node failed or fell sick with the driver, and has been deleted since; change the driver, or remove the \
-                 annotation {} of the pool's resource",
+                "this node failed or fell sick with the driver, and has been deleted since or has left the pool; change the \
+                 driver, or remove the annotation {} of the pool's resource",
                 keys::FAILURES
             )
         });

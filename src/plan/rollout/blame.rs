@@ -18,7 +18,7 @@ pub enum Blame {
     Clear,
     /// Something else may be the cause, so the node only halts the pool.
     Unclear,
-    /// The node passed, and fell sick later. It halts the pool only once it has been deleted, and so cannot get well.
+    /// The node passed, and fell sick later. It halts the pool only once it is lost, and so cannot get well.
     Relapse,
 }
 

@@ -48,13 +48,14 @@ pub struct Failures {
     failed: Vec<Failed>,
     /// The UIDs of the failed nodes that the annotation has already, unless it cannot be written.
     stored: Option<Vec<String>>,
-    /// The names of the failed nodes that have been deleted. A node that has come back under its name is another node.
+    /// The names of the failed nodes that have been deleted or have left the pool, and so cannot show that the driver
+    /// works. A node that has come back under its name is another node.
     pub lost: Vec<String>,
 }
 
 impl Failures {
     /// Leaves out the failures of drivers that the pool no longer installs.
-    pub fn of(pass: &Pass, subject: &Subject) -> Self {
+    pub fn of(pass: &mut Pass, pool: &Pool, subject: &Subject, drafts: &[Draft]) -> Self {
         let (snapshot, Some(history)) = (pass.snapshot, &subject.history) else { return Self::default() };
         let mut failed = stored(snapshot, &history.resource).remove(&subject.component).unwrap_or_default();
         failed.retain(|failed| {
@@ -62,7 +63,13 @@ impl Failures {
             failed.version == subject.version && now.is_none_or(|now| *now == failed.revision)
         });
         let is_writable = snapshot.rejections.get(&history.resource).is_none_or(|rejection| !rejection.lasting);
-        let is_lost = |failed: &&Failed| snapshot.nodes.get(&failed.node).is_none_or(|node| node.uid != failed.uid);
+        let is_lost = |failed: &&Failed| {
+            let mut members = pool.members.iter().zip(&subject.drivers);
+            !members.any(|(member, driver)| {
+                drafts[member.node].node.uid == failed.uid && driver.standing != Standing::Neither
+            })
+        };
+        pass.plan.singled_out.extend(failed.iter().map(|failed| failed.node.clone()));
         Self {
             stored: is_writable.then(|| {
                 failed.iter().filter(|failed| failed.blame != Blame::Relapse).map(|failed| failed.uid.clone()).collect()
@@ -94,7 +101,12 @@ impl Failures {
                     let (version, revision) = (subject.version.clone(), revision.clone());
                     self.failed.push(Failed { node: name.clone(), uid: uid.clone(), version, blame, revision });
                 }
-            } else if planned.is_none() && (driver.check == Check::Passed || driver.standing == Standing::Behind) {
+            } else if planned.is_none()
+                && matches!(
+                    (driver.standing, &driver.check),
+                    (Standing::Current, Check::Passed) | (Standing::Behind, _)
+                )
+            {
                 self.failed.retain(|failed| failed.uid != *uid);
             }
         }
@@ -128,7 +140,7 @@ impl Failures {
                 || driver.has_crashed
                 || self.has(draft.node)
         });
-        self.lost.len() + failed.count()
+        self.lost.len() + failed.filter(|(member, _)| !self.lost.contains(&drafts[member.node].node.name)).count()
     }
 
     /// Whether any node counts against the driver.
@@ -140,7 +152,7 @@ impl Failures {
         self.failed.iter().any(|failed| failed.uid == node.uid && failed.blame != Blame::Relapse)
     }
 
-    /// The names of the deleted nodes whose failure was clearly the driver's.
+    /// The names of the lost nodes whose failure was clearly the driver's.
     pub fn lost_to_the_driver(&self) -> impl Iterator<Item = &String> {
         self.lost
             .iter()

@@ -224,8 +224,10 @@ impl<'t, 'a> Trial<'t, 'a> {
                 Some(format!("on {}, {}", draft.node.name, failure.or(crash)?))
             },
         );
-        let lost =
-            self.failures.lost_to_the_driver().map(|node| format!("it failed on {node}, which has been deleted"));
+        let lost = self
+            .failures
+            .lost_to_the_driver()
+            .map(|node| format!("it failed on {node}, which has been deleted or has left the pool"));
         of_nodes.chain(lost).collect()
     }
 
@@ -295,7 +297,8 @@ pub fn judge<'a>(
     let is_rolling_out = candidate.is_some_and(|candidate| candidate.rollback.is_none())
         || pool.members.iter().flat_map(Member::all_changes).any(|(cause, _)| cause.name == DRIVER);
     note_unwell(pool, subject, drafts, is_rolling_out);
-    let mut progress = Progress { failures: Failures::of(pass, subject), is_rolling_out, ..Progress::default() };
+    let mut progress =
+        Progress { failures: Failures::of(pass, pool, subject, drafts), is_rolling_out, ..Progress::default() };
     let Some(history) = &subject.history else { return progress };
     let stored = history.rollouts.recorded.get(history.name);
     let (None, Some(settings)) = (&pool.rules.invalid, history.rollouts.settings.get(history.name)) else {

@@ -344,3 +344,21 @@ fn a_driver_pod_that_is_made_while_its_node_is_down_gives_way_to_the_proven_one(
     pool.pass_time(HOUR);
     assert_eq!(pool.versions(), "noooo");
 }
+
+#[test]
+fn a_sick_canary_that_leaves_its_pool_still_holds_the_others() {
+    for mut pool in modelled(json!({}), json!({"canary": {"soak": "1h"}})) {
+        pool.roll_out(NEW);
+        pool.detect(0, "True");
+        let (key, value) = if pool.vendor == Vendor::Amd {
+            (keys::amd::GPU, "false")
+        } else {
+            ("nvidia.com/gpu.deploy.driver", "false")
+        };
+        pool.label_node(0, key, Some(value));
+        pool.pass_time(2 * HOUR);
+        pool.pass_time(2 * HOUR);
+        assert_eq!(&pool.versions()[1..], "oooo");
+        pool.assert_mentions(&["has left the pool"]);
+    }
+}

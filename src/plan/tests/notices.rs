@@ -299,3 +299,38 @@ fn a_job_hears_of_the_work_on_its_launchers_node_and_of_its_end() {
     assert_eq!(Vec::from_iter(of_its_node.map(|event| &*event.reason)), [reason::PLANNED, reason::CANCELLED]);
     assert!(told(&pool, PLANNED).is_empty());
 }
+
+#[test]
+fn a_gang_that_lands_during_a_notice_gets_a_whole_one() {
+    for mut pool in under_notice() {
+        pool.pass_time(HOUR / 2);
+        let mut late = lab::workload("", &pool.name(0), 1);
+        late["metadata"]["labels"] = json!({"gpu-operator/job": "late"});
+        late["spec"]["containers"] =
+            pool.get(Kind::Pod, &format!("default/{}", pool.job(0)))["spec"]["containers"].clone();
+        pool.put(Kind::Pod, "default/late", late);
+        pool.settle();
+        assert_eq!(told(&pool, EVICTION_TIME), vec![rfc3339(pool.now + HOUR); 4]);
+    }
+}
+
+#[test]
+fn a_notice_that_has_run_out_unseen_evicts_nothing_while_one_node_cannot_follow() {
+    for mut pool in under_notice() {
+        pool.edit_job(1, json!({"metadata": {"labels": {"app": "other"}}}));
+        pool.now += 2 * HOUR;
+        pool.restart();
+        super::gangs::budget(&mut pool, 0);
+        pool.settle();
+        assert_eq!([pool.lost("train"), pool.fenced()], ["", ""]);
+    }
+}
+
+#[test]
+fn a_taint_that_would_keep_the_new_driver_from_working_withdraws_the_notice() {
+    for mut pool in under_notice() {
+        pool.edit_node(1, json!({"spec": {"taints": [{"key": "hold", "effect": "NoSchedule"}]}}));
+        pool.pass_time(DAY);
+        assert_eq!((pool.lost("train"), pool.fences()), (String::new(), vec!["hold"]));
+    }
+}

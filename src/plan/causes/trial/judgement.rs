@@ -55,11 +55,12 @@ pub fn suspect<'a>(pass: &mut Pass, draft: &Draft<'a>, sick_since: i64) -> Optio
                 && is_timely(created)
                 && (!pod.ready || sick_since <= pod.since.saturating_add(HARM_SECONDS)))
     };
-    let mut pods = draft
+    let pods = draft
         .pods
         .iter()
         .filter(|pod| snapshot.object(Kind::DaemonSet, &pod.daemon_set).is_some_and(|live| is_suspect(pod, live)));
-    if let Some(name) = draft.moving_operand.or_else(|| Some(&pods.next()?.daemon_set)) {
+    let likeliest = pods.min_by_key(|pod| !snapshot.is_on_trial(pod));
+    if let Some(name) = draft.moving_operand.or(likeliest.map(|pod| pod.daemon_set.as_str())) {
         return Some(Suspect::Changed(name));
     }
     let is_successor = |pod: &&&OperandPod| {
