@@ -898,7 +898,7 @@ spec:
                       format: int32
                       type: integer
                     reason:
-                      description: "`Paused`, `Window`, `Soak`, `Approval`, `Skipped`, `ProtectedJob`, `UnevictablePod`, `RunningJob`, `Canary` or `Group`."
+                      description: "`Paused`, `Window`, `Soak`, `Approval`, `Skipped`, `ProtectedJob`, `UnevictablePod`, `RunningJob`, `Canary`, `Group` or `Maintenance`."
                       type: string
                     until:
                       description: When the wait ends, if that is known, in RFC 3339.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 28] = [
+const LAYERS: [&str; 30] = [
     "hash",
     "json",
     "suggest",
@@ -21,6 +21,8 @@ const LAYERS: [&str; 28] = [
     "plan/disruption",
     "plan/rollout",
     "plan/queue",
+    "plan/history",
+    "plan/orders",
     "plan/causes",
     "plan/guards",
     "plan/health",

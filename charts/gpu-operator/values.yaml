@@ -131,6 +131,12 @@ readinessGate:
   # A taint that new GPU nodes start with. Operands and NFD tolerate it, and it is lifted once the node's GPUs work.
   taintKey: ""
 
+maintenance:
+  # Serves the NodeMaintenance of Mellanox's maintenance operator, so that other operators get GPU nodes within our budget.
+  serveNodeMaintenance: false
+  # How long before a cloud's maintenance of its host a node is emptied. 0s ignores the clouds' notices.
+  cloudNoticeLead: 1h
+
 # More settings are in charts/amd/values.yaml.
 amd:
   # Serves DeviceConfigs. Leave it off where AMD's own operator runs.

@@ -140,7 +140,7 @@ pub struct RolloutStatus {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Pending {
-    /// `Paused`, `Window`, `Soak`, `Approval`, `Skipped`, `ProtectedJob`, `UnevictablePod`, `RunningJob`, `Canary` or `Group`.
+    /// `Paused`, `Window`, `Soak`, `Approval`, `Skipped`, `ProtectedJob`, `UnevictablePod`, `RunningJob`, `Canary`, `Group` or `Maintenance`.
     pub reason: String,
     /// The component that is to change.
     #[serde(skip_serializing_if = "String::is_empty")]

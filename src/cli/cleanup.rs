@@ -15,6 +15,7 @@ use crate::json::{items, text};
 use crate::model::keys::amd::UPGRADE_TAINT;
 use crate::model::keys::health::{CONDITION, FAULT, REASON, RECORD, TAINT};
 use crate::model::keys::jobs::{STEERING_TAINT, slinky};
+use crate::model::keys::upkeep;
 use crate::model::{Action, Change, Key, Kind, Taint};
 use crate::operands::nvidia::driver;
 use crate::plan::{Health, Recovery, has_own_cordon, leftovers};
@@ -105,7 +106,9 @@ fn conditions(node: &Value) -> Vec<Action> {
     let replacement = health(node).replacement_request.map(|(name, _)| name);
     let is_ours = |condition: &&Value| {
         let name = text(&condition["type"]);
-        [CONDITION, FAULT].contains(&name) || (replacement.as_deref() == Some(name) && condition["reason"] == REASON)
+        [CONDITION, FAULT].contains(&name)
+            || (upkeep::CONDITIONS.contains(&name) && condition["reason"] == upkeep::REASON)
+            || (replacement.as_deref() == Some(name) && condition["reason"] == REASON)
     };
     let removal = |condition: &Value| {
         let (key, name) = (Key::new(Kind::Node, text(&node["metadata"]["name"])), text(&condition["type"]));

@@ -51,6 +51,12 @@ pub struct Flags {
     /// Leave NVIDIA's resources, CRDs and nodes to another operator
     #[arg(long, requires = "amd")]
     pub only_amd: bool,
+    /// Serve the NodeMaintenance of Mellanox's maintenance operator, unless that operator is installed
+    #[arg(long)]
+    pub serve_node_maintenance: bool,
+    /// How long before a cloud's maintenance of its host a node is emptied; 0s ignores the clouds' notices
+    #[arg(long, default_value = CLOUD_LEAD, value_name = "DURATION", value_parser = cloud_lead)]
+    pub cloud_notice_lead: i64,
     /// Where to serve /metrics; 0 turns it off
     #[arg(long, default_value = ":8080", value_name = "ADDRESS")]
     pub metrics_bind_address: String,
@@ -79,6 +85,13 @@ pub enum Command {
     Nodes(Fleet),
     /// List the pods that hold GPUs
     Pods(Fleet),
+    /// Draw the fleet on one screen, with a cell for each node
+    Map(super::fleet::map::Map),
+    /// Show what has happened to the nodes, and which jobs it has hit
+    History(super::history::History),
+    /// Make, list or end a maintenance
+    #[command(subcommand)]
+    Maintain(super::maintain::Maintain),
     /// Say why a job was interrupted, and what is planned for its nodes. It needs only the rights of the job's namespace
     Why(super::why::Why),
     /// Show what would change on the cluster, and write nothing. Exits with 3 if anything would
@@ -103,7 +116,7 @@ pub enum Command {
     Images(Images),
     /// Make Helm values from a recipe's measurements, from a cluster, or from those of AMD's chart
     Values(Values),
-    /// Write an archive for a bug report, without any Secret's content
+    /// Write an archive for a bug report, without any Secret's content, or print a node's faults for its vendor
     Report(Report),
     /// Remove the node labels and annotations that the operator added, once it is uninstalled
     Cleanup(Cleanup),
@@ -128,6 +141,12 @@ pub enum Command {
         #[arg(long)]
         with_nfd_crds: bool,
     },
+}
+
+pub const CLOUD_LEAD: &str = "1h";
+
+pub fn cloud_lead(text: &str) -> Result<i64, String> {
+    crate::plan::seconds(text, "").map_err(|invalid| invalid.problem)
 }
 
 impl Flags {

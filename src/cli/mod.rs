@@ -2,14 +2,17 @@
 
 mod chart;
 mod cleanup;
+mod dossier;
 mod flags;
 mod fleet;
 mod hand_back;
 mod health;
+mod history;
 mod images;
 mod input;
 mod live;
 mod logging;
+mod maintain;
 mod mig;
 mod node_status;
 mod offline;
@@ -115,6 +118,9 @@ fn run_command(command: &Command, flags: &Flags) -> Result<Exit, Failure> {
             Command::Status(status) => status.run(target).await,
             Command::Nodes(fleet) => fleet.nodes(target).await,
             Command::Pods(fleet) => fleet.pods(target).await,
+            Command::Map(map) => map.run(target).await,
+            Command::History(history) => history.run(target).await,
+            Command::Maintain(maintain) => maintain.run(target).await,
             Command::Why(why) => why.run(target).await,
             Command::Plan(plan) => plan.run(target).await,
             Command::Rollout(rollout) => rollout.run(target).await,
@@ -176,7 +182,14 @@ fn run_operator(flags: Flags) -> Result<(), operator::Error> {
         lease: flags
             .leader_elect
             .then(|| (lease_namespace.unwrap_or_else(|| namespace.clone()), flags.leader_lease_renew_deadline)),
-        settings: Settings { namespace, images, serves_amd: flags.amd, only_amd: flags.only_amd },
+        settings: Settings {
+            namespace,
+            images,
+            serves_amd: flags.amd,
+            only_amd: flags.only_amd,
+            serves_node_maintenance: flags.serve_node_maintenance,
+            cloud_lead: flags.cloud_notice_lead,
+        },
         address,
         definitions: flags.upgrade_crds.then_some(Definitions {
             with_nfd: flags.with_nfd_crds,

@@ -22,14 +22,18 @@ const CONFIDENTIAL_NAMES: [&str; 6] = ["PASSWORD", "PASSWD", "TOKEN", "SECRET", 
 
 #[derive(Debug, Args)]
 pub struct Report {
-    /// The archive to write, which must not exist
-    #[arg(default_value = "gpu-operator-report.tar.gz")]
+    /// The archive to write, which must not exist. Or a node, whose versions and faults are printed for its vendor
+    #[arg(default_value = "gpu-operator-report.tar.gz", value_name = "FILE or NODE")]
     file: PathBuf,
 }
 
 impl Report {
     pub async fn run(&self, target: &Target) -> Result<Exit, Failure> {
         let mut live = Live::connect(target).await?;
+        // A failed read must not keep the archive from being written.
+        if let Ok(Some(dossier)) = super::dossier::of(&live.client, &self.file.to_string_lossy()).await {
+            return Ok(writeln!(io::stdout(), "{}", dossier.trim_end()).map(|()| Exit::Success)?);
+        }
         let files = gather(&mut live).await;
         let refuse = |error| Failure::Refused(format!("cannot create {}: {error}", self.file.display()));
         let mut archive =
@@ -66,7 +70,8 @@ async fn gather(live: &mut Live) -> Vec<(String, String)> {
     add("status", status);
     let mut pods = Vec::new();
     use Kind::*;
-    for kind in Kind::OURS.into_iter().chain([Node, RuntimeClass, Deployment, DaemonSet, Module, Pod, ConfigMap, Event])
+    for kind in
+        Kind::DEFINED.into_iter().chain([Node, RuntimeClass, Deployment, DaemonSet, Module, Pod, ConfigMap, Event])
     {
         if !live.settings.serves(kind) {
             continue;

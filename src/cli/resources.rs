@@ -5,16 +5,18 @@ use std::fmt;
 use std::path::PathBuf;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::chart::Release;
+use super::flags::{CLOUD_LEAD, cloud_lead};
 use super::{Failure, Target, input, pod_settings};
-use crate::api::GPU_CLUSTER_NAME;
+use crate::api::{GPU_CLUSTER_NAME, MaintenanceSpec};
 use crate::json::items;
 use crate::model::{Key, Kind, keys, schema};
 use crate::operands::nvidia::image_variables;
 use crate::operands::{Settings, typed};
+use crate::plan::check_maintenance;
 use crate::snapshot::Snapshot;
 use crate::suggest::did_you_mean;
 use crate::yaml::{self, Lines, Repeat, Step};
@@ -188,17 +190,19 @@ impl Resources {
     fn check(&mut self, mut item: Item) {
         let field = |name: &str| vec![Step::Field(name.into())];
         let (version, kind) = (item.body["apiVersion"].as_str().unwrap_or_default(), item.body["kind"].as_str());
-        let faults = match (kind, Kind::OURS.into_iter().find(|kind| item.is(*kind))) {
+        let faults = match (kind, Kind::DEFINED.into_iter().find(|kind| item.is(*kind))) {
             (None, _) => {
                 vec![(
                     Vec::new(),
                     "this is neither a Kubernetes object, which has a kind, nor a mapping of Helm values".into(),
                 )]
             }
-            (Some(kind), None) if ["nvidia.com/", "amd.com/"].iter().any(|group| version.starts_with(group)) => {
+            (Some(kind), None)
+                if ["nvidia.com/", "amd.com/", "gpu-operator.io/"].iter().any(|group| version.starts_with(group)) =>
+            {
                 vec![(
                     field("kind"),
-                    format!("{kind} is not served{}", did_you_mean(kind, Kind::OURS.map(Kind::name).into_iter())),
+                    format!("{kind} is not served{}", did_you_mean(kind, Kind::DEFINED.map(Kind::name).into_iter())),
                 )]
             }
             // Kyverno has a ClusterPolicy too.
@@ -219,6 +223,14 @@ impl Resources {
             (_, Some(Kind::GpuCluster)) if item.name() != GPU_CLUSTER_NAME => {
                 vec![([field("metadata"), field("name")].concat(), format!("it must be {GPU_CLUSTER_NAME}"))]
             }
+            (_, Some(Kind::Maintenance)) => {
+                let violations = schema::conform(Kind::Maintenance, &mut item.body).into_iter();
+                let mut faults: Vec<_> = violations.map(|found| (found.path, found.problem)).collect();
+                let spec = MaintenanceSpec::deserialize(&item.body["spec"]).ok().filter(|_| faults.is_empty());
+                let invalid = spec.and_then(|spec| check_maintenance(&spec).err());
+                faults.extend(invalid.map(|invalid| (steps_of(&invalid.field), invalid.problem)));
+                faults
+            }
             (_, Some(kind)) => {
                 let violations =
                     schema::conform(kind, &mut item.body).into_iter().chain(pod_settings::check(&item.body));
@@ -236,7 +248,7 @@ impl Resources {
                 .all(|field| other.body.pointer(field) == item.body.pointer(field))
         };
         // A later file may lay a resource over an earlier one's.
-        let is_ours = Kind::OURS.into_iter().any(|kind| item.is(kind));
+        let is_ours = Kind::DEFINED.into_iter().any(|kind| item.is(kind));
         if is_ours
             && self.items.iter().any(|other| {
                 (other.source, other.document.is_some()) == (item.source, item.document.is_some()) && is_twin(other)
@@ -281,12 +293,15 @@ impl Resources {
             &self.deployment().or(live).unwrap_or(&Value::Null)["spec"]["template"]["spec"]["containers"][0];
         let variables =
             items(&container["env"]).filter_map(|variable| variable["name"].as_str().zip(variable["value"].as_str()));
+        let lead = items(&container["args"]).find_map(|flag| flag.as_str()?.strip_prefix("--cloud-notice-lead="));
         Settings {
             namespace: namespace.into(),
             images: image_variables(variables.map(|(name, value)| (name.into(), value.into()))),
             serves_amd: items(&container["args"]).any(|flag| flag == "--amd")
                 || self.items.iter().any(|item| item.is(Kind::DeviceConfig)),
             only_amd: items(&container["args"]).any(|flag| flag == "--only-amd"),
+            serves_node_maintenance: items(&container["args"]).any(|flag| flag == "--serve-node-maintenance"),
+            cloud_lead: cloud_lead(lead.unwrap_or(CLOUD_LEAD)).unwrap_or_default(),
         }
     }
 
@@ -311,7 +326,7 @@ impl Resources {
     /// The indices in `items` of the resources that `of_kind` returns.
     pub fn places_of(&self, kind: Kind, namespace: &str) -> Vec<usize> {
         let rendered_for = self.deployment().and_then(|deployment| deployment["metadata"]["namespace"].as_str());
-        let is_here = |own: &str| Kind::OURS.contains(&kind) || own == namespace || Some(own) == rendered_for;
+        let is_here = |own: &str| Kind::DEFINED.contains(&kind) || own == namespace || Some(own) == rendered_for;
         // An upgrade does not apply the hooks of an uninstall.
         let is_applied = |item: &Item| item.body["metadata"]["annotations"]["helm.sh/hook"] != "pre-delete";
         let is_read = |item: &Item| {
@@ -322,7 +337,7 @@ impl Resources {
 
     /// Puts the objects that the planner reads into a snapshot. An object that names no namespace gets `namespace`.
     pub fn lay_over(&self, snapshot: &mut Snapshot, namespace: &str) {
-        for kind in Kind::OURS.into_iter().chain([Kind::ConfigMap, Kind::Secret]) {
+        for kind in Kind::DEFINED.into_iter().chain([Kind::ConfigMap, Kind::Secret]) {
             for item in self.of_kind(kind, namespace) {
                 let mut body = item.body.clone();
                 let own = body["metadata"]["namespace"].as_str().unwrap_or(namespace);

@@ -13,6 +13,7 @@ use super::collection::Source;
 use super::watch::{Update, follow};
 use super::workloads::{Scope, Workloads};
 use super::{Client, feeds};
+use crate::model::keys::upkeep::{ARCHIVE, HISTORY};
 use crate::model::{Kind, keys};
 use crate::operands::Settings;
 use crate::plan::guards::marks::Witnesses;
@@ -247,6 +248,11 @@ impl Cache {
             Kind::NvidiaDriver => self.feed(all, |snapshot, _| &mut snapshot.drivers),
             Kind::DeviceConfig => self.feed(all.everywhere(), |snapshot, _| &mut snapshot.device_configs),
             Kind::GpuCluster => self.feed(all, |snapshot, _| &mut snapshot.gpu_clusters),
+            Kind::Maintenance => self.feed(all, |snapshot, _| &mut snapshot.maintenances),
+            Kind::NodeMaintenance => self.feed(all.everywhere(), |snapshot, _| &mut snapshot.node_maintenances),
+            // The archives can hold more than all else that the operator keeps.
+            Kind::ConfigMap => self.feed(all.labelled(&format!("{HISTORY}!={ARCHIVE}")), objects),
+            Kind::Archive => self.feed(all.labelled(&format!("{HISTORY}={ARCHIVE}")).only_metadata(), objects),
             Kind::ClusterVersion => self.feed(all.named("version"), |snapshot, _| &mut snapshot.openshift.versions),
             Kind::Proxy => self.feed(all.named("cluster"), |snapshot, _| &mut snapshot.openshift.proxies),
             Kind::ImageStream => {

@@ -120,7 +120,12 @@ impl Client {
 
     /// Shows `each` all objects of a kind, but only those in our namespace if the kind is namespaced.
     pub async fn list_here(&self, kind: Kind, each: impl FnMut(&Value)) -> Result<(), Error> {
-        self.list_at(self.path(kind, "").trim_end_matches('/'), "", each).await
+        self.select_here(kind, "", each).await
+    }
+
+    /// The same for the objects that match a label selector.
+    pub async fn select_here(&self, kind: Kind, selector: &str, each: impl FnMut(&Value)) -> Result<(), Error> {
+        self.list_at(self.path(kind, "").trim_end_matches('/'), selector, each).await
     }
 
     /// Lists a kind in every namespace, in one answer from the API server's cache, which may be a moment behind.

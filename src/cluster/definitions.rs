@@ -39,9 +39,11 @@ fn read(file: &str) -> Vec<Value> {
 
 impl Definitions {
     fn each(self) -> impl Iterator<Item = Value> {
-        let ours = Kind::OURS
-            .into_iter()
-            .filter(move |kind| if kind.is_only_for_amd() { self.with_amd } else { self.with_nvidia });
+        let ours = Kind::DEFINED.into_iter().filter(move |kind| match kind {
+            Kind::Maintenance => true,
+            Kind::DeviceConfig => self.with_amd,
+            _ => self.with_nvidia,
+        });
         let nfd = self.with_nfd.then(|| read(NFD));
         ours.map(schema::definition).chain(nfd.into_iter().flatten())
     }

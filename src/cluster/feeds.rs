@@ -6,14 +6,23 @@ use crate::model::Kind::{self, *};
 use crate::snapshot::{Snapshot, Usage};
 
 pub fn always() -> impl Iterator<Item = Kind> {
-    [ClusterPolicy, NvidiaDriver, Node, Pod, PodDisruptionBudget, Event, Namespace, Secret]
+    [ClusterPolicy, NvidiaDriver, Node, Pod, PodDisruptionBudget, Event, Namespace, Secret, Archive]
         .into_iter()
         .chain(Kind::APPLIED)
 }
 
 /// The kinds that are watched for as long as their CRDs exist.
-pub const ONCE_DEFINED: [Kind; 6] =
-    [GpuCluster, ServiceMonitor, ClusterVersion, DeviceConfig, Module, NodeModulesConfig];
+pub const ONCE_DEFINED: [Kind; 9] = [
+    GpuCluster,
+    ServiceMonitor,
+    ClusterVersion,
+    DeviceConfig,
+    Module,
+    NodeModulesConfig,
+    Maintenance,
+    NodeMaintenance,
+    MaintenanceOperatorConfig,
+];
 
 /// The kinds to watch now besides `always`. `defined` are those of `ONCE_DEFINED` whose CRDs exist.
 pub fn optional(snapshot: &Snapshot, defined: &BTreeSet<Kind>) -> BTreeSet<Kind> {

@@ -12,6 +12,8 @@ pub enum Kind {
     RuntimeClass,
     ServiceAccount,
     ConfigMap,
+    /// A ConfigMap with a finished part of the history. Only its metadata is watched.
+    Archive,
     Role,
     ClusterRole,
     RoleBinding,
@@ -32,6 +34,9 @@ pub enum Kind {
     NvidiaDriver,
     GpuCluster,
     DeviceConfig,
+    Maintenance,
+    NodeMaintenance,
+    MaintenanceOperatorConfig,
     NodeModulesConfig,
     ResourceClaim,
     ResourceSlice,
@@ -47,9 +52,12 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The resources that the operator serves.
+    /// The resources that set nodes up.
     pub const OURS: [Self; 4] = [Self::ClusterPolicy, Self::NvidiaDriver, Self::GpuCluster, Self::DeviceConfig];
 
+    /// The kinds whose CRDs the program carries.
+    pub const DEFINED: [Self; 5] =
+        [Self::ClusterPolicy, Self::NvidiaDriver, Self::GpuCluster, Self::DeviceConfig, Self::Maintenance];
     /// The kinds that the operator applies only for a GPUCluster.
     pub const FOR_DRA: [Self; 5] = [
         Self::DeviceClass,
@@ -76,12 +84,13 @@ impl Kind {
         const RBAC: &str = "rbac.authorization.k8s.io/v1";
         const KMM: &str = "kmm.sigs.x-k8s.io/v1beta1";
         const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+        const MELLANOX: &str = "maintenance.nvidia.com/v1alpha1";
         const DRA: &str = DRA_VERSIONS[0];
         match self {
             Self::Namespace => ("Namespace", "v1", "namespaces", false),
             Self::RuntimeClass => ("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", false),
             Self::ServiceAccount => ("ServiceAccount", "v1", "serviceaccounts", true),
-            Self::ConfigMap => ("ConfigMap", "v1", "configmaps", true),
+            Self::ConfigMap | Self::Archive => ("ConfigMap", "v1", "configmaps", true),
             Self::Role => ("Role", RBAC, "roles", true),
             Self::ClusterRole => ("ClusterRole", RBAC, "clusterroles", false),
             Self::RoleBinding => ("RoleBinding", RBAC, "rolebindings", true),
@@ -96,6 +105,11 @@ impl Kind {
             Self::ClusterPolicy => ("ClusterPolicy", "nvidia.com/v1", "clusterpolicies", false),
             Self::NvidiaDriver => ("NVIDIADriver", "nvidia.com/v1alpha1", "nvidiadrivers", false),
             Self::DeviceConfig => ("DeviceConfig", "amd.com/v1alpha1", "deviceconfigs", true),
+            Self::Maintenance => ("Maintenance", "gpu-operator.io/v1alpha1", "maintenances", false),
+            Self::NodeMaintenance => ("NodeMaintenance", MELLANOX, "nodemaintenances", true),
+            Self::MaintenanceOperatorConfig => {
+                ("MaintenanceOperatorConfig", MELLANOX, "maintenanceoperatorconfigs", true)
+            }
             Self::Module => ("Module", KMM, "modules", true),
             Self::NodeModulesConfig => ("NodeModulesConfig", KMM, "nodemodulesconfigs", false),
             Self::ResourceClaim => ("ResourceClaim", DRA, "resourceclaims", true),
@@ -148,6 +162,11 @@ impl Kind {
 
     pub fn is_of_dra(self) -> bool {
         self.api_version() == DRA_VERSIONS[0]
+    }
+
+    /// Whether the kind is of the API of Mellanox's maintenance operator.
+    pub fn is_mellanoxs(self) -> bool {
+        matches!(self, Self::NodeMaintenance | Self::MaintenanceOperatorConfig)
     }
 
     pub fn is_only_for_amd(self) -> bool {

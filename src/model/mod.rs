@@ -3,6 +3,7 @@
 mod action;
 pub mod affinity;
 mod event;
+pub mod history;
 pub mod keys;
 mod kind;
 mod labels;

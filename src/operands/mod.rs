@@ -6,6 +6,7 @@ mod daemon_set;
 mod extras;
 pub mod guard;
 pub mod image;
+pub mod maintenance;
 pub mod nvidia;
 mod objects;
 mod pod;
@@ -36,6 +37,9 @@ pub struct Settings {
     pub serves_amd: bool,
     /// Whether NVIDIA's resources and nodes are another operator's.
     pub only_amd: bool,
+    pub serves_node_maintenance: bool,
+    /// How many seconds before a cloud's maintenance its node is emptied. With 0 the clouds' notices are ignored.
+    pub cloud_lead: i64,
 }
 
 impl Settings {
@@ -45,7 +49,11 @@ impl Settings {
     }
 
     pub fn serves(&self, kind: Kind) -> bool {
-        if kind.is_only_for_amd() { self.serves_amd } else { !(self.only_amd && Kind::OURS.contains(&kind)) }
+        match kind {
+            _ if kind.is_only_for_amd() => self.serves_amd,
+            _ if kind.is_mellanoxs() => self.serves_node_maintenance,
+            _ => !(self.only_amd && Kind::OURS.contains(&kind)),
+        }
     }
 }
 

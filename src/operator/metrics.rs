@@ -11,6 +11,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::api::{Blocker, State, Status};
+use crate::model::history::{Entry, Happening};
 use crate::model::{Key, Kind};
 use crate::plan::inventory::Group;
 use crate::plan::{Figures, Plan, Reason};
@@ -106,6 +107,19 @@ const FAMILIES: [(&str, &str, Series); 11] = [
     ),
 ];
 
+/// What an entry of the history adds to a counter, and under which cause.
+type Tally = fn(&Entry) -> (&str, i64);
+
+const TALLIES: [(&str, &str, Tally); 3] = [
+    ("evictions", "Pods of jobs that were evicted", |entry| (&entry.cause, count(entry.jobs.len()))),
+    ("faults", "Faults that came to be believed, by their detector", |entry| {
+        (entry.detail.split(':').next().unwrap_or_default(), (entry.what == Happening::Sick).into())
+    }),
+    ("out_of_service_gpu_seconds", "Time in which GPUs took no jobs, counted when their node returns", |entry| {
+        (&entry.cause, entry.gpu_seconds())
+    }),
+];
+
 fn fleet(plan: &Plan, count: fn(&Group) -> u32) -> Vec<(Labels, i32)> {
     let series = |group: &Group| {
         let labels = ["vendor", "model", "pool", "driver_version"].into_iter().zip(group.0.clone());
@@ -186,6 +200,7 @@ pub struct Metrics {
     pub plan_seconds: Histogram,
     pub seconds_out_of_sync: Counter<f64, AtomicU64>,
     writes: Family<[(&'static str, &'static str); 1], Counter>,
+    tallies: Vec<(Family<Labels, Counter>, Tally)>,
 }
 
 impl Default for Metrics {
@@ -216,7 +231,13 @@ impl Default for Metrics {
             seconds_out_of_sync.clone(),
         );
         registry.register("writes", "Writes to the API server, by outcome", writes.clone());
+        let tallies = TALLIES.map(|(name, help, tally)| {
+            let family = Family::default();
+            registry.register(name, help, family.clone());
+            (family, tally)
+        });
         Self {
+            tallies: tallies.into(),
             families: families.into(),
             registry,
             gauges,
@@ -231,6 +252,14 @@ impl Default for Metrics {
 }
 
 impl Metrics {
+    pub fn count_entry(&self, entry: &Entry) {
+        for (family, tally) in &self.tallies {
+            if let (cause, amount @ 1..) = tally(entry) {
+                family.get_or_create(&vec![("cause", cause.into())]).inc_by(amount.unsigned_abs());
+            }
+        }
+    }
+
     pub fn observe(&self, plan: &Plan, now: i64) {
         let figures = &plan.figures;
         for (family, series) in &self.families {

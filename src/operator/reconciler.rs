@@ -13,7 +13,7 @@ use super::retries::Retries;
 use crate::cluster::{self, Cache, Client, Events, Scope};
 use crate::model::{Action, Change, Key};
 use crate::operands::Settings;
-use crate::plan::{Plan, Shortcut, StatusUpdate, guards};
+use crate::plan::{Plan, Shortcut, StatusUpdate, guards, history};
 use crate::snapshot::Outcome;
 
 const PARALLEL_WRITES: usize = 16;
@@ -181,7 +181,9 @@ impl<'a> Reconciler<'a> {
             self.served.mark_ready();
         }
         for stage in due.chunk_by(|a, b| a.stage() == b.stage()) {
-            self.write(stage).await;
+            if self.write(stage).await.iter().any(|action| action.key == history::journal()) {
+                plan.filed.iter().for_each(|entry| self.served.metrics.count_entry(entry));
+            }
         }
         if !due.is_empty() {
             let wait = if due.iter().all(Action::only_counts) { after_counts } else { None };
@@ -260,7 +262,7 @@ impl<'a> Reconciler<'a> {
 fn log(action: &Action, outcome: &Outcome, pause: Duration) {
     let (object, why) = (&action.key, &action.reason);
     let (verb, is_routine) = match action.change {
-        Change::Apply(_) | Change::TakeOver(_) => ("apply", false),
+        Change::Apply(_) | Change::TakeOver(_) => ("apply", *object == history::journal()),
         Change::Rehearse(_) => ("dry-run", true),
         Change::Amend { .. } | Change::Condition(_) => ("patch", false),
         Change::Delete { .. } => ("delete", false),

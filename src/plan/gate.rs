@@ -15,7 +15,7 @@ pub fn plan<'d, 'a: 'd>(
     report: &mut Report,
     mut awaited: impl FnMut(&Draft) -> Option<&'static str>,
 ) {
-    for draft in drafts.filter(|draft| draft.node.taints.iter().any(|taint| taint.key == *key)) {
+    for draft in drafts.filter(|draft| !draft.is_held() && draft.node.taints.iter().any(|taint| taint.key == *key)) {
         // A fault that has yet to be believed would otherwise find a job on the node.
         let faults = Health::parse(draft.annotation(RECORD).unwrap_or_default()).faults;
         let is_sick = !faults.is_empty() || matches!(Verdict::of(draft, vendor), Verdict::Sick { .. });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 pub use super::node::count::gpus as physical;
 use super::node::health::health_of;
-use super::node::{Draft, Phase, count, mirror};
+use super::node::{Draft, MAINTENANCE, Phase, count, mirror};
 use crate::api::MIG_DISABLED;
 use crate::model::keys::{self, amd, upgrade};
 use crate::snapshot::{Node, Vendor};
@@ -102,9 +102,13 @@ pub fn work(node: &Node) -> Vec<String> {
     if health_of(node) == Some("Repairing") {
         work = vec!["repair".into()];
     }
+    let record = Draft::new(node, 0, Vec::new(), 0).record;
+    if record.disruption.is_some_and(|state| state.admitted.contains_key(MAINTENANCE) && !state.phase.has_failed()) {
+        work = vec![MAINTENANCE.into()];
+    }
     // AMD's state does not say that a node waits.
     let is_steered = node.taints.iter().any(|taint| taint.key == keys::jobs::STEERING_TAINT);
-    if work.is_empty() && (is_steered || !Draft::new(node, 0, Vec::new(), 0).record.backlog.is_empty()) {
+    if work.is_empty() && (is_steered || !record.backlog.is_empty()) {
         work.push(mirror::name(Vendor::Amd, Phase::Pending).into());
     }
     work.extend(

@@ -6,11 +6,13 @@ mod disruption;
 mod gate;
 pub mod guards;
 mod health;
+pub mod history;
 pub mod inventory;
 mod jobs;
 mod node;
 mod nvidia;
 pub mod objects;
+mod orders;
 mod pass;
 mod queue;
 mod rollout;
@@ -22,21 +24,25 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use self::node::{DRIVER, Draft, Phase, mirror};
+use self::orders::Orders;
 use self::pass::Pass;
 use self::queue::Queue;
 use crate::api::{State, Status, UpgradeStatus};
+use crate::model::history::Entry;
 use crate::model::{Action, Edit, Key, Kind, keys};
 use crate::operands::{Need, Settings};
 use crate::snapshot::{Node, Snapshot, Vendor};
 pub use jobs::gangs::Gangs;
+pub use jobs::seconds;
 pub use node::health::{Health, Recovery, health_of};
 pub use nvidia::nodes::leftovers::leftovers;
 pub use nvidia::nodes::mig::has_gate as has_mig_gate;
 pub use nvidia::takeover::hand_back;
 pub use objects::adoption::SETTLE_SECONDS;
+pub use orders::check as check_maintenance;
 pub use queue::Replacement;
 pub use shortcut::Shortcut;
-pub use status::{Reason, StatusUpdate, shorten};
+pub use status::{Reason, StatusUpdate, rfc3339, shorten};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
@@ -69,6 +75,8 @@ pub struct Plan {
     pub figures: Figures,
     /// Each resource's status, whether or not that needs a write.
     pub verdicts: Vec<(Key, Status)>,
+    /// What the write to `history::journal` adds.
+    pub filed: Vec<Entry>,
     pub missing: Vec<Need>,
     /// The faults in the device plugin's configurations that `validate` takes for errors, though they are only notices
     /// here.
@@ -179,6 +187,16 @@ pub fn is_being_changed(node: &Node) -> bool {
     record.disruption.is_some_and(|state| state.phase.is_in_progress() && !state.applied.is_empty())
 }
 
+/// Whether the queue has admitted the node, and has not released it.
+pub fn is_in_queue(node: &Node) -> bool {
+    Draft::new(node, 0, Vec::new(), 0).is_being_disrupted()
+}
+
+/// Whether a maintenance holds the node.
+pub fn is_held(node: &Node) -> bool {
+    Draft::new(node, 0, Vec::new(), 0).is_held()
+}
+
 /// Whether the node's cordon is the queue's.
 pub fn has_own_cordon(node: &Node) -> bool {
     Draft::new(node, 0, Vec::new(), 0).record.disruption.is_some_and(|state| state.owns_cordon)
@@ -205,10 +223,13 @@ pub fn plan_for(purpose: Purpose, snapshot: &Snapshot, settings: &Settings, now:
         false => settings.serves_amd && amd::is_of_interest(snapshot, node),
     });
     let mut queue = Queue::new(&pass);
-    let nvidia = nvidia::request(&mut pass, &mut queue, &mut drafts);
-    let amd = settings.serves_amd.then(|| amd::request(&mut pass, &mut queue, &mut drafts));
+    let orders = Orders::of(&mut pass, &drafts);
+    let nvidia = nvidia::request(&mut pass, &mut queue, &orders, &mut drafts);
+    let amd = settings.serves_amd.then(|| amd::request(&mut pass, &mut queue, &orders, &mut drafts));
     causes::retirement::forget(&pass, &mut drafts);
     queue.advance(&mut pass, &mut drafts);
+    orders::conclude(&mut pass, &queue, &orders, &mut drafts);
+    history::file(&mut pass, &mut drafts);
     drafts.iter_mut().for_each(Draft::store_record);
     nvidia.conclude(&mut pass, &queue, &drafts);
     amd.into_iter().for_each(|amd| amd.conclude(&mut pass, &queue, &drafts));

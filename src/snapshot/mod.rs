@@ -7,6 +7,7 @@ mod daemon_set;
 mod dormant;
 mod gpu_users;
 mod last_applied;
+mod maintenance;
 mod modules;
 mod node;
 mod object;
@@ -31,6 +32,7 @@ pub use chart_defaults::ChartDefaults;
 pub use claim::Claim;
 pub use content::Content;
 pub use gpu_users::GpuUsers;
+pub use maintenance::{Maintenance, NodeMaintenance};
 pub use modules::{Loaded, NodeModules};
 pub use node::{Node, Offer};
 pub use object::{CreateFailure, DisruptionBudget, Object};
@@ -52,6 +54,9 @@ pub struct Snapshot {
     pub gpu_clusters: Table<Resource<DraPolicy>>,
     /// DeviceConfigs are keyed by `namespace/name`.
     pub device_configs: Table<Resource<DeviceConfigSpec>>,
+    pub maintenances: Table<Maintenance>,
+    /// They are keyed by `namespace/name`, and watched only if the operator is to serve them.
+    pub node_maintenances: Table<NodeMaintenance>,
     pub nodes: Table<Node>,
     pub node_modules: Table<NodeModules>,
     pub openshift: OpenShiftViews,
@@ -146,6 +151,8 @@ impl Snapshot {
             .chain(of(&self.drivers))
             .chain(of(&self.gpu_clusters))
             .chain(of(&self.device_configs))
+            .chain(self.maintenances.values().map(|found| (found.uid.clone(), found.generation)))
+            .chain(self.node_maintenances.values().map(|found| (found.uid.clone(), found.generation)))
             .collect()
     }
 
@@ -161,11 +168,16 @@ impl Snapshot {
         let OpenShiftViews { versions, proxies, toolkits } = &mut self.openshift;
         let of_resources =
             of(&mut self.policies) | of(&mut self.drivers) | of(&mut self.gpu_clusters) | of(&mut self.device_configs);
-        of_objects | of_resources | of(versions) | of(proxies) | of(toolkits)
+        let of_requests = of(&mut self.maintenances) | of(&mut self.node_maintenances);
+        of_objects | of_resources | of_requests | of(versions) | of(proxies) | of(toolkits)
     }
 
     pub fn resource_version(&self, key: &Key) -> Option<u64> {
-        self.resources().find_map(|(found, version, _)| (found == *key).then_some(version))
+        match key.kind {
+            Kind::Maintenance => self.maintenances.version(&key.name),
+            Kind::NodeMaintenance => self.node_maintenances.version(&key.name),
+            _ => self.resources().find_map(|(found, version, _)| (found == *key).then_some(version)),
+        }
     }
 
     pub fn rollouts(&self, Key { kind, name }: &Key) -> Option<&Rollouts> {
@@ -182,6 +194,8 @@ impl Snapshot {
         self.unseen.remove(&kind);
         match kind {
             Kind::DeviceConfig => self.device_configs = Table::default(),
+            Kind::Maintenance => self.maintenances = Table::default(),
+            Kind::NodeMaintenance => self.node_maintenances = Table::default(),
             Kind::GpuCluster => self.gpu_clusters = Table::default(),
             Kind::ClusterVersion => self.openshift.versions = Table::default(),
             Kind::Proxy => self.openshift.proxies = Table::default(),

@@ -38,6 +38,8 @@ pub struct Object {
     pub profiles: Option<Arc<mig::File>>,
     /// The entry `workflow` of a ConfigMap, which lists the conditions of AMD's remediation.
     pub workflow: Option<String>,
+    /// The entries in the ConfigMap that the history is being added to.
+    pub journal: Option<Arc<str>>,
     /// The object without status and bookkeeping. Null for most objects of others, since only their existence matters.
     pub body: Value,
     daemon_set: Option<Box<DaemonSetView>>,
@@ -95,6 +97,10 @@ impl View for Object {
             content: Content::of(&body),
             profiles: profiles::of(&body),
             workflow: body["data"]["workflow"].as_str().map(String::from),
+            journal: match text(&metadata["labels"][keys::upkeep::HISTORY]) {
+                keys::upkeep::ARCHIVE => None,
+                _ => body["data"][keys::upkeep::ENTRIES].as_str().map(Arc::from),
+            },
             observed: count("observedGeneration") >= metadata["generation"].as_i64().unwrap_or_default(),
             rolled_out: count("updatedNumberScheduled") >= count("desiredNumberScheduled"),
             available: count("availableReplicas") > 0,

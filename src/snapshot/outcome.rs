@@ -61,6 +61,8 @@ impl Snapshot {
             (Outcome::Done(json), _, Kind::NvidiaDriver) => overlay(&mut self.drivers, json),
             (Outcome::Done(json), _, Kind::GpuCluster) => overlay(&mut self.gpu_clusters, json),
             (Outcome::Done(json), _, Kind::DeviceConfig) => overlay(&mut self.device_configs, json),
+            (Outcome::Done(json), _, Kind::Maintenance) => overlay(&mut self.maintenances, json),
+            (Outcome::Done(json), _, Kind::NodeMaintenance) => overlay(&mut self.node_maintenances, json),
             (Outcome::Done(json), _, Kind::Pod) => overlay(&mut self.pods, json),
             (Outcome::Done(json), _, kind) => {
                 if let (Some(table), Ok(body)) = (self.objects.get_mut(&kind), serde_json::from_str(json)) {

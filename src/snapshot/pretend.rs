@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Node, Object, Resource, Row, Snapshot, Table, View};
+use super::{Maintenance, Node, Object, Resource, Row, Snapshot, Table, View};
 use crate::api::Registry;
 use crate::json::{Lean, Shallow};
 use crate::model::{Key, Kind, keys};
@@ -56,6 +56,15 @@ impl Snapshot {
             Kind::Proxy => self.openshift.proxies.put(View::row(Shallow(body))),
             Kind::ImageStream => self.openshift.toolkits.put(View::row(Shallow(body))),
             Kind::DeviceConfig => put_resource(&mut self.device_configs, body),
+            Kind::Maintenance => {
+                let mut row = Maintenance::row(Shallow(body));
+                row.view.uid.clone_from(&row.key);
+                if let Some(live) = self.maintenances.get(&row.key) {
+                    let generation = live.generation + i64::from(live.spec != row.view.spec);
+                    row.view = Maintenance { generation, spec: row.view.spec, ..live.clone() };
+                }
+                self.maintenances.put(row);
+            }
             Kind::Node => serde_json::from_value(body).into_iter().for_each(|wire| self.nodes.put(Node::row(wire))),
             _ => {
                 let table = self.objects.entry(kind).or_default();

@@ -11,6 +11,7 @@ mod installation;
 mod jobs;
 mod kubeconfigs;
 mod life_cycle;
+mod maintenance;
 mod mig;
 mod mistakes;
 mod openshift;

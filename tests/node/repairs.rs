@@ -1,4 +1,5 @@
-//! The health agent and the repairs that follow its word. The kernel's log, `nvidia-smi` and `reboot` are stand-ins.
+//! The health agent and the repairs that follow its word, and a maintenance. The kernel's log, `nvidia-smi` and `reboot` are
+//! stand-ins.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -7,8 +8,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use lab::{Cluster, Result, bail, wait_for, wait_up_to};
+use serde_json::json;
 
-use crate::machine::{Machine, NAME};
+use crate::machine::{JOURNAL, Machine, NAME};
 use crate::steps::{self, PATIENCE, say, wait_until_ready};
 use crate::{journal, run};
 
@@ -112,5 +114,22 @@ pub fn reboot(machine: &mut Machine, offer_gpu: impl Fn(&Cluster) -> Result<()>)
     offer_gpu(machine.cluster)?;
     wait_for_return(machine)?;
     assert!(!journal::read()?.contains("reboot"));
+    journal::expect(&[&["nvidia-driver: started", "nvidia-validator: plugin passed"], &[POWER_LIMITED]])
+}
+
+pub fn patch_and_reboot(machine: &mut Machine, offer_gpu: impl Fn(&Cluster) -> Result<()>) -> Result<()> {
+    say("Running a maintenance's container, and rebooting");
+    steps::start_job(machine.cluster)?;
+    let script = format!("test -d /host/run/nvidia && echo \"patch: ran on $NODE_NAME\" >>/host{JOURNAL}");
+    let container = json!({"image": "localhost/stand-in:1", "command": ["sh", "-c", script]});
+    let spec = json!({"action": "Run", "nodes": [NAME], "container": container, "reboot": true});
+    let order = json!({"apiVersion": "gpu-operator.io/v1alpha1", "kind": "Maintenance", "metadata": {"name": "patch"}, "spec": spec});
+    machine.cluster.run("kubectl", &["create", "-f", "-"], &order.to_string())?;
+    journal::expect(&[&["train: stopped", &format!("patch: ran on {NAME}"), "reboot: asked for"]])?;
+    machine.restart()?;
+    offer_gpu(machine.cluster)?;
+    wait_for_return(machine)?;
+    machine.cluster.kubectl("wait maintenance/patch --for=condition=Complete")?;
+    assert!(!journal::read()?.contains("patch: ran"));
     journal::expect(&[&["nvidia-driver: started", "nvidia-validator: plugin passed"], &[POWER_LIMITED]])
 }

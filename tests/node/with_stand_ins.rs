@@ -47,6 +47,7 @@ pub fn scenario(cluster: &Cluster) -> Result<()> {
     limit_power(cluster)?;
     repairs::reset(&machine)?;
     repairs::reboot(&mut machine, offer_gpu)?;
+    repairs::patch_and_reboot(&mut machine, offer_gpu)?;
     say("Uninstalling");
     steps::uninstall(cluster)?;
     // The preStop hooks have left no result that a later installation could trust.

@@ -15,7 +15,7 @@
 {{- toJson (dict
   "" (list
     "clusterPolicy" "gpuCluster" "draDriver" "platform" "nfd" "node-feature-discovery" "extraObjects" "global"
-    "nameOverride" "amd" "kmm" "rbac" "pruneProtection" "monitoring" "enabled" "acceptDefaults" "ignoredValues")
+    "nameOverride" "amd" "kmm" "rbac" "pruneProtection" "monitoring" "maintenance" "enabled" "acceptDefaults" "ignoredValues")
   "operator" (list
     "repository" "image" "version" "imagePullPolicy" "imagePullSecrets" "env" "labels" "annotations" "priorityClassName"
     "nodeSelector" "tolerations" "affinity" "resources" "logging" "replicas" "upgradeCRD" "cleanupCRD")
@@ -24,6 +24,7 @@
   "gpuCluster" (list "deployCR")
   "platform" (list "openshift")
   "nfd" (list "enabled" "nodefeaturerules")
+  "maintenance" (list "serveNodeMaintenance" "cloudNoticeLead")
   "rbac" (list "dra" "notices" "readers")
   "amd" (list "enabled" "only" "deployNodeFeatureRule" "deployDeviceClass" "deployDefaultCR" "deviceConfig" "global")
   "monitoring" (list "prometheusRule" "dashboard")

@@ -61,6 +61,12 @@ spec:
             {{- if include "gpu-operator.own.isOnlyAmd" . }}
             - --only-amd
             {{- end }}
+            {{- if (.Values.maintenance).serveNodeMaintenance }}
+            - --serve-node-maintenance
+            {{- end }}
+            {{- with (.Values.maintenance).cloudNoticeLead }}{{ if ne . "1h" }}
+            - --cloud-notice-lead={{ . }}
+            {{- end }}{{ end }}
             {{- if not $operator.upgradeCRD }}
             - --upgrade-crds=false
             {{- else if (.Values.nfd).enabled }}

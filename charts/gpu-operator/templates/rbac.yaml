@@ -43,6 +43,14 @@ rules:
   {{- end }}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [gpu-operator.io], resources: [maintenances], verbs: [list, watch]}
+  - {apiGroups: [gpu-operator.io], resources: [maintenances/status], verbs: [patch]}
+  {{- $servesRequests := (.Values.maintenance).serveNodeMaintenance }}
+  {{- if $servesRequests }}
+  - {apiGroups: [maintenance.nvidia.com], resources: [nodemaintenances], verbs: [list, watch, patch]}
+  - {apiGroups: [maintenance.nvidia.com], resources: [nodemaintenances/status], verbs: [patch]}
+  - {apiGroups: [maintenance.nvidia.com], resources: [maintenanceoperatorconfigs], verbs: [list, watch]}
+  {{- end }}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
@@ -56,6 +64,11 @@ rules:
       - gpuclusters.nvidia.com
       - servicemonitors.monitoring.coreos.com
       - clusterversions.config.openshift.io
+      - maintenances.gpu-operator.io
+      {{- if $servesRequests }}
+      - nodemaintenances.maintenance.nvidia.com
+      - maintenanceoperatorconfigs.maintenance.nvidia.com
+      {{- end }}
       {{- if $amd }}
       - deviceconfigs.amd.com
       - modules.kmm.sigs.x-k8s.io
@@ -63,13 +76,14 @@ rules:
       {{- end }}
     verbs: [list, watch]
   {{- $crds := $nvidia | ternary (list "clusterpolicies.nvidia.com" "nvidiadrivers.nvidia.com" "gpuclusters.nvidia.com") list }}
+  {{- $crds = append $crds "maintenances.gpu-operator.io" }}
   {{- if (.Values.nfd).enabled }}
     {{- range list "nodefeatures" "nodefeaturerules" "nodefeaturegroups" }}
       {{- $crds = append $crds (print . ".nfd.k8s-sigs.io") }}
     {{- end }}
   {{- end }}
   {{- range $value, $verbs := dict "upgradeCRD" "[get, create, patch]" "cleanupCRD" "[get, delete]" }}
-  {{- if and $crds (index $.Values.operator $value) }}
+  {{- if index $.Values.operator $value }}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: {{ toJson $crds }}

@@ -12,6 +12,8 @@
     "resource.k8s.io" "deviceclasses resourceclaims resourceslices"
     "nvidia.com" "clusterpolicies nvidiadrivers gpuclusters"
     "amd.com" "deviceconfigs"
+    "gpu-operator.io" "maintenances"
+    "maintenance.nvidia.com" "nodemaintenances maintenanceoperatorconfigs"
     "kmm.sigs.x-k8s.io" "nodemodulesconfigs"
     "config.openshift.io" "clusterversions proxies"
     "image.openshift.io" "imagestreams"

@@ -1,6 +1,7 @@
 //! `gpu-operator nodes` and `pods`: the fleet at a glance.
 
 mod census;
+pub mod map;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +15,7 @@ use super::output::{Output, plain, table};
 use super::{Exit, Failure, Target};
 use crate::model::selector::Selector;
 use crate::plan::inventory::{self, Equipment};
-use crate::plan::{Health, health_of, is_being_changed};
+use crate::plan::{Health, health_of, is_being_changed, is_held, is_in_queue};
 use crate::snapshot::{Holder, Node};
 use crate::suggest::did_you_mean;
 
@@ -50,6 +51,8 @@ struct NodeRow {
     pool: String,
     health: &'static str,
     pending: Vec<String>,
+    #[serde(skip)]
+    is_in_queue: bool,
 }
 
 #[derive(Serialize)]
@@ -113,6 +116,7 @@ fn node_row(census: &Census, node: &Node, used: u64) -> Option<NodeRow> {
         sharing: inventory::sharing(node),
         pool: pool.into(),
         health: match health_of(node) {
+            _ if is_held(node) => "Held",
             _ if !node.ready => "NotReady",
             // A person's request for a repair is no fault, and shows as pending work.
             Some("Repairing") if offered >= expected && Health::of(node).evidence().is_none() => "Healthy",
@@ -123,6 +127,7 @@ fn node_row(census: &Census, node: &Node, used: u64) -> Option<NodeRow> {
             None => "Healthy",
         },
         pending: inventory::work(node),
+        is_in_queue: is_in_queue(node),
     })
 }
 
@@ -156,7 +161,7 @@ impl Fleet {
         let sum = |count: fn(&NodeRow) -> u64| rows.iter().map(count).sum::<u64>();
         let (used, offered, expected) = (sum(|row| row.used), sum(|row| row.offered), sum(|row| row.expected));
         let (unhealthy, pending) = (
-            sum(|row| (!["Healthy", "Changing", "LeftOut"].contains(&row.health)).into()),
+            sum(|row| (!["Healthy", "Changing", "Held", "LeftOut"].contains(&row.health)).into()),
             sum(|row| (!row.pending.is_empty()).into()),
         );
         let totals = json!({"nodes": rows.len(), "used": used, "offered": offered, "expected": expected, "unhealthy": unhealthy, "pending": pending});

@@ -55,7 +55,7 @@ fn outline(node: &Node) -> Value {
 }
 
 fn ignored(resources: &Resources, namespace: &str) -> Vec<String> {
-    let kinds = Kind::OURS.into_iter().chain(WORKLOADS).chain([Kind::ConfigMap, Kind::Secret, Kind::Node]);
+    let kinds = Kind::DEFINED.into_iter().chain(WORKLOADS).chain([Kind::ConfigMap, Kind::Secret, Kind::Node]);
     let read: Vec<_> = kinds.flat_map(|kind| resources.of_kind(kind, namespace)).map(std::ptr::from_ref).collect();
     let mut counts = BTreeMap::<_, usize>::new();
     for item in resources.items.iter().filter(|item| !read.contains(&std::ptr::from_ref(item))) {
@@ -110,7 +110,7 @@ impl Applied {
 
     /// Compares the resources and the ConfigMaps with the cluster's, and adds to each the fields that others have set.
     async fn compare(&mut self, live: &Live, resources: &mut Resources) -> Result<(), Failure> {
-        for (kind, part) in Kind::OURS.map(|kind| (kind, "spec")).into_iter().chain([(Kind::ConfigMap, "data")]) {
+        for (kind, part) in Kind::DEFINED.map(|kind| (kind, "spec")).into_iter().chain([(Kind::ConfigMap, "data")]) {
             for index in resources.places_of(kind, &live.settings.namespace) {
                 let manifest = &mut resources.items[index].body;
                 let (name, namespace) = (text(&manifest["metadata"]["name"]), text(&manifest["metadata"]["namespace"]));

@@ -230,6 +230,24 @@ pub fn is_object_name(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_part)
 }
 
+/// Maintenance and history.
+pub mod upkeep {
+    /// On a node: how far each maintenance has come there, as JSON by its UID.
+    pub const PROGRESS: &str = "gpu-operator/maintenance";
+    /// Kubernetes' conditions of a node under maintenance, and the reason with which we set them.
+    pub const CONDITIONS: [&str; 4] = ["MaintenancePlanned", "DrainInProgress", "Drained", "MaintenanceInProgress"];
+    pub const REASON: &str = "GPUOperator";
+    /// On a NodeMaintenance, until its node is back in service.
+    pub const FINALIZER: &str = "maintenance.nvidia.com/finalizer";
+    /// medik8s gives a node this taint for as long as it holds it.
+    pub const MEDIK8S_TAINT: &str = "medik8s.io/drain";
+    /// A label of the ConfigMaps that hold the history, with the value `journal` or `ARCHIVE`.
+    pub const HISTORY: &str = "gpu-operator/history";
+    pub const ARCHIVE: &str = "archive";
+    /// The key under which such a ConfigMap has its entries, one JSON object on each line.
+    pub const ENTRIES: &str = "history.jsonl";
+}
+
 /// What a sick node carries.
 pub mod health {
     /// An annotation: the node's health record, as JSON.

@@ -5,12 +5,15 @@ use serde_json::{Value, json};
 
 use super::core_fields;
 use crate::api::amd::{AmdStatus, DeviceConfigSpec};
-use crate::api::{ClusterPolicySpec, GPU_CLUSTER_NAME, GpuClusterSpec, NvidiaDriverSpec, POOL_BLOCKS, Status};
+use crate::api::{
+    ClusterPolicySpec, GPU_CLUSTER_NAME, GpuClusterSpec, MaintenanceSpec, MaintenanceStatus, NvidiaDriverSpec,
+    POOL_BLOCKS, Status,
+};
 use crate::json::merge;
 use crate::model::Kind;
 
-pub fn all() -> [Value; 4] {
-    [cluster_policy(), nvidia_driver(), gpu_cluster(), device_config()]
+pub fn all() -> [Value; 5] {
+    [cluster_policy(), nvidia_driver(), gpu_cluster(), device_config(), maintenance()]
 }
 
 fn cluster_policy() -> Value {
@@ -107,6 +110,29 @@ fn device_config() -> Value {
     // AMD's operator requires neither a spec nor a state, and must be able to take its resources back.
     let changes = json!({"required": null, "properties": {"status": {"required": null, "properties": schema::<AmdStatus>()["properties"]}}});
     merge(&mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &changes);
+    crd
+}
+
+fn maintenance() -> Value {
+    let about =
+        "Has GPU nodes emptied through the queue, to be rebooted, to run a container, or to be held for a person.";
+    let mut spec = schema::<MaintenanceSpec>();
+    spec["properties"]["action"]["x-kubernetes-validations"] =
+        json!([{"rule": "self == oldSelf", "message": "it cannot be changed; make another Maintenance"}]);
+    let mut crd = definition(Kind::Maintenance, &[], about, spec, (None, ""));
+    let version = &mut crd["spec"]["versions"][0];
+    let column = |name, kind, path| json!({"name": name, "type": kind, "jsonPath": path});
+    let (age, why) = (version["additionalPrinterColumns"][1].take(), version["additionalPrinterColumns"][3].take());
+    version["additionalPrinterColumns"] = json!([
+        column("Action", "string", ".spec.action"),
+        column("Status", "string", ".status.state"),
+        column("Done", "integer", ".status.done"),
+        column("Waiting", "integer", ".status.waiting"),
+        column("Reason", "string", ".spec.reason"),
+        age,
+        why,
+    ]);
+    version["schema"]["openAPIV3Schema"]["properties"]["status"] = schema::<MaintenanceStatus>();
     crd
 }
 

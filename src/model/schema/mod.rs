@@ -15,17 +15,18 @@ use super::Kind;
 use crate::suggest::{did_you_mean, is_near_miss};
 use crate::yaml::{self, Step};
 
-/// In the order of `Kind::OURS`.
-const CRDS: [&str; Kind::OURS.len()] = [
+/// In the order of `Kind::DEFINED`.
+const CRDS: [&str; Kind::DEFINED.len()] = [
     include_str!("../../../crds/clusterpolicies.nvidia.com.yaml"),
     include_str!("../../../crds/nvidiadrivers.nvidia.com.yaml"),
     include_str!("../../../crds/gpuclusters.nvidia.com.yaml"),
     include_str!("../../../crds/deviceconfigs.amd.com.yaml"),
+    include_str!("../../../crds/maintenances.gpu-operator.io.yaml"),
 ];
 
 /// The CRD of one of our kinds.
 pub fn definition(kind: Kind) -> Value {
-    let text = Kind::OURS.into_iter().zip(CRDS).find_map(|(ours, text)| (ours == kind).then_some(text));
+    let text = Kind::DEFINED.into_iter().zip(CRDS).find_map(|(ours, text)| (ours == kind).then_some(text));
     yaml::read(text.unwrap_or_default()).expect("the tests install these files").values.pop().unwrap_or_default()
 }
 
@@ -50,10 +51,10 @@ impl Violation {
     }
 }
 
-/// Checks a resource against its CRD, and fills in the defaults. `kind` must be in `Kind::OURS`.
+/// Checks a resource against its CRD, and fills in the defaults. `kind` must be in `Kind::DEFINED`.
 pub fn conform(kind: Kind, resource: &mut Value) -> Vec<Violation> {
-    static SCHEMAS: [OnceLock<Value>; Kind::OURS.len()] = [const { OnceLock::new() }; Kind::OURS.len()];
-    let index = Kind::OURS.iter().position(|ours| *ours == kind).unwrap_or_default();
+    static SCHEMAS: [OnceLock<Value>; Kind::DEFINED.len()] = [const { OnceLock::new() }; Kind::DEFINED.len()];
+    let index = Kind::DEFINED.iter().position(|ours| *ours == kind).unwrap_or_default();
     let schema = SCHEMAS[index].get_or_init(|| {
         let mut schema = definition(kind)["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
         for field in ["apiVersion", "kind", "metadata", "status"] {

@@ -12,7 +12,7 @@ use crate::json::{items, text};
 const HEAD: &str = "# Reference
 
 This page lists every field of the [ClusterPolicy](#clusterpolicy), the [NVIDIADriver](#nvidiadriver), the
-[GPUCluster](#gpucluster) and the [DeviceConfig](#deviceconfig), and then [the chart's values](#chart-values). A field that
+[GPUCluster](#gpucluster), the [DeviceConfig](#deviceconfig) and the [Maintenance](#maintenance), and then [the chart's values](#chart-values). A field that
 several blocks have is described once, under [shared fields](#shared-fields). A default in brackets is one that the API
 server stores.
 

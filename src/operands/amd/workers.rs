@@ -16,14 +16,7 @@ pub fn image(stack: &Stack) -> Result<Image, Invalid> {
 }
 
 pub fn reboot(stack: &Stack, node: &str, boot: &str) -> Result<Manifest, Invalid> {
-    reboot::pod(
-        stack.name,
-        &account("utils-container"),
-        node,
-        boot,
-        Container::new("reboot", &image(stack)?),
-        &["/nsenter"],
-    )
+    reboot::pod(stack.name, &account_name(), node, boot, Container::new("reboot", &image(stack)?), &["/nsenter"])
 }
 
 /// The pod that binds a driver type's PCI functions to `vfio-pci`. With `None` it unbinds both the virtual and the
@@ -48,12 +41,9 @@ pub fn vfio(stack: &Stack, node: &str, boot: &str, bind: Option<DriverType>) -> 
         .env("DEVICE_IDS", &ids)
         .mounts(devices())
         .mount(host("modules", "/lib/modules"));
-    reboot::worker(
-        &format!("{}-{task}", stack.name),
-        &account("utils-container"),
-        node,
-        &format!("{boot}/{ids}"),
-        container,
-    )
-    .once()
+    reboot::worker(&format!("{}-{task}", stack.name), &account_name(), node, &format!("{boot}/{ids}"), container).once()
+}
+
+pub fn account_name() -> String {
+    account("utils-container")
 }

@@ -5,7 +5,7 @@ use crate::operands::container::Container;
 use crate::operands::image::Image;
 use crate::operands::{Invalid, Manifest, reboot};
 
-fn account(stack: &Stack) -> &'static str {
+pub fn account(stack: &Stack) -> &'static str {
     if stack.policy.dra.is_some() { dra::kubelet_plugin::ACCOUNT } else { validator::NAME }
 }
 

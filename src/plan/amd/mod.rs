@@ -21,13 +21,14 @@ use serde_json::json;
 
 use self::listing::Listed;
 use self::membership::remove_unselected;
-use super::causes::{operand, retirement};
+use super::causes::{maintenance, operand, retirement};
 use super::disruption::{Member, check_limits, tasks};
 use super::guards::{deletion, stranded};
 use super::health::{self, Hooks, Policy};
 use super::jobs::OnJobs;
 use super::node::{DRIVER, Draft, count};
 use super::objects::{self, Identity, Kept, template};
+use super::orders::{self, Orders};
 use super::queue::{PoolId, Queue};
 use super::rollout::{Driver, Subject, backup};
 use super::status::{Place, Reason, Report, Verdict};
@@ -39,6 +40,7 @@ use crate::model::Kind;
 use crate::model::keys;
 use crate::model::keys::amd::{self, NodeKeys};
 use crate::operands::amd::{self as operands, Stack};
+use crate::operands::maintenance::Runner;
 use crate::snapshot::{Node, Resource, Snapshot, Vendor};
 
 /// The longest name of a DeviceConfig that leaves the exporter's Service a valid name.
@@ -123,7 +125,12 @@ pub fn has_gpu(node: &Node) -> bool {
     [amd::GPU, amd::GUEST_GPU, amd::OWNER].iter().any(|key| node.labels.get(key).is_some())
 }
 
-pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Draft<'a>]) -> Planned<'a> {
+pub fn request<'a>(
+    pass: &mut Pass<'a>,
+    queue: &mut Queue<'a>,
+    orders: &Orders<'a>,
+    drafts: &mut [Draft<'a>],
+) -> Planned<'a> {
     let snapshot = pass.snapshot;
     let mut configs: Vec<_> = snapshot.device_configs.values().map(|resource| Config::new(pass, resource)).collect();
     configs.sort_by_key(|config| (&config.resource.created, &config.resource.name));
@@ -136,13 +143,13 @@ pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
         let is_openshift = !ours.is_empty() && drafts.iter().any(|draft| draft.label(amd::OPENSHIFT_OS).is_some());
         access::plan(pass, &mut ours);
         for config in ours {
-            carry_out(pass, queue, config, is_openshift, drafts);
+            carry_out(pass, queue, orders, config, is_openshift, drafts);
         }
     }
     // An operand with a selector of its own can run on such a node, and a DeviceConfig that cannot be read has no pool.
     let is_for_an_operand = |node: &usize| {
         let state = drafts[*node].disruption(Vendor::Amd);
-        state.is_none_or(|state| !state.timing.is_repair() && !state.admitted.contains_key(DRIVER))
+        state.is_none_or(|state| state.admitted.keys().all(|cause| cause == operand::CAUSE.name))
     };
     let nodes = queue.unpooled(Vendor::Amd, drafts).into_iter().filter(is_for_an_operand);
     let (members, drivers) = nodes.map(|node| (Member { node, ..Member::default() }, Driver::default())).unzip();
@@ -177,6 +184,7 @@ impl Planned<'_> {
 fn carry_out<'a>(
     pass: &mut Pass<'a>,
     queue: &mut Queue<'a>,
+    orders: &Orders<'a>,
     config: &mut Config<'a>,
     is_openshift: bool,
     drafts: &mut [Draft<'a>],
@@ -221,6 +229,7 @@ fn carry_out<'a>(
         layout::count(pass, &stack, draft);
     }
     let is_loading = driver::plan(pass, queue, config, &stack, drafts);
+    maintain(pass, queue, orders, config, &stack, drafts);
     tend(pass, queue, config, &stack, drafts);
     builds::plan(pass, &resource.name, &mut config.report);
     if resource.terminating {
@@ -259,6 +268,25 @@ fn carry_out<'a>(
     };
     [report.amd.driver, report.amd.device_plugin, report.amd.metrics_exporter, report.amd.config_manager] =
         [driver::COMPONENT, "device-plugin", "metrics-exporter", "config-manager"].map(counts);
+}
+
+fn maintain<'a>(
+    pass: &mut Pass<'a>,
+    queue: &mut Queue<'a>,
+    orders: &Orders<'a>,
+    config: &Config,
+    stack: &Stack,
+    drafts: &mut [Draft<'a>],
+) {
+    let crew = maintenance::Crew {
+        vendor: Vendor::Amd,
+        ownership: &config.identity().owning(maintenance::CAUSE.name),
+        runner: Runner { account: &operands::workers::account_name(), registry: &stack.spec.registry },
+        reboot: &|node, boot| operands::workers::reboot(stack, node, boot),
+    };
+    for draft in drafts.iter_mut().filter(|draft| config.owns(draft) && orders::vendor_of(draft) == Some(Vendor::Amd)) {
+        maintenance::request(pass, queue, orders, &crew, draft);
+    }
 }
 
 fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, stack: &Stack, drafts: &mut [Draft<'a>]) {

@@ -1,6 +1,7 @@
 //! The causes that both vendors have. NVIDIA's MIG layouts and workloads file their requests from `nvidia/nodes`.
 
 pub mod driver;
+pub mod maintenance;
 pub mod operand;
 pub mod repair;
 pub mod retirement;

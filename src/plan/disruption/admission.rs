@@ -10,13 +10,15 @@ use super::kueue::{self, Swaps};
 use super::pulls::{PullState, Pulls};
 use super::screening::{open_changes, refusal_of};
 use super::units::{self, Candidate, Unit};
-use super::{Fitness, Gate, Heads, Limits, Member, MemberId, Pool, Transition, clearance, machine};
+use super::{Cause, Fitness, Gate, Heads, Limits, Member, MemberId, Pool, Transition, clearance, join, machine};
 use crate::model::{Key, Kind};
 use crate::plan::jobs::Clear;
+use crate::plan::node::health::Health;
 use crate::plan::node::mirror::{self, Fence};
 use crate::plan::node::{Baseline, Clearance, Disruption, Draft, Phase, Timing, Verdict, clock};
 use crate::plan::status::{Asked, Wait};
 use crate::plan::{Pass, Purpose};
+use crate::snapshot::Vendor;
 
 /// How long a pool may be unable to start any node, though nobody has asked it to wait.
 const BLOCKED_SECONDS: i64 = 3600;
@@ -67,12 +69,25 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
         state.job_sizes = kueue::job_sizes(pass, vendor, draft);
     }
     state.swapped_in = if is_idle { Vec::new() } else { kueue::workloads_on(pass, vendor, draft) };
-    let purposes = open.iter().map(|(_, change)| change.purpose.clone()).collect();
+    let purposes: Vec<_> = open.iter().map(|(_, change)| change.purpose.clone()).collect();
+    state.purpose = join(&purposes);
     mirror::fence(draft, &mut state, Fence::while_emptying(timing));
     // Only a list that is made after the fence surely shows every pod.
     pass.plan.watch_workloads.remove(&draft.node.name);
     let member = &mut pool.members[place];
     (member.phase, member.transition) = (Phase::Fence, Some(Box::new((Transition::Started(purposes), state.clone()))));
+    draft.record.disruption = Some(Box::new(state));
+}
+
+/// Takes in a node that serves no job already, to be held as it is. That costs nothing, so it waits for nothing.
+pub fn hold_at_once(draft: &mut Draft, vendor: Vendor, cause: Cause, purpose: &str, now: i64) {
+    let before = if Health::of(draft.node).evidence().is_some() { Baseline::Sick(u32::MAX) } else { Baseline::Working };
+    let fresh = || Disruption { before, purpose: purpose.into(), ..Disruption::new(vendor, Phase::Held, now) };
+    let mut state = draft.record.disruption.take().map_or_else(fresh, |failed| *failed);
+    (state.phase, state.was_held) = (Phase::Held, true);
+    state.admitted.entry(cause.name.into()).or_default();
+    state.applied.insert(cause.name.into(), draft.node.boot_id.clone());
+    mirror::fence(draft, &mut state, Fence::Jobs);
     draft.record.disruption = Some(Box::new(state));
 }
 
@@ -135,7 +150,9 @@ impl<'a> Admission<'_, 'a> {
         later.map_or(Ok(()), |wait| Err(Refusal::Plain(wait)))?;
         let group = match (unit.begun.first(), unit.candidates.first()) {
             (Some((pool, place)), _) => drafts[pools[*pool].members[*place].node].record.group.clone(),
-            (None, Some(Candidate { node, timing: Timing::Planned, .. })) => {
+            (None, Some(Candidate { id, node, timing: Timing::Planned, .. }))
+                if !pools[id.0].members[id.1].has_deadline() =>
+            {
                 self.groups.wait(self.pass, &mut drafts[*node]).map_or(Ok(()), |wait| Err(Refusal::Plain(wait)))?;
                 drafts[*node].record.group.clone()
             }
@@ -220,7 +237,7 @@ impl<'a> Admission<'_, 'a> {
         }
     }
 
-    /// Starts a node in the write that ends its repair, before a job can land. It has its place in `maxUnavailable`
+    /// Starts a node in the write that ends its repair or its hold, before a job can land. It has its place in `maxUnavailable`
     /// already, and waits for `maxParallelUpgrades` once it has started.
     fn follow_repair(&mut self, candidate: &Candidate, pool: &mut Pool, drafts: &mut [Draft]) {
         let Candidate { id, node, load, timing, later } = candidate;

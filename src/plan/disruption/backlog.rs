@@ -63,7 +63,7 @@ pub fn note<'a>(
     let is_suspended =
         screening::suspension(limits, rules, member, None).is_some() || limits.window(pass, vendor, draft).is_some();
     let mut outlook = format!("The node {node} is to be emptied for {purpose}");
-    if terms.evict_after > 0 && !draft.flag(IGNORE_JOBS) {
+    if terms.evict_after > 0 && !draft.flag(IGNORE_JOBS) && !member.has_deadline() {
         since = patience_since(pass.now, is_suspended, member, since);
         let until = since.unwrap_or(pass.now).saturating_add(terms.evict_after);
         member.evicts_from = (since.is_none() || !pass.has_come(until)).then_some(until);

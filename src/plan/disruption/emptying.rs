@@ -2,13 +2,18 @@
 
 use super::machine::{Machine, Move};
 use super::{Delay, Readiness, clearance, kueue, slinky};
+use crate::model::history::{Happening, Hit};
 use crate::plan::jobs::eviction::{self, Workloads, leaves_by_itself};
+use crate::plan::jobs::gangs::is_at_stake;
 use crate::plan::jobs::notices::time_told;
 use crate::plan::jobs::unevictable::{self, Method};
 use crate::plan::jobs::{OnJobs, Rules};
 use crate::plan::node::{Clearance, Failure, Phase, Timing, clock};
 use crate::plan::status::rfc3339;
 use crate::snapshot::{Slurm, WorkloadPod};
+
+/// Bounds a node's record. A kubelet runs 110 pods unless it is told otherwise.
+const MOST_HITS: usize = 110;
 
 impl<'a> Machine<'_, 'a> {
     /// Holds evictions back on a node that is to go back into service, or that has a pod which may not be evicted.
@@ -49,7 +54,38 @@ impl<'a> Machine<'_, 'a> {
     fn evict_pods(&mut self, rules: &Rules, pods: &[&WorkloadPod]) {
         let purposes: Vec<_> = self.changes().iter().map(|change| change.purpose.clone()).collect();
         let node = &self.draft.node.name;
-        eviction::evict(self.pass, rules, pods, node, &clearance::cause(node, &purposes));
+        if self.note_hits(rules, pods) {
+            eviction::evict(self.pass, rules, pods, node, &clearance::cause(node, &purposes));
+        } else if self.draft.stored.evicting.is_empty() {
+            // The time that pods have to go begins with their eviction.
+            self.state.waiting_since = None;
+        }
+    }
+
+    /// Puts the jobs among these pods on record for the history, and says whether the cluster has them there. The record
+    /// comes first, or a crash in between would leave no trace of a pod that ends at once.
+    fn note_hits(&mut self, rules: &Rules, pods: &[&WorkloadPod]) -> bool {
+        let (gangs, mut is_stored) = (self.pass.gangs(), true);
+        let is_job = |pod: &&&WorkloadPod| {
+            is_at_stake(&self.pass.gpu_users, pod, rules.vendor) || self.state.heads.contains(&pod.uid)
+        };
+        for pod in pods.iter().filter(is_job) {
+            let is_its = |hit: &Hit| hit.namespace == pod.namespace && hit.pod == pod.name;
+            let first = self.draft.entry_of(self.pass.now, &self.state, Happening::Evicted);
+            let hits = &mut self.draft.record.evicting.get_or_insert(Box::new(first)).jobs;
+            if !hits.iter().any(is_its) && hits.len() < MOST_HITS {
+                let job = self.pass.snapshot.jobs.as_ref().and_then(|jobs| jobs.get(&pod.path()));
+                let gpus = job.filter(|_| !self.state.heads.contains(&pod.uid)).map_or(0, |job| job.size);
+                hits.push(Hit {
+                    namespace: pod.namespace.clone(),
+                    job: gangs.name(pod).into(),
+                    pod: pod.name.clone(),
+                    gpus,
+                });
+            }
+            is_stored &= self.draft.stored.evicting.iter().any(is_its) || !hits.iter().any(is_its);
+        }
+        is_stored
     }
 
     /// What planned work waits for before it evicts jobs that have pods on other nodes, or that get notice.

@@ -23,6 +23,8 @@ pub(super) enum Move {
     WaitAsAsked(String),
     /// The node waits with every clock stopped.
     Spare(Wait),
+    /// The same, even if the node is down.
+    Lend(Wait),
     /// The node goes back into service before anything has been done to it.
     Withdraw(Wait),
     Enter(Phase),
@@ -81,8 +83,8 @@ pub fn advance<'a>(
     match state.interrupted.take_if(|_| state.phase == Phase::Idle) {
         Some(failed) => state = Disruption { owns_cordon: state.owns_cordon, ..*failed },
         None if state.phase == Phase::Idle => {
-            // A repair leaves the node empty, so a change that it waits for need cost no job.
-            let is_empty = state.timing.is_repair() && !state.applied.is_empty();
+            // A repair or a hold leaves the node empty, so a change that it waits for need cost no job.
+            let is_empty = (state.timing.is_repair() || state.was_held) && !state.applied.is_empty();
             release(rules, member, draft, state);
             return is_empty && member.has_change() && !draft.is_being_disrupted();
         }
@@ -161,9 +163,8 @@ impl<'m, 'a> Machine<'m, 'a> {
                     Deadline::EachPhase(_) => (self.state.deadline_from, self.waiting_for) = (None, what.into()),
                     Deadline::Overall(_) => self.wait(what),
                 },
-                Move::Spare(wait) if self.draft.node.ready => {
-                    (self.state.waiting_since, self.state.deadline_from, self.waiting_for) = (None, None, wait);
-                }
+                Move::Spare(wait) if self.draft.node.ready => self.stop_clocks(wait),
+                Move::Lend(wait) => self.stop_clocks(wait),
                 // No job ends on a node that is dead, however long the policy would wait.
                 Move::WaitAsAsked(what) | Move::Spare(Wait { what, .. }) => {
                     self.wait(format!("{NOT_READY}, and {what}"))
@@ -195,7 +196,7 @@ impl<'m, 'a> Machine<'m, 'a> {
             Phase::Idle | Phase::Release => return true,
             Phase::Pending | Phase::Failed(_) if self.state.applied.is_empty() => return true,
             Phase::Pending | Phase::Failed(_) if !is_unfinished => Fence::Jobs,
-            Phase::Verify => Fence::Jobs,
+            Phase::Verify | Phase::Run | Phase::Held => Fence::Jobs,
             phase if phase.precedes_work() => Fence::while_emptying(self.state.timing),
             _ => Fence::JobsAndOperands,
         };
@@ -232,6 +233,11 @@ impl<'m, 'a> Machine<'m, 'a> {
         if matches!(phase, Phase::Verify | Phase::Release) && is_needed_by_kured(self.draft, &self.state) {
             return Move::Spare("kured to reboot the node".into());
         }
+        for request in self.requests.iter().filter(|_| !phase.precedes_work()) {
+            if let Next::Lent(wanted, wait) = &request.next {
+                return if phase == *wanted { Move::Lend(wait.clone()) } else { Move::Enter(*wanted) };
+            }
+        }
         if self.state.timing.is_repair() && self.requests.is_empty() {
             return Move::Enter(Phase::Idle);
         }
@@ -243,6 +249,7 @@ impl<'m, 'a> Machine<'m, 'a> {
         match (phase, next.map(|(_, change)| &change.step)) {
             (Phase::Idle | Phase::Release, _) => Move::Enter(Phase::Idle),
             (Phase::Pending, _) => Move::Ask,
+            (Phase::Run | Phase::Held, _) => Move::Enter(Phase::Work),
             (Phase::Failed(failure), _) => self.recover(failure),
             // The change was taken back in time.
             (Phase::Fence, None) if self.state.can_withdraw() => Move::Enter(Phase::Idle),
@@ -390,13 +397,17 @@ impl<'m, 'a> Machine<'m, 'a> {
         let unfinished = self.requests.iter().find_map(|request| match &request.next {
             Next::Await(what) => Some(Move::Wait(what.clone())),
             Next::Failed(why) => Some(Move::Fail(Failure::Change, why.clone())),
-            Next::Change(_) | Next::Verify { .. } => None,
+            Next::Change(_) | Next::Verify { .. } | Next::Lent(..) => None,
         });
         if self.draft.node.ready {
             unfinished.unwrap_or(Move::Enter(Phase::Verify))
         } else {
             Move::Wait(NOT_READY.into())
         }
+    }
+
+    fn stop_clocks(&mut self, wait: Wait) {
+        (self.state.waiting_since, self.state.deadline_from, self.waiting_for) = (None, None, wait);
     }
 
     fn wait(&mut self, what: String) {
@@ -434,6 +445,7 @@ impl<'m, 'a> Machine<'m, 'a> {
                 self.note_applied();
             }
             Phase::Verify => self.leave_time(),
+            Phase::Held => self.state.was_held = true,
             Phase::Idle => self.transition = Some(Transition::Finished),
             _ => {}
         }

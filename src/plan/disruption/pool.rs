@@ -1,6 +1,6 @@
 //! Nodes that share an upgrade policy and a budget, with their requests and what this plan has made of them.
 
-use super::{Cause, Change, Gate, Next, Request};
+use super::{Cause, Change, Gate, Mandate, Next, Request};
 use crate::api::UpgradeRules;
 use crate::model::Key;
 use crate::plan::Pass;
@@ -143,6 +143,10 @@ impl<'a> Member<'a> {
         self.on_jobs == OnJobs::Evict && self.planned_changes().any(|change| change.on_jobs == OnJobs::Evict)
     }
 
+    pub fn has_deadline(&self) -> bool {
+        self.planned_changes().any(|change| change.mandate == Mandate::Deadline && change.hindrance().is_none())
+    }
+
     pub fn has_change(&self) -> bool {
         self.all_changes().next().is_some()
     }
@@ -153,6 +157,7 @@ impl<'a> Member<'a> {
         let is_served = |request: &&Request| match (&request.next, state.admitted.get(request.cause.name)) {
             (_, admitted) if state.timing.is_repair() => admitted.is_some(),
             (Next::Change(change), _) if change.timing.is_repair() => false,
+            (Next::Change(_), _) if state.was_held => false,
             (Next::Change(change), Some(id)) => id.is_empty() || *id == change.id || change.gate == Gate::Open,
             (Next::Change(change), None) if state.timing == Timing::Joining => change.timing == Timing::Joining,
             (Next::Change(change), None) => change.gate == Gate::Open && change.hindrance().is_none(),

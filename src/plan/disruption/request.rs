@@ -6,7 +6,7 @@ use crate::model::Edit;
 use crate::operands::pull::Pull;
 use crate::operands::{Invalid, Manifest};
 use crate::plan::jobs::{Clear, OnJobs};
-use crate::plan::node::Timing;
+use crate::plan::node::{Phase, Timing};
 use crate::plan::status::{Reason, Wait};
 use crate::snapshot::OperandPod;
 
@@ -39,6 +39,8 @@ pub enum Next<'a> {
         restart: Vec<&'a OperandPod>,
     },
     Failed(String),
+    /// A task or a person has the node, which stays in `Phase::Run` or `Phase::Held` whether or not it is up.
+    Lent(Phase, Wait),
 }
 
 impl Next<'_> {
@@ -108,6 +110,20 @@ pub enum Order {
     AfterVerdict,
 }
 
+/// How firmly a change was asked for. Each variant also goes ahead where the earlier ones do.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mandate {
+    /// It follows from a spec.
+    #[default]
+    Spec,
+    /// Someone has named the node, so its jobs are evicted even where upgrades are manual.
+    Order,
+    /// Someone waits for the node, so it does not wait until its other changes can be made in the same turn.
+    Appointment,
+    /// The node will go down anyway, so it waits for no window and not for its jobs to end.
+    Deadline,
+}
+
 /// How a status names a change that is not the driver's.
 pub struct Notice {
     pub reason: Reason,
@@ -138,6 +154,7 @@ pub struct Change<'a> {
     pub step: Step<'a>,
     pub order: Order,
     pub timing: Timing,
+    pub mandate: Mandate,
     pub clear: Clear,
     pub on_jobs: OnJobs,
     /// For a repair: how many seconds protected pods get, or 0 for no limit.

@@ -2,7 +2,7 @@
 
 use super::admission::{Admission, Refusal};
 use super::units::Candidate;
-use super::{Change, Fitness, Gate, Limits, Member, MemberId, Pool};
+use super::{Change, Fitness, Gate, Limits, Mandate, Member, MemberId, Pool};
 use crate::model::{Key, Kind, keys};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{LISTING, Workloads};
@@ -54,7 +54,7 @@ pub(super) fn open_changes<'m, 'a>(
     let all = || member.changes().map(|(_, change)| change);
     let open: Vec<_> = all().filter(|change| refusal_of(change, pool.canaries_left).is_none()).collect();
     match all().find_map(|change| refusal_of(change, pool.canaries_left)) {
-        Some(wait) if !is_idle || open.is_empty() => Err(wait),
+        Some(wait) if !open.iter().any(|change| is_idle || change.mandate >= Mandate::Appointment) => Err(wait),
         _ => Ok(open),
     }
 }
@@ -64,7 +64,8 @@ impl<'a> Admission<'_, 'a> {
         let (member, rules, node) = (&pool.members[id.1], &pool.rules, draft.node);
         let (failed, is_repair) = (failed(rules, draft), member.repair().is_some());
         let not_ready = || (!node.ready).then(|| "the node to be ready".into());
-        if let Some(wait) = suspension(self.limits, rules, member, failed).or_else(not_ready) {
+        let by_another = || draft.other_holder().map(|tool| format!("{tool} to let the node go").into());
+        if let Some(wait) = suspension(self.limits, rules, member, failed).or_else(not_ready).or_else(by_another) {
             return Err(Refusal::Blocked(wait));
         }
         // Healing a failed node is what ends a halt.
@@ -99,7 +100,7 @@ impl<'a> Admission<'_, 'a> {
         {
             return Err(Refusal::Blocked(wait));
         }
-        if candidate.timing == Timing::Planned {
+        if candidate.timing == Timing::Planned && !member.has_deadline() {
             candidate.later = self.limits.window(self.pass, rules.vendor, draft);
         }
         if candidate.later.is_some() {

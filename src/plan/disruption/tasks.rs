@@ -18,12 +18,14 @@ pub fn create(pass: &mut Pass, Manifest { key, body }: Manifest) {
 
 /// Says whether the API server is known to admit the pod, or why it does not.
 pub fn rehearse(pass: &mut Pass, Manifest { key, body }: Manifest) -> Result<bool, String> {
-    pass.plan.rehearsals.insert(key.clone());
+    let is_new = pass.plan.rehearsals.insert(key.clone());
     if pass.snapshot.rehearsed.contains(&key) {
         return Ok(true);
     }
     let refusal = pass.snapshot.rejections.get(&key).map(|refusal| refusal.message.clone());
-    pass.plan.actions.push(Action::new(key, Change::Rehearse(body), "its node is to be emptied for it"));
+    pass.plan
+        .actions
+        .extend(is_new.then(|| Action::new(key, Change::Rehearse(body), "its node is to be emptied for it")));
     refusal.map_or(Ok(false), Err)
 }
 

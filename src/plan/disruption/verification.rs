@@ -2,7 +2,7 @@
 
 use super::machine::{Machine, Move, NOT_READY};
 use super::request::VERIFICATION_SECONDS;
-use super::{Next, Step, Transition, kueue};
+use super::{Next, Request, Step, Transition, kueue};
 use crate::plan::jobs::eviction::{self, LISTING, Workloads};
 use crate::plan::jobs::unevictable;
 use crate::plan::node::{Baseline, Failure, Phase, Verdict, mirror};
@@ -39,7 +39,7 @@ impl Machine<'_, '_> {
         }
         for request in &self.requests {
             match &request.next {
-                Next::Change(_) => {}
+                Next::Change(_) | Next::Lent(..) => {}
                 Next::Await(what) | Next::Failed(what) => return usual(what),
                 Next::Verify { what, seconds, restart } => {
                     restart.iter().for_each(|pod| _ = self.pass.delete_pod(pod, "it is older than its node's change"));
@@ -51,7 +51,10 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn verify(&mut self) -> Move {
-        match self.unverified() {
+        // A node gets the longest time that any cause allows, whichever check it is at.
+        let allowed = |request: &&Request| if let Next::Verify { seconds, .. } = request.next { seconds } else { 0 };
+        let longest = self.requests.iter().map(allowed).max().unwrap_or_default();
+        match self.unverified().map(|(what, seconds)| (what, if seconds == 0 { 0 } else { seconds.max(longest) })) {
             // The workload's next node may go as soon as this one is released.
             None => match kueue::awaited_pod(self.pass, &self.state) {
                 Some(what) if !self.timed_out(VERIFICATION_SECONDS) => Move::WaitAsAsked(what),

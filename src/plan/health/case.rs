@@ -7,6 +7,7 @@ use super::signals::{self, EMPTY_RESOURCE, Reading, Signal};
 use super::waves::{self, Census};
 use super::{Hooks, MONTH_SECONDS, faults, marks};
 use crate::api::{HealthAction, Remedy};
+use crate::model::history::Happening;
 use crate::model::keys::health::{CONDITION, RECORD, TAINT, WORD};
 use crate::model::keys::jobs::reason;
 use crate::model::keys::{MACHINE, amd};
@@ -78,6 +79,8 @@ impl<'c, 'a> Case<'c, 'a> {
         case.dismiss_the_withdrawn();
         let was_sick = case.health.believed().next().is_some();
         let new = faults::update(pass, &mut case.health, &case.readings);
+        new.iter()
+            .for_each(|fault| case.log(Happening::Sick, &format!("{}: {}", fault.detector, fault.evidence), None));
         if let Some(fault) = new.iter().max_by_key(|fault| faults::gravity(fault)) {
             case.health.recovery.get_or_insert_with(|| Recovery::new(fault.since));
             if !was_sick || !faults::is_symptom(fault) {
@@ -243,6 +246,7 @@ impl<'c, 'a> Case<'c, 'a> {
             None => {
                 if self.health.believed().next().is_some() || recovery.done.is_some() {
                     self.announce(Turn::Well, "The node's GPUs are well".into());
+                    self.log(Happening::Well, "", recovery.quarantine.is_none().then_some(&recovery));
                 }
                 self.health.faults.retain(|fault| !fault.is_believed());
                 if recovery.quarantine.is_none() {
@@ -257,6 +261,7 @@ impl<'c, 'a> Case<'c, 'a> {
         if let Stage::Parked(parking, why) = &stage {
             if stage != recovery.stage {
                 self.announce(Turn::Parked(*parking), format!("The node is parked: {why}"));
+                self.log(Happening::Parked, why, None);
             }
             if *parking == Parking::FailedTest {
                 self.keep_test_pod(pass, &recovery);

@@ -78,6 +78,9 @@ pub fn plan<'a>(
     let (mut cases, mut nodes) = (Vec::new(), 0);
     for (index, draft) in drafts.iter_mut().enumerate().filter(|(_, draft)| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();
+        if draft.is_held() {
+            continue;
+        }
         if pass.purpose != Purpose::Act && health_of(draft.node).is_none() {
             let doubt = passing_doubt(pass, draft, hooks.vendor);
             doubt.iter().for_each(|why| report.leave_unchecked(&draft.node.name, why));
@@ -118,7 +121,7 @@ fn passing_doubt(pass: &Pass, draft: &Draft, vendor: Vendor) -> Option<String> {
 
 /// Names a node that another vendor's resource treats, if it lacks GPUs of this vendor.
 pub fn report_shortage(pass: &mut Pass, draft: &Draft, vendor: Vendor, report: &mut Report) {
-    let Supply::Short(short) = draft.supply(vendor) else { return };
+    let (Supply::Short(short), false) = (draft.supply(vendor), draft.is_held()) else { return };
     if short.grace_seconds > 0 || draft.is_being_disrupted() {
         return report.leave_unchecked(&draft.node.name, &short.evidence());
     }

@@ -3,6 +3,7 @@
 use super::case::Case;
 use super::{faults, marks, signals};
 use crate::api::Remedy;
+use crate::model::history::Happening;
 use crate::model::keys::amd;
 use crate::model::keys::health::{QUARANTINE, WORD};
 use crate::plan::Pass;
@@ -32,6 +33,8 @@ impl Case<'_, '_> {
 
     /// Dismisses the faults on record, which are those that the person was shown.
     fn release(&mut self) {
+        let (evidence, recovery) = (self.health.evidence().unwrap_or_default(), self.health.recovery.clone());
+        self.log(Happening::Released, &evidence, recovery.as_ref());
         let health = &mut self.health;
         // Where a node has only suspects, it is those that the person means.
         let has_only_suspects = health.believed().next().is_none();
@@ -119,6 +122,7 @@ impl Case<'_, '_> {
         } else if let Some(reason) = word.strip_prefix(QUARANTINE) {
             let reason = shorten(reason.trim().into());
             self.draft.announce(false, "GPUQuarantined", format!("A person has quarantined the node: {reason}"));
+            self.log(Happening::Quarantined, &reason, None);
             self.health.recovery.get_or_insert_with(|| Recovery::new(now)).quarantine = Some(reason);
         } else if self.draft.is_true(amd::RESUME_REPAIR) {
             self.resume(now);

@@ -4,6 +4,7 @@ use super::COMPONENT;
 use super::case::Case;
 use super::signals::{Reading, Signal};
 use crate::api::{HealthAction, Remedy, SickNode};
+use crate::model::history::{Entry, Happening};
 use crate::plan::causes::repair;
 use crate::plan::disruption::Next;
 use crate::plan::node::health::{Measure, Parking, Recovery, Stage};
@@ -36,6 +37,13 @@ pub struct Outcome {
 }
 
 impl Case<'_, '_> {
+    /// Tells the history. A node that returns has been out for as long as `recovery` had a taint on it.
+    pub(super) fn log(&mut self, what: Happening, detail: &str, recovery: Option<&Recovery>) {
+        let since = recovery.filter(|recovery| !recovery.taints.is_empty()).map_or(self.now, |recovery| recovery.since);
+        let entry = self.draft.entry(self.now, self.hooks.vendor, what, "fault", detail);
+        self.draft.log(Entry { seconds: self.now.saturating_sub(since).max(0), ..entry });
+    }
+
     pub(super) fn announce(&mut self, turn: Turn, note: String) {
         let (warning, treatment) = (!matches!(turn, Turn::Well), self.treatment());
         let Some([required, test_failed]) = &treatment.notifications else {

@@ -7,6 +7,7 @@ use super::count::Supply;
 use super::health::Health;
 use super::{Disruption, Phase, Record, clock, import, mirror};
 use crate::api::StringMap;
+use crate::model::history::{Happening, Hit};
 use crate::model::{Action, Change, Edit, Event, Key, Kind, Subject, Taint, affinity, keys};
 use crate::operands::DaemonSet;
 use crate::operands::nvidia::pooled;
@@ -38,11 +39,21 @@ pub struct Draft<'a> {
 pub struct Stored {
     pub disruption: Option<Box<Disruption>>,
     pub group: Option<String>,
+    /// The pods in `Record::evicting`.
+    pub evicting: Vec<Hit>,
+    /// How many of the first entries in `Record::unfiled` the cluster has.
+    pub unfiled: usize,
 }
 
 impl Stored {
     pub fn of(record: &Record) -> Self {
-        Self { disruption: record.disruption.clone(), group: record.group.clone() }
+        let evicting = record.evicting.as_ref().map(|entry| entry.jobs.clone()).unwrap_or_default();
+        Self {
+            disruption: record.disruption.clone(),
+            group: record.group.clone(),
+            evicting,
+            unfiled: record.unfiled.len(),
+        }
     }
 }
 
@@ -61,11 +72,13 @@ impl<'a> Draft<'a> {
         let (stored, supplies, edit, events) = Default::default();
         let mut draft =
             Self { node, pods, record, stored, supplies, version, edit, events, condition: None, moving_operand: None };
+        let mut ended = None;
         if !draft.record.is_unreadable {
             import::import(&mut draft, now);
-            mirror::obey(&mut draft);
+            ended = mirror::obey(&mut draft);
         }
         draft.stored = Stored::of(&draft.record);
+        ended.into_iter().for_each(|state| draft.log_end(now, &state, Happening::Opened));
         draft
     }
 
@@ -119,10 +132,23 @@ impl<'a> Draft<'a> {
         self.is_cordoned() || self.taints().iter().any(|taint| taint.key == keys::amd::UPGRADE_TAINT)
     }
 
-    /// Whether an autoscaler or kured is taking the node.
+    /// The tool that has the node for work of its own.
+    pub fn other_holder(&self) -> Option<&'static str> {
+        if self.node.annotations.get(keys::KURED_REBOOTING).is_some() {
+            return Some("kured");
+        }
+        self.node.taints.iter().any(|taint| taint.key == keys::upkeep::MEDIK8S_TAINT).then_some("medik8s")
+    }
+
+    /// Whether an autoscaler or another tool is taking the node.
     pub fn is_being_drained(&self) -> bool {
         self.node.taints.iter().any(|taint| DRAINING_TAINTS.contains(&taint.key.as_str()))
-            || self.node.annotations.get(keys::KURED_REBOOTING).is_some()
+            || self.other_holder().is_some()
+    }
+
+    /// Whether the node is in someone else's hands, so that nothing is expected of it.
+    pub fn is_held(&self) -> bool {
+        self.record.disruption.as_ref().is_some_and(|state| state.phase == Phase::Held)
     }
 
     /// Whether the node takes no jobs, for whatever reason.

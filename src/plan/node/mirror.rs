@@ -2,7 +2,7 @@
 //!
 //! The record is the truth, and the vendor's state mirrors it. A state that differs from it is a person's command.
 
-use super::{Disruption, Draft, Failure, Phase, Timing};
+use super::{Disruption, Draft, Failure, Phase, Record, Timing};
 use crate::model::Taint;
 use crate::model::keys::{amd, upgrade};
 use crate::snapshot::Vendor;
@@ -10,7 +10,7 @@ use crate::snapshot::Vendor;
 const RETRY: &str = "upgrade-required";
 
 /// Where several phases share a name, it is read back as the first of them.
-const NAMED: [Phase; 12] = [
+const NAMED: [Phase; 13] = [
     Phase::Pending,
     Phase::Fence,
     Phase::AwaitJobs,
@@ -18,6 +18,7 @@ const NAMED: [Phase; 12] = [
     Phase::Drain,
     Phase::Work,
     Phase::Reboot,
+    Phase::Held,
     Phase::Verify,
     Phase::Release,
     Phase::Failed(Failure::Change),
@@ -33,8 +34,9 @@ pub fn name(vendor: Vendor, phase: Phase) -> &'static str {
         Phase::AwaitJobs => ("wait-for-jobs-required", "Upgrade-Started"),
         Phase::Evict => ("pod-deletion-required", "Upgrade-Started"),
         Phase::Drain => ("drain-required", "Upgrade-Started"),
-        Phase::Work => ("pod-restart-required", "Upgrade-In-Progress"),
+        Phase::Work | Phase::Run => ("pod-restart-required", "Upgrade-In-Progress"),
         Phase::Reboot => ("pod-restart-required", "Reboot-In-Progress"),
+        Phase::Held => ("node-maintenance-required", "Maintenance-In-Progress"),
         Phase::Verify => ("validation-required", "Upgrade-In-Progress"),
         Phase::Release => ("uncordon-required", "Upgrade-In-Progress"),
         Phase::Failed(Failure::Unevictable | Failure::EvictionTimedOut) => ("upgrade-failed", "Drain-Failed"),
@@ -54,13 +56,14 @@ pub(super) fn shown(draft: &Draft, vendor: Vendor) -> Phase {
     state.and_then(|state| NAMED.into_iter().find(|phase| name(vendor, *phase) == state)).unwrap_or_default()
 }
 
-/// Brings the record up to date with what a person has done to the node.
-pub(super) fn obey(draft: &mut Draft) {
-    let Some(mut state) = draft.record.disruption.take() else { return };
+/// Brings the record up to date with what a person has done to the node, and gives the disruption if they have ended it.
+pub(super) fn obey(draft: &mut Draft) -> Option<Box<Disruption>> {
+    let mut state = draft.record.disruption.take()?;
     state.owns_cordon &= draft.is_cordoned();
     let (vendor, shown) = (state.vendor, shown(draft, state.vendor));
     if shown == Phase::Idle {
-        return lift_fence(draft, &state);
+        lift_fence(draft, &state);
+        return Some(state);
     }
     if name(vendor, shown) != name(vendor, state.phase) {
         (state.phase, state.waiting_since, state.deadline_from) = (shown, None, None);
@@ -70,6 +73,7 @@ pub(super) fn obey(draft: &mut Draft) {
         draft.set_label(amd::RETRY, None);
     }
     draft.record.disruption = Some(state);
+    None
 }
 
 /// The label by which a person has a failed node tried again, with its value.
@@ -166,6 +170,6 @@ pub fn abandon(draft: &mut Draft, vendor: Vendor) {
         show_in_service(draft, vendor, None);
     }
     if draft.record.disruption.is_none() {
-        draft.record = Default::default();
+        draft.record = Record { unfiled: std::mem::take(&mut draft.record.unfiled), ..Record::default() };
     }
 }

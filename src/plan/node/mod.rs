@@ -5,12 +5,14 @@ mod draft;
 mod earlier_health;
 pub mod health;
 mod import;
+mod log;
 pub mod mirror;
 mod record;
 mod verdict;
 
 pub use draft::{Draft, Stored, selected_by};
 pub use record::{
-    Backlog, Baseline, CLOCK_SKEW, Clearance, DRIVER, Disruption, Failure, Phase, REPAIR, Record, Timing, clock,
+    Backlog, Baseline, CLOCK_SKEW, Clearance, DRIVER, Disruption, Failure, MAINTENANCE, Phase, REPAIR, Record, Timing,
+    clock,
 };
 pub use verdict::Verdict;

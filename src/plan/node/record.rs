@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::history::Entry;
 use crate::snapshot::Vendor;
 
 /// The names of the two causes that earlier formats of the record know.
 pub const DRIVER: &str = "driver";
 pub const REPAIR: &str = "repair";
+/// The status of a maintenance goes by this one.
+pub const MAINTENANCE: &str = "maintenance";
 
 /// How far, in seconds, another replica's clock may be ahead without a time limit starting afresh.
 pub const CLOCK_SKEW: i64 = 10;
@@ -31,6 +34,10 @@ pub enum Phase {
     Drain,
     Work,
     Reboot,
+    /// A task has the node, and nothing else is done to it until that has ended.
+    Run,
+    /// Someone else has the node. It takes no jobs, has no deadline, and holds no slot of `maxParallelUpgrades`.
+    Held,
     Verify,
     Release,
     Failed(Failure),
@@ -57,7 +64,7 @@ impl Phase {
     }
 
     pub fn is_in_progress(self) -> bool {
-        self.has_started() && !self.has_failed()
+        self.has_started() && !self.has_failed() && self != Self::Held
     }
 
     pub fn precedes_work(self) -> bool {
@@ -140,6 +147,12 @@ pub struct Disruption {
     pub admitted: BTreeMap<String, String>,
     /// The causes whose change has begun, each with the ID of the boot in which it last did something.
     pub applied: BTreeMap<String, String>,
+    /// The words that follow "emptied for".
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub purpose: String,
+    /// Whether the node has been in `Phase::Held`. Its admission is then too old to cover a further change.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_held: bool,
     pub before: Baseline,
     pub owns_cordon: bool,
     pub started: i64,
@@ -179,6 +192,8 @@ impl Disruption {
             timing: Timing::Planned,
             admitted: BTreeMap::new(),
             applied: BTreeMap::new(),
+            purpose: String::new(),
+            was_held: false,
             before: Baseline::Working,
             owns_cordon: false,
             started,
@@ -238,6 +253,12 @@ pub struct Record {
     /// Whether the node waits for a canary, so that a pod with the newest driver cannot have come through the queue.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_canary: bool,
+    /// The entry for the jobs that are being evicted. A pod is stored here before it is evicted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evicting: Option<Box<Entry>>,
+    /// The entries that the history has yet to take. They come in the same write as what they tell of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfiled: Vec<Entry>,
 }
 
 impl Record {

@@ -18,18 +18,20 @@ use std::ops::{Deref, DerefMut};
 use self::driver::Drivers;
 use self::nodes::{gate, labels, layout, mig, pauses, runtimes, validators};
 use self::takeover::record_dormant_fields;
-use super::causes::retirement;
+use super::causes::{maintenance, retirement};
 use super::disruption::{Cause, Next, check_limits, tasks};
 use super::guards::{deletion, stranded};
 use super::node::{Draft, count, mirror};
 use super::objects::{self, Identity, Ownership};
+use super::orders::Orders;
 use super::queue::Queue;
 use super::rollout::backup;
 use super::status::{self, Place, Reason, Report, Verdict};
 use super::{Figures, Pass};
 use crate::api::{ClusterPolicySpec, DraPolicy, State};
 use crate::model::{Key, Kind, keys};
-use crate::operands::nvidia::{Stack, policy_notices};
+use crate::operands::maintenance::Runner;
+use crate::operands::nvidia::{Stack, policy_notices, repair};
 use crate::snapshot::{Node, Resource, Vendor};
 
 /// A pass for the ClusterPolicy that counts, or for the GPUCluster.
@@ -109,7 +111,12 @@ pub fn is_of_interest(node: &Node) -> bool {
 }
 
 /// Reorders `drafts`, so that the nodes with NVIDIA's GPUs come first.
-pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Draft<'a>]) -> Planned<'a> {
+pub fn request<'a>(
+    pass: &mut Pass<'a>,
+    queue: &mut Queue<'a>,
+    orders: &Orders<'a>,
+    drafts: &mut [Draft<'a>],
+) -> Planned<'a> {
     let (snapshot, mut planned) = (pass.snapshot, Planned::default());
     let policies = snapshot.policies.values().filter(|policy| policy.is_in_force());
     let active = policies.min_by_key(|policy| (&policy.created, &policy.name));
@@ -128,7 +135,7 @@ pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
             planned.has_opted_out = !policy.driver.use_nvidia_driver_crd;
             let deletions = Deletions::of(pass, active, policy);
             let mut pass = PolicyPass { pass, queue, owner: Identity::of(kind, active), policy, deletions };
-            planned.drivers = Some((kind, carry_out(&mut pass, drafts, &mut report)));
+            planned.drivers = Some((kind, carry_out(&mut pass, orders, drafts, &mut report)));
         }
         planned.policy = Some((active, report));
     }
@@ -151,7 +158,7 @@ pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
                 }
                 let deletions = Deletions::of(pass, cluster, policy);
                 let mut pass = PolicyPass { pass, queue, owner: Identity::of(kind, cluster), policy, deletions };
-                planned.drivers = Some((kind, carry_out(&mut pass, drafts, &mut report)));
+                planned.drivers = Some((kind, carry_out(&mut pass, orders, drafts, &mut report)));
             }
             _ => {}
         }
@@ -232,7 +239,22 @@ fn conclude<S>(pass: &mut Pass, kind: Kind, resource: &Resource<S>, report: &Rep
     pass.conclude(kind, resource, &verdict, report);
 }
 
-fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report: &mut Report) -> Drivers<'a> {
+fn maintain<'a>(pass: &mut PolicyPass<'_, 'a>, orders: &Orders<'a>, stack: &Stack, drafts: &mut [Draft<'a>]) {
+    let crew = maintenance::Crew {
+        vendor: Vendor::Nvidia,
+        ownership: &pass.owned_by_policy(maintenance::CAUSE.name),
+        runner: Runner { account: repair::account(stack), registry: &stack.policy.registry },
+        reboot: &|node, boot| repair::reboot(stack, node, boot),
+    };
+    drafts.iter_mut().for_each(|draft| maintenance::request(pass.pass, pass.queue, orders, &crew, draft));
+}
+
+fn carry_out<'a>(
+    pass: &mut PolicyPass<'_, 'a>,
+    orders: &Orders<'a>,
+    drafts: &mut [Draft<'a>],
+    report: &mut Report,
+) -> Drivers<'a> {
     let (snapshot, policy, uid) = (pass.snapshot, pass.policy, pass.owner.uid);
     report.notices.extend(policy_notices(policy));
     check_limits(pass, &policy.disruption, report);
@@ -260,6 +282,7 @@ fn carry_out<'a>(pass: &mut PolicyPass<'_, 'a>, drafts: &mut [Draft<'a>], report
     node_pools::power::plan(pass, &stack, drafts, report);
     validators::restart_the_misinformed(pass, drafts);
     mig::plan(pass, drafts, report);
+    maintain(pass, orders, &stack, drafts);
     health::plan(pass, &stack, drafts, report);
     gate::plan(pass, drafts, report);
     retirement::plan(pass.pass, pass.queue, Vendor::Nvidia, uid, drafts);

@@ -40,7 +40,9 @@ pub fn plan(
     let all_ready = readiness::check(pass, component, daemon_set, drafts, report);
     let is_rolled_by_us =
         [keys::FIRST_TEMPLATE, keys::ON_TRIAL].iter().any(|key| daemon_set.annotations.contains_key(*key));
-    if all_ready && !is_rolled_by_us && live.is_some_and(|live| !(live.observed && live.rolled_out)) {
+    // Kubernetes cannot replace the pod of a held node that is off.
+    let is_any_off = || drafts.iter().any(|draft| draft.is_held() && !draft.node.ready);
+    if all_ready && !is_rolled_by_us && !is_any_off() && live.is_some_and(|live| !(live.observed && live.rolled_out)) {
         let manual = daemon_set.is_on_delete();
         let hint = if manual { "; with the strategy OnDelete, delete them to apply the change" } else { "" };
         report.block(Reason::RollingOut, place, || format!("{key} has pods that are not up to date{hint}"));

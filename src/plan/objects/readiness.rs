@@ -22,7 +22,7 @@ pub fn check(pass: &mut Pass, component: &str, daemon_set: &DaemonSet, drafts: &
     let mut counts =
         ComponentStatus { name: component.into(), daemon_set: name.clone(), runtime, ready: 0, desired: 0 };
 
-    for draft in selected_by(daemon_set, drafts) {
+    for draft in selected_by(daemon_set, drafts).filter(|draft| !draft.is_held()) {
         let (node, pod) = (draft.node, draft.pod_of(name));
         let weight = i32::try_from(node.weight()).unwrap_or(i32::MAX);
         counts.desired += weight;

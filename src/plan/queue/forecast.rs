@@ -75,6 +75,7 @@ fn empty<'a>(
         if !before.precedes_work() {
             break;
         }
+        draft.stored.evicting = Stored::of(&draft.record).evicting;
         machine::advance(pass, limits, rules, member, draft);
         let mut leaving = workloads.select(leaves_by_itself);
         if member.waiting_for.asked == Some(Asked::ProtectedJob) && member.phase.is_in_progress() {
@@ -121,7 +122,9 @@ fn empty<'a>(
 /// Whether the node has a change that nothing but time keeps from being made. One that is held may be ready in the
 /// forecast's next round.
 fn is_due(member: &Member) -> bool {
-    member.has_change() && member.changes().all(|(_, change)| !matches!(change.step, Step::Hold(_)))
+    member.has_change()
+        && member.observed != Phase::Held
+        && member.changes().all(|(_, change)| !matches!(change.step, Step::Hold(_)))
 }
 
 /// Gives a node's draft the result of its changes.

@@ -2,6 +2,7 @@
 
 mod events;
 mod forecast;
+mod log;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,8 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use self::forecast::Replacement;
 use super::disruption::budget::AtWork;
 use super::disruption::{
-    Cause, Heads, Limits, Member, MemberId, Next, Pool, Request, admission, autoscalers, backlog, clearance, machine,
-    slinky,
+    Cause, Heads, Limits, Mandate, Member, MemberId, Next, Pool, Request, admission, autoscalers, backlog, clearance,
+    machine, slinky,
 };
 use super::jobs::{OnJobs, Rules, notices};
 use super::node::{DRIVER, Draft, Phase, Timing};
@@ -102,7 +103,9 @@ impl<'a> Queue<'a> {
                     match &mut request.next {
                         Next::Change(change) if change.timing.is_repair() => {}
                         Next::Change(change) if draft.flag(IGNORE_JOBS) => change.on_jobs = OnJobs::Evict,
-                        Next::Change(change) if *on_jobs == OnJobs::Await => change.on_jobs = OnJobs::Await,
+                        Next::Change(change) if *on_jobs == OnJobs::Await && change.mandate == Mandate::Spec => {
+                            change.on_jobs = OnJobs::Await
+                        }
                         _ => {}
                     }
                 }
@@ -152,6 +155,7 @@ impl<'a> Queue<'a> {
         for (pool, (subject, _)) in self.pools.iter().zip(&self.subjects) {
             for (member, driver) in pool.members.iter().zip(&subject.drivers) {
                 events::announce(member, driver, &mut drafts[member.node]);
+                log::note(pass, pool.rules.vendor, member, &mut drafts[member.node]);
             }
         }
         self.tidy_up(pass, drafts);
@@ -172,6 +176,7 @@ impl<'a> Queue<'a> {
                 let needs = needs[member.node].get_or_insert_default();
                 // The pool must have a node's failure on record before the node may be deleted.
                 needs.autoscaler_marks |= member.phase.is_in_progress()
+                    || member.phase == Phase::Held
                     || progress.canaries.contains(&member.node)
                     || progress.failures.is_unrecorded(drafts[member.node].node);
                 needs.place_in_queue |= member.phase != Phase::Idle;
@@ -210,6 +215,12 @@ impl<'a> Queue<'a> {
     /// The phase in which this plan leaves each of a pool's nodes, with the index of its draft.
     pub fn phases(&self, PoolId(index): PoolId) -> impl Iterator<Item = (usize, Phase)> {
         self.pools[index].members.iter().map(|member| (member.node, member.phase))
+    }
+
+    /// Each node's side in the pool of the vendor that `is_its` accepts for it, by the index of its draft.
+    pub fn members(&self, is_its: impl Fn(usize, Vendor) -> bool) -> BTreeMap<usize, &Member<'a>> {
+        let all = self.pools.iter().flat_map(|pool| pool.members.iter().map(|member| (pool.rules.vendor, member)));
+        all.filter(|(vendor, member)| is_its(member.node, *vendor)).map(|(_, member)| (member.node, member)).collect()
     }
 
     /// What each node waits for whose repair the queue has been asked to make, by its name.

@@ -168,6 +168,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             (driver.installed.is_some() || member.observed.has_started())
                 && (!member.is_skipped || driver.standing == Standing::Current)
                 && !(draft.is_being_drained() && driver.standing == Standing::Behind && !member.observed.has_started())
+                && !draft.is_held()
                 && draft.matches(&canary.node_selector)
         };
         let selected: Vec<_> = self.nodes().enumerate().filter(|(_, node)| is_selected(node)).collect();

@@ -51,6 +51,7 @@ reasons! {
     NoMatchingNodes: "check spec.selector, and that NFD has labelled the nodes",
     Upgrading: "wait, or see what each node waits for",
     RepairRequested: "wait, or see `kubectl gpu health`",
+    Maintenance: "wait, or see `kubectl gpu maintain list`",
     DriverOutdated: "empty the node and do as the message says, or turn automatic upgrades on",
     Removing: "wait, or see what its nodes wait for",
     DriverNotLoaded: "wait, since building a driver takes minutes; then read the logs of the pods that build and load it",

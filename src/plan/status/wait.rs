@@ -17,6 +17,8 @@ pub enum Asked {
     RunningJob,
     Canary,
     Group,
+    /// The node is held for a person or another operator.
+    Maintenance,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -269,7 +269,7 @@ fn a_driver_that_is_no_longer_wanted_leaves_after_the_jobs() {
         assert!(order[0][2] < order[1][0], "{events:?}");
         assert_eq!(
             (world.names(Kind::Module).len(), world.names(Kind::ConfigMap), world.tainted().len()),
-            (0, vec!["gpu-rollouts-deviceconfig-instinct".into()], 0)
+            (0, vec!["gpu-history".into(), "gpu-rollouts-deviceconfig-instinct".into()], 0)
         );
     }
 }
@@ -302,7 +302,7 @@ fn a_deleted_config_that_may_evict_empties_its_nodes_and_then_removes_its_parts_
         (&node["labels"], &node["annotations"]),
         (&Node::amd("amd-0").label("amd.com/mine", "1").json()["metadata"]["labels"], &json!({}))
     );
-    assert_eq!(world.names(Kind::ConfigMap), ["default-dcm-config"]);
+    assert_eq!(world.names(Kind::ConfigMap), ["default-dcm-config", "gpu-history"]);
 }
 
 #[test]

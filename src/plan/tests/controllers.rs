@@ -146,7 +146,7 @@ impl World {
         }
     }
 
-    /// Runs the pod of a task that is tried only once: a reset or a test.
+    /// Runs the pod of a task that is tried only once: a reset, a test or a maintenance's container.
     fn run_single_try(&mut self, path: &str, pod: &Value) {
         let (node, task) = (text(&pod["spec"]["nodeName"]), text(&pod["metadata"]["labels"][TASK]));
         if pod["status"].is_null() && !self.stuck.contains(task) {

@@ -66,8 +66,8 @@ pub struct World {
     pub forced: BTreeMap<String, PodState>,
     /// What fails: a DaemonSet's name makes its pods crash, and a container's name makes its task pod fail. `pull-NODE`
     /// fails that node's pulls, and `kmm-NODE` stops KMM there. No driver starts under `driver-NODE`, nor under
-    /// `version-TEXT` one with that text in its image. `reset` and `test` make that task hang, and
-    /// `failing-reset` and `failing-test` make it fail.
+    /// `version-TEXT` one with that text in its image. `reset`, `test` and `run` make that task hang, and
+    /// `failing-reset` and so on make it fail.
     pub stuck: BTreeSet<String>,
     /// The pods that were told to go, oldest first; a driver pod as `driver-NODE`.
     pub gone: Vec<String>,
@@ -192,14 +192,9 @@ impl World {
             self.ever_cordoned.insert(text(&object["metadata"]["name"]).into());
         }
         let event = Arc::new(object.clone());
-        for stream in
-            [Stream::Kind(kind), Stream::Workloads(text(&object["spec"]["nodeName"]).into())].into_iter().chain(
-                (kind == Kind::Pod)
-                    .then(|| [Stream::Jobs, Stream::Namespace(text(&object["metadata"]["namespace"]).into())])
-                    .into_iter()
-                    .flatten(),
-            )
-        {
+        let (node, namespace) = (text(&object["spec"]["nodeName"]), text(&object["metadata"]["namespace"]));
+        let of_pods = || [Stream::Workloads(node.into()), Stream::Jobs, Stream::Namespace(namespace.into())];
+        for stream in [Stream::Kind(kind)].into_iter().chain((kind == Kind::Pod).then(of_pods).into_iter().flatten()) {
             self.unseen.entry(stream).and_modify(|events| events.push_back((event.clone(), is_gone)));
         }
     }
@@ -216,6 +211,8 @@ impl World {
                 Stream::Kind(Kind::Proxy) => feed(&mut snapshot.openshift.proxies, &object, is_gone),
                 Stream::Kind(Kind::ImageStream) => feed(&mut snapshot.openshift.toolkits, &object, is_gone),
                 Stream::Kind(Kind::DeviceConfig) => feed(&mut snapshot.device_configs, &object, is_gone),
+                Stream::Kind(Kind::Maintenance) => feed(&mut snapshot.maintenances, &object, is_gone),
+                Stream::Kind(Kind::NodeMaintenance) => feed(&mut snapshot.node_maintenances, &object, is_gone),
                 Stream::Kind(Kind::NodeModulesConfig) => feed(&mut snapshot.node_modules, &object, is_gone),
                 Stream::Kind(Kind::ResourceClaim) => feed(&mut snapshot.claims, &object, is_gone),
                 Stream::Kind(Kind::ResourceSlice) => feed(&mut snapshot.slices, &object, is_gone),
@@ -249,6 +246,8 @@ impl World {
             Stream::Kind(
                 kind @ (Kind::GpuCluster
                 | Kind::DeviceConfig
+                | Kind::Maintenance
+                | Kind::NodeMaintenance
                 | Kind::NodeModulesConfig
                 | Kind::ResourceClaim
                 | Kind::ResourceSlice
@@ -279,7 +278,8 @@ impl World {
             .into_iter()
             .chain([ClusterVersion, Proxy, ImageStream, SecurityContextConstraints, PrometheusRule, ServiceMonitor])
             .chain(Kind::FOR_DRA)
-            .chain(Kind::OURS)
+            .chain(Kind::DEFINED)
+            .chain([NodeMaintenance, Archive])
             .chain(Kind::APPLIED)
         {
             self.relist(Stream::Kind(kind));

@@ -66,6 +66,9 @@ impl Simulation {
             self.check_eviction(&action.key.name, uid);
         }
         let outcome = self.world.write(action);
+        if let (Change::Evict { .. }, Outcome::Done(_)) = (&action.change, &outcome) {
+            self.emptied.extend(node.strip_prefix("default/train-").map(String::from));
+        }
         if self.disruption(node).is_some_and(|state| state.phase == Phase::Work && state.timing == Timing::Planned)
             && before.as_ref().is_some_and(|before| before.phase.precedes_work() && before.can_withdraw())
         {
@@ -223,6 +226,15 @@ impl Simulation {
         let [before, after] = [annotations, now].map(|found| text(&found[keys::ROLLOUTS]).contains("\"proven\""));
         assert!(after || !before, "the {resource} has forgotten its proven driver");
         assert_eq!(now[keys::FAILURES], annotations[keys::FAILURES], "the {resource} has forgotten its failures");
+    }
+
+    /// The history has no entry twice, and names a job for each node that has lost one.
+    pub(super) fn check_history(&self) {
+        let entries = self.world.entries_filed();
+        assert_eq!(BTreeSet::from_iter(&entries).len(), entries.len(), "an entry is there twice");
+        let named = BTreeSet::from_iter(entries.iter().filter(|entry| !entry.jobs.is_empty()).map(|entry| &entry.node));
+        let forgotten = self.emptied.difference(&self.replaced).find(|node| !named.contains(node));
+        assert_eq!(forgotten, None, "the history has lost an eviction");
     }
 
     /// No resource is ready while one of its machines lacks a GPU that it was seen to have.

@@ -1,6 +1,6 @@
 //! Random fleets of both vendors, with every cause, faults and arriving jobs.
 //!
-//! The model itself checks that no driver, guarded operand or MIG layout changes under a GPU pod, that no protected pod
+//! The model itself checks that no driver, guarded operand or MIG layout changes and no task runs under a GPU pod, that no protected pod
 //! is evicted, and that no node has two drivers. `invariants` checks each write against what the model knows of each
 //! machine. In the end the status must be true, the fleet must converge, and the operator must fall silent.
 
@@ -34,6 +34,8 @@ struct Simulation {
     accused: BTreeSet<String>,
     replaced: BTreeSet<String>,
     admitted: BTreeMap<String, Admitted>,
+    /// The nodes from which a job has been evicted.
+    emptied: BTreeSet<String>,
     /// How many of NVIDIA's driver pools there have been.
     pools: usize,
 }
@@ -42,9 +44,10 @@ impl Simulation {
     fn new(fleet: Fleet) -> Self {
         let (nodes, mut world) = fleet.build();
         world.gpus = world.names(Kind::Node).into_iter().map(|node| (node, GPUS)).collect();
-        let (cordoned_by_admin, accused, replaced, admitted) = Default::default();
+        let (cordoned_by_admin, accused, replaced, admitted, emptied) = Default::default();
         let world = world.with_workloads();
-        let mut simulation = Self { fleet, nodes, world, cordoned_by_admin, accused, replaced, admitted, pools: 1 };
+        let mut simulation =
+            Self { fleet, nodes, world, cordoned_by_admin, accused, replaced, admitted, emptied, pools: 1 };
         for node in simulation.world.names(Kind::Node) {
             let labels = json!({keys::jobs::JOB: simulation.gang_on(&node)});
             simulation.world.patch(
@@ -157,6 +160,7 @@ impl Simulation {
         {
             self.take(step);
         }
+        self.take(Step::Maintain(0, "Hold", false));
         self.world.stuck.clear();
         for index in 0..self.nodes.len() {
             [Step::Detect(index, "False"), Step::Drain(index, false)].into_iter().for_each(|step| self.take(step));
@@ -219,6 +223,7 @@ impl Simulation {
             let job = simulation.world.get(Kind::Pod, &format!("default/train-{node}"));
             assert_eq!(job["metadata"]["annotations"][keys::jobs::EVICTION_TIME], Value::Null);
         }
+        simulation.check_history();
         simulation.world.restart();
         assert_eq!(simulation.world.reconcile(), []);
     }

@@ -14,6 +14,8 @@ use crate::plan::tests::world::{BAD, HALF, MISSING, NEW, OLD, PROTECTED};
 
 pub const DRAINING: &str = "karpenter.sh/disrupted";
 
+const ACTIONS: [&str; 3] = ["Hold", "Reboot", "Run"];
+
 /// What keeps planned work from starting.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hold {
@@ -73,6 +75,8 @@ pub enum Step {
     Replace(usize),
     /// An admin has the node tried again, if it has failed.
     Retry(usize),
+    /// A maintenance with this action is ordered for the node and the next, or the one with that action is deleted.
+    Maintain(usize, &'static str, bool),
     /// The steps that pods take to start and to stop.
     Pace(u32, u32),
 }
@@ -105,6 +109,8 @@ pub fn steps() -> impl Strategy<Value = Step> {
         6 => select(vec![Step::Kubelets, Step::DaemonSets, Step::StartJobs]),
         2 => select(vec![Step::PassTime, Step::PassTime, Step::ReplaceResources]),
         6 => (select(on_node), node()).prop_map(|(step, node)| step(node)),
+        2 => (node(), select(ACTIONS.to_vec()), prop::bool::weighted(0.7))
+            .prop_map(|(node, action, is_ordered)| Step::Maintain(node, action, is_ordered)),
         1 => (0..3_u32, 0..3_u32).prop_map(|(start, stop)| Step::Pace(start, stop)),
         1 => prop::bool::weighted(0.3).prop_map(Step::Protect),
         1 => prop_oneof![flag().prop_map(Step::Discovery), any::<u8>().prop_map(Edit::Harmless).prop_map(Step::Edit)],
@@ -178,6 +184,14 @@ impl Simulation {
                     let (key, value) = mirror::retry_label(state.vendor);
                     self.world.patch(Kind::Node, &self.node(index), json!({"metadata": {"labels": {key: value}}}));
                 }
+            }
+            Step::Maintain(_, action, false) => self.world.remove(Kind::Maintenance, &action.to_lowercase()),
+            Step::Maintain(index, action, true) => {
+                let mut spec = json!({"action": action, "nodes": [self.node(index), self.node(index + 1)]});
+                if action == "Run" {
+                    (spec["container"], spec["reboot"]) = (json!({"image": "registry.example/patch:1"}), json!(true));
+                }
+                self.world.patch(Kind::Maintenance, &action.to_lowercase(), json!({"spec": spec}));
             }
             Step::Pace(start, stop) => self.world.pace = Pace { start, stop },
             Step::Edit(edit) => {

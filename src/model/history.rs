@@ -1,0 +1,63 @@
+//! An entry of the fleet's history, as it is stored. Times are in Unix seconds.
+
+use serde::{Deserialize, Serialize};
+
+/// How long entries are kept.
+pub const KEPT_SECONDS: i64 = 90 * 24 * 3600;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub enum Happening {
+    /// The node is back in service unchanged.
+    Withdrawn,
+    /// A person has ended the node's change.
+    Opened,
+    Retried,
+    Done,
+    Held,
+    Well,
+    Released,
+    Evicted,
+    Quarantined,
+    Sick,
+    Failed,
+    Parked,
+}
+
+/// A pod that was evicted from its GPUs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Hit {
+    pub namespace: String,
+    pub job: String,
+    pub pod: String,
+    pub gpus: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Entry {
+    pub time: i64,
+    pub node: String,
+    pub what: Happening,
+    /// `fault`, or the queue's causes with `+` between them.
+    pub cause: String,
+    /// The evidence, or what the node was emptied for.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<Hit>,
+    /// For how long the node had taken no jobs. No time is in two entries.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub seconds: i64,
+    /// The node's GPUs, or 0 if they are not known.
+    #[serde(default)]
+    pub gpus: u32,
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
+}
+
+impl Entry {
+    pub fn gpu_seconds(&self) -> i64 {
+        self.seconds.saturating_mul(self.gpus.into())
+    }
+}

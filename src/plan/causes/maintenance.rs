@@ -1,0 +1,273 @@
+//! Work on the whole machine that someone has ordered: a reboot, a container, or a time in someone's hands.
+
+use std::rc::Rc;
+
+use crate::api::TaskContainer;
+use crate::hash::fingerprint;
+use crate::model::Edit;
+use crate::model::keys::upkeep::PROGRESS;
+use crate::operands::maintenance::Runner;
+use crate::operands::{Invalid, Manifest, reboot};
+use crate::plan::disruption::{self, Cause, Change, Next, Notice, Step, admission, tasks};
+use crate::plan::jobs::eviction::{self, Workloads};
+use crate::plan::jobs::{self, Load};
+use crate::plan::node::health::Health;
+use crate::plan::node::{Draft, MAINTENANCE, Phase, Timing, Verdict};
+use crate::plan::objects::Ownership;
+use crate::plan::orders::{Marks, Order, Orders, Progress, Work};
+use crate::plan::queue::Queue;
+use crate::plan::status::{Asked, Reason, Wait, shorten};
+use crate::plan::{Pass, Purpose};
+use crate::snapshot::{Ending, Vendor};
+
+/// It comes last, so that a new driver is judged before anything else is done to its node.
+pub const CAUSE: Cause = Cause { rank: 9, name: MAINTENANCE };
+/// How long a node may take to work again. After a reboot it may have to build its driver.
+const RECOVERY_SECONDS: i64 = 1800;
+
+/// The pods with which a vendor's resource works on its nodes.
+pub struct Crew<'c> {
+    pub vendor: Vendor,
+    pub ownership: &'c Ownership,
+    pub runner: Runner<'c>,
+    /// Builds the pod of a reboot from the node's name and its boot's ID.
+    pub reboot: &'c dyn Fn(&str, &str) -> Result<Manifest, Invalid>,
+}
+
+struct Visit<'v, 'a> {
+    pass: &'v mut Pass<'a>,
+    crew: &'v Crew<'v>,
+    draft: &'v mut Draft<'a>,
+}
+
+impl<'a> Visit<'_, 'a> {
+    fn phase(&self) -> Phase {
+        self.draft.planned_phase(self.crew.vendor)
+    }
+
+    /// Whether the queue has the node, and has emptied it for a maintenance.
+    fn has_node(&self) -> bool {
+        let state = self.draft.disruption(self.crew.vendor).and_then(|state| state.planned());
+        state.is_some_and(|state| state.applied.contains_key(CAUSE.name))
+    }
+
+    fn run_pod(&self, container: &TaskContainer, node: &str, name: &str) -> Result<Manifest, Invalid> {
+        self.crew.runner.pod(container, node, name).map(|pod| self.crew.ownership.own(pod))
+    }
+
+    fn reboot_pod(&self, node: &str, boot: &str) -> Result<Manifest, Invalid> {
+        (self.crew.reboot)(node, boot).map(|pod| self.crew.ownership.own(pod))
+    }
+
+    /// Sees a container through, even if its order has gone: ending it might leave firmware half written.
+    fn follow_run(&mut self, order: Option<&Order>, name: &str, until: i64) -> Option<Progress> {
+        let (node, generation) = (self.draft.node, order.map_or(0, |order| order.generation));
+        let (live, work) = (self.pass.snapshot.pods.get(name), order.and_then(|order| order.work.as_ref()));
+        let failed = |why: String| order.map(|_| Progress::Failed { generation, why: shorten(why), pod: name.into() });
+        let pod = match (live.and_then(|live| live.task.as_ref()?.ending), live, work) {
+            (Some(Ending::Succeeded), _, Some(Work::Run { reboots: true, .. })) => {
+                return Some(Progress::Rebooting { boot: node.boot_id.clone() });
+            }
+            // Until the spec can be read again, nobody knows whether a reboot is to follow.
+            (Some(Ending::Succeeded), _, None) if order.is_some() => None,
+            (Some(Ending::Succeeded), ..) => return order.map(|_| Progress::Verifying),
+            (Some(_), Some(live), _) => {
+                let words = live.trouble.as_ref().map(|trouble| format!(": {}", trouble.message)).unwrap_or_default();
+                return failed(format!("the pod {name} has failed{words}"));
+            }
+            _ if self.pass.has_come(until) => return failed(format!("the pod {name} has not ended in time")),
+            (_, Some(_), _) => None,
+            (_, None, Some(Work::Run { container, .. })) if self.has_node() => {
+                Some(self.run_pod(container, &node.name, name))
+            }
+            (_, None, _) => return None,
+        };
+        self.pass.tasks.insert(name.into());
+        match pod.map(|pod| tasks::run(self.pass, pod)) {
+            Some(Err(why)) => failed(why),
+            _ => Some(Progress::Running { pod: name.into(), until }),
+        }
+    }
+
+    /// Gives what a mark has become, or nothing if it is over or the work is to begin again.
+    fn follow(&mut self, order: Option<&Order>, progress: Progress) -> Option<Progress> {
+        let is_wanted = order.is_some_and(|order| order.concerns(self.draft));
+        match progress {
+            Progress::Running { pod, until } => self.follow_run(order, &pod, until),
+            Progress::Rebooting { boot } if boot != self.draft.node.boot_id => order.map(|_| Progress::Verifying),
+            // A node that is going down must not be opened.
+            Progress::Rebooting { .. } if self.phase() == Phase::Reboot => Some(progress),
+            Progress::Verifying if !self.has_node() => order.map(|_| Progress::Done),
+            Progress::Verifying | Progress::Done => order.map(|_| progress),
+            Progress::Held if !self.has_node() => None,
+            Progress::Failed { generation, ref pod, .. } => {
+                let is_retried = self.has_node() && self.phase() == Phase::Pending;
+                // Its log says why.
+                self.pass.tasks.insert(pod.clone());
+                (is_wanted && !is_retried && order?.generation == generation).then_some(progress)
+            }
+            Progress::Held | Progress::Rebooting { .. } => is_wanted.then_some(progress),
+        }
+    }
+
+    /// Whether the node serves no job and could not go through the queue, because it is down or has failed a change.
+    fn is_out_of_service(&mut self) -> bool {
+        let (node, vendor) = (self.draft.node, self.crew.vendor);
+        let state = self.draft.record.disruption.as_ref();
+        if self.draft.record.is_unreadable
+            || state
+                .is_some_and(|state| state.vendor != vendor || state.timing.is_repair() || !state.phase.has_failed())
+        {
+            return false;
+        }
+        if !node.ready {
+            // The pods of a node that is down never finish terminating.
+            return self.pass.jobs_on(&node.name).is_some() && jobs::at_stake(self.pass, &node.name, vendor).is_empty();
+        }
+        state.is_some() && Workloads::of(self.pass, &node.name).is_some_and(|pods| pods.is_drained(vendor))
+    }
+
+    /// What has to happen before the node is emptied. It is an error if that will not happen by itself.
+    fn obstacle(&mut self, order: &Order, work: &Work) -> Result<Option<String>, String> {
+        // Every node's pods are alike, so one dry run stands for all.
+        const ANY: &str = "dry-run";
+        let node = self.draft.node;
+        let (container, reboots) = match work {
+            Work::Hold => return Ok(self.awaited_pods(order)),
+            Work::Reboot => (None, true),
+            Work::Run { container, reboots, .. } => (Some(container), *reboots),
+        };
+        if let Some(why) = reboot::obstacle(&node.os_image, &node.boot_id).filter(|_| reboots) {
+            return Err(format!("a way to reboot it, since {why}"));
+        }
+        let name = pod_name(ANY, order, order.generation);
+        let of_run = container.map(|container| self.run_pod(container, ANY, &name));
+        let pods: Vec<_> = of_run.into_iter().chain(reboots.then(|| self.reboot_pod(ANY, ANY))).collect();
+        let mut is_known = true;
+        for pod in pods {
+            let pod = pod.map_err(|invalid| format!("a setting to be corrected: {invalid}"))?;
+            is_known &= self.pass.purpose != Purpose::Act
+                || tasks::rehearse(self.pass, pod).map_err(|why| format!("its pod to be admitted: {why}"))?;
+        }
+        Ok((!is_known).then(|| "the dry run of its pod".into()))
+    }
+
+    fn awaited_pods(&mut self, order: &Order) -> Option<String> {
+        let selector = order.awaited.as_ref()?;
+        let Some(workloads) = Workloads::of(self.pass, &self.draft.node.name) else {
+            return Some(eviction::LISTING.into());
+        };
+        let pods = workloads.select(|pod| selector.matches(&pod.labels));
+        (!pods.is_empty()).then(|| format!("{} to finish", eviction::describe(self.pass, &pods)))
+    }
+
+    /// The change that empties the node, and then marks the order as begun.
+    fn begin(&mut self, order: &Order, work: &Work, marks: &Marks) -> Change<'a> {
+        let (node, now) = (self.draft.node, self.pass.now);
+        let (first, pull) = match work {
+            Work::Hold => (Progress::Held, None),
+            Work::Reboot => (Progress::Rebooting { boot: node.boot_id.clone() }, None),
+            Work::Run { container, seconds, .. } => {
+                let pod = pod_name(&node.uid, order, now);
+                let pull = self.crew.runner.pull(container, self.crew.ownership.owners.clone());
+                (Progress::Running { pod, until: now.saturating_add(*seconds) }, pull.map(Rc::new))
+            }
+        };
+        let edit = Edit::default().annotation(PROGRESS, marks.with(&order.id, first).text().as_deref());
+        let is_closed = *work == Work::Hold
+            && Health::of(node).is_quarantined()
+            && Load::on(self.pass, &node.name).is_some_and(Load::is_idle);
+        let (step, obstacle) = match self.obstacle(order, work) {
+            Ok(obstacle) => {
+                (Step::Write { edit, delete: Vec::new(), awaits: "its maintenance to begin".into() }, obstacle)
+            }
+            Err(what) => (Step::Hold(what), None),
+        };
+        Change {
+            step,
+            order: disruption::Order::AfterVerdict,
+            timing: if is_closed { Timing::Down } else { Timing::Planned },
+            obstacle,
+            pull,
+            ..change(&order.id, Some(order))
+        }
+    }
+
+    /// What an order that has begun asks of the queue.
+    fn go_on(&mut self, id: &str, order: Option<&Order>, progress: &Progress) -> Option<Next<'a>> {
+        let name = order.map_or("its maintenance", |order| &order.purpose);
+        Some(match progress {
+            Progress::Rebooting { boot } => {
+                Change { step: Step::Reboot(self.reboot_pod(&self.draft.node.name, boot)), ..change(id, order) }.into()
+            }
+            _ if !self.has_node() => return None,
+            Progress::Held => Next::Lent(Phase::Held, Wait::asked(Asked::Maintenance, format!("{name} to end"))),
+            Progress::Running { pod, .. } => Next::Lent(Phase::Run, format!("the pod {pod} of {name} to end").into()),
+            Progress::Failed { why, .. } => Next::Failed(why.clone()),
+            Progress::Verifying | Progress::Done => return None,
+        })
+    }
+
+    fn unverified(&self) -> Option<Next<'a>> {
+        let state = self.draft.disruption(self.crew.vendor).filter(|_| self.has_node())?;
+        let what = Verdict::of(self.draft, self.crew.vendor).worse_than(state.before)?;
+        Some(Next::Verify { what, seconds: RECOVERY_SECONDS, restart: Vec::new() })
+    }
+}
+
+/// `serial` tells the pod from the order's earlier ones on that node.
+fn pod_name(node: &str, order: &Order, serial: i64) -> String {
+    format!("gpu-maintenance-{}", fingerprint(&format!("{node}/{}/{serial}", order.id)))
+}
+
+fn change<'a>(id: &str, order: Option<&Order>) -> Change<'a> {
+    let terms = order.map(|order| order.terms).unwrap_or_default();
+    let purpose = order.map_or("its maintenance", |order| &order.purpose);
+    Change {
+        purpose: purpose.into(),
+        id: id.into(),
+        mandate: terms.mandate,
+        clear: terms.clear,
+        on_jobs: terms.on_jobs,
+        notice: Some(Notice::new(Reason::Maintenance, CAUSE.name, purpose)),
+        ..Change::default()
+    }
+}
+
+pub fn request<'a>(
+    pass: &mut Pass<'a>,
+    queue: &mut Queue<'a>,
+    orders: &Orders<'a>,
+    crew: &Crew,
+    draft: &mut Draft<'a>,
+) {
+    let (stored, vendor) = (Marks::of(draft), crew.vendor);
+    let due = orders.due_on(draft, pass.now);
+    if stored.0.is_empty() && due.is_empty() && !draft.is_being_disrupted() {
+        return;
+    }
+    let (mut visit, mut marks) = (Visit { pass, crew, draft }, Marks::default());
+    for (id, progress) in stored.0 {
+        // An order that cannot be seen has not ended.
+        let next = if orders.are_known { visit.follow(orders.get(&id), progress) } else { Some(progress) };
+        marks.0.extend(next.map(|next| (id, next)));
+    }
+    let mut waiting: Vec<_> = due.into_iter().filter(|(order, _)| !marks.0.contains_key(&order.id)).collect();
+    if let Some((first, _)) = waiting.iter().find(|(order, work)| **work == Work::Hold && order.awaited.is_none())
+        && (visit.draft.is_held() || visit.is_out_of_service())
+    {
+        admission::hold_at_once(visit.draft, vendor, CAUSE, &first.purpose, visit.pass.now);
+        let holds = waiting.extract_if(.., |(_, work)| **work == Work::Hold);
+        marks.0.extend(holds.map(|(order, _)| (order.id.clone(), Progress::Held)));
+    }
+    visit.draft.set_annotation(PROGRESS, marks.text().as_deref());
+
+    let begun = marks.0.iter().filter_map(|(id, progress)| visit.go_on(id, orders.get(id), progress));
+    let mut requests: Vec<_> = begun.collect();
+    // A node takes one order at a time, and the next in the same turn.
+    if let (Some((order, work)), []) = (waiting.first(), &requests[..]) {
+        requests.push(visit.begin(order, work, &marks).into());
+    }
+    requests.extend(visit.unverified());
+    requests.into_iter().for_each(|next| queue.request(visit.draft, vendor, CAUSE, next));
+}

@@ -1,0 +1,25 @@
+//! Kubernetes' conditions of a node under maintenance, which show our work to other tools.
+
+use serde_json::json;
+
+use crate::model::keys::upkeep::{CONDITIONS, REASON};
+use crate::plan::node::{Draft, MAINTENANCE, Phase};
+use crate::plan::status::rfc3339;
+
+/// `purpose` is that of an order which the node has not finished. A condition that another tool has raised stays.
+pub fn show(draft: &mut Draft, purpose: Option<&str>, now: i64) {
+    let (node, state) = (draft.node, draft.record.disruption.as_ref());
+    let phase = state.filter(|state| state.admitted.contains_key(MAINTENANCE)).map_or(Phase::Idle, |state| state.phase);
+    let has_begun = state.is_some_and(|state| state.applied.contains_key(MAINTENANCE));
+    let wanted = [purpose.is_some() && !has_begun, phase.precedes_work(), has_begun, has_begun];
+    for (name, holds) in CONDITIONS.into_iter().zip(wanted) {
+        let is_raised = node.conditions.get(name) == Some("True");
+        if holds != is_raised && (holds || node.reasons.get(name) == Some(REASON)) {
+            draft.set_condition(json!({
+                "type": name, "status": if holds { "True" } else { "False" }, "reason": REASON,
+                "message": purpose.filter(|_| holds).unwrap_or_default(),
+                "lastTransitionTime": rfc3339(now), "lastHeartbeatTime": rfc3339(now),
+            }));
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Work on whole machines, for both vendors.
+
+use serde_json::{Value, json};
+
+use super::either_vendor::{DAY, HOUR, Pool};
+use super::machines::modelled;
+use super::world::{NEW, merge, text};
+use crate::model::keys::{self, upkeep};
+use crate::model::{Key, Kind};
+use crate::plan::status::rfc3339;
+
+const NAME: &str = "work";
+const REQUEST: &str = "default/request";
+
+fn one_at_a_time(health: Value) -> [Pool; 2] {
+    modelled(health, json!({})).map(|mut pool| {
+        pool.edit(json!({"disruption": {"maxUnavailable": 1}}));
+        pool
+    })
+}
+
+fn patch_and_reboot() -> Value {
+    json!({"action": "Run", "container": {"image": "registry.example/patch:1"}, "reboot": true})
+}
+
+impl Pool {
+    /// Orders work on these nodes.
+    pub fn maintain(&mut self, numbers: &[usize], mut spec: Value) {
+        merge(&mut spec, &json!({"nodes": Vec::from_iter(numbers.iter().map(|number| self.name(*number)))}));
+        self.patch(Kind::Maintenance, NAME, json!({"spec": spec}));
+        self.settle();
+    }
+
+    pub fn end_maintenance(&mut self) {
+        self.remove(Kind::Maintenance, NAME);
+        self.settle();
+    }
+
+    fn maintenance_state(&self) -> &str {
+        text(&self.get(Kind::Maintenance, NAME)["status"]["state"])
+    }
+
+    #[track_caller]
+    fn assert_stalled(&self, words: &str) {
+        let status = self.get(Kind::Maintenance, NAME)["status"].to_string();
+        assert!(self.maintenance_state() == "Stalled" && status.contains(words), "{status}");
+    }
+
+    fn set_ready(&mut self, number: usize, status: &str) {
+        let name = self.name(number);
+        self.set_condition(&name, json!({"type": "Ready", "status": status}));
+        self.settle();
+    }
+}
+
+#[test]
+fn each_node_is_emptied_patched_and_rebooted_once_in_its_turn_and_not_before_its_time() {
+    for mut pool in one_at_a_time(json!({"action": "Repair"})) {
+        let mut spec = patch_and_reboot();
+        spec["notBefore"] = json!(rfc3339(pool.now + DAY));
+        pool.maintain(&[0, 1], spec);
+        assert_eq!((pool.maintenance_state(), pool.gone.len()), ("Scheduled", 0));
+        assert_eq!(pool.condition(0, "MaintenancePlanned"), Some("True"));
+        pool.pass_time(DAY);
+        let steps = |node| ["train", "web", "run", "reboot"].map(|step| format!("{step}-{}", pool.name(node)));
+        let expected = [steps(0), steps(1)].concat();
+        assert_eq!(Vec::from_iter(pool.gone.iter().filter(|pod| expected.contains(pod)).cloned()), expected);
+        assert_eq!((pool.maintenance_state(), pool.condition(0, "MaintenancePlanned")), ("Complete", Some("False")));
+        pool.restart();
+        pool.maintain(&[0, 1], json!({"reason": "edited"}));
+        pool.assert_is_well();
+        pool.end_maintenance();
+        assert_eq!(pool.lost("reboot"), "01");
+        assert!(pool.all(Kind::Node).all(|node| node["metadata"]["annotations"][upkeep::PROGRESS].is_null()));
+    }
+}
+
+#[test]
+fn a_node_with_a_maintenance_and_a_new_driver_is_emptied_once() {
+    for mut pool in one_at_a_time(json!({})) {
+        pool.edit(json!({"disruption": {"paused": true}, "driver": {"version": NEW}}));
+        pool.maintain(&[0, 1], json!({"action": "Reboot"}));
+        pool.events.clear();
+        pool.edit(json!({"disruption": {"paused": false}}));
+        pool.assert_is("nnnnn", "", "ready");
+        let returns = pool.history().into_iter().filter(|entry| entry.starts_with("0 Done"));
+        assert_eq!(
+            (Vec::from_iter(returns), pool.lost("reboot")),
+            (vec!["0 Done driver+maintenance".into()], "01".into())
+        );
+    }
+}
+
+#[test]
+fn a_container_that_fails_or_hangs_halts_the_rest_until_the_spec_is_edited_even_if_its_node_is_deleted() {
+    for (trouble, words) in [("failing-run", "has failed"), ("run", "has not ended in time")] {
+        for mut pool in modelled(json!({}), json!({})) {
+            pool.stuck.insert(trouble.into());
+            pool.maintain(&[0, 1, 2], patch_and_reboot());
+            (0..2).for_each(|_| pool.pass_time(HOUR));
+            pool.assert_stalled(words);
+            assert_eq!(
+                (pool.lost("train"), pool.cordoned().len(), pool.lost("reboot")),
+                ("0".into(), 1, String::new())
+            );
+            pool.stuck.clear();
+            let mut without = pool.clone();
+            without.remove(Kind::Node, &pool.name(0));
+            without.pass_time(DAY);
+            assert_eq!(without.lost("train"), "0");
+            pool.maintain(&[0, 1, 2], json!({"container": {"image": "registry.example/patch:2"}}));
+            assert_eq!((pool.maintenance_state(), pool.lost("reboot")), ("Complete", "012".into()));
+            pool.assert_is_well();
+        }
+    }
+}
+
+#[test]
+fn a_node_that_comes_back_with_fewer_gpus_halts_the_rest() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.stuck.insert("run".into());
+        pool.maintain(&[0, 1], patch_and_reboot());
+        pool.leave_gpus(0, 7);
+        pool.stuck.clear();
+        (0..3).for_each(|_| pool.pass_time(HOUR / 2));
+        pool.assert_stalled("7 of 8");
+        assert_eq!([pool.lost("train"), pool.fenced()], ["0", "0"]);
+    }
+}
+
+#[test]
+fn no_job_is_evicted_for_a_mistake_in_the_spec_or_an_image_that_is_missing() {
+    let missing =
+        json!({"action": "Run", "container": {"image": format!("registry.example/a:{}", super::world::MISSING)}});
+    for (spec, words) in [
+        (json!({"action": "Run"}), "spec.container"),
+        (json!({"action": "Reboot", "notBefore": "tomorrow"}), "spec.notBefore"),
+        (json!({"action": "Reboot", "nodeSelector": {"rack": "c"}}), "spec.nodes"),
+        (missing, "manifest unknown"),
+    ] {
+        for mut pool in one_at_a_time(json!({})) {
+            pool.maintain(&[0], spec.clone());
+            pool.pass_time(HOUR);
+            pool.assert_stalled(words);
+            assert_eq!(pool.lost("train"), "");
+        }
+    }
+}
+
+#[test]
+fn a_held_node_raises_no_alarm_while_it_is_off_and_returns_only_whole() {
+    for mut pool in one_at_a_time(json!({"action": "Repair"})) {
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        pool.detect(0, "True");
+        pool.set_ready(0, "Unknown");
+        pool.restart();
+        (0..3).for_each(|_| pool.pass_time(DAY));
+        assert_eq!(
+            [pool.maintenance_state(), &pool.verdict(), &pool.lost("reboot")],
+            ["Held", "ready Maintenance", ""]
+        );
+        pool.edit(json!({"health": {"action": "Quarantine"}}));
+        pool.set_ready(0, "True");
+        pool.detect(0, "False");
+        pool.leave_gpus(0, 7);
+        pool.end_maintenance();
+        (0..2).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!(pool.fenced(), "0");
+        pool.assert_mentions(&["7 of 8"]);
+        pool.leave_gpus(0, 8);
+        pool.pass_time(HOUR);
+        pool.assert_is_well();
+    }
+}
+
+#[test]
+fn nodes_that_are_off_already_are_held_whatever_the_budget() {
+    for mut pool in one_at_a_time(json!({})) {
+        for number in 0..3 {
+            pool.end_job(number);
+            pool.set_ready(number, "Unknown");
+        }
+        pool.maintain(&[0, 1, 2], json!({"action": "Hold"}));
+        assert_eq!([pool.maintenance_state(), &pool.verdict()], ["Held", "ready Maintenance"]);
+        (0..3).for_each(|number| pool.set_ready(number, "True"));
+        pool.end_maintenance();
+        pool.assert_is_well();
+    }
+}
+
+#[test]
+fn a_held_node_holds_no_rollout_up_and_takes_the_driver_before_it_opens() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        pool.roll_out(NEW);
+        assert_eq!([pool.versions(), pool.fenced()], ["onnnn", "0"]);
+        pool.remove(Kind::Maintenance, NAME);
+        pool.run_until(|world| world.cordoned().is_empty() && world.tainted().is_empty());
+        assert_eq!(pool.versions(), "nnnnn");
+    }
+}
+
+#[test]
+fn a_gang_loses_its_nodes_together_and_a_protected_job_none() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.gang("pretrain", &[0, 1]);
+        pool.protect_job(2);
+        pool.edit(json!({"disruption": {"notice": "1h"}}));
+        pool.maintain(&[0, 1, 2], json!({"action": "Reboot"}));
+        assert_eq!([pool.fenced(), pool.lost("train")], ["01", ""]);
+        pool.pass_time(HOUR);
+        assert_eq!([pool.maintenance_state(), &pool.lost("train"), &pool.lost("reboot")], ["InProgress", "01", "01"]);
+    }
+}
+
+#[test]
+fn no_node_is_taken_that_kured_or_medik8s_holds() {
+    let of_kured = json!({"metadata": {"annotations": {keys::KURED_REBOOTING: "now"}}});
+    for mark in [of_kured, json!({"spec": {"taints": [{"key": upkeep::MEDIK8S_TAINT, "effect": "NoSchedule"}]}})] {
+        for mut pool in modelled(json!({}), json!({})) {
+            pool.edit_node(0, mark.clone());
+            pool.maintain(&[0, 1], json!({"action": "Reboot"}));
+            assert_eq!(pool.lost("train"), "1");
+        }
+    }
+}
+
+#[test]
+fn a_clouds_notice_empties_its_node_an_hour_before_outside_the_window_and_until_it_has_gone() {
+    for mut pool in one_at_a_time(json!({})) {
+        let windows = json!([{"schedule": "0 0 1 12 *", "duration": "1h"}]);
+        pool.edit(json!({"disruption": {"windows": windows, "evictAfter": "72h"}}));
+        pool.settings.cloud_lead = HOUR;
+        let (label, time) = ("cloud.google.com/scheduled-maintenance-time", (pool.now + 3 * HOUR).to_string());
+        pool.label_node(0, label, Some(&time));
+        let name = pool.name(1);
+        pool.set_condition(&name, json!({"type": "VMEventScheduled", "status": "True", "message": "Freeze Scheduled"}));
+        pool.pass_time(2 * HOUR - 1);
+        assert_eq!(pool.lost("train"), "");
+        pool.pass_time(1);
+        assert_eq!([pool.lost("train"), pool.lost("web"), pool.fenced()], ["0", "", "0"]);
+        pool.label_node(0, label, None);
+        pool.settle();
+        pool.assert_is_well();
+    }
+}
+
+#[test]
+fn another_operator_gets_its_node_unless_its_own_controller_runs() {
+    for mut pool in one_at_a_time(json!({})) {
+        pool.snapshot.objects.insert(Kind::MaintenanceOperatorConfig, Default::default());
+        let spec = json!({"requestorID": "network", "nodeName": pool.name(0), "drainSpec": {}});
+        pool.put(Kind::NodeMaintenance, REQUEST, json!({"spec": spec}));
+        pool.settle();
+        assert_eq!((pool.gone.len(), &pool.get(Kind::NodeMaintenance, REQUEST)["status"]), (0, &Value::Null));
+        pool.restart();
+        pool.settle();
+        let ready = &pool.get(Kind::NodeMaintenance, REQUEST)["status"]["conditions"][0];
+        assert_eq!(ready["reason"], "Ready", "{ready}");
+        let shared = json!({"metadata": {"deletionTimestamp": "now"}, "spec": {"additionalRequestors": ["sriov"]}});
+        for (patch, fenced) in [(shared, "0"), (json!({"spec": {"additionalRequestors": []}}), "")] {
+            pool.patch(Kind::NodeMaintenance, REQUEST, patch);
+            pool.settle();
+            assert_eq!([pool.lost("train"), pool.fenced()], ["0", fenced]);
+        }
+        assert!(!pool.objects.contains_key(&Key::new(Kind::NodeMaintenance, REQUEST)));
+    }
+}
