@@ -1432,7 +1432,7 @@ spec:
                     - Repair
                     type: string
                   agent:
-                    description: A pod on each of NVIDIA's nodes that reads the kernel's log and asks `nvidia-smi`.
+                    description: A pod on each node that watches its ports and links. On NVIDIA's it also reads the kernel's log and asks `nvidia-smi`.
                     properties:
                       enabled:
                         description: Whether it runs. The chart's value of this name also grants it its rights.
@@ -1497,6 +1497,22 @@ spec:
                     maximum: 4
                     minimum: 0
                     type: integer
+                  expect:
+                    description: What each node has at least, unless its pool says otherwise.
+                    properties:
+                      gpus:
+                        description: How many physical GPUs each node has at least.
+                        format: uint32
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                      ports:
+                        description: How many InfiniBand or RoCE ports each node has active at least. It needs `health.agent`.
+                        format: uint32
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                    type: object
                   maxUnhealthy:
                     description: "While more nodes than this are sick or suspected, no further one is tainted or emptied: a number, or a share that is rounded up; 20% when unset."
                     x-kubernetes-int-or-string: true
@@ -1509,6 +1525,87 @@ spec:
                   replacementCondition:
                     description: A condition to set to `False` on a node that is parked and drained, so that Karpenter or Cluster API replaces it, such as `AcceleratedHardwareReady`.
                     type: string
+                  tests:
+                    description: What nodes have to pass, and when; at most 16.
+                    items:
+                      properties:
+                        container:
+                          description: It runs privileged, with all of the node's GPUs. Exit code 0 passes.
+                          properties:
+                            args:
+                              description: Further arguments, in place of the image's.
+                              items:
+                                type: string
+                              type: array
+                            command:
+                              description: The program and its arguments, in place of the image's entry point.
+                              items:
+                                type: string
+                              type: array
+                            env:
+                              description: Its environment, besides `NODE_NAME`.
+                              items:
+                                properties:
+                                  name:
+                                    description: The variable's name.
+                                    type: string
+                                  value:
+                                    description: The variable's value.
+                                    type: string
+                                  valueFrom:
+                                    description: Its source instead, as in a pod.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            image:
+                              description: The image's whole reference.
+                              type: string
+                            imagePullSecrets:
+                              description: The Secrets in the operator's namespace that the pull needs.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - image
+                          type: object
+                        diagnosticLevel:
+                          description: "For NVIDIA's nodes: a level of `dcgmi diag`, from 1 to 4."
+                          format: int32
+                          maximum: 4
+                          minimum: 0
+                          type: integer
+                        every:
+                          description: It also runs this often, such as `168h`, on nodes that are idle. Any job takes its place.
+                          type: string
+                        name:
+                          description: Up to 40 lower-case letters, digits and hyphens.
+                          type: string
+                        recipe:
+                          description: "For AMD's nodes: a recipe of the ROCm Validation Suite, such as `gst_single`."
+                          type: string
+                        timeout:
+                          description: How long it may run. Unset, that is an hour, or what the level of `dcgmi diag` needs.
+                          type: string
+                        tolerance:
+                          description: How far each figure in its termination message may lie below the median of like nodes; `10%` when unset.
+                          type: string
+                        when:
+                          description: It runs before a node's startup taint is lifted, and after a driver's upgrade, a repair or a maintenance.
+                          items:
+                            enum:
+                            - Join
+                            - Upgrade
+                            - Repair
+                            - Maintenance
+                            type: string
+                          type: array
+                      required:
+                      - name
+                      type: object
+                    type: array
                   xids:
                     additionalProperties:
                       enum:
@@ -2212,6 +2309,22 @@ spec:
                         enabled:
                           description: False for nodes that bring their own driver. Unset, the policy decides.
                           type: boolean
+                      type: object
+                    expect:
+                      description: What each of its nodes has at least.
+                      properties:
+                        gpus:
+                          description: How many physical GPUs each node has at least.
+                          format: uint32
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                        ports:
+                          description: How many InfiniBand or RoCE ports each node has active at least. It needs `health.agent`.
+                          format: uint32
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
                       type: object
                     gfd:
                       description: Merged over `spec.gfd`, whose fields it has. A list replaces the policy's.
@@ -3965,6 +4078,18 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              degradedNodes:
+                description: The nodes that work, but are slower or have less than they should; at most 20.
+                items:
+                  properties:
+                    evidence:
+                      description: What was seen.
+                      type: string
+                    name:
+                      description: The node.
+                      type: string
+                  type: object
+                type: array
               namespace:
                 description: The namespace that the components run in.
                 type: string

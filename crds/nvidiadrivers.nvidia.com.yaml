@@ -868,6 +868,18 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              degradedNodes:
+                description: The nodes that work, but are slower or have less than they should; at most 20.
+                items:
+                  properties:
+                    evidence:
+                      description: What was seen.
+                      type: string
+                    name:
+                      description: The node.
+                      type: string
+                  type: object
+                type: array
               namespace:
                 description: The namespace that the components run in.
                 type: string

@@ -91,7 +91,7 @@ health:
   action: null
   # Any detector's node conditions, such as {type: SiteGpuFault, status: "True", for: 1m, repair: Reboot}.
   conditions: []
-  # A pod on each of NVIDIA's nodes that reads the kernel's log and asks nvidia-smi.
+  # A pod on each node that watches its ports and links. On NVIDIA's it also reads the kernel's log and asks nvidia-smi.
   agent:
     enabled: null
     resources: {}
@@ -101,6 +101,10 @@ health:
   allowReset: null
   # The level of `dcgmi diag`, from 1 to 4, that a repaired node of NVIDIA's must pass.
   diagnosticLevel: null
+  # What nodes have to pass, and when, such as {name: burn, when: [Join, Upgrade], every: 168h, diagnosticLevel: 2}.
+  tests: []
+  # What each node has at least, such as {gpus: 8, ports: 8}.
+  expect: {}
   # A condition that has a parked node replaced, such as AcceleratedHardwareReady.
   replacementCondition: null
   # While more nodes than this are sick, no further one is tainted or emptied. Unset, it is 20%.

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Resources;
+use super::{Expectation, NodeTest, Occasion, ReadinessGate, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -15,7 +15,7 @@ pub struct Health {
     pub action: HealthAction,
     /// Node conditions of any detector that mean a sick GPU; at most 100.
     pub conditions: Vec<HealthCondition>,
-    /// A pod on each of NVIDIA's nodes that reads the kernel's log and asks `nvidia-smi`.
+    /// A pod on each node that watches its ports and links. On NVIDIA's it also reads the kernel's log and asks `nvidia-smi`.
     pub agent: HealthAgent,
     /// What the agent does about an XID or an SXID, by its number, in place of what its table says; at most 1,000.
     pub xids: BTreeMap<String, XidAction>,
@@ -24,6 +24,10 @@ pub struct Health {
     /// The level of `dcgmi diag`, from 1 to 4, that a repaired node of NVIDIA's must pass. With 0 there is no such test.
     #[schemars(range(min = 0, max = 4))]
     pub diagnostic_level: i32,
+    /// What nodes have to pass, and when; at most 16.
+    pub tests: Vec<NodeTest>,
+    /// What each node has at least, unless its pool says otherwise.
+    pub expect: Expectation,
     /// A condition to set to `False` on a node that is parked and drained, so that Karpenter or Cluster API replaces it,
     /// such as `AcceleratedHardwareReady`.
     pub replacement_condition: String,
@@ -34,6 +38,17 @@ pub struct Health {
     pub protected_job_grace: String,
     /// How long a node may take to reboot; `45m` when unset.
     pub reboot_timeout: String,
+}
+
+impl Health {
+    /// The settings that have no effect without another, each with whether it is set so, and why.
+    pub fn idle_settings(&self, gate: &ReadinessGate) -> [(&'static str, bool, &'static str); 2] {
+        let joins = self.tests.iter().any(|test| test.when.contains(&Occasion::Join));
+        [
+            ("health.tests' occasion Join", joins && gate.taint_key.is_empty(), "readinessGate.taintKey is not set"),
+            ("health.expect.ports", self.expect.ports.is_some() && !self.agent.enabled, "health.agent.enabled is off"),
+        ]
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]

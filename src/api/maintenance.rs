@@ -11,12 +11,12 @@ use super::{EnvVar, StringMap};
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["action"]))]
 pub struct MaintenanceSpec {
-    /// `Reboot`; `Run`, which runs `container`; or `Hold`, which keeps the nodes empty until the resource is deleted.
+    /// `Reboot`; `Run`, which runs `container`; `Test`, which runs all of `health.tests`; or `Hold`, which keeps the nodes empty until the resource is deleted.
     pub action: MaintenanceAction,
     /// The names of the GPU nodes. Give this or `nodeSelector`.
     #[schemars(length(max = 5000))]
     pub nodes: Vec<String>,
-    /// The labels of the GPU nodes. `Reboot` and `Run` leave out the nodes that join after the work was due.
+    /// The labels of the GPU nodes. All actions but `Hold` leave out the nodes that join after the work was due.
     #[serde(deserialize_with = "super::read_selector")]
     #[schemars(extend("x-selector" = true))]
     pub node_selector: StringMap,
@@ -39,6 +39,7 @@ pub enum MaintenanceAction {
     Hold,
     Reboot,
     Run,
+    Test,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]

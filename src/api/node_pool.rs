@@ -31,6 +31,8 @@ pub struct NodePool {
     /// The most power that each of its GPUs may draw.
     #[schemars(range(min = 1, max = 10_000))]
     pub power_limit_watts: Option<u32>,
+    /// What each of its nodes has at least.
+    pub expect: super::Expectation,
     /// Whether the operator installs a driver. The driver's other settings are the policy's, or an NVIDIADriver's.
     pub driver: PoolDriver,
     /// The policy with the pool's blocks merged over it, if the pool has any.

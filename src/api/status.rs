@@ -47,6 +47,9 @@ pub struct Status {
     /// The nodes whose health is not known, because a detector has fallen silent; at most 20.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unchecked_nodes: Vec<UncheckedNode>,
+    /// The nodes that work, but are slower or have less than they should; at most 20.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub degraded_nodes: Vec<super::DegradedNode>,
     #[serde(flatten)]
     #[schemars(skip)]
     pub amd: AmdStatus,

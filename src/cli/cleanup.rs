@@ -13,7 +13,7 @@ use super::output::plain;
 use crate::cluster::{self, Client};
 use crate::json::{items, text};
 use crate::model::keys::amd::UPGRADE_TAINT;
-use crate::model::keys::health::{CONDITION, FAULT, REASON, RECORD, TAINT};
+use crate::model::keys::health::{CONDITION, DEGRADED, FAULT, REASON, RECORD, TAINT, WEAR};
 use crate::model::keys::jobs::{STEERING_TAINT, slinky};
 use crate::model::keys::upkeep;
 use crate::model::{Action, Change, Key, Kind, Taint};
@@ -106,7 +106,7 @@ fn conditions(node: &Value) -> Vec<Action> {
     let replacement = health(node).replacement_request.map(|(name, _)| name);
     let is_ours = |condition: &&Value| {
         let name = text(&condition["type"]);
-        [CONDITION, FAULT].contains(&name)
+        [CONDITION, FAULT, WEAR].contains(&name)
             || (upkeep::CONDITIONS.contains(&name) && condition["reason"] == upkeep::REASON)
             || (replacement.as_deref() == Some(name) && condition["reason"] == REASON)
     };
@@ -123,7 +123,7 @@ fn patch(node: &Value) -> Option<Action> {
     let taints = Vec::<Taint>::deserialize(&node["spec"]["taints"]).unwrap_or_default();
     let (ours, others): (Vec<_>, Vec<_>) = taints
         .into_iter()
-        .partition(|taint| [TAINT, STEERING_TAINT].contains(&&*taint.key) || own.contains(&taint.key));
+        .partition(|taint| [TAINT, DEGRADED, STEERING_TAINT].contains(&&*taint.key) || own.contains(&taint.key));
     edit.taints = (!ours.is_empty()).then_some(others);
     edit.labels.extend(labels.into_iter().map(|key| (key, None)));
     if metadata["annotations"][slinky::OWN_CORDON] == "true" {

@@ -106,6 +106,8 @@ pub enum Command {
     Repair(Word),
     /// Keep new jobs off a node until it is released. Its jobs keep running
     Quarantine(Quarantine),
+    /// Have a node take all of health.tests as soon as it is idle. No job is evicted
+    Test(Word),
     /// Return a sick node to service as it is
     Release(Word),
     /// Print the objects that the operator would make, without a cluster

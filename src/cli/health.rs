@@ -1,4 +1,4 @@
-//! `gpu-operator health`, `repair`, `quarantine` and `release`: list the sick nodes, or say what is to become of one.
+//! `gpu-operator health`, `repair`, `quarantine`, `test` and `release`: list the sick nodes, or say what is to become of one.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -81,17 +81,19 @@ impl Health {
         let nodes = unchecked.iter().map(|node| format!("{}: {}", node.name, node.why));
         let gaps: Vec<_> =
             resources.iter().cloned().chain(nodes).map(|gap| format!("Not checked: {}", plain(&gap))).collect();
+        let degraded: Vec<_> = verdicts.iter().flat_map(|(_, status)| &status.degraded_nodes).collect();
         let text = || {
+            let worn = degraded.iter().map(|node| format!("Degraded: {}: {}", node.name, plain(&node.evidence)));
             let found = match (&sick[..], &gaps[..]) {
                 ([], []) => "No node is sick.".into(),
                 ([], _) => "No fault is known, but not every node is checked.".into(),
                 _ => table(&["NODE", "STATE", "RESETS", "REBOOTS", "EVIDENCE", "NEXT"], rows),
             };
-            [&[found], &gaps[..]].concat().join("\n")
+            [vec![found], worn.collect(), gaps.clone()].concat().join("\n")
         };
         self.output
-            .print(&json!({"sickNodes": sick, "uncheckedNodes": unchecked, "uncheckedResources": resources}), text)?;
-        Ok(if sick.is_empty() && gaps.is_empty() { Exit::Success } else { Exit::Pending })
+            .print(&json!({"sickNodes": sick, "degradedNodes": degraded, "uncheckedNodes": unchecked, "uncheckedResources": resources}), text)?;
+        Ok(if sick.is_empty() && degraded.is_empty() && gaps.is_empty() { Exit::Success } else { Exit::Pending })
     }
 }
 
@@ -165,6 +167,14 @@ impl Word {
                 "it is not checking its health; `kubectl gpu health` says why"
             };
             return Err(Failure::Refused(format!("the operator would not {verb} the node {name}, since {why}")));
+        }
+        let owes_a_test = || {
+            let edited =
+                pending_edit(&plan, name).and_then(|edit| edit.annotations.get(keys::health::TESTS)?.as_deref());
+            edited.or_else(|| snapshot.nodes.get(name)?.annotations.get(keys::health::TESTS)).is_some()
+        };
+        if word == "test" && !owes_a_test() {
+            return Err(Failure::Refused("there is no test; add one to health.tests".into()));
         }
         live.edit(&Key::new(Kind::Node, name), &edit, |_| true).await?;
         writeln!(

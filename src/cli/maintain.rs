@@ -42,6 +42,8 @@ pub enum Maintain {
     },
     /// Have nodes emptied and kept out of service until `maintain end`
     Hold(Scope),
+    /// Have nodes emptied, and run all of health.tests on each
+    Test(Scope),
     /// Show each maintenance, and what its nodes wait for. Exits with 3 if any is stalled
     List(Output),
     /// Delete a maintenance. Its nodes return once they are verified
@@ -147,6 +149,7 @@ impl Maintain {
     pub async fn run(&self, target: &Target) -> Result<Exit, Failure> {
         match self {
             Self::Reboot(scope) => scope.make(target, MaintenanceAction::Reboot, json!({})).await,
+            Self::Test(scope) => scope.make(target, MaintenanceAction::Test, json!({})).await,
             Self::Hold(scope) => scope.make(target, MaintenanceAction::Hold, json!({})).await,
             Self::Run { scope, image, reboot, timeout, command } => {
                 let (mut spec, command) = (json!({}), (!command.is_empty()).then_some(command));

@@ -127,6 +127,7 @@ fn run_command(command: &Command, flags: &Flags) -> Result<Exit, Failure> {
             Command::Health(health) => health.run(target).await,
             Command::Repair(word) => word.say(target, "repair").await,
             Command::Quarantine(quarantine) => quarantine.run(target).await,
+            Command::Test(word) => word.say(target, "test").await,
             Command::Release(word) => word.say(target, "release").await,
             Command::HandBack(step) => step.run(target).await,
             Command::Render(render) => render.run(target),

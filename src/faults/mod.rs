@@ -1,4 +1,4 @@
-//! What NVIDIA's driver says of a GPU's faults, and what that means. Nothing here reads a file or a clock.
+//! What a machine and NVIDIA's driver say of its faults, and what that means. Nothing here reads a file or a clock.
 
 mod finding;
 mod ledger;
@@ -7,6 +7,7 @@ pub mod smi;
 mod table;
 #[cfg(test)]
 mod tests;
+pub mod wear;
 
 pub use finding::Finding;
 pub use ledger::{Ledger, outlasts_a_reboot};

@@ -58,7 +58,7 @@ impl Answer {
 }
 
 /// Splits each line that starts with a PCI address into the address and the remaining fields.
-fn rows(output: &str) -> impl Iterator<Item = (String, Vec<&str>)> {
+pub(super) fn rows(output: &str) -> impl Iterator<Item = (String, Vec<&str>)> {
     output.lines().filter_map(|line| {
         let (address, rest) = address(line)?;
         Some((address, rest.split(',').skip(1).map(str::trim).collect()))
@@ -77,8 +77,8 @@ pub fn gpus(listing: &str, remapping: &str, serials: &str) -> Vec<Gpu> {
                 .unwrap_or_default(),
             is_persistent: fields.get(1) == Some(&"Enabled"),
             recovery: match fields.get(2).copied() {
-                Some("Reboot") => Some(Remedy::Reboot),
-                Some("Reset" | "[GPU requires reset]") => Some(Remedy::Reset),
+                Some("Reboot" | "Node Reboot") => Some(Remedy::Reboot),
+                Some("Reset" | "GPU Reset" | "[GPU requires reset]") => Some(Remedy::Reset),
                 Some("Drain and Reset" | "Drain P2P") => Some(Remedy::ResetWhenIdle),
                 _ => None,
             },

@@ -7,12 +7,16 @@ pub const KEPT_SECONDS: i64 = 90 * 24 * 3600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum Happening {
-    /// The node is back in service unchanged.
+    /// The change has been given up before it was made, or after it had failed.
     Withdrawn,
     /// A person has ended the node's change.
     Opened,
     Retried,
+    /// The node works again after its change had failed, though that has not been made again.
+    Returned,
     Done,
+    /// A test has passed, with its figures as the detail.
+    Tested,
     Held,
     Well,
     Released,

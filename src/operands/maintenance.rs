@@ -9,22 +9,23 @@ use super::volume::Volume;
 use super::{Invalid, Manifest, reboot};
 use crate::api::{Registry, TaskContainer};
 
-/// What a vendor's resource gives the pods of a maintenance.
+/// What a vendor's resource gives the pods that run a user's container.
 pub struct Runner<'r> {
     pub account: &'r str,
     pub registry: &'r Registry,
 }
 
-pub fn check(spec: &TaskContainer) -> Result<(), Invalid> {
+/// `field` is the container's path.
+pub fn check(spec: &TaskContainer, field: &str) -> Result<(), Invalid> {
     if spec.image.is_empty() || !is_reference(&spec.image) {
         let problem = format!("{:?} is not an image reference; check it for spaces and a URL scheme", spec.image);
-        return Err(Invalid::new("spec.container.image", problem));
+        return Err(Invalid::new(format!("{field}.image"), problem));
     }
     Ok(())
 }
 
 impl Runner<'_> {
-    fn image(&self, spec: &TaskContainer) -> Result<Image, Invalid> {
+    pub(super) fn image(&self, spec: &TaskContainer) -> Result<Image, Invalid> {
         let (reference, pull_secrets) = (spec.image.clone(), spec.image_pull_secrets.clone());
         Image { reference, pull_policy: PULL_POLICIES[0], pull_secrets }.via(self.registry)
     }
@@ -35,14 +36,17 @@ impl Runner<'_> {
         Some(Pull { images, secrets: pull_secrets, account: self.account.into(), owners })
     }
 
-    pub fn pod(&self, spec: &TaskContainer, node: &str, name: &str) -> Result<Manifest, Invalid> {
+    pub(super) fn container(&self, name: &str, spec: &TaskContainer) -> Result<Container, Invalid> {
         let command: Vec<_> = spec.command.iter().map(String::as_str).collect();
-        let container = Container::new("run", &self.image(spec)?)
+        Ok(Container::new(name, &self.image(spec)?)
             .when(!command.is_empty(), |container| container.command(&command))
             .when(!spec.args.is_empty(), |container| container.args(&spec.args))
             .node_name_env()
-            .user_env(&spec.env)
-            .mount(Volume::host("host", "/").at("/host").following_host());
+            .user_env(&spec.env))
+    }
+
+    pub fn pod(&self, spec: &TaskContainer, node: &str, name: &str) -> Result<Manifest, Invalid> {
+        let container = self.container("run", spec)?.mount(Volume::host("host", "/").at("/host").following_host());
         let pod = reboot::single_try("gpu-maintenance", "run", self.account, node, name, container).renamed(name);
         let mut pod = pod.host_pid(true).spec(|spec| spec.automount_service_account_token = Some(false)).once()?;
         pod.body["spec"]["containers"][0]["terminationMessagePolicy"] = "FallbackToLogsOnError".into();

@@ -7,6 +7,7 @@ mod extras;
 pub mod guard;
 pub mod image;
 pub mod maintenance;
+pub mod node_test;
 pub mod nvidia;
 mod objects;
 mod pod;

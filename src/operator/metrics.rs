@@ -23,7 +23,10 @@ fn count(number: usize) -> i64 {
     i64::try_from(number).unwrap_or(i64::MAX)
 }
 
-const GAUGES: [(&str, &str, Reading); 16] = [
+const GAUGES: [(&str, &str, Reading); 17] = [
+    ("nodes_degraded", "GPU nodes that are slower or have less than they should", |figures| {
+        count(figures.degraded_nodes)
+    }),
     ("nodes_unchecked", "GPU nodes with a detector of faults that has fallen silent", |figures| {
         count(figures.unchecked_nodes)
     }),

@@ -3,7 +3,6 @@
 mod amd;
 mod causes;
 mod disruption;
-mod gate;
 pub mod guards;
 mod health;
 pub mod history;
@@ -142,6 +141,7 @@ pub struct Figures {
     pub sick_nodes: Vec<(String, String)>,
     /// How many nodes have a detector that has fallen silent.
     pub unchecked_nodes: usize,
+    pub degraded_nodes: usize,
     /// How many blockers each resource has, by reason.
     pub blockers: Vec<(Key, Reason, i32)>,
     pub fleet: Vec<inventory::Group>,

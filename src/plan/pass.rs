@@ -148,6 +148,7 @@ impl<'a> Pass<'a> {
         let status = status::compose(kind, resource, verdict, report, &self.settings.namespace, self.now);
         plan.statuses.extend(status::update(kind, resource, verdict, &status));
         plan.figures.blockers.extend(report.counts().map(|(reason, count)| (key.clone(), reason, count)));
+        plan.figures.degraded_nodes += report.degraded_nodes.len();
         plan.figures.unchecked_nodes += report.unchecked_count;
         plan.unchecked.extend((kind != Kind::NvidiaDriver && !report.has_checked_health).then(|| key.clone()));
         plan.figures.nodes_in_progress.extend(report.in_progress.iter().cloned());

@@ -35,7 +35,7 @@ impl Forecast {
         let (users, mut by_node) = (GpuUsers::of(&self.after), BTreeMap::<_, Vec<_>>::new());
         let is_job = |holder: &&Holder| {
             let usage = &holder.pod.usage;
-            !matches!(usage.controller, Controller::Operand | Controller::ComputeDomain)
+            !matches!(usage.controller, Controller::Operand | Controller::ComputeDomain | Controller::Test)
                 && users.includes_for_any_vendor(usage)
         };
         pods.iter().filter(is_job).for_each(|holder| by_node.entry(&*holder.pod.node).or_default().push(holder));

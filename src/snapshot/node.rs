@@ -280,7 +280,7 @@ impl View for Node {
             conditions: reported(&|found| Some(found.status.clone())),
             complaints: reported(&|found| (!found.is_well()).then(|| clipped(&found.message))),
             reasons: reported(&|found| Some(clipped(&found.reason))),
-            heartbeats: reported(&Condition::heartbeat),
+            heartbeats: reported(&|found| (found.r#type != keys::health::WEAR).then(|| found.heartbeat())?),
             beginnings: reported(&Condition::beginning),
             ready_since: ready.and_then(|ready| unix_time(&ready.last_transition_time)).unwrap_or_default(),
             finding,

@@ -1,6 +1,7 @@
 //! `cargo test --test node`, as root: the image and the chart on a real kubelet, containerd and runc. The operands are
 //! stand-ins, or NVIDIA's real programs if `$NODE_PROGRAMS` names a folder of them.
 
+mod acceptance;
 mod images;
 mod journal;
 mod machine;

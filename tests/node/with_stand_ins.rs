@@ -1,5 +1,5 @@
-//! The scenario on stand-ins: an installation, a driver upgrade, a MIG change, a power limit, two repairs and an
-//! uninstall.
+//! The scenario on stand-ins: an installation, a driver upgrade, a MIG change, a power limit, two repairs, a
+//! maintenance, a test of the node and an uninstall.
 
 use std::fs;
 use std::process::Command;
@@ -48,6 +48,7 @@ pub fn scenario(cluster: &Cluster) -> Result<()> {
     repairs::reset(&machine)?;
     repairs::reboot(&mut machine, offer_gpu)?;
     repairs::patch_and_reboot(&mut machine, offer_gpu)?;
+    crate::acceptance::test_while_idle(machine.cluster)?;
     say("Uninstalling");
     steps::uninstall(cluster)?;
     // The preStop hooks have left no result that a later installation could trust.

@@ -43,11 +43,12 @@ spec:
             description: Which nodes are to be emptied, and what for.
             properties:
               action:
-                description: "`Reboot`; `Run`, which runs `container`; or `Hold`, which keeps the nodes empty until the resource is deleted."
+                description: "`Reboot`; `Run`, which runs `container`; `Test`, which runs all of `health.tests`; or `Hold`, which keeps the nodes empty until the resource is deleted."
                 enum:
                 - Hold
                 - Reboot
                 - Run
+                - Test
                 type: string
                 x-kubernetes-validations:
                 - message: it cannot be changed; make another Maintenance
@@ -98,7 +99,7 @@ spec:
                 additionalProperties:
                   nullable: true
                   type: string
-                description: The labels of the GPU nodes. `Reboot` and `Run` leave out the nodes that join after the work was due.
+                description: The labels of the GPU nodes. All actions but `Hold` leave out the nodes that join after the work was due.
                 nullable: true
                 type: object
               nodes:

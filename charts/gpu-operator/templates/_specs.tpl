@@ -120,7 +120,7 @@
 {{/* Takes the same as policySpec. */}}
 {{- define "gpu-operator.own.deviceConfigSpec" -}}
 {{- $values := toJson .root.Values | fromJson }}
-{{- $_ := set $values "health" (omit ($values.health | default dict) "agent" "xids" "allowReset" "diagnosticLevel") }}
+{{- $_ := set $values "health" (omit ($values.health | default dict) "xids" "allowReset" "diagnosticLevel") }}
 {{- $spec := merge ($values.amd.deviceConfig | default dict) (pick $values "registry" "disruption" "health" "readinessGate") }}
 {{- $common := $spec.commonConfig | default dict }}
 {{- range ($values.daemonsets).tolerations }}

@@ -25,6 +25,7 @@
     (list "resource.k8s.io" "resourceclaims" "get")
     (list "resource.k8s.io" "resourceslices" (print $read " create update patch delete")))
 }}
+{{- if ((.Values.health).agent).enabled }}{{ $_ := set $accounts "health-agent" list }}{{ end }}
 {{- $onOpenShift := or (.Values.platform).openshift (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
 {{- range $suffix, $rules := $accounts }}
 {{- $metadata := dict "name" (print "amd-gpu-operator-" $suffix) "labels" (include "gpu-operator.own.labels" $ | fromYaml) }}

@@ -1,5 +1,8 @@
-{{- /* The health agent's rights, and the policy that limits them. The operator makes its account and its DaemonSet. */}}
-{{- if and ((.Values.health).agent).enabled (not (include "gpu-operator.own.isOnlyAmd" .)) }}
+{{- /* The health agent's rights, and the policy that limits them. The operator makes its DaemonSets, and its account for NVIDIA's nodes. */}}
+{{- if ((.Values.health).agent).enabled }}
+{{- $accounts := compact (list
+  (ternary "" "gpu-health-agent" (not (empty (include "gpu-operator.own.isOnlyAmd" .))))
+  (ternary "" "amd-gpu-operator-health-agent" (not (.Values.amd).enabled))) }}
 {{- $metadata := dict "name" "gpu-health-agent" "labels" (include "gpu-operator.own.labels" . | fromYaml) | toJson }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -14,7 +17,11 @@ kind: ClusterRoleBinding
 metadata: {{ $metadata }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpu-health-agent}
 subjects:
-  - {kind: ServiceAccount, name: gpu-health-agent, namespace: {{ .Release.Namespace | quote }}}
+  {{- $users := list }}
+  {{- range $accounts }}
+  {{- $users = append $users (printf "system:serviceaccount:%s:%s" $.Release.Namespace .) }}
+  - {kind: ServiceAccount, name: {{ . }}, namespace: {{ $.Release.Namespace | quote }}}
+  {{- end }}
 {{- /* Since 1.30 these policies are served, and a pod's token names its node. */}}
 {{- if semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version }}
 ---
@@ -28,7 +35,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes/status], operations: [UPDATE]}
   matchConditions:
     - name: is-the-agent
-      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gpu-health-agent'
+      expression: request.userInfo.username in {{ toJson $users }}
   validations:
     - expression: object.metadata.name in request.userInfo.extra[?'authentication.kubernetes.io/node-name'].orValue([])
       message: the health agent may write only its own node, with the token of its pod

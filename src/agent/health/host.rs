@@ -7,9 +7,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use rustix::fs::OFlags;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::faults::{Ledger, Table, log};
 
+const LEDGER: &str = "health.json";
 /// How many records are read before anything else gets its turn.
 const BATCH: usize = 4096;
 /// The kernel refuses to read a record into less room than it needs, which is at most 8 KiB.
@@ -24,7 +27,7 @@ pub struct Host {
     boot_id: PathBuf,
     /// A directory that outlasts a reboot
     #[arg(long)]
-    state: PathBuf,
+    pub state: PathBuf,
     #[command(flatten)]
     pub driver: Driver,
     /// health.xids, as JSON
@@ -38,7 +41,7 @@ pub struct Driver {
     #[arg(long)]
     pub driver_root: Vec<PathBuf>,
     #[arg(long, default_value = "/sys")]
-    sys: PathBuf,
+    pub sys: PathBuf,
 }
 
 fn table(json: &str) -> Result<Table, String> {
@@ -61,16 +64,24 @@ impl Host {
         Ok(Log { reader: BufReader::with_capacity(BUFFER, file.map_err(naming(&self.log))?), line: Vec::new() })
     }
 
-    /// Gives nothing where the agent has not run, or a power cut has spoilt the file.
     pub fn ledger(&self) -> Option<Ledger> {
-        serde_json::from_slice(&fs::read(self.state.join("health.json")).ok()?).ok()
+        load(&self.state, LEDGER)
     }
 
     pub fn store(&self, ledger: &Ledger) -> io::Result<()> {
-        let draft = self.state.join("health.json.new");
-        fs::write(&draft, serde_json::to_vec(ledger)?).map_err(naming(&draft))?;
-        fs::rename(draft, self.state.join("health.json"))
+        store(&self.state, LEDGER, ledger)
     }
+}
+
+/// Gives nothing where the agent has not run, or a power cut has spoilt the file.
+pub fn load<T: DeserializeOwned>(state: &Path, file: &str) -> Option<T> {
+    serde_json::from_slice(&fs::read(state.join(file)).ok()?).ok()
+}
+
+pub fn store(state: &Path, file: &str, content: &impl Serialize) -> io::Result<()> {
+    let draft = state.join(format!("{file}.new"));
+    fs::write(&draft, serde_json::to_vec(content)?).map_err(naming(&draft))?;
+    fs::rename(draft, state.join(file))
 }
 
 impl Driver {

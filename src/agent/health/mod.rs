@@ -1,6 +1,8 @@
-//! The health agent: follows the kernel's log, asks `nvidia-smi`, and keeps one condition of its own node true to them.
+//! The health agent: follows the kernel's log, asks `nvidia-smi`, watches the links, and keeps two conditions of its own node
+//! true to them.
 
 mod host;
+mod links;
 mod power;
 mod reset;
 mod smi;
@@ -17,9 +19,10 @@ use tracing::{info, warn};
 use self::host::{Host, Log};
 use super::{Error, persist, until_terminated};
 use crate::cluster::{self, Client, Events};
-use crate::faults::{Finding, Ledger, Table};
+use crate::faults::wear::Answers;
+use crate::faults::{Ledger, Table};
 use crate::json::{items, text};
-use crate::model::keys::health::FAULT;
+use crate::model::keys::health::{FAULT, WEAR};
 use crate::model::{Action, Change, Event, Key, Kind, Subject};
 use crate::snapshot::Outcome;
 
@@ -30,6 +33,16 @@ const TICK: Duration = Duration::from_millis(250);
 pub enum Task {
     /// Report this node's faults until SIGTERM
     Watch(Options),
+    /// Report only on this node's ports and PCIe links, until SIGTERM
+    WatchLinks {
+        #[arg(long, env = "NODE_NAME")]
+        node: String,
+        /// A directory that outlasts a reboot
+        #[arg(long)]
+        state: PathBuf,
+        #[arg(long, default_value = "/sys")]
+        sys: PathBuf,
+    },
     /// Reset this node's sick GPUs
     Reset(Host),
     /// Set the power limit of this node's GPUs, once it has a driver
@@ -56,6 +69,15 @@ impl Task {
     pub async fn run<E: From<Error>>(&self, connect: impl AsyncFn() -> Result<Client, E>) -> Result<(), E> {
         Ok(match self {
             Self::Watch(options) => until_terminated(serve(options, connect().await?)).await,
+            Self::WatchLinks { node, state, sys } => {
+                let client = connect().await?;
+                until_terminated(async {
+                    let answers = watch::channel(Answers::default()).1;
+                    watch_links(&client, &own_node(&client, node).await?, [sys, state], answers).await;
+                    Ok(())
+                })
+                .await
+            }
             Self::Reset(host) => reset::run(host).await,
             Self::SetPower(power) => until_terminated(power.set()).await,
             Self::KeepPower(power) => until_terminated(power.keep()).await,
@@ -75,25 +97,40 @@ async fn own_node(client: &Client, name: &str) -> Result<Value, Error> {
     persist("read the node", attempt).await
 }
 
+/// Tells the node from another that has had its disk.
+fn machine(node: &Value) -> String {
+    format!(
+        "{}/{}",
+        text(&node["metadata"]["uid"]),
+        text(&node["metadata"]["labels"]["node.kubernetes.io/instance-type"])
+    )
+}
+
+async fn watch_links(client: &Client, node: &Value, [sys, state]: [&PathBuf; 2], answers: watch::Receiver<Answers>) {
+    let (tell, conditions) = watch::channel(None);
+    tokio::join!(links::follow(sys, state, machine(node), answers, tell), report(client, node, WEAR, conditions));
+}
+
 async fn serve(Options { node: name, host }: &Options, client: Client) -> Result<(), Error> {
     let (node, boot) = (own_node(&client, name).await?, host.boot()?);
-    let (uid, size) = (text(&node["metadata"]["uid"]), &node["metadata"]["labels"]["node.kubernetes.io/instance-type"]);
     let stored = host.ledger();
     let agent = Agent {
         host,
         events: Events::start(client.clone(), name.clone()),
-        node: (name, uid),
+        node: (name, text(&node["metadata"]["uid"])),
+        boot: &boot,
         is_first_run: stored.is_none(),
-        ledger: stored.unwrap_or_default().resumed(&format!("{uid}/{}", text(size)), &boot),
+        ledger: stored.unwrap_or_default().resumed(&machine(&node), &boot),
         log: host.log()?,
     };
-    let live = items(&node["status"]["conditions"]).find(|condition| condition["type"] == FAULT).cloned();
-    let ((tell, findings), (answer, answers)) = (watch::channel(None), mpsc::channel(1));
+    let ((tell, conditions), (answer, answers)) = (watch::channel(None), mpsc::channel(1));
+    let (of_wear, wear) = watch::channel(Answers::default());
     // These run side by side, so that neither a hung program nor a slow API server keeps the log from being read.
     tokio::select! {
         result = agent.follow(answers, tell) => result,
-        () = smi::ask_again_and_again(&host.driver, answer) => Ok(()),
-        () = report(&client, name, &boot, live.unwrap_or_default(), findings) => Ok(()),
+        () = smi::ask_again_and_again(&host.driver, answer, of_wear) => Ok(()),
+        () = watch_links(&client, &node, [&host.driver.sys, &host.state], wear) => Ok(()),
+        () = report(&client, &node, FAULT, conditions) => Ok(()),
     }
 }
 
@@ -102,6 +139,7 @@ struct Agent<'a> {
     events: Events,
     /// The node's name and UID.
     node: (&'a str, &'a str),
+    boot: &'a str,
     /// True on a node that has never had the agent, until the log has been read to its end.
     is_first_run: bool,
     ledger: Ledger,
@@ -112,7 +150,7 @@ impl Agent<'_> {
     async fn follow(
         mut self,
         mut answers: mpsc::Receiver<crate::faults::smi::Answer>,
-        tell: watch::Sender<Option<Finding>>,
+        tell: watch::Sender<Option<Value>>,
     ) -> Result<(), Error> {
         let (table, mut saved): (&Table, _) = (&self.host.table, Value::Null);
         loop {
@@ -134,33 +172,31 @@ impl Agent<'_> {
                 let about = Subject::new(&Key::new(Kind::Node, self.node.0), self.node.1);
                 self.events.publish(&Event::new(about, true, "GPUError", note));
             }
-            let finding = self.ledger.finding(table);
-            tell.send_if_modified(|told| std::mem::replace(told, finding.clone()) != finding);
+            let condition = self.ledger.finding(table).map(|finding| finding.condition(self.boot));
+            tell.send_if_modified(|told| std::mem::replace(told, condition.clone()) != condition);
             tokio::time::sleep(if is_at_end { TICK } else { Duration::ZERO }).await;
         }
     }
 }
 
-/// Writes the newest finding whenever it differs from the condition that the node has.
-async fn report(
-    client: &Client,
-    node: &str,
-    boot: &str,
-    mut live: Value,
-    mut findings: watch::Receiver<Option<Finding>>,
-) {
-    while findings.changed().await.is_ok() {
+/// Writes the newest condition of this type whenever it differs from the one that the node has.
+async fn report(client: &Client, node: &Value, name: &str, mut conditions: watch::Receiver<Option<Value>>) {
+    let mut live =
+        items(&node["status"]["conditions"]).find(|found| found["type"] == name).cloned().unwrap_or_default();
+    while conditions.changed().await.is_ok() {
         let attempt = async || {
-            let Some(mut wanted) = findings.borrow().as_ref().map(|finding| finding.condition(boot)) else {
-                return Ok(live.clone());
-            };
-            if ["status", "reason", "message"].iter().all(|field| wanted[field] == live[field]) {
+            let Some(mut wanted) = conditions.borrow().clone() else { return Ok(live.clone()) };
+            if ["status", "reason", "message"].iter().all(|field| text(&wanted[field]) == text(&live[field])) {
                 return Ok(live.clone());
             }
             let now = json!(format!("{:.0}", Timestamp::now()));
             let since = if wanted["status"] == live["status"] { &live["lastTransitionTime"] } else { &now };
             crate::json::merge(&mut wanted, &json!({"lastTransitionTime": since, "lastHeartbeatTime": now}));
-            let write = Action::new(Key::new(Kind::Node, node), Change::Condition(wanted.clone()), "");
+            let write = Action::new(
+                Key::new(Kind::Node, text(&node["metadata"]["name"])),
+                Change::Condition(wanted.clone()),
+                "",
+            );
             match cluster::perform(client, &write).await {
                 Outcome::Done(_) => Ok(wanted),
                 outcome => Err(outcome.failure().unwrap_or("the node has gone").into()),

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::host::Driver;
 use crate::faults::smi::{self, Answer};
+use crate::faults::wear;
 
 /// The folders in which NVIDIA's validator looks for the program.
 const FOLDERS: [&str; 6] = ["usr/bin", "usr/sbin", "bin", "sbin", "usr/lib/wsl/lib", "opt/bin"];
@@ -105,6 +106,15 @@ impl<'h> Smi<'h> {
         self.call(&[query, smi::FORMAT], QUERY_DEADLINE).await
     }
 
+    /// Older drivers refuse some of these, and so do GPUs without the feature.
+    async fn ask_about_wear(&mut self) -> wear::Answers {
+        wear::Answers {
+            slowdown: self.query(wear::SLOWDOWN).await.unwrap_or_default(),
+            fabric: self.query(wear::FABRIC).await.unwrap_or_default(),
+            nvlinks: self.call(&wear::NVLINKS, QUERY_DEADLINE).await.unwrap_or_default(),
+        }
+    }
+
     pub async fn ask(&mut self) -> Answer {
         let listing = match self.query(smi::GPUS).await {
             Err(Failure { code: Some(smi::BAD_ARGUMENT), .. }) => self.query(smi::GPUS_OF_OLD_DRIVER).await,
@@ -128,7 +138,11 @@ impl<'h> Smi<'h> {
     }
 }
 
-pub async fn ask_again_and_again(driver: &Driver, answers: mpsc::Sender<Answer>) {
+pub async fn ask_again_and_again(
+    driver: &Driver,
+    answers: mpsc::Sender<Answer>,
+    of_wear: watch::Sender<wear::Answers>,
+) {
     let mut smi = Smi::new(driver);
     loop {
         let answer = smi.ask().await;
@@ -137,9 +151,11 @@ pub async fn ask_again_and_again(driver: &Driver, answers: mpsc::Sender<Answer>)
             Answer::Listed { gpus, on_bus, .. } if gpus.len() < on_bus.len() => INTERVAL / 2,
             _ => INTERVAL,
         };
+        let is_listed = matches!(answer, Answer::Listed { .. });
         if answers.send(answer).await.is_err() {
             return;
         }
+        of_wear.send_replace(if is_listed { smi.ask_about_wear().await } else { wear::Answers::default() });
         tokio::time::sleep(pause).await;
     }
 }

@@ -8,6 +8,7 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 use serde_json::json;
 
+use self::timeline::Timeline;
 use super::live::{locate, note_other_namespace, now};
 use super::output::{Output, plain, table};
 use super::{Exit, Failure, Target};
@@ -148,6 +149,12 @@ impl History {
             entries.retain(|entry| entry.node == *node);
         }
         let first = now() - self.since.min(KEPT_SECONDS);
+        let mut timeline = Timeline::of(&entries, first, now());
+        for node in timeline.still_out().into_iter().filter(|_| self.by.is_none()) {
+            if client.get(Kind::Node, node).await?.is_some() {
+                timeline.extend_to_now(node);
+            }
+        }
         let nothing = || format!("Nothing has happened since {}.", rfc3339(first));
         match self.by.map(|key| (key, sums(&entries, key))) {
             Some((key, sums)) => self.output.print(&json!({"sums": sums}), || {
@@ -166,8 +173,11 @@ impl History {
                     0 => String::new(),
                     count => format!("\n{count} earlier entries are left out; name a node, or use --by or -o json."),
                 };
-                let picture = || timeline::draw(&entries, first, now());
-                if entries.is_empty() { nothing() } else { format!("{}\n{}{more}", picture(), entries_as_table(shown)) }
+                if entries.is_empty() {
+                    nothing()
+                } else {
+                    format!("{}\n{}{more}", timeline.draw(), entries_as_table(shown))
+                }
             }),
         }?;
         Ok(Exit::Success)

@@ -32,63 +32,89 @@ impl Cell {
     }
 }
 
-/// Shows the nodes that have had the most trouble between the Unix times `first` and `last`.
-pub fn draw(entries: &[Entry], first: i64, last: i64) -> String {
-    let span = last.saturating_sub(first).max(1);
-    let place = |time: i64| {
-        let share = time.saturating_sub(first).clamp(0, span) * CELLS as i64 / span;
-        usize::try_from(share).unwrap_or_default().min(CELLS - 1)
-    };
-    let mut rows = BTreeMap::<_, ([Cell; CELLS], Option<i64>)>::new();
-    let fill = |cells: &mut [Cell; CELLS], from: i64, to: i64, with: Cell| {
-        cells.iter_mut().take(place(to) + 1).skip(place(from)).for_each(|cell| *cell = with.max(*cell));
-    };
-    for entry in entries {
-        let (cells, out_since) = rows.entry(&entry.node).or_insert(([Cell::InService; CELLS], None));
-        let (cell, stays_out) = match entry.what {
-            Happening::Sick => (Cell::Fault, out_since.is_some()),
-            Happening::Evicted => (Cell::Evicted, true),
-            Happening::Failed | Happening::Parked => (Cell::Stuck, true),
-            Happening::Held | Happening::Quarantined | Happening::Retried => (Cell::Out, true),
-            // A repair's end gives no time while its node is still quarantined.
-            _ => (Cell::Out, entry.seconds == 0 && out_since.is_some() && entry.cause == "repair"),
-        };
-        fill(
-            cells,
-            out_since.unwrap_or(entry.time).min(entry.time.saturating_sub(entry.seconds)),
-            entry.time,
-            Cell::Out,
-        );
-        fill(cells, entry.time, entry.time, cell);
-        *out_since = stays_out.then_some(entry.time);
+struct Row {
+    cells: [Cell; CELLS],
+    /// Since when the node has been out of service, if no entry tells of its return.
+    out_since: Option<i64>,
+}
+
+/// The nodes that have had the most trouble between two Unix times.
+pub struct Timeline<'e> {
+    span: [i64; 2],
+    rows: Vec<(&'e str, Row)>,
+    left_out: usize,
+}
+
+impl Row {
+    fn fill(&mut self, [first, last]: [i64; 2], times: [i64; 2], with: Cell) {
+        let span = last.saturating_sub(first).max(1);
+        let [from, to] = times.map(|time| {
+            let share = time.saturating_sub(first).clamp(0, span) * CELLS as i64 / span;
+            usize::try_from(share).unwrap_or_default().min(CELLS - 1)
+        });
+        self.cells.iter_mut().take(to + 1).skip(from).for_each(|cell| *cell = with.max(*cell));
     }
-    let mut rows: Vec<_> = rows.into_iter().collect();
-    for (_, (cells, out_since)) in &mut rows {
-        out_since.iter().for_each(|since| fill(cells, *since, last, Cell::Out));
+}
+
+impl<'e> Timeline<'e> {
+    pub fn of(entries: &'e [Entry], first: i64, last: i64) -> Self {
+        let (mut rows, span) = (BTreeMap::new(), [first, last]);
+        for entry in entries.iter().filter(|entry| entry.what != Happening::Tested) {
+            let row =
+                rows.entry(entry.node.as_str()).or_insert(Row { cells: [Cell::InService; CELLS], out_since: None });
+            let (cell, stays_out) = match entry.what {
+                Happening::Sick => (Cell::Fault, row.out_since.is_some()),
+                Happening::Evicted => (Cell::Evicted, true),
+                Happening::Failed | Happening::Parked => (Cell::Stuck, true),
+                Happening::Held | Happening::Quarantined | Happening::Retried => (Cell::Out, true),
+                // A repair's end gives no time while its node is still quarantined.
+                _ => (Cell::Out, entry.seconds == 0 && row.out_since.is_some() && entry.cause == "repair"),
+            };
+            let since = row.out_since.unwrap_or(entry.time).min(entry.time.saturating_sub(entry.seconds));
+            row.fill(span, [since, entry.time], Cell::Out);
+            row.fill(span, [entry.time; 2], cell);
+            row.out_since = stays_out.then_some(entry.time);
+        }
+        let mut rows = Vec::from_iter(rows);
+        rows.sort_by_cached_key(|(_, row)| {
+            Reverse((row.out_since.is_some(), row.cells.iter().map(|cell| (*cell as usize).pow(2)).sum::<usize>()))
+        });
+        let left_out = rows.split_off(rows.len().min(MOST_NODES)).len();
+        Self { span, rows, left_out }
     }
-    rows.sort_by_cached_key(|(_, (cells, _))| {
-        Reverse(cells.iter().map(|cell| *cell as usize).map(|rank| rank * rank).sum::<usize>())
-    });
-    let (more, shown) = (rows.len().saturating_sub(MOST_NODES), &rows[..rows.len().min(MOST_NODES)]);
-    let width = shown.iter().map(|(node, _)| node.chars().count()).max().unwrap_or_default();
-    let lines =
-        shown.iter().map(|(node, (cells, _))| format!("{:width$}  {}\n", plain(node), cells.map(Cell::draw).concat()));
-    let [out, evicted, fault, stuck] = [Cell::Out, Cell::Evicted, Cell::Fault, Cell::Stuck].map(Cell::draw);
-    let more = if more == 0 { String::new() } else { format!("  (and {more} more nodes)") };
-    format!(
-        "{:width$}  {:<rest$}now\n{}{out} out of service  {evicted} eviction  {fault} fault  {stuck} failed or parked{more}\n",
-        "",
-        rfc3339(first),
-        lines.collect::<String>(),
-        rest = CELLS - "now".len(),
-    )
+
+    /// The nodes that have not returned. They may have been deleted instead.
+    pub fn still_out(&self) -> Vec<&'e str> {
+        self.rows.iter().filter(|(_, row)| row.out_since.is_some()).map(|(node, _)| *node).collect()
+    }
+
+    pub fn extend_to_now(&mut self, node: &str) {
+        for (_, row) in self.rows.iter_mut().filter(|(name, _)| *name == node) {
+            row.fill(self.span, [row.out_since.unwrap_or(self.span[1]), self.span[1]], Cell::Out);
+        }
+    }
+
+    pub fn draw(&self) -> String {
+        let width = self.rows.iter().map(|(node, _)| node.chars().count()).max().unwrap_or_default();
+        let line =
+            |(node, row): &(&str, Row)| format!("{:width$}  {}\n", plain(node), row.cells.map(Cell::draw).concat());
+        let [out, evicted, fault, stuck] = [Cell::Out, Cell::Evicted, Cell::Fault, Cell::Stuck].map(Cell::draw);
+        let more = if self.left_out == 0 { String::new() } else { format!("  (and {} more nodes)", self.left_out) };
+        format!(
+            "{:width$}  {:<rest$}now\n{}{out} out of service  {evicted} eviction  {fault} fault  {stuck} failed or parked{more}\n",
+            "",
+            rfc3339(self.span[0]),
+            self.rows.iter().map(line).collect::<String>(),
+            rest = CELLS - "now".len(),
+        )
+    }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn a_row_shows_the_fault_the_eviction_and_the_time_out_of_service() {
-        let picture = super::draw(&crate::cli::history::tests::entries(), 0, 10_800);
+        let picture = super::Timeline::of(&crate::cli::history::tests::entries(), 0, 10_800).draw();
         let rows: Vec<_> = picture.lines().skip(1).take(2).map(|row| row.trim_end_matches('·')).collect();
         assert_eq!(rows, ["a  F=========E==========".to_owned(), format!("b  {}======", "·".repeat(35))]);
     }

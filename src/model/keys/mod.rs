@@ -252,7 +252,7 @@ pub mod upkeep {
 pub mod health {
     /// An annotation: the node's health record, as JSON.
     pub const RECORD: &str = "gpu-operator/health";
-    /// An annotation, which is removed once it has been obeyed: `repair`, `release`, or `QUARANTINE` and a reason.
+    /// An annotation, which is removed once it has been obeyed: `repair`, `release`, `test`, or `QUARANTINE` and a reason.
     pub const WORD: &str = "gpu-operator/health-word";
     pub const QUARANTINE: &str = "quarantine:";
     /// The reason of each condition that the operator sets to `False`.
@@ -261,6 +261,13 @@ pub mod health {
     pub const CONDITION: &str = "GPUHealthy";
     /// The agent's condition.
     pub const FAULT: &str = "GPUFault";
+    /// The agent's condition for ports and links. Its reason is `PORTS` and the number of active ports.
+    pub const WEAR: &str = "GPUDegraded";
+    pub const PORTS: &str = "ActivePorts";
+    /// A `PreferNoSchedule` taint.
+    pub const DEGRADED: &str = "gpu-operator/degraded";
+    /// An annotation: the node's tests and their results, as JSON.
+    pub const TESTS: &str = "gpu-operator/tests";
 }
 
 /// The node labels that say which operands run there.

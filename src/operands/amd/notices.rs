@@ -1,6 +1,5 @@
 //! Settings that are accepted, but have no effect as things are.
 
-use crate::api::HealthAgent;
 use crate::api::amd::{Credentials, DeviceConfigSpec, DrainPolicy, DriverType, Proxy};
 use crate::operands::without_effect;
 
@@ -17,7 +16,6 @@ pub fn notices(spec: &DeviceConfigSpec) -> Vec<String> {
             is_set(&workflow.config_map_image),
             "put its mappings into a ConfigMap, and name that in config",
         ),
-        ("health.agent", health.agent != HealthAgent::default(), for_nvidia),
         ("health.xids", !health.xids.is_empty(), for_nvidia),
         ("health.allowReset", health.allow_reset, for_nvidia),
         ("health.diagnosticLevel", health.diagnostic_level > 0, for_nvidia),
@@ -76,5 +74,5 @@ pub fn notices(spec: &DeviceConfigSpec) -> Vec<String> {
             no_proxy,
         ),
     ];
-    without_effect("spec", &checks)
+    [without_effect("spec", &checks), without_effect("spec", &health.idle_settings(&spec.readiness_gate))].concat()
 }

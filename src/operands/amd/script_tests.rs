@@ -10,7 +10,14 @@ use crate::operands::script_tree::Tree;
 
 fn with_stack<T>(spec: Value, build: impl FnOnce(&Stack) -> T) -> T {
     let (spec, keys) = (serde_json::from_value(spec).unwrap(), NodeKeys::new("gpu", "instinct"));
-    build(&Stack { name: "instinct", namespace: "gpu", spec: &spec, keys: &keys, is_openshift: false })
+    build(&Stack {
+        name: "instinct",
+        settings: &Default::default(),
+        namespace: "gpu",
+        spec: &spec,
+        keys: &keys,
+        is_openshift: false,
+    })
 }
 
 /// The script of the labeller's first container in the pod's field `list`, as the kubelet passes it on.

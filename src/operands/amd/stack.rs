@@ -11,7 +11,7 @@ use crate::operands::image::Image;
 use crate::operands::pod::quarantine_toleration;
 use crate::operands::pod::{Pod, toleration};
 use crate::operands::volume::{Mount, Volume};
-use crate::operands::{Invalid, Operand, or};
+use crate::operands::{Invalid, Operand, Settings, or};
 
 pub const HEALTH_DIR: &str = "/var/lib/amd-metrics-exporter";
 /// Where most init containers see the node's `/sys`.
@@ -19,6 +19,7 @@ pub const HOST_SYS: &str = "/host-sys";
 
 pub struct Stack<'a> {
     pub name: &'a str,
+    pub settings: &'a Settings,
     pub namespace: &'a str,
     pub spec: &'a DeviceConfigSpec,
     pub keys: &'a NodeKeys,

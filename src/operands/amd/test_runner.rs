@@ -8,6 +8,9 @@ use crate::api::amd::{ImageSource, TEST_LOGS};
 use crate::model::{Key, Kind};
 use crate::operands::container::Container;
 use crate::operands::image::Image;
+use crate::operands::maintenance::Runner;
+use crate::operands::node_test::Program;
+use crate::operands::pod::Pod;
 use crate::operands::volume::Volume;
 use crate::operands::{Invalid, Manifest, Operand, absolute, reboot};
 
@@ -54,8 +57,17 @@ pub fn tester_image(stack: &Stack) -> Result<Image, Invalid> {
     stack.image("spec.remediationWorkflow.testerImage", &source, IMAGE)
 }
 
-/// The pod that runs one test case on a node. `run` tells it from the node's earlier test pods.
-pub fn test(stack: &Stack, node: &str, run: &str, case: &Value) -> Result<Manifest, Invalid> {
+/// Gives nothing for a test that is not for AMD's GPUs. `run` tells the pod from the node's earlier test pods.
+pub fn test(stack: &Stack, node: &str, run: &str, program: &Program) -> Option<Result<Manifest, Invalid>> {
+    let runner = Runner { account: &account("utils-container"), registry: &stack.spec.registry };
+    match program {
+        Program::Diagnostics(_) => None,
+        Program::Container(spec) => Some(runner.test(spec, node, run).and_then(Pod::once)),
+        Program::Amd(case) => Some(run_case(stack, node, run, case)),
+    }
+}
+
+fn run_case(stack: &Stack, node: &str, run: &str, case: &Value) -> Result<Manifest, Invalid> {
     let trigger = json!({node: {"TestParameters": {"MANUAL": {"TestCases": [case]}}}});
     let config = json!({"TestConfig": {"GPU_HEALTH_CHECK": {"TestLocationTrigger": trigger}}});
     let field =

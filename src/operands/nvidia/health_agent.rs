@@ -31,7 +31,8 @@ pub fn table(health: &Health) -> Result<Table, Invalid> {
 /// `task` is a subcommand of `health-agent`, and `field` the setting that asks for it.
 pub(super) fn container(stack: &Stack, name: &str, task: &str, field: &str) -> Result<Container, Invalid> {
     table(&stack.policy.health)?;
-    let (image, xids) = (own_image::resolve(stack, field)?, json!(stack.policy.health.xids));
+    let (image, xids) =
+        (own_image::of(stack.settings, &stack.policy.registry, field)?, json!(stack.policy.health.xids));
     let paths = ["--log=/host-kmsg", "--boot-id=/host-boot-id", "--state=/state"];
     let roots = ["--driver-root=/driver-root", "--driver-root=/host"];
     Ok(Container::new(name, &image)

@@ -30,7 +30,7 @@ pub fn install(
         None => return Ok((None, manager)),
     };
     let directory = Volume::scratch("mig-agent").at(DIRECTORY);
-    let installer = Container::new(INSTALLER, &own_image::resolve(stack, FIELD)?)
+    let installer = Container::new(INSTALLER, &own_image::of(stack.settings, &stack.policy.registry, FIELD)?)
         .command(&["gpu-operator", "mig", "install", DIRECTORY])
         .resources(&settings.component.workload.resources)
         .mount(directory.clone());

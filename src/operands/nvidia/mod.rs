@@ -19,7 +19,7 @@ pub mod mps;
 mod node_status_exporter;
 mod notices;
 pub mod openshift;
-mod own_image;
+pub(super) mod own_image;
 pub mod pooled;
 pub mod power;
 pub mod repair;

@@ -51,12 +51,14 @@ pub fn policy_notices(spec: &ClusterPolicySpec) -> Vec<String> {
         ("dcgm.hostPort", spec.dcgm.host_port != 0, "the engine is reached through its Service"),
         ("health.xids", !health.xids.is_empty() && !health.agent.enabled, "health.agent.enabled is off"),
         ("health.diagnosticLevel", health.diagnostic_level > 0 && spec.dra.is_some(), "its pod cannot claim the GPUs"),
+        ("health.tests", !health.tests.is_empty() && spec.dra.is_some(), "their pods cannot claim the GPUs"),
     ];
     // A GPUCluster gives its validator the DRA driver's pull policy.
     let images: Vec<_> =
         pooled_images(spec).into_iter().filter(|(block, _)| spec.dra.is_none() || block.starts_with("dcgm")).collect();
     let own = spec.dra.as_ref().map_or_else(|| cluster_policy(spec), |driver| gpu_cluster(spec, driver));
-    [without_effect("spec", &checks), pull_policies("spec", &images), own].concat()
+    let of_health = without_effect("spec", &health.idle_settings(&spec.readiness_gate));
+    [without_effect("spec", &checks), of_health, pull_policies("spec", &images), own].concat()
 }
 
 fn gpu_cluster(spec: &ClusterPolicySpec, driver: &DraDriver) -> Vec<String> {

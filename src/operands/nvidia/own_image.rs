@@ -1,6 +1,7 @@
 //! The operator's own image, for the pods that run one of its agents.
 
-use super::{Stack, images};
+use super::images;
+use crate::api::Registry;
 use crate::operands::image::{Image, PULL_POLICIES};
 use crate::operands::{Invalid, Settings};
 
@@ -23,8 +24,8 @@ impl Settings {
 }
 
 /// `field` is the setting that asks for the agent.
-pub fn resolve(stack: &Stack, field: &str) -> Result<Image, Invalid> {
-    let [image, policy, secrets] = images::OWN.map(|name| stack.settings.images.get(name).map(String::as_str));
+pub fn of(settings: &Settings, registry: &Registry, field: &str) -> Result<Image, Invalid> {
+    let [image, policy, secrets] = images::OWN.map(|name| settings.images.get(name).map(String::as_str));
     let unknown =
         || Invalid::new(field, format!("the agent runs the operator's image; set {} on the operator", images::OWN[0]));
     let current = image.ok_or_else(unknown)?;
@@ -33,5 +34,5 @@ pub fn resolve(stack: &Stack, field: &str) -> Result<Image, Invalid> {
         pull_policy: PULL_POLICIES.into_iter().find(|known| Some(*known) == policy).unwrap_or(PULL_POLICIES[0]),
         pull_secrets: secrets.into_iter().flat_map(|names| names.split(',')).map(String::from).collect(),
     };
-    image.via(&stack.policy.registry)
+    image.via(registry)
 }

@@ -25,7 +25,7 @@ pub fn build(stack: &Stack, limit: &str) -> Result<Operand, Invalid> {
             "it is the operator's own; remove it",
         ));
     }
-    let image = own_image::resolve(stack, "spec.nodePools[].powerLimitWatts")?;
+    let image = own_image::of(stack.settings, &stack.policy.registry, "spec.nodePools[].powerLimitWatts")?;
     let container = |name, task| {
         let mut container = Container::new(name, &image)
             .command(&["gpu-operator", "health-agent", task])

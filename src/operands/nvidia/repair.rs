@@ -1,8 +1,10 @@
-//! The pods that repair a node, and the one that tests it afterwards.
+//! The pods that repair a node, and those that test it.
 
 use super::{Stack, dra, health_agent, images, validator};
 use crate::operands::container::Container;
 use crate::operands::image::Image;
+use crate::operands::maintenance::Runner;
+use crate::operands::node_test::Program;
 use crate::operands::{Invalid, Manifest, reboot};
 
 pub fn account(stack: &Stack) -> &'static str {
@@ -27,11 +29,19 @@ pub fn test_image(stack: &Stack) -> Result<Image, Invalid> {
     stack.image(&images::DCGM, &stack.policy.dcgm.component.workload.program.image, "spec.dcgm")
 }
 
-/// The test pod runs a DCGM engine of its own, since the one of `spec.dcgm` is off by default.
-pub fn test(stack: &Stack, node: &str, run: &str) -> Result<Manifest, Invalid> {
-    let container = Container::new("test", &test_image(stack)?)
-        .script("sh", include_str!("diagnose.sh"))
-        .env("LEVEL", &stack.policy.health.diagnostic_level.to_string())
-        .env("NVIDIA_VISIBLE_DEVICES", "all");
-    stack.with_gpus(reboot::single_try("nvidia", "test", account(stack), node, run, container), "test")?.once()
+/// Gives nothing for a test that is not for NVIDIA's GPUs. The diagnostics run a DCGM engine of their own, since the one of
+/// `spec.dcgm` is off by default.
+pub fn test(stack: &Stack, node: &str, run: &str, program: &Program) -> Option<Result<Manifest, Invalid>> {
+    let pod = match program {
+        Program::Amd(_) => return None,
+        Program::Container(spec) => {
+            Runner { account: account(stack), registry: &stack.policy.registry }.test(spec, node, run)
+        }
+        Program::Diagnostics(level) => test_image(stack).map(|image| {
+            let container = Container::new("test", &image).script("sh", include_str!("diagnose.sh"));
+            reboot::single_try("nvidia", "test", account(stack), node, run, container.env("LEVEL", &level.to_string()))
+        }),
+    };
+    let with_all = |container: Container| container.env("NVIDIA_VISIBLE_DEVICES", "all");
+    Some(pod.and_then(|pod| stack.with_gpus(pod.each_container(with_all), "test")?.once()))
 }

@@ -21,7 +21,9 @@ pub fn plan(pass: &mut Pass, module: &str, report: &mut Report) {
                 }
                 "KMM's build was lost, and starts again once the pod has gone"
             }
-            Some(Ending::Failed) => "KMM's build has failed; read its log, and delete the pod to try again",
+            Some(Ending::Failed | Ending::Unstartable) => {
+                "KMM's build has failed; read its log, and delete the pod to try again"
+            }
             None => continue,
         };
         let place = Place { component: COMPONENT, node: &pod.node, pod: &pod.name };

@@ -3,7 +3,7 @@
 use super::Config;
 use crate::model::keys::{GPU_PRESENT, amd};
 use crate::operands::amd::Stack;
-use crate::plan::gate;
+use crate::plan::health::gate::Gate;
 use crate::plan::node::Draft;
 use crate::snapshot::Vendor;
 
@@ -11,7 +11,9 @@ pub fn plan(config: &mut Config, stack: &Stack, drafts: &mut [Draft]) {
     let spec = stack.spec;
     // A node with both vendors' GPUs is left to NVIDIA's resource.
     let is_ours = |draft: &&mut Draft| draft.label(amd::OWNER) == Some(stack.name) && !draft.is_true(GPU_PRESENT);
-    gate::plan(&spec.readiness_gate, Vendor::Amd, drafts.iter_mut().filter(is_ours), &mut config.report, |draft| {
+    let expect = &|_: &Draft| spec.health.expect;
+    let gate = Gate { settings: &spec.readiness_gate, vendor: Vendor::Amd, tests: &spec.health.tests, expect };
+    gate.plan(drafts.iter_mut().filter(is_ours), &mut config.report, |draft| {
         let dra_driver = draft.pod_of(&format!("{}-dra-driver", stack.name));
         if spec.driver.uses_kmm() && draft.label(&stack.keys.loaded).is_none() {
             Some("KMM has loaded the driver")

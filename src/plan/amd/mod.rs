@@ -34,7 +34,7 @@ use super::rollout::{Driver, Subject, backup};
 use super::status::{Place, Reason, Report, Verdict};
 use super::{Pass, Purpose};
 use crate::api::State;
-use crate::api::amd::{Counts, DeviceConfigSpec};
+use crate::api::amd::{Counts, DeviceConfigSpec, DriverType};
 use crate::hash::fingerprint;
 use crate::model::Kind;
 use crate::model::keys;
@@ -207,7 +207,14 @@ fn carry_out<'a>(
         return;
     }
     let keys = NodeKeys::new(&resource.namespace, &resource.name);
-    let stack = Stack { name: &resource.name, namespace: &resource.namespace, spec, keys: &keys, is_openshift };
+    let stack = Stack {
+        name: &resource.name,
+        settings: pass.settings,
+        namespace: &resource.namespace,
+        spec,
+        keys: &keys,
+        is_openshift,
+    };
     pass.kept = Kept::default();
     config.report.notices.extend(operands::notices(spec));
     let nodes = drafts.iter().filter(|draft| config.owns(draft)).count();
@@ -282,6 +289,7 @@ fn maintain<'a>(
         vendor: Vendor::Amd,
         ownership: &config.identity().owning(maintenance::CAUSE.name),
         runner: Runner { account: &operands::workers::account_name(), registry: &stack.spec.registry },
+        has_tests: !stack.spec.health.tests.is_empty(),
         reboot: &|node, boot| operands::workers::reboot(stack, node, boot),
     };
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft) && orders::vendor_of(draft) == Some(Vendor::Amd)) {
@@ -298,9 +306,14 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
     else {
         return health::stand_still(pass, queue, Vendor::Amd, drafts.iter().filter(|draft| has_node(draft)), report);
     };
-    if pass.purpose == Purpose::Preview && stack.spec.remediation_workflow.enable {
-        let images = [operands::workers::image(stack), operands::test_runner::tester_image(stack)];
-        pass.plan.further_images.extend(images.into_iter().flatten().map(|image| image.reference));
+    if pass.purpose == Purpose::Preview {
+        let (tests, has_workflow) = (&stack.spec.health.tests, stack.spec.remediation_workflow.enable);
+        let has_recipe = has_workflow || tests.iter().any(|test| !test.recipe.is_empty());
+        let images = Runner { account: "", registry: &stack.spec.registry }
+            .images_of(tests)
+            .chain(has_workflow.then(|| operands::workers::image(stack)))
+            .chain(has_recipe.then(|| operands::test_runner::tester_image(stack)));
+        pass.plan.further_images.extend(images.flatten().map(|image| image.reference));
     }
     let workers = workers::Workers { stack, ownership: &ownership };
     let hooks = Hooks {
@@ -312,8 +325,15 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
         validator: &|_| None,
         reset: None,
         reboot: &|node| workers.reboot(node),
-        can_be_tested: &|_| true,
-        test: &|node, run, case| operands::test_runner::test(stack, node, run, case).map(|pod| ownership.own(pod)),
+        test: &|draft, run, program| {
+            // A GPU that is passed through to virtual machines has no driver on the node.
+            let applies = stack.spec.driver.driver_type == DriverType::Container;
+            let pod = applies.then(|| operands::test_runner::test(stack, &draft.node.name, run, program))??;
+            Some(pod.map(|pod| ownership.own(pod)))
+        },
+        expect: &|_| stack.spec.health.expect,
+        watches_links: stack.spec.health.agent.enabled,
+        gate: &stack.spec.readiness_gate.taint_key,
     };
     health::plan(pass, queue, &hooks, drafts, report);
     for draft in drafts.iter().filter(|draft| draft.label(amd::OWNER) == Some(stack.name) && !has_node(draft)) {

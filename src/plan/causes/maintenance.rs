@@ -1,10 +1,11 @@
-//! Work on the whole machine that someone has ordered: a reboot, a container, or a time in someone's hands.
+//! Work on the whole machine that someone has ordered: a reboot, a container, the tests, or a time in someone's hands.
 
 use std::rc::Rc;
 
 use crate::api::TaskContainer;
 use crate::hash::fingerprint;
 use crate::model::Edit;
+use crate::model::keys::health::WORD;
 use crate::model::keys::upkeep::PROGRESS;
 use crate::operands::maintenance::Runner;
 use crate::operands::{Invalid, Manifest, reboot};
@@ -30,6 +31,7 @@ pub struct Crew<'c> {
     pub vendor: Vendor,
     pub ownership: &'c Ownership,
     pub runner: Runner<'c>,
+    pub has_tests: bool,
     /// Builds the pod of a reboot from the node's name and its boot's ID.
     pub reboot: &'c dyn Fn(&str, &str) -> Result<Manifest, Invalid>,
 }
@@ -61,6 +63,8 @@ impl<'a> Visit<'_, 'a> {
 
     /// Sees a container through, even if its order has gone: ending it might leave firmware half written.
     fn follow_run(&mut self, order: Option<&Order>, name: &str, until: i64) -> Option<Progress> {
+        // The pod is all that tells of its result, until the node is seen to have the next mark.
+        self.pass.tasks.insert(name.into());
         let (node, generation) = (self.draft.node, order.map_or(0, |order| order.generation));
         let (live, work) = (self.pass.snapshot.pods.get(name), order.and_then(|order| order.work.as_ref()));
         let failed = |why: String| order.map(|_| Progress::Failed { generation, why: shorten(why), pod: name.into() });
@@ -72,7 +76,9 @@ impl<'a> Visit<'_, 'a> {
             (Some(Ending::Succeeded), _, None) if order.is_some() => None,
             (Some(Ending::Succeeded), ..) => return order.map(|_| Progress::Verifying),
             (Some(_), Some(live), _) => {
-                let words = live.trouble.as_ref().map(|trouble| format!(": {}", trouble.message)).unwrap_or_default();
+                let of_kubelet = || live.trouble.as_ref().map(|trouble| trouble.message.clone());
+                let words = live.task.as_ref().map(|task| task.last_lines()).filter(|words| !words.is_empty());
+                let words = words.or_else(of_kubelet).map(|words| format!(": {words}")).unwrap_or_default();
                 return failed(format!("the pod {name} has failed{words}"));
             }
             _ if self.pass.has_come(until) => return failed(format!("the pod {name} has not ended in time")),
@@ -82,7 +88,6 @@ impl<'a> Visit<'_, 'a> {
             }
             (_, None, _) => return None,
         };
-        self.pass.tasks.insert(name.into());
         match pod.map(|pod| tasks::run(self.pass, pod)) {
             Some(Err(why)) => failed(why),
             _ => Some(Progress::Running { pod: name.into(), until }),
@@ -134,6 +139,8 @@ impl<'a> Visit<'_, 'a> {
         let node = self.draft.node;
         let (container, reboots) = match work {
             Work::Hold => return Ok(self.awaited_pods(order)),
+            Work::Test if self.crew.has_tests => return Ok(None),
+            Work::Test => return Err("health.tests to have a test for it".into()),
             Work::Reboot => (None, true),
             Work::Run { container, reboots, .. } => (Some(container), *reboots),
         };
@@ -166,6 +173,7 @@ impl<'a> Visit<'_, 'a> {
         let (node, now) = (self.draft.node, self.pass.now);
         let (first, pull) = match work {
             Work::Hold => (Progress::Held, None),
+            Work::Test => (Progress::Verifying, None),
             Work::Reboot => (Progress::Rebooting { boot: node.boot_id.clone() }, None),
             Work::Run { container, seconds, .. } => {
                 let pod = pod_name(&node.uid, order, now);
@@ -174,6 +182,7 @@ impl<'a> Visit<'_, 'a> {
             }
         };
         let edit = Edit::default().annotation(PROGRESS, marks.with(&order.id, first).text().as_deref());
+        let edit = if *work == Work::Test { edit.annotation(WORD, Some("test")) } else { edit };
         let is_closed = *work == Work::Hold
             && Health::of(node).is_quarantined()
             && Load::on(self.pass, &node.name).is_some_and(Load::is_idle);
@@ -269,5 +278,8 @@ pub fn request<'a>(
         requests.push(visit.begin(order, work, &marks).into());
     }
     requests.extend(visit.unverified());
+    if marks.0.values().any(|progress| matches!(progress, Progress::Failed { .. })) {
+        queue.hold(visit.draft, vendor, || "the failure of its maintenance to be resolved".into());
+    }
     requests.into_iter().for_each(|next| queue.request(visit.draft, vendor, CAUSE, next));
 }

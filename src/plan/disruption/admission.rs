@@ -240,7 +240,7 @@ impl<'a> Admission<'_, 'a> {
     /// Starts a node in the write that ends its repair or its hold, before a job can land. It has its place in `maxUnavailable`
     /// already, and waits for `maxParallelUpgrades` once it has started.
     fn follow_repair(&mut self, candidate: &Candidate, pool: &mut Pool, drafts: &mut [Draft]) {
-        let Candidate { id, node, load, timing, later } = candidate;
+        let Candidate { id, node, load, timing, later, .. } = candidate;
         let is_failing =
             |member: &Member| self.pulls.is_some_and(|pulls| pulls.is_failing(&drafts[member.node].node.name));
         let is_open = pool.members[id.1].changes().all(|(_, change)| refusal_of(change, 0).is_none());

@@ -98,7 +98,7 @@ impl AtWork {
     }
 
     pub fn delay(&self, member: &Member) -> Option<Delay> {
-        if !member.observed.precedes_work() {
+        if !member.observed.precedes_work() || member.has_only_appointment() {
             return None;
         }
         let is_full = self.nodes.len() >= self.most && !self.nodes.contains(&member.node);

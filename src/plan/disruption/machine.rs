@@ -8,7 +8,7 @@ use crate::plan::jobs::eviction::{LISTING, Workloads};
 use crate::plan::jobs::{self, Deadline, Rules};
 use crate::plan::node::mirror::{self, Fence};
 use crate::plan::node::{Clearance, Disruption, Draft, Failure, Phase, clock};
-use crate::plan::status::Wait;
+use crate::plan::status::{Wait, shorten};
 use crate::snapshot::OperandPod;
 
 pub(super) const NOT_READY: &str = "the node to be ready";
@@ -191,7 +191,8 @@ impl<'m, 'a> Machine<'m, 'a> {
 
     /// Keeps jobs off the node until its change has been verified, and says whether they were kept off.
     fn keep_fence(&mut self) -> bool {
-        let is_unfinished = self.requests.iter().any(|request| !matches!(request.next, Next::Verify { .. }));
+        let is_unfinished =
+            self.requests.iter().any(|request| !matches!(request.next, Next::Verify { .. } | Next::Refuted(_)));
         let fence = match self.state.phase {
             Phase::Idle | Phase::Release => return true,
             Phase::Pending | Phase::Failed(_) if self.state.applied.is_empty() => return true,
@@ -340,7 +341,10 @@ impl<'m, 'a> Machine<'m, 'a> {
     /// Notes that the next change has begun.
     fn note_applied(&mut self) {
         if let Some((cause, change)) = self.next_change().filter(|(_, change)| !matches!(change.step, Step::Hold(_))) {
-            self.state.admitted.insert(cause.name.into(), change.id.clone());
+            let is_new = self.state.admitted.insert(cause.name.into(), change.id.clone()).as_ref() != Some(&change.id);
+            if is_new && !self.state.purpose.contains(&change.purpose) {
+                self.state.purpose = shorten(format!("{} and {}", self.state.purpose, change.purpose));
+            }
             self.state.applied.insert(cause.name.into(), self.draft.node.boot_id.clone());
         }
     }
@@ -397,7 +401,7 @@ impl<'m, 'a> Machine<'m, 'a> {
         let unfinished = self.requests.iter().find_map(|request| match &request.next {
             Next::Await(what) => Some(Move::Wait(what.clone())),
             Next::Failed(why) => Some(Move::Fail(Failure::Change, why.clone())),
-            Next::Change(_) | Next::Verify { .. } | Next::Lent(..) => None,
+            Next::Change(_) | Next::Verify { .. } | Next::Refuted(_) | Next::Lent(..) => None,
         });
         if self.draft.node.ready {
             unfinished.unwrap_or(Move::Enter(Phase::Verify))

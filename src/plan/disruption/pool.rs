@@ -143,8 +143,19 @@ impl<'a> Member<'a> {
         self.on_jobs == OnJobs::Evict && self.planned_changes().any(|change| change.on_jobs == OnJobs::Evict)
     }
 
+    /// The firmest mandate among the planned changes that could begin.
+    pub fn mandate(&self) -> Mandate {
+        let changes = self.planned_changes().filter(|change| change.hindrance().is_none());
+        changes.map(|change| change.mandate).max().unwrap_or_default()
+    }
+
     pub fn has_deadline(&self) -> bool {
-        self.planned_changes().any(|change| change.mandate == Mandate::Deadline && change.hindrance().is_none())
+        self.mandate() == Mandate::Deadline
+    }
+
+    /// Whether the node asks only to be handed over, which changes nothing that a halt or `maxParallelUpgrades` limits.
+    pub fn has_only_appointment(&self) -> bool {
+        self.has_change() && self.all_changes().all(|(_, change)| change.mandate >= Mandate::Appointment)
     }
 
     pub fn has_change(&self) -> bool {
@@ -157,7 +168,7 @@ impl<'a> Member<'a> {
         let is_served = |request: &&Request| match (&request.next, state.admitted.get(request.cause.name)) {
             (_, admitted) if state.timing.is_repair() => admitted.is_some(),
             (Next::Change(change), _) if change.timing.is_repair() => false,
-            (Next::Change(_), _) if state.was_held => false,
+            (Next::Change(_), _) if state.was_held && !state.phase.has_failed() => false,
             (Next::Change(change), Some(id)) => id.is_empty() || *id == change.id || change.gate == Gate::Open,
             (Next::Change(change), None) if state.timing == Timing::Joining => change.timing == Timing::Joining,
             (Next::Change(change), None) => change.gate == Gate::Open && change.hindrance().is_none(),

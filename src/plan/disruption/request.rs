@@ -39,6 +39,8 @@ pub enum Next<'a> {
         restart: Vec<&'a OperandPod>,
     },
     Failed(String),
+    /// The change has been shown not to work, which no waiting will alter.
+    Refuted(String),
     /// A task or a person has the node, which stays in `Phase::Run` or `Phase::Held` whether or not it is up.
     Lent(Phase, Wait),
 }
@@ -118,7 +120,7 @@ pub enum Mandate {
     Spec,
     /// Someone has named the node, so its jobs are evicted even where upgrades are manual.
     Order,
-    /// Someone waits for the node, so it does not wait until its other changes can be made in the same turn.
+    /// Someone waits for the node, so it goes without its other changes, and whatever halts those.
     Appointment,
     /// The node will go down anyway, so it waits for no window and not for its jobs to end.
     Deadline,

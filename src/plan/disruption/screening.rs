@@ -2,7 +2,7 @@
 
 use super::admission::{Admission, Refusal};
 use super::units::Candidate;
-use super::{Change, Fitness, Gate, Limits, Mandate, Member, MemberId, Pool};
+use super::{Change, Fitness, Gate, Limits, Member, MemberId, Pool};
 use crate::model::{Key, Kind, keys};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{LISTING, Workloads};
@@ -54,7 +54,7 @@ pub(super) fn open_changes<'m, 'a>(
     let all = || member.changes().map(|(_, change)| change);
     let open: Vec<_> = all().filter(|change| refusal_of(change, pool.canaries_left).is_none()).collect();
     match all().find_map(|change| refusal_of(change, pool.canaries_left)) {
-        Some(wait) if !open.iter().any(|change| is_idle || change.mandate >= Mandate::Appointment) => Err(wait),
+        Some(wait) if !is_idle || open.is_empty() => Err(wait),
         _ => Ok(open),
     }
 }
@@ -72,6 +72,7 @@ impl<'a> Admission<'_, 'a> {
         if let Some(halt) = &pool.halt
             && failed.is_none()
             && !is_repair
+            && !member.has_only_appointment()
         {
             return Err(Refusal::Plain(halt.into()));
         }
@@ -79,8 +80,14 @@ impl<'a> Admission<'_, 'a> {
         // A change that may go ahead because the node is new takes no other along.
         let timings = changes.iter().map(|change| change.timing);
         let asked = timings.filter(|timing| *timing != Timing::Joining || changes.len() == 1).max().unwrap_or_default();
-        let mut candidate =
-            Candidate { id, node: member.node, load: Load::default(), timing: asked.max(Timing::Down), later: None };
+        let mut candidate = Candidate {
+            id,
+            node: member.node,
+            load: Load::default(),
+            timing: asked.max(Timing::Down),
+            later: None,
+            is_appointed: member.has_only_appointment(),
+        };
         let is_emptied = failed.is_some_and(|state| !state.applied.is_empty()) && draft.is_fenced();
         if asked == Timing::Down || (is_emptied && !is_repair) {
             return Ok(candidate);

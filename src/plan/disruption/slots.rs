@@ -10,12 +10,16 @@ use crate::plan::node::Timing;
 use crate::plan::status::{Asked, Wait};
 
 impl<'a> Admission<'_, 'a> {
-    fn slot(&self, pool: usize, node: usize, timing: Timing) -> Result<(), Refusal> {
-        let ((budget, _), fleet) = (&self.budgets[pool], &self.fleet);
+    fn slot(&self, &Candidate { id, node, timing, is_appointed, .. }: &Candidate) -> Result<(), Refusal> {
+        let ((budget, _), fleet) = (&self.budgets[id.0], &self.fleet);
         if timing == Timing::Joining {
             return Ok(());
         }
-        if timing != Timing::Urgent && budget.parallel_slots() == 0 && !budget.in_progress.contains(&node) {
+        if timing != Timing::Urgent
+            && !is_appointed
+            && budget.parallel_slots() == 0
+            && !budget.in_progress.contains(&node)
+        {
             return Err(Refusal::Plain(budget::turn(budget.most_in_progress).into()));
         }
         let full =
@@ -48,7 +52,7 @@ impl<'a> Admission<'_, 'a> {
             return Ok(fitting);
         }
         let asking = if fitting.is_empty() { all.iter().collect() } else { fitting };
-        asking.iter().try_for_each(|candidate| self.slot(candidate.id.0, candidate.node, candidate.timing))?;
+        asking.iter().try_for_each(|candidate| self.slot(candidate))?;
         let budgets = all.iter().map(|candidate| &self.budgets[candidate.id.0].0);
         let mut budgets = budgets.chain((self.fleet.most_unavailable != usize::MAX).then_some(&self.fleet));
         let is_too_large = || self.fitting(unit, |budget| budget.most_unavailable).len() < all.len();

@@ -45,7 +45,7 @@ pub fn run(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, Stri
         (Some(Ending::Succeeded), _) => Ok(true),
         // A kubelet never restarts a pod that has ended. The pause keeps a kubelet that refuses the pod from getting a
         // stream of them.
-        (Some(Ending::Failed | Ending::Lost), _) => {
+        (Some(Ending::Failed | Ending::Unstartable | Ending::Lost), _) => {
             if !live.terminating && is_older(RETRY_SECONDS) {
                 pass.delete_pod(live, "it has failed, and is to run again");
             }
@@ -80,7 +80,9 @@ pub fn obstacle(pass: &Pass, pod: &Result<Manifest, Invalid>) -> Option<String> 
 /// Like `run`, but a pod that fails is not run again: its failure is the verdict.
 pub fn run_once(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, String> {
     let live = pod.as_ref().ok().and_then(|pod| pass.snapshot.pods.get(&pod.key.name));
-    match live.filter(|live| live.task.as_ref().is_some_and(|task| task.ending == Some(Ending::Failed))) {
+    match live.filter(|live| {
+        live.task.as_ref().is_some_and(|task| matches!(task.ending, Some(Ending::Failed | Ending::Unstartable)))
+    }) {
         Some(live) => {
             pass.tasks.insert(live.name.clone());
             Err(format!("pod {} has failed", live.name))

@@ -20,6 +20,8 @@ pub struct Candidate<'a> {
     pub node: usize,
     pub load: Load<'a>,
     pub timing: Timing,
+    /// See `Member::has_only_appointment`.
+    pub is_appointed: bool,
     /// What the node waits for even with a slot. It may pull meanwhile.
     pub later: Option<Wait>,
 }

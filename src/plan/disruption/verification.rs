@@ -40,7 +40,8 @@ impl Machine<'_, '_> {
         for request in &self.requests {
             match &request.next {
                 Next::Change(_) | Next::Lent(..) => {}
-                Next::Await(what) | Next::Failed(what) => return usual(what),
+                Next::Await(what) => return usual(what),
+                Next::Failed(why) | Next::Refuted(why) => return usual(&format!("this to be put right: {why}")),
                 Next::Verify { what, seconds, restart } => {
                     restart.iter().for_each(|pod| _ = self.pass.delete_pod(pod, "it is older than its node's change"));
                     return Some((what.clone(), *seconds));
@@ -51,6 +52,11 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn verify(&mut self) -> Move {
+        for request in &self.requests {
+            if let Next::Refuted(why) = &request.next {
+                return Move::Fail(Failure::Change, why.clone());
+            }
+        }
         // A node gets the longest time that any cause allows, whichever check it is at.
         let allowed = |request: &&Request| if let Next::Verify { seconds, .. } = request.next { seconds } else { 0 };
         let longest = self.requests.iter().map(allowed).max().unwrap_or_default();
@@ -58,7 +64,10 @@ impl Machine<'_, '_> {
             // The workload's next node may go as soon as this one is released.
             None => match kueue::awaited_pod(self.pass, &self.state) {
                 Some(what) if !self.timed_out(VERIFICATION_SECONDS) => Move::WaitAsAsked(what),
-                _ => Move::Enter(Phase::Release),
+                _ => {
+                    self.state.failure = None;
+                    Move::Enter(Phase::Release)
+                }
             },
             Some((what, 0)) => Move::Spare(what.into()),
             Some((what, seconds)) if self.timed_out(seconds) => {

@@ -258,14 +258,11 @@ impl<'c, 'a> Case<'c, 'a> {
                 (Stage::Waiting, String::new())
             }
         };
-        if let Stage::Parked(parking, why) = &stage {
-            if stage != recovery.stage {
-                self.announce(Turn::Parked(*parking), format!("The node is parked: {why}"));
-                self.log(Happening::Parked, why, None);
-            }
-            if *parking == Parking::FailedTest {
-                self.keep_test_pod(pass, &recovery);
-            }
+        if let Stage::Parked(parking, why) = &stage
+            && stage != recovery.stage
+        {
+            self.announce(Turn::Parked(*parking), format!("The node is parked: {why}"));
+            self.log(Happening::Parked, why, None);
         }
         recovery.stage = stage;
         self.mark(&mut recovery);

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::policy::Treatment;
 use crate::model::Taint;
 use crate::model::keys::amd::SICK_TAINT;
-use crate::model::keys::health::{CONDITION, REASON, TAINT};
+use crate::model::keys::health::{CONDITION, DEGRADED, REASON, TAINT, TESTS};
 use crate::plan::node::Draft;
 use crate::plan::node::health::{Health, Recovery};
 use crate::plan::status::rfc3339;
@@ -71,6 +71,8 @@ pub fn set_condition(draft: &mut Draft, name: &str, [since, now]: [i64; 2], evid
 pub fn discharge(draft: &mut Draft, now: i64) {
     let Health { recovery, replacement_request, .. } = Health::of(draft.node);
     lift(draft, &mut recovery.unwrap_or_default());
+    draft.remove_taint(DEGRADED);
+    draft.set_annotation(TESTS, None);
     // Only the record names the condition, so it stays until that has been taken back.
     let replacement_request = replacement_request.filter(|(name, _)| is_raised(draft.node, name));
     for name in replacement_request.iter().map(|(name, _)| name.as_str()).chain([CONDITION]) {

@@ -2,7 +2,10 @@
 //! that could disturb a job to the queue.
 
 mod case;
+mod degraded;
+mod exams;
 mod faults;
+pub mod gate;
 mod marks;
 mod orders;
 mod peers;
@@ -11,11 +14,11 @@ mod proof;
 mod remedy;
 mod replacement;
 mod report;
+mod runner;
 mod signals;
+mod suite;
 mod waves;
 mod workflow;
-
-use serde_json::Value;
 
 use self::case::Case;
 use self::waves::Census;
@@ -26,7 +29,8 @@ use super::node::health::{Health, health_of};
 use super::queue::Queue;
 use super::status::{Place, Reason, Report, shorten};
 use super::{Pass, Purpose};
-use crate::api::SickNode;
+use crate::api::{Expectation, SickNode};
+use crate::operands::node_test::Program;
 use crate::operands::{Invalid, Manifest};
 use crate::snapshot::{Node, Vendor};
 pub use marks::discharge;
@@ -50,9 +54,13 @@ pub struct Hooks<'w> {
     pub validator: &'w dyn Fn(&Draft) -> Option<&'static str>,
     pub reset: Option<Reset<'w>>,
     pub reboot: &'w dyn Fn(&Node) -> Task,
-    pub can_be_tested: &'w dyn Fn(&Draft) -> bool,
-    /// Builds a test's pod from the node's name, `Recovery::run` and `Test::case`.
-    pub test: &'w dyn Fn(&str, &str, &Value) -> Task,
+    /// Builds a test's pod, unless the test is not for this node. The text tells the pod from the node's earlier ones.
+    pub test: &'w dyn Fn(&Draft, &str, &Program) -> Option<Task>,
+    pub expect: &'w dyn Fn(&Draft) -> Expectation,
+    /// Whether our agent is to watch the node's ports and links.
+    pub watches_links: bool,
+    /// The key of the startup taint.
+    pub gate: &'w str,
 }
 
 type Task = Result<Manifest, Invalid>;
@@ -75,6 +83,8 @@ pub fn plan<'a>(
     report: &mut Report,
 ) {
     peers::compare(hooks, drafts, report);
+    exams::plan(pass, queue, hooks, drafts, report);
+    degraded::plan(hooks, drafts, report);
     let (mut cases, mut nodes) = (Vec::new(), 0);
     for (index, draft) in drafts.iter_mut().enumerate().filter(|(_, draft)| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();

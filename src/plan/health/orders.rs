@@ -11,7 +11,7 @@ use crate::plan::node::count::Supply;
 use crate::plan::node::health::{
     Attempt, Dismissal, MISSING_GPUS, Motive, Parking, Progress, Proof, Recovery, Stage, Standing,
 };
-use crate::plan::node::{Draft, count};
+use crate::plan::node::{Draft, Phase, count};
 use crate::plan::status::shorten;
 use crate::snapshot::{OperandPod, Vendor};
 
@@ -43,9 +43,9 @@ impl Case<'_, '_> {
             .extract_if(.., |fault| fault.is_believed() || (has_only_suspects && !faults::is_symptom(fault)));
         let shown = shown.filter(|fault| !matches!(fault.standing, Standing::Cleared(_)));
         health.dismissals.extend(shown.map(|fault| Dismissal::new(&fault.detector, Some(fault.kind), fault.remedy)));
-        // The queue judges a node that has failed a change, so what it lacks is not among its faults.
+        // The queue judges a node that is taking a change, so what it lacks is not among its faults.
         if let Supply::Short(short) = self.draft.supply(self.hooks.vendor)
-            && self.draft.phase(self.hooks.vendor).has_failed()
+            && matches!(self.draft.phase(self.hooks.vendor), Phase::Verify | Phase::Failed(_))
             && short.usable > 0
         {
             health.dismissals.push(Dismissal::new(MISSING_GPUS, Some(short.kind()), Remedy::Reboot));

@@ -13,11 +13,15 @@ use crate::plan::status::Report;
 const KIND: [&str; 4] =
     ["node.kubernetes.io/instance-type", "nvidia.com/gpu.machine", keys::GPU_PRODUCT, "amd.com/gpu.product-name"];
 
+pub fn kind_of<'a>(draft: &Draft<'a>) -> [Option<&'a str>; 4] {
+    KIND.map(|key| draft.node.labels.get(key))
+}
+
 /// For each node that has too few GPUs: the index of its draft, and the words that say so.
 fn outliers(hooks: &Hooks, drafts: &[Draft]) -> Vec<(usize, String)> {
     let mut kinds = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
     for (index, draft) in drafts.iter().enumerate().filter(|(_, draft)| (hooks.has_node)(draft)) {
-        let kind = KIND.map(|key| draft.node.labels.get(key));
+        let kind = kind_of(draft);
         if let Some(count) = count::text(draft, hooks.vendor).filter(|_| kind.iter().any(Option::is_some)) {
             kinds.entry(kind).or_default().entry(count).or_default().push(index);
         }
@@ -46,7 +50,7 @@ pub fn compare(hooks: &Hooks, drafts: &mut [Draft], report: &mut Report) {
         let draft = &mut drafts[index];
         if draft.annotation(WORD) == Some("release") || Health::of(draft.node).accepts_missing_gpus() {
             count::accept(draft, hooks.vendor);
-        } else {
+        } else if (hooks.expect)(draft).gpus.is_none() {
             report.leave_unchecked(&draft.node.name, &format!("{words}; if that is right, say `kubectl gpu release`"));
         }
     }

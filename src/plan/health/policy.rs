@@ -1,15 +1,16 @@
 //! A resource's `health`, with its text fields parsed.
 
-use serde_json::Value;
-
+use super::suite::{self, Test};
 use super::{COMPONENT, RECENT_SECONDS};
 use crate::api::{Health, HealthAction, Remedy, StringMap};
 use crate::model::{Taint, keys};
+use crate::operands::node_test::Program;
 use crate::operands::{Invalid, or};
 use crate::plan::jobs::{Limit, seconds};
+use crate::plan::node::exam::FAILED_TEST;
 use crate::plan::status::{Place, Reason, Report};
 
-const RESERVED: [&str; 3] = ["Ready", keys::health::CONDITION, keys::health::FAULT];
+const RESERVED: [&str; 4] = ["Ready", keys::health::CONDITION, keys::health::FAULT, FAILED_TEST];
 /// Each rule is tried on each node in every plan.
 const MOST_CONDITIONS: usize = 100;
 
@@ -27,17 +28,10 @@ pub struct Treatment {
     /// A node is parked after this many attempts within that many seconds, or after twice as many within a month.
     pub most_attempts: (usize, i64),
     pub reboot_seconds: i64,
+    /// What a node must pass once it has been emptied, besides those of `health.tests` that follow a repair.
     pub test: Option<Test>,
     /// Set where the Events follow AMD's: the text for the fault, and the text for a failed test. Either may be empty.
     pub notifications: Option<[String; 2]>,
-}
-
-/// What a node must pass once it has been emptied.
-#[derive(Clone)]
-pub struct Test {
-    /// What the vendor's pod is to run.
-    pub case: Value,
-    pub seconds: i64,
 }
 
 /// A node condition that means a fault.
@@ -58,6 +52,7 @@ pub struct Policy {
     pub(super) rules: Vec<Rule>,
     /// The treatment of the faults that need no rule.
     pub(super) treatment: Treatment,
+    pub(super) tests: Vec<Test>,
     pub(super) max_unhealthy: Limit,
     pub(super) grace: i64,
     /// The condition that has a node replaced.
@@ -75,15 +70,20 @@ impl Policy {
         self.rules.iter().map(|rule| &rule.treatment).chain([&self.treatment])
     }
 
+    /// Finds one of `health.tests`, or a treatment's.
+    pub(super) fn test(&self, name: &str) -> Option<&Test> {
+        let of_treatments = self.treatments().filter_map(|treatment| treatment.test.as_ref());
+        self.tests.iter().chain(of_treatments).find(|test| test.name == name)
+    }
+
     pub(super) fn uses_taint(&self, key: &str) -> bool {
         self.treatments().any(|treatment| treatment.taints.iter().any(|taint| taint.key == key))
     }
 
     /// Has every repaired node pass this level of `dcgmi diag`, unless that is 0.
     pub fn with_diagnostics(mut self, level: i32) -> Self {
-        // The levels take seconds, 2 minutes, 15 minutes and some hours. The image may have to be pulled first.
-        let minutes = [15, 20, 60, 360].into_iter().zip(1..).find(|(_, found)| *found == level);
-        let test = minutes.map(|(minutes, _)| Test { case: Value::Null, seconds: minutes * 60 });
+        let test = suite::diagnostic_minutes(level)
+            .map(|minutes| Test::after_repair("diagnosticLevel", Program::Diagnostics(level), minutes * 60));
         let treatments = self.rules.iter_mut().map(|rule| &mut rule.treatment);
         treatments.chain([&mut self.treatment]).for_each(|treatment| treatment.test.clone_from(&test));
         self
@@ -142,6 +142,7 @@ impl Policy {
         let limit = health.max_unhealthy.as_ref().map(|limit| Limit::parse(limit, "spec.health.maxUnhealthy"));
         Ok(Self {
             rules: rules.collect::<Result<_, _>>()?,
+            tests: suite::parse(&health.tests)?,
             max_unhealthy: limit.unwrap_or(Ok(Limit::Percent(20)))?,
             grace: seconds(&health.protected_job_grace, "spec.health.protectedJobGrace")?,
             replacement: Some(replacement.into()).filter(|_| !replacement.is_empty()),

@@ -1,28 +1,35 @@
 //! What a node must show before it returns.
 
 use super::case::Case;
-use crate::api::HealthAction;
+use crate::api::{HealthAction, Occasion};
 use crate::plan::Pass;
-use crate::plan::disruption::tasks;
 use crate::plan::jobs::eviction;
+use crate::plan::node::exam::{Exam, Failure};
 use crate::plan::node::health::{Proof, Recovery, Standing};
 
 pub enum Shortfall {
     /// What the node has still to show.
     Awaits(String),
-    /// What keeps its test from running. That says nothing of its GPUs, so it is waited for without a limit.
+    /// Its test, which has its own time. What keeps one from running says nothing of the GPUs, and is waited for.
     HeldUp(String),
     FailedTest(String),
 }
 
 impl Case<'_, '_> {
-    pub(super) fn shortfall(&self, pass: &mut Pass, recovery: &mut Recovery) -> Option<Shortfall> {
+    pub(super) fn shortfall(&mut self, pass: &mut Pass, recovery: &mut Recovery) -> Option<Shortfall> {
+        let exam = Exam::of(self.draft);
+        let since = recovery.proof.tested_since.or(self.health.rebooted).filter(|_| recovery.done.is_some());
+        let is_new = |(name, time, failure): &(&str, i64, &Failure)| {
+            since.is_some_and(|since| *time >= since)
+                && failure.boot == self.draft.node.boot_id
+                && !exam.owed.contains(*name)
+        };
+        if let Some((name, _, failure)) = exam.failures().find(is_new) {
+            return Some(Shortfall::FailedTest(format!("its test {name} has not passed: {}", failure.why)));
+        }
         // A test that has begun is seen through, though its load may silence a detector.
-        if recovery.proof.tested_since.is_some()
-            && !self.has_sign()
-            && let Some(shortfall) = self.untested(pass, recovery)
-        {
-            return Some(shortfall);
+        if let Some(what) = exam.awaited().filter(|_| exam.sitting.is_some() && !self.has_sign()) {
+            return Some(Shortfall::HeldUp(what));
         }
         let standings = || self.health.faults.iter().map(|fault| fault.standing);
         let what = if self.has_sign() {
@@ -33,7 +40,7 @@ impl Case<'_, '_> {
         } else {
             self.doubt().or_else(|| self.unvalidated(pass, recovery))
         };
-        what.map(Shortfall::Awaits).or_else(|| self.untested(pass, recovery))
+        what.map(Shortfall::Awaits).or_else(|| self.untested(pass, recovery, exam))
     }
 
     /// Restarts the validator, whose old pod proves nothing.
@@ -62,37 +69,28 @@ impl Case<'_, '_> {
         Some("a new validator pod to pass".into())
     }
 
-    /// Keeps the pod of a failed test, since its log says why.
-    pub(super) fn keep_test_pod(&self, pass: &mut Pass, recovery: &Recovery) {
-        let (node, test) = (self.draft.node, self.treatment().test.as_ref());
-        let pod = test.and_then(|test| (self.hooks.test)(&node.name, &recovery.run(&node.boot_id), &test.case).ok());
-        pass.tasks.extend(pod.map(|pod| pod.key.name));
-    }
-
-    /// Runs the test of a node that was emptied.
-    fn untested(&self, pass: &mut Pass, recovery: &mut Recovery) -> Option<Shortfall> {
-        let is_due = recovery.done.is_some() && (self.hooks.can_be_tested)(self.draft);
-        let (test, node) = (self.treatment().test.as_ref().filter(|_| is_due)?, self.draft.node);
-        // The test loads every GPU, and would take a job's memory.
-        if let Some(jobs) = eviction::gpu_users(pass, &node.name, self.hooks.vendor)
-            && recovery.proof.tested_since.is_none()
-        {
-            return Some(Shortfall::Awaits(jobs));
-        }
-        let pod = (self.hooks.test)(&node.name, &recovery.run(&node.boot_id), &test.case);
-        let (obstacle, result) = (tasks::obstacle(pass, &pod), tasks::run_once(pass, pod));
-        if let Some(what) = obstacle {
-            recovery.proof.tested_since = None;
-            return Some(Shortfall::HeldUp(what));
-        }
-        let since = pass.now.min(*recovery.proof.tested_since.get_or_insert(pass.now));
-        Some(match result {
-            Ok(true) => return None,
-            Ok(false) if !pass.has_come(since.saturating_add(test.seconds)) => {
-                Shortfall::Awaits("its test to pass".into())
+    /// Has a node that was emptied take its tests, apart from those that it has passed since it rebooted.
+    fn untested(&mut self, pass: &mut Pass, recovery: &mut Recovery, mut exam: Exam) -> Option<Shortfall> {
+        recovery.done?;
+        let since = self.health.rebooted.map(|time| time.saturating_add(1)).into_iter().chain(recovery.proof.tested_since).min();
+        let is_settled = |name: &String| {
+            let grade = exam.grades.get(name).filter(|grade| grade.failure.is_none());
+            exam.owed.contains(name) || grade.zip(since).is_some_and(|(grade, since)| grade.time >= since)
+        };
+        let of_policy = self.hooks.policy.tests.iter().filter(|test| test.when.contains(&Occasion::Repair));
+        let names = of_policy.chain(&self.treatment().test).map(|test| test.name.clone());
+        let due: Vec<_> = names.filter(|name| !is_settled(name)).collect();
+        if !due.is_empty() {
+            // A test loads every GPU, and would take a job's memory.
+            if let Some(jobs) = eviction::gpu_users(pass, &self.draft.node.name, self.hooks.vendor) {
+                return Some(Shortfall::Awaits(jobs));
             }
-            Ok(false) => Shortfall::FailedTest(format!("its test has not ended in {} minutes", test.seconds / 60)),
-            Err(why) => Shortfall::FailedTest(format!("its test has not passed: {why}")),
-        })
+            exam.owed.extend(due);
+            exam.store(self.draft);
+        }
+        if !exam.owed.is_empty() {
+            recovery.proof.tested_since.get_or_insert(pass.now);
+        }
+        exam.awaited().map(Shortfall::HeldUp)
     }
 }

@@ -8,6 +8,7 @@ use crate::model::keys::health::FAULT;
 use crate::plan::Pass;
 use crate::plan::node::Draft;
 use crate::plan::node::count::{self, RESTART_SECONDS, Supply};
+use crate::plan::node::exam::{Exam, FAILED_TEST};
 use crate::plan::node::health::{Fault, Health, MISSING_GPUS};
 use crate::plan::status::shorten;
 use crate::snapshot::{Node, Vendor};
@@ -218,6 +219,21 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
     }
 }
 
+/// A test of `health.tests` that has failed is a fault until it has passed.
+fn tests(hooks: &Hooks, draft: &Draft) -> Signal {
+    let exam = Exam::of(draft);
+    let failures = exam.failures().filter(|(name, ..)| hooks.policy.tests.iter().any(|test| test.name == *name));
+    let (repeated, standing): (Vec<_>, Vec<_>) = failures.partition(|(name, ..)| exam.owed.contains(*name));
+    match (standing.iter().max_by_key(|(_, time, _)| *time), repeated.first()) {
+        (Some((name, time, failure)), _) => {
+            let evidence = format!("its test {name} has not passed: {}", failure.why);
+            Signal::Known(vec![Sign { kind: format!("{name}/{time}"), ..Sign::new(evidence, Remedy::Reboot, 0) }])
+        }
+        (None, Some((name, ..))) => Signal::Unknown(format!("its test {name} to pass")),
+        (None, None) => Signal::Known(Vec::new()),
+    }
+}
+
 pub fn read<'w>(pass: &mut Pass, hooks: &'w Hooks, draft: &Draft) -> Vec<Reading<'w>> {
     let reading = |detector, signal, clear_seconds| Reading { detector, signal, clear_seconds };
     let of_rule = |rule: &'w Rule| reading(&rule.condition, condition(pass, rule, draft.node), rule.clear_seconds);
@@ -235,6 +251,7 @@ pub fn read<'w>(pass: &mut Pass, hooks: &'w Hooks, draft: &Draft) -> Vec<Reading
         reading(EXPORTER, exporter, RESTART_SECONDS),
         reading(MISSING_GPUS, missing, 0),
         reading(EMPTY_RESOURCE, empty, 0),
+        reading(FAILED_TEST, tests(hooks, draft), 0),
     ]);
     if !draft.node.ready {
         readings.iter_mut().for_each(|reading| reading.signal = Signal::Unknown("the node to be ready".into()));

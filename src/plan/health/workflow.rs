@@ -3,11 +3,13 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::policy::{Policy, Rule, Test, Treatment};
+use super::policy::{Policy, Rule, Treatment};
+use super::suite::Test;
 use super::{COMPONENT, RECENT_SECONDS};
 use crate::api::amd::Remediation;
 use crate::api::{HealthAction, Remedy};
 use crate::model::{Key, Kind, Taint, keys};
+use crate::operands::node_test::Program;
 use crate::operands::{Invalid, Need, or};
 use crate::plan::jobs::seconds;
 use crate::plan::status::{Place, Reason, Report};
@@ -16,8 +18,8 @@ use crate::yaml;
 
 const FIELD: &str = "spec.remediationWorkflow";
 const ENTRY: &str = "workflow";
-/// The time that a test gets on top of its own, to pull an image of several gigabytes.
-const PULL_SECONDS: i64 = 900;
+/// The time that the runner gets on top of its test's own, to start and to report.
+const MARGIN_SECONDS: i64 = 900;
 /// node-problem-detector writes `False` as it starts, so AMD's workflow wants two such readings a minute apart.
 const CLEAR_SECONDS: i64 = 60;
 
@@ -45,15 +47,16 @@ struct Tests {
 }
 
 impl Tests {
-    fn test(self) -> Option<Test> {
+    fn test(self, condition: &str) -> Option<Test> {
         let (iterations, each) =
             (self.iterations.max(1), Some(self.timeout_seconds).filter(|each| *each > 0).unwrap_or(3600));
         let case = json!({
             "Framework": self.framework, "Recipe": self.recipe, "Iterations": iterations,
             "StopOnFailure": self.stop_on_failure, "TimeoutSeconds": each,
         });
-        let seconds = i64::from(iterations) * i64::from(each) + PULL_SECONDS;
-        (!self.framework.is_empty() && !self.recipe.is_empty()).then_some(Test { case, seconds })
+        let seconds = i64::from(iterations) * i64::from(each) + MARGIN_SECONDS;
+        (!self.framework.is_empty() && !self.recipe.is_empty())
+            .then(|| Test::after_repair(condition, Program::Amd(case), seconds))
     }
 }
 
@@ -111,7 +114,7 @@ fn rules(settings: &Remediation, name: &str, text: &str, notices: &mut Vec<Strin
             skips_reboot: mapping.skip_reboot_step,
             most_attempts: (runs, seconds(or(&recovery.window_size, "300m"), &format!("{field}, windowSize"))?),
             reboot_seconds,
-            test: mapping.validation_tests_profile.test(),
+            test: mapping.validation_tests_profile.test(&condition),
             notifications: Some([mapping.notify_remediation_message, mapping.notify_test_failure_message]),
         };
         Ok(Rule {

@@ -124,7 +124,7 @@ impl<'a> Workloads<'a> {
 
 /// Whether the pod goes without an eviction, so that it only needs waiting for.
 pub fn leaves_by_itself(pod: &WorkloadPod) -> bool {
-    pod.usage.terminating || pod.usage.controller == Controller::ComputeDomain
+    pod.usage.terminating || matches!(pod.usage.controller, Controller::ComputeDomain | Controller::Test)
 }
 
 /// What has to happen before a node's GPUs are known to be free.

@@ -189,6 +189,11 @@ pub fn gpus(node: &Node, vendor: Vendor) -> u32 {
     Count::of(node, vendor).map_or(0, |count| count.gpus)
 }
 
+/// How often each GPU was last seen to be offered, or 0.
+pub fn replicas(node: &Node, vendor: Vendor) -> u32 {
+    Count::of(node, vendor).map_or(0, |count| count.replicas)
+}
+
 /// Whether another machine has taken the node's name since its GPUs were counted.
 pub fn is_other_machine(node: &Node) -> bool {
     [keys::GPUS, amd::GPUS].iter().any(|key| node.annotations.get(key).is_some())
@@ -203,6 +208,11 @@ pub fn text<'d>(draft: &'d Draft, vendor: Vendor) -> Option<&'d str> {
 /// A machine's physical GPUs, unless they are unknown or a person has accepted their number.
 pub fn physical(text: &str) -> Option<u32> {
     serde_json::from_str(text).ok().filter(|count: &Count| count.gpus > 0 && !count.is_accepted).map(|count| count.gpus)
+}
+
+/// A machine's physical GPUs, unless they are unknown.
+pub fn whole(text: &str) -> Option<u32> {
+    serde_json::from_str(text).ok().map(|count: Count| count.gpus).filter(|gpus| *gpus > 0)
 }
 
 pub fn accept(draft: &mut Draft, vendor: Vendor) {

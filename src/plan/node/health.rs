@@ -216,7 +216,11 @@ impl Recovery {
         Self { since, ..Self::default() }
     }
 
-    /// Tells the pod of a reset or a test from the node's earlier ones.
+    pub fn is_being_verified(&self) -> bool {
+        matches!(self.stage, Stage::Verifying(_))
+    }
+
+    /// Tells the pod of a reset from the node's earlier ones.
     pub fn run(&self, boot: &str) -> String {
         format!("{boot}/{}", self.since)
     }

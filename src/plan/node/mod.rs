@@ -3,6 +3,7 @@
 pub mod count;
 mod draft;
 mod earlier_health;
+pub mod exam;
 pub mod health;
 mod import;
 mod log;

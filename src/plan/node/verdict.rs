@@ -22,8 +22,7 @@ pub enum Verdict {
 impl Verdict {
     pub fn of(draft: &Draft, vendor: Vendor) -> Self {
         let health = Health::of(draft.node);
-        let is_dismissed =
-            |short: &Shortage| health.dismissals.iter().any(|found| found.kind == Some(short.kind()));
+        let is_dismissed = |short: &Shortage| health.dismissals.iter().any(|found| found.kind == Some(short.kind()));
         match (draft.supply(vendor), health.evidence()) {
             _ if !draft.node.ready => Self::Unknown("the node to be ready"),
             (Supply::Short(short), _) if !is_dismissed(short) || short.usable == 0 => {

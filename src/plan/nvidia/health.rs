@@ -1,10 +1,13 @@
 //! What the health planner must know of NVIDIA's nodes.
 
 use super::PolicyPass;
+use super::node_pools::expectation_of;
 use super::nodes::role::Role;
 use super::nodes::{mig, pauses, validators};
 use crate::api::MIG_DISABLED;
 use crate::model::keys;
+use crate::operands::maintenance::Runner;
+use crate::operands::node_test::Program;
 use crate::operands::nvidia::{Stack, health_agent, repair};
 use crate::plan::Purpose;
 use crate::plan::health::{self, Hooks, Policy, Reset};
@@ -19,8 +22,12 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
     };
     // A pod that is put on its node without the scheduler gets no claim.
     let level = if spec.dra.is_some() { 0 } else { spec.health.diagnostic_level };
-    if pass.purpose == Purpose::Preview && level > 0 {
-        pass.plan.further_images.extend(repair::test_image(stack).map(|image| image.reference));
+    if pass.purpose == Purpose::Preview {
+        let has_diagnostics = level > 0 || spec.health.tests.iter().any(|test| test.diagnostic_level > 0);
+        let of_diagnostics = has_diagnostics.then(|| repair::test_image(stack));
+        let images =
+            Runner { account: "", registry: &spec.registry }.images_of(&spec.health.tests).chain(of_diagnostics);
+        pass.plan.further_images.extend(images.flatten().map(|image| image.reference));
     }
     let reset = Reset {
         is_allowed: spec.health.allow_reset,
@@ -37,13 +44,18 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         validator: &|draft| validators::of(spec, draft),
         reset: Some(reset),
         reboot: &|node| repair::reboot(stack, &node.name, &node.boot_id).map(|pod| ownership.own(pod)),
-        // DCGM refuses to diagnose a GPU that is partitioned, and needs the driver that containers use.
-        can_be_tested: &|draft| {
-            Role::of(spec, draft) == Role::Container
-                && draft.label(keys::MIG_CONFIG).is_none_or(|profile| profile == MIG_DISABLED)
-                && draft.node.gpus.iter().all(|(resource, _)| !resource.contains("/mig-"))
+        test: &|draft, run, program| {
+            // DCGM refuses to diagnose a GPU that is partitioned, and any test needs the driver that containers use.
+            let is_whole = draft.label(keys::MIG_CONFIG).is_none_or(|profile| profile == MIG_DISABLED)
+                && draft.node.gpus.iter().all(|(resource, _)| !resource.contains("/mig-"));
+            let applies =
+                Role::of(spec, draft) == Role::Container && (is_whole || matches!(program, Program::Container(_)));
+            let pod = applies.then(|| repair::test(stack, &draft.node.name, run, program))??;
+            Some(pod.map(|pod| ownership.own(pod)))
         },
-        test: &|node, run, _| repair::test(stack, node, run).map(|pod| ownership.own(pod)),
+        expect: &|draft| expectation_of(spec, draft),
+        watches_links: spec.health.agent.enabled,
+        gate: &spec.readiness_gate.taint_key,
     };
     health::plan(pass.pass, pass.queue, &hooks, drafts, report);
 }

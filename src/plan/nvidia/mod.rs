@@ -244,6 +244,7 @@ fn maintain<'a>(pass: &mut PolicyPass<'_, 'a>, orders: &Orders<'a>, stack: &Stac
         vendor: Vendor::Nvidia,
         ownership: &pass.owned_by_policy(maintenance::CAUSE.name),
         runner: Runner { account: repair::account(stack), registry: &stack.policy.registry },
+        has_tests: stack.policy.dra.is_none() && !stack.policy.health.tests.is_empty(),
         reboot: &|node, boot| repair::reboot(stack, node, boot),
     };
     drafts.iter_mut().for_each(|draft| maintenance::request(pass.pass, pass.queue, orders, &crew, draft));

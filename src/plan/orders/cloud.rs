@@ -50,7 +50,8 @@ pub fn order<'a>(pass: &mut Pass, node: &'a Node) -> Option<Order<'a>> {
     }
     let when = time.map(|time| format!(" at {}", rfc3339(time))).unwrap_or_default();
     Some(Order {
-        id: format!("cloud/{}", node.name),
+        // A notice that is put off is another one, and its node returns meanwhile.
+        id: format!("cloud/{}/{}", node.name, time.unwrap_or_default()),
         purpose: format!("{whose} maintenance of its host{when}"),
         work: Some(Work::Hold),
         terms: Terms { mandate: Mandate::Deadline, clear: Clear::Jobs, ..Terms::default() },

@@ -25,6 +25,7 @@ use crate::snapshot::{Maintenance, NodeMaintenance, Vendor};
 pub enum Work<'a> {
     Hold,
     Reboot,
+    Test,
     Run { container: &'a TaskContainer, reboots: bool, seconds: i64 },
 }
 
@@ -96,7 +97,7 @@ fn parse(spec: &MaintenanceSpec) -> Result<(Work<'_>, i64), Invalid> {
     })?;
     let work = match (spec.action, &spec.container) {
         (MaintenanceAction::Run, Some(container)) => {
-            maintenance::check(container)?;
+            maintenance::check(container, "spec.container")?;
             let seconds = seconds(or(&spec.timeout, "1h"), "spec.timeout")?;
             if seconds == 0 {
                 return Err(Invalid::new("spec.timeout", "it must be a second or more, such as \"30m\""));
@@ -112,6 +113,7 @@ fn parse(spec: &MaintenanceSpec) -> Result<(Work<'_>, i64), Invalid> {
         }
         (MaintenanceAction::Hold, _) => Work::Hold,
         (MaintenanceAction::Reboot, _) => Work::Reboot,
+        (MaintenanceAction::Test, _) => Work::Test,
     };
     Ok((work, not_before.as_second()))
 }
@@ -139,7 +141,7 @@ impl<'a> Order<'a> {
         let (mandate, joined_by) = match work {
             Work::Hold => (Mandate::Appointment, i64::MAX),
             // An autoscaler's new nodes would be rebooted for ever.
-            Work::Reboot | Work::Run { .. } => (Mandate::Order, resource.created.max(not_before)),
+            Work::Reboot | Work::Test | Work::Run { .. } => (Mandate::Order, resource.created.max(not_before)),
         };
         Self {
             purpose: if spec.reason.is_empty() {
@@ -198,14 +200,17 @@ impl<'a> Order<'a> {
         }
     }
 
-    /// The failed nodes that have been deleted since. Only the status remembers them, until the spec changes.
+    /// The nodes that have been deleted since they failed, or before they had passed. Only the status remembers them, until
+    /// the spec changes.
     fn lost<'p>(&self, pass: &'p Pass) -> impl Iterator<Item = &'a MaintainedNode> + use<'a, 'p> {
         let status = if let Source::Maintenance(resource) = self.source { Some(&resource.status) } else { None };
-        let nodes = status.filter(|status| status.observed_generation == self.generation).into_iter();
+        let status =
+            status.filter(|status| status.observed_generation == self.generation && self.work != Some(Work::Hold));
         let snapshot = pass.snapshot;
-        nodes
-            .flat_map(|status| &status.nodes)
-            .filter(move |node| node.state == MaintainedState::Failed && snapshot.nodes.get(&node.name).is_none())
+        status.into_iter().flat_map(|status| &status.nodes).filter(move |node| {
+            matches!(node.state, MaintainedState::Failed | MaintainedState::InProgress)
+                && snapshot.nodes.get(&node.name).is_none()
+        })
     }
 }
 

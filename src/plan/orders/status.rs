@@ -132,9 +132,12 @@ fn report_on_resource(pass: &mut Pass, order: &Order, resource: &Maintenance, mu
         let (key, is_new) = (Key::new(Kind::Maintenance, &resource.name), before.state != state);
         let event =
             is_new.then(|| Event::new(Subject::new(&key, &resource.uid), is_stalled, state, shorten(message.clone())));
+        // `Order::lost` goes by these.
+        let counts = |status: &MaintenanceStatus| (status.done, status.in_progress, status.failed);
+        let only_details = !is_new && counts(before) == counts(&status);
         let change = Change::Status { uid: resource.uid.clone(), status: json!(status) };
         let action = Action { key, change, reason: message, events: Vec::from_iter(event) };
-        pass.plan.statuses.push(StatusUpdate { action, only_details: !is_new && before.failed == failed });
+        pass.plan.statuses.push(StatusUpdate { action, only_details });
     }
 }
 
@@ -180,9 +183,9 @@ pub fn conclude(pass: &mut Pass, queue: &Queue, orders: &Orders, drafts: &mut [D
     }
     let members = queue.members(|node, vendor| !orders.all.is_empty() && vendor_of(&drafts[node]) == Some(vendor));
     let mut nodes = vec![Vec::new(); orders.all.len()];
-    for (index, draft) in drafts.iter_mut().enumerate().filter(|(_, draft)| vendor_of(draft).is_some()) {
+    for (index, draft) in drafts.iter_mut().enumerate() {
         let (marks, mut unfinished) = (Marks::of(draft), None);
-        for place in orders.indices_on(draft, &marks) {
+        for place in vendor_of(draft).map(|_| orders.indices_on(draft, &marks)).unwrap_or_default() {
             let order = &orders.all[place];
             let (state, message) = standing(pass, order, members.get(&index).copied(), draft, &marks);
             nodes[place].push(MaintainedNode { name: draft.node.name.clone(), state, message: shorten(message) });
@@ -191,7 +194,14 @@ pub fn conclude(pass: &mut Pass, queue: &Queue, orders: &Orders, drafts: &mut [D
         conditions::show(draft, unfinished, pass.now);
     }
     for (order, mut nodes) in orders.all.iter().zip(nodes) {
-        nodes.extend(order.lost(pass).cloned());
+        nodes.extend(order.lost(pass).map(|node| match node.state {
+            Failed => node.clone(),
+            _ => MaintainedNode {
+                name: node.name.clone(),
+                state: Failed,
+                message: "it was deleted before it had passed".into(),
+            },
+        }));
         let found: BTreeSet<_> = nodes.iter().map(|node| node.name.clone()).collect();
         nodes.extend(order.nodes.iter().filter(|name| !found.contains(**name)).map(|name| MaintainedNode {
             name: (*name).into(),

@@ -37,8 +37,12 @@ pub fn note(pass: &Pass, vendor: Vendor, member: &Member, draft: &mut Draft) {
             is_same || (after.interrupted.is_some() && !before.timing.is_repair())
         });
         let what = match &after {
-            Some(_) if before.failure.is_some() && !before.timing.is_repair() => Happening::Retried,
+            Some(after) if before.failure.is_some() && !before.timing.is_repair() => {
+                let is_repeated = before.admitted.keys().any(|cause| after.admitted.contains_key(cause));
+                if is_repeated { Happening::Retried } else { Happening::Withdrawn }
+            }
             _ if before.applied.is_empty() => Happening::Withdrawn,
+            _ if before.failure.is_some() => Happening::Returned,
             _ => Happening::Done,
         };
         if !goes_on {

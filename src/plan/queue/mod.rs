@@ -117,6 +117,13 @@ impl<'a> Queue<'a> {
                         change.obstacle.get_or_insert_with(|| what.clone());
                     }
                 }
+                // The other changes follow once the node has been handed back, while it is still empty.
+                if member.mandate() >= Mandate::Appointment && (!draft.is_being_disrupted() || draft.is_untouched()) {
+                    member.requests.retain(|request| match &request.next {
+                        Next::Change(change) => change.mandate >= Mandate::Appointment || change.timing.is_repair(),
+                        _ => true,
+                    });
+                }
                 member.requests.sort_by_key(|request| (request.cause, !matches!(request.next, Next::Change(_))));
             }
         }

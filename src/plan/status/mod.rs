@@ -186,6 +186,7 @@ pub fn compose<S>(
         rollouts: report.rollouts.iter().take(report.limit).cloned().collect(),
         pending,
         unchecked_nodes: report.unchecked_nodes.clone(),
+        degraded_nodes: report.degraded_nodes.iter().take(report.limit).cloned().collect(),
         sick_nodes: report.sick_nodes.iter().take(report.limit).cloned().collect(),
         amd: report.amd.clone(),
     }

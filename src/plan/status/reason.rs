@@ -32,6 +32,7 @@ reasons! {
     MigChangeFailed: "read the MIG manager's log, stop what uses the GPUs, and set the label again",
     TooManyUnhealthy: "check the detector; if the faults are real, raise health.maxUnhealthy",
     NodeParked: "fix the node, or say `kubectl gpu repair` or `kubectl gpu release`",
+    TestCannotRun: "correct the test, or return the node untested with `kubectl gpu release`",
     RolledBack: "set another version, or try this one again with `kubectl gpu rollout retry`",
     PullFailed: "correct the image or its pull Secret; no job has been evicted for it",
     UpgradeBlocked: "fix or delete the node or the pod that is named, or raise the budget",

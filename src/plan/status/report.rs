@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 pub use super::reason::Reason;
 use super::wait::{Asked, Wait, rfc3339};
 use crate::api::amd::AmdStatus;
-use crate::api::{Blocker, ComponentStatus, Pending, RolloutStatus, SickNode, UncheckedNode, UpgradeStatus};
+use crate::api::{
+    Blocker, ComponentStatus, DegradedNode, Pending, RolloutStatus, SickNode, UncheckedNode, UpgradeStatus,
+};
 use crate::operands::Need;
 use crate::plan::Purpose;
 
@@ -42,6 +44,7 @@ pub struct Report {
     pub upgrade: Option<UpgradeStatus>,
     pub rollouts: Vec<RolloutStatus>,
     pub sick_nodes: Vec<SickNode>,
+    pub degraded_nodes: Vec<DegradedNode>,
     pub has_checked_health: bool,
     /// The first `limit` nodes whose health is not known, and how many there are.
     pub unchecked_nodes: Vec<UncheckedNode>,
@@ -98,6 +101,7 @@ impl Report {
             upgrade: None,
             rollouts: Vec::new(),
             sick_nodes: Vec::new(),
+            degraded_nodes: Vec::new(),
             has_checked_health: false,
             unchecked_nodes: Vec::new(),
             unchecked_count: 0,

@@ -149,11 +149,18 @@ impl World {
     /// Runs the pod of a task that is tried only once: a reset, a test or a maintenance's container.
     fn run_single_try(&mut self, path: &str, pod: &Value) {
         let (node, task) = (text(&pod["spec"]["nodeName"]), text(&pod["metadata"]["labels"][TASK]));
-        if pod["status"].is_null() && !self.stuck.contains(task) {
+        if (pod["status"].is_null() || is_up(pod)) && !self.stuck.contains(task) {
             self.assert_no_job(node);
             self.gone.push(format!("{task}-{node}"));
             let phase = if self.stuck.contains(&format!("failing-{task}")) { "Failed" } else { "Succeeded" };
-            self.patch(Kind::Pod, path, json!({"status": {"phase": phase}}));
+            let message = self.last_words.get(node).cloned().unwrap_or_default();
+            let end = json!({"terminated": {"exitCode": u8::from(phase == "Failed"), "message": message}});
+            let status =
+                json!({"phase": phase, "conditions": null, "containerStatuses": [{"name": task, "state": end}]});
+            self.patch(Kind::Pod, path, json!({"status": status}));
+        } else if pod["status"].is_null() {
+            let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+            self.patch(Kind::Pod, path, json!({"status": status}));
         }
     }
 
@@ -229,13 +236,18 @@ impl World {
     /// Does the scheduler's work, and moves each node one step.
     pub fn run_kubelets(&mut self) {
         for (path, pod) in self.pods_without_host() {
-            let (bound_to, node) = (text(&pod["spec"]["nodeName"]), text(&pod["metadata"]["annotations"]["node"]));
+            let (bound_to, node) = (text(&pod["spec"]["nodeName"]), super::world::node_of(&pod));
             let is_task = pod["spec"]["restartPolicy"].is_string();
             let has_lost_its_node = !bound_to.is_empty() && self.get(Kind::Node, bound_to).is_null();
             if has_lost_its_node || (is_terminating(&pod) && (bound_to.is_empty() || is_task)) {
                 self.remove(Kind::Pod, &path);
             } else if bound_to.is_empty() {
-                if !node.is_empty() && !self.pods_on(node).any(|other| repels(&pod, other) || repels(other, &pod)) {
+                let lacks_gpus =
+                    is_task && self.pods_on(node).any(|other| other["metadata"]["labels"]["app"] == "train");
+                if !node.is_empty()
+                    && !lacks_gpus
+                    && !self.pods_on(node).any(|other| repels(&pod, other) || repels(other, &pod))
+                {
                     assert!(!is_driver(&pod) || self.driver_pod(node).is_none(), "{node} has two drivers");
                     self.patch(Kind::Pod, &path, json!({"spec": {"nodeName": node}}));
                 }

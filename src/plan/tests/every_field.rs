@@ -37,9 +37,9 @@ const WITHOUT_EFFECT: &[(Kind, &str, &str)] = &[
     (GpuCluster, "daemonsets.updateStrategy", "each component has a pace of its own"),
     (GpuCluster, "dcgm.hostPort", "the engine is reached through its Service"),
     (GpuCluster, "health.diagnosticLevel", "its pod cannot claim the GPUs"),
+    (GpuCluster, "health.tests", "their pods cannot claim the GPUs"),
     (DeviceConfig, "driver.upgradePolicy.nodeDrainPolicy.ignoreDaemonSets", "every GPU pod must go"),
     (DeviceConfig, "driver.upgradePolicy.nodeDrainPolicy.ignoreNamespaces", "every GPU pod must go"),
-    (DeviceConfig, "health.agent", "it is for NVIDIA's GPUs"),
     (DeviceConfig, "health.allowReset", "it is for NVIDIA's GPUs"),
     (DeviceConfig, "health.diagnosticLevel", "it is for NVIDIA's GPUs"),
     (DeviceConfig, "health.xids", "it is for NVIDIA's GPUs"),
@@ -255,7 +255,7 @@ fn repairs() -> Value {
 /// Scenes in which all of `health` matters.
 fn sicknesses(start: &Scene) -> [Scene; 4] {
     let (sick, conditions) = (start.sick(repairs()), json!([{"type": "Fault", "repair": "Reset"}]));
-    let agent = json!({"enabled": start.kind != DeviceConfig});
+    let agent = json!({"enabled": true});
     let resetting = sick.with(json!({"health": {"agent": agent, "conditions": conditions}}));
     [sick.parked("True"), sick.parked("False"), resetting, sick]
 }

@@ -24,6 +24,8 @@ fn whole(name: &str) -> Option<Value> {
         "extraVolumeMounts" => json!([{"name": "extra", "mountPath": "/x1"}]),
         "relabelings" | "metricRelabelings" => json!([{"targetLabel": "x1"}]),
         "nodePools" => json!([{"name": "x1"}]),
+        "tests" => json!([{"name": "x1", "when": ["Repair"], "container": {"image": "x1"}}]),
+        "expect" => json!({"gpus": 99}),
         "xids" => json!({"63": "Reboot"}),
         "windows" => json!([{"schedule": "0 0 1 1 *", "duration": "1h"}]),
         "nodeRemediationTaints" => json!([{"key": "x1", "effect": "NoSchedule"}]),

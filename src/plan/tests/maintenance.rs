@@ -266,3 +266,44 @@ fn another_operator_gets_its_node_unless_its_own_controller_runs() {
         assert!(!pool.objects.contains_key(&Key::new(Kind::NodeMaintenance, REQUEST)));
     }
 }
+
+#[test]
+fn a_containers_result_outlives_a_write_that_is_refused() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.stuck.insert("run".into());
+        pool.maintain(&[0], patch_and_reboot());
+        let node = Key::new(Kind::Node, pool.name(0));
+        pool.end_tasks_with(0, "no space left\n");
+        (pool.stuck, pool.refused) = (["failing-run".into()].into(), [node].into());
+        pool.settle();
+        pool.refused.clear();
+        pool.pass_time(HOUR);
+        pool.assert_stalled("no space left");
+        let mut upgraded = pool.clone();
+        upgraded.roll_out(NEW);
+        assert_eq!([upgraded.lost("run"), upgraded.versions()], ["0", "ooooo"]);
+        pool.end_maintenance();
+        assert!(pool.history().contains(&"0 Returned maintenance".into()), "{:?}", pool.history());
+    }
+}
+
+#[test]
+fn a_node_that_is_deleted_before_it_has_passed_halts_the_rest_and_no_halt_holds_a_clouds_notice() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.settings.cloud_lead = HOUR;
+        pool.stuck.insert("run".into());
+        pool.maintain(&[0, 1], patch_and_reboot());
+        let mut halted = pool.clone();
+        pool.remove(Kind::Node, &halted.name(0));
+        pool.pass_time(HOUR);
+        pool.assert_stalled("deleted before it had passed");
+        assert_eq!(pool.lost("train"), "0");
+        halted.pass_time(HOUR);
+        halted.roll_out(NEW);
+        halted.edit_node(
+            2,
+            json!({"spec": {"taints": [{"key": "aws-node-termination-handler/spot-itn", "effect": "NoSchedule"}]}}),
+        );
+        assert_eq!([halted.lost("train"), halted.versions()], ["02", "ooooo"]);
+    }
+}

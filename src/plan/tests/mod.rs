@@ -1,5 +1,6 @@
 //! The planner's rules, each tried in a small model of a cluster.
 
+mod acceptance;
 mod amd;
 mod amd_guards;
 mod amd_takeover;

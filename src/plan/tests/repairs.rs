@@ -168,7 +168,7 @@ fn a_validator_that_does_not_pass_after_a_reboot_leads_to_another_reboot() {
 
 #[test]
 fn a_node_that_fails_its_test_is_rebooted_after_a_reset_and_waits_for_a_person_after_a_reboot() {
-    for (trouble, why) in [("failing-test", "its test has not passed: pod nvidia-test-"), ("test", "in 20 minutes")] {
+    for (trouble, why) in [("failing-test", "has not passed: pod nvidia-test-"), ("test", "in 20 minutes")] {
         let mut pool = with_agent(json!({"allowReset": true, "diagnosticLevel": 2}));
         pool.stuck.insert(trouble.into());
         pool.find_fault(0, Reset);
@@ -212,7 +212,7 @@ fn a_test_that_cannot_get_its_image_is_waited_for_and_gives_no_node_up() {
     let mut pool = with_agent(json!({"diagnosticLevel": 2, "replacementCondition": "Replace"}));
     let path = start_test(&mut pool);
     let waiting = json!({"name": "test", "state": {"waiting": {"reason": "ImagePullBackOff"}}});
-    pool.patch(Kind::Pod, &path, json!({"status": {"phase": "Pending", "containerStatuses": [waiting]}}));
+    pool.patch(Kind::Pod, &path, json!({"status": {"phase": "Pending", "conditions": null, "containerStatuses": [waiting]}}));
     (0..3).for_each(|_| pool.pass_time(DAY));
     assert_eq!(
         (pool.sick(), pool.lost("reboot"), pool.condition(0, "Replace")),

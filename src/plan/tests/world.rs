@@ -69,6 +69,8 @@ pub struct World {
     /// `version-TEXT` one with that text in its image. `reset`, `test` and `run` make that task hang, and
     /// `failing-reset` and so on make it fail.
     pub stuck: BTreeSet<String>,
+    /// The termination message of each node's tasks.
+    pub last_words: BTreeMap<String, String>,
     /// The pods that were told to go, oldest first; a driver pod as `driver-NODE`.
     pub gone: Vec<String>,
     pub ever_cordoned: BTreeSet<String>,
@@ -100,7 +102,11 @@ pub fn assert_same(short: &Plan, full: &Plan) {
 
 /// The node that a pod is on or is meant for.
 pub fn node_of(pod: &Value) -> &str {
-    pod["spec"]["nodeName"].as_str().unwrap_or(text(&pod["metadata"]["annotations"]["node"]))
+    let pin = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0";
+    pod["spec"]["nodeName"]
+        .as_str()
+        .or_else(|| pod.pointer(pin)?.as_str())
+        .unwrap_or(text(&pod["metadata"]["annotations"]["node"]))
 }
 
 /// An affinity that leaves these nodes out.

@@ -19,6 +19,8 @@ pub struct Task {
     /// Whether it builds or signs a driver for KMM. Any other task is ours.
     pub is_build: bool,
     pub ending: Option<Ending>,
+    /// The termination message of its container.
+    pub last_words: Box<str>,
     /// The pull's progress, if the task is to pull images.
     pub pull: Option<Pulling>,
 }
@@ -36,6 +38,8 @@ pub enum Ending {
     Succeeded,
     /// Its program has failed.
     Failed,
+    /// Its program could not be found or started.
+    Unstartable,
     /// Its kubelet has refused, evicted or killed it, or has lost its containers in a reboot.
     Lost,
 }
@@ -54,10 +58,23 @@ impl Task {
             true => labels.get(MODULE_LABEL)?,
             false => &pod.controller().filter(|owner| is_ours(&owner.kind))?.name,
         };
-        Some(Self { owner: owner.into(), is_build, ending: ending(pod, is_build), pull: is_pull.then(|| pulling(pod)) })
+        let mut ends = pod.status.container_statuses.iter().filter_map(|container| container.state.terminated.as_ref());
+        let last_words = ends.next().map_or("", |end| end.message.trim()).into();
+        let (ending, pull) = (ending(pod, is_build), is_pull.then(|| pulling(pod)));
+        Some(Self { owner: owner.into(), is_build, ending, last_words, pull })
+    }
+
+    /// The end of what its container has said, on one line.
+    pub fn last_lines(&self) -> String {
+        let tail =
+            &self.last_words[self.last_words.ceil_char_boundary(self.last_words.len().saturating_sub(LONGEST_TAIL))..];
+        tail.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 }
 
+const LONGEST_TAIL: usize = 300;
+/// The exit codes of a shell that cannot run or find a program, and of a runtime that cannot start one.
+const NOT_STARTED: [i32; 3] = [126, 127, 128];
 const UNKNOWN: &str = "ContainerStatusUnknown";
 /// The exit codes of a program that SIGKILL or SIGTERM has ended.
 const KILLED: [i32; 2] = [137, 143];
@@ -94,13 +111,14 @@ fn ending(pod: &Pod, is_build: bool) -> Option<Ending> {
                 .as_ref()
                 .is_some_and(|end| [UNKNOWN, "Unknown"].contains(&end.reason.as_str()))
     });
-    let is_killed = |container: &ContainerStatus| {
-        container.state.terminated.as_ref().is_some_and(|end| KILLED.contains(&end.exit_code))
+    let has_ended_with = |codes: &[i32]| {
+        let mut ends = status.container_statuses.iter().filter_map(|container| container.state.terminated.as_ref());
+        !is_build && ends.any(|end| codes.contains(&end.exit_code))
     };
-    let was_killed = !is_build && status.container_statuses.iter().any(is_killed);
     match status.phase.as_str() {
         "Succeeded" => Some(Ending::Succeeded),
-        "Failed" if has_lost_a_container || was_killed || !status.reason.is_empty() => Some(Ending::Lost),
+        "Failed" if has_lost_a_container || has_ended_with(&KILLED) || !status.reason.is_empty() => Some(Ending::Lost),
+        "Failed" if has_ended_with(&NOT_STARTED) => Some(Ending::Unstartable),
         "Failed" => Some(Ending::Failed),
         // The kubelet starts a container of ours again by itself.
         _ => (is_build && has_lost_a_container).then_some(Ending::Lost),

@@ -21,6 +21,8 @@ pub enum Controller {
     Operand,
     /// The DaemonSet that NVIDIA's DRA driver runs for a compute domain. Its pod leaves once the domain's jobs have.
     ComputeDomain,
+    /// One of our resources, for a test. The pod gives way by itself.
+    Test,
     Other,
 }
 
@@ -154,6 +156,7 @@ impl Usage {
             Some("DaemonSet") if stays_off => Controller::Other,
             // A NodeModulesConfig owns the pods that load a module for KMM.
             Some("DaemonSet" | "Node" | "NodeModulesConfig") => Controller::Node,
+            Some(_) if pod.works_for_us() && pod.metadata.labels.get(keys::TASK) == Some("test") => Controller::Test,
             Some(_) if Task::of(pod).is_some_and(|task| !task.is_build) => Controller::Node,
             Some(_) => Controller::Other,
             None => Controller::None,

@@ -6,7 +6,7 @@ pub mod variants;
 
 use super::PolicyPass;
 use super::driver::pools::awaits_discovery;
-use crate::api::{ClusterPolicySpec, NodePool, StringMap};
+use crate::api::{ClusterPolicySpec, Expectation, NodePool, StringMap};
 use crate::model::keys::{self, deploy};
 use crate::operands::Invalid;
 use crate::operands::nvidia::pooled::POOLED;
@@ -40,6 +40,11 @@ pub fn pool_of<'a>(policy: &'a ClusterPolicySpec, draft: &Draft) -> Option<&'a N
 /// The settings that hold for a node.
 pub fn policy_of<'a>(policy: &'a ClusterPolicySpec, draft: &Draft) -> &'a ClusterPolicySpec {
     policy.in_pool(pool_of(policy, draft))
+}
+
+pub fn expectation_of(policy: &ClusterPolicySpec, draft: &Draft) -> Expectation {
+    let (own, shared) = (pool_of(policy, draft).map(|pool| pool.expect).unwrap_or_default(), policy.health.expect);
+    Expectation { gpus: own.gpus.or(shared.gpus), ports: own.ports.or(shared.ports) }
 }
 
 fn fault(pool: &NodePool, earlier: &[NodePool], results: &[&str]) -> Option<(&'static str, String)> {

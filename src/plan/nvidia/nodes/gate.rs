@@ -4,16 +4,18 @@ use super::role::Role;
 use super::{mig, validators};
 use crate::api::MIG_DISABLED;
 use crate::model::keys::{self, deploy};
-use crate::plan::gate;
+use crate::plan::health::gate::Gate;
 use crate::plan::node::Draft;
 use crate::plan::nvidia::PolicyPass;
-use crate::plan::nvidia::node_pools::{policy_of, power};
+use crate::plan::nvidia::node_pools::{expectation_of, policy_of, power};
 use crate::plan::status::Report;
 use crate::snapshot::Vendor;
 
 pub fn plan(pass: &mut PolicyPass, drafts: &mut [Draft], report: &mut Report) {
     let policy = pass.policy;
-    gate::plan(&policy.readiness_gate, Vendor::Nvidia, drafts.iter_mut(), report, |draft| awaited(pass, draft));
+    let expect = &|draft: &Draft| expectation_of(policy, draft);
+    let gate = Gate { settings: &policy.readiness_gate, vendor: Vendor::Nvidia, tests: &policy.health.tests, expect };
+    gate.plan(drafts.iter_mut(), report, |draft| awaited(pass, draft));
 }
 
 fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {

@@ -14,13 +14,14 @@ use crate::operands::nvidia::pooled::POOLED;
 const OUR_MANAGERS: [&str; 3] = ["gpu-operator", "driver-manager", "nvidia-mig-manager"];
 /// Labels that nobody else has a reason to write.
 const LABELS: [&str; 5] = [keys::POWER_LIMIT, keys::amd::OWNER, keys::DRIVER_VARIANT, keys::DRIVER_OWNER, STATE];
-const ANNOTATIONS: [&str; 18] = [
+const ANNOTATIONS: [&str; 19] = [
     keys::upkeep::PROGRESS,
     keys::MIG_PASSED,
     keys::MIG_HELD,
     keys::MIG_GIVEN,
     keys::health::RECORD,
     keys::health::WORD,
+    keys::health::TESTS,
     keys::DISRUPTION,
     keys::GPUS,
     keys::MACHINE,

@@ -45,6 +45,7 @@ pub struct Fleet {
     pub gang_size: usize,
     pub has_notice: bool,
     pub is_patient: bool,
+    pub has_tests: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,12 +65,12 @@ pub fn fleets(size: Range<usize>) -> impl Strategy<Value = Fleet> {
     let nodes = node.prop_map(|(is_amds, release, is_cordoned)| Machine { is_amds, release, is_cordoned });
     let stack = prop::sample::select(vec![Stack::Containers, Stack::Containers, Stack::Sandbox, Stack::Dra]);
     let limits = (0..3_usize, 1..4_usize, 0..2_usize, 1..4_usize);
-    (stack, prop::collection::vec(nodes, size), limits, prop::array::uniform6(prop::bool::weighted(0.4))).prop_map(
+    (stack, prop::collection::vec(nodes, size), limits, prop::array::uniform7(prop::bool::weighted(0.4))).prop_map(
         |(
             stack,
             nodes,
             (parallel, unavailable, failures, gang_size),
-            [has_canary, rolls_back, fences_protected_nodes, has_racks, has_notice, is_patient],
+            [has_canary, rolls_back, fences_protected_nodes, has_racks, has_notice, is_patient, has_tests],
         )| {
             let unavailable = unavailable * nodes.len().div_ceil(10);
             Fleet {
@@ -85,6 +86,7 @@ pub fn fleets(size: Range<usize>) -> impl Strategy<Value = Fleet> {
                 gang_size,
                 has_notice,
                 is_patient,
+                has_tests,
             }
         },
     )

@@ -133,7 +133,10 @@ impl Simulation {
         let is_at_work = |other: &&String| {
             let state = self.disruption(other).filter(|_| is_amds(other) == is_amds(node));
             state.is_some_and(|state| {
-                state.timing == Timing::Planned && state.phase.is_in_progress() && !state.applied.is_empty()
+                state.timing == Timing::Planned
+                    && state.phase.is_in_progress()
+                    && !state.applied.is_empty()
+                    && !is_hold(&state)
             })
         };
         let at_work = self.world.names(Kind::Node).iter().filter(is_at_work).count();
@@ -162,7 +165,8 @@ impl Simulation {
             return assert_eq!(state.admitted.len(), 1, "{node} joins with more than its first layout");
         }
         let takes_slot = |state: &Disruption| state.phase.is_in_progress() && state.timing <= Timing::Down;
-        let peers = disruptions().filter(|(other, state)| is_amds(other) == is_amds(node) && takes_slot(state));
+        let peers = disruptions()
+            .filter(|(other, state)| is_amds(other) == is_amds(node) && takes_slot(state) && !is_hold(state));
         let peers = BTreeSet::from_iter(peers.map(|(other, _)| self.gang_on(other).unwrap_or(other.clone()))).len();
         let most = self.most_in_parallel(node);
         assert!(most == 0 || peers <= most, "{peers} jobs' nodes are in progress at once with {node}");
@@ -228,6 +232,21 @@ impl Simulation {
         assert_eq!(now[keys::FAILURES], annotations[keys::FAILURES], "the {resource} has forgotten its failures");
     }
 
+    /// No job waits for a test: the scheduler can take away any that runs on an open node.
+    pub(super) fn preempt_tests(&mut self, node: &str) {
+        let is_running = |(_, pod): &(&Key, &Value)| {
+            pod["metadata"]["labels"][keys::TASK] == "test"
+                && pod["spec"]["nodeName"] == node
+                && pod["metadata"]["deletionTimestamp"].is_null()
+                && pod["status"]["containerStatuses"].is_null()
+        };
+        let tests: Vec<_> = self.world.entries(Kind::Pod).filter(is_running).map(|(key, pod)| (key.name.clone(), pod.clone())).collect();
+        for (path, pod) in tests {
+            assert_eq!(pod["spec"]["priorityClassName"], "gpu-operator-test", "a job waits for {path} on {node}");
+            self.world.remove(Kind::Pod, &path);
+        }
+    }
+
     /// The history has no entry twice, and names a job for each node that has lost one.
     pub(super) fn check_history(&self) {
         let entries = self.world.entries_filed();
@@ -254,6 +273,11 @@ impl Simulation {
             }
         }
     }
+}
+
+/// A hold waits for no slot of `maxParallelUpgrades`.
+fn is_hold(state: &Disruption) -> bool {
+    state.purpose.contains("maintenance hold")
 }
 
 fn count_key(node: &str) -> &'static str {

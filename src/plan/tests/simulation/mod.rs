@@ -94,6 +94,7 @@ impl Simulation {
         let path = format!("default/train-{node}");
         if self.world.get(Kind::Pod, &path).is_null() && self.is_open(node) && self.fleet.can_run_job(&self.world, node)
         {
+            self.preempt_tests(node);
             let mut job = lab::workload("", node, 1);
             job["metadata"]["annotations"] = annotations;
             merge(&mut job, &json!({"metadata": {"labels": {keys::jobs::JOB: self.gang_on(node)}}}));

@@ -276,7 +276,10 @@ impl Simulation {
             "evictAfter": self.fleet.is_patient.then_some("90s"),
             "protectedJobs": {"fence": self.fleet.fences_protected_nodes},
         });
-        let health = json!({"action": "Repair", "maxUnhealthy": 2, "conditions": [{"type": "Fault"}]});
+        let when = ["Upgrade", "Repair", "Maintenance"];
+        let test = json!({"name": "burn", "when": when, "every": "10m", "timeout": "100h", "container": {"image": "burn:1"}});
+        let tests = self.fleet.has_tests.then_some([test]);
+        let health = json!({"action": "Repair", "maxUnhealthy": 2, "conditions": [{"type": "Fault"}], "tests": tests});
         for Key { kind, name } in self.our_resources().into_iter().filter(|key| key.kind != Kind::NvidiaDriver) {
             self.world.patch(kind, &name, json!({"spec": {"disruption": disruption, "health": health}}));
         }

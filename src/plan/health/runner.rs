@@ -1,0 +1,91 @@
+//! Runs one test on one node, and grades it.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Hooks;
+use super::suite::Test;
+use crate::model::keys;
+use crate::operands::node_test::{self, Seat};
+use crate::plan::Pass;
+use crate::plan::disruption::tasks;
+use crate::plan::node::exam::{Exam, Failure, Grade};
+use crate::plan::node::{Draft, clock, count};
+use crate::plan::status::shorten;
+use crate::snapshot::{Ending, OperandPod, Task};
+
+/// How long a pod may take to start before that is reported.
+pub const START_SECONDS: i64 = 600;
+/// These bound the node's annotation.
+const MOST_FIGURES: usize = 8;
+const LONGEST_FIGURE_NAME: usize = 40;
+
+/// The numbers in a termination message that is a JSON object.
+fn figures(task: &Task) -> BTreeMap<String, f64> {
+    let all: BTreeMap<String, Value> = serde_json::from_str(&task.last_words).unwrap_or_default();
+    let numbers = all.into_iter().filter_map(|(name, value)| Some((name, value.as_f64()?)));
+    numbers.filter(|(name, _)| name.len() <= LONGEST_FIGURE_NAME).take(MOST_FIGURES).collect()
+}
+
+/// Whether the node offers each GPU several times. A plugin may then refuse a request for more than one.
+pub fn is_shared(hooks: &Hooks, draft: &Draft) -> bool {
+    let is_labelled = draft.label(keys::GPU_REPLICAS).is_some_and(|replicas| !["0", "1"].contains(&replicas));
+    is_labelled || count::replicas(draft.node, hooks.vendor) > 1
+}
+
+/// Moves a sitting on, and gives its grade once it has one.
+pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Seat, exam: &mut Exam) -> Option<Grade> {
+    let (node, now, program) = (draft.node, pass.now, test.identity());
+    let (run, sitting) = (format!("{}/{}/{program}/{seat:?}/{}", node.uid, node.boot_id, exam.serial), exam.sitting.as_mut()?);
+    let Some(pod) = (hooks.test)(draft, &run, &test.program) else {
+        return Some(Grade { time: now, ..Grade::default() });
+    };
+    let offers = node.offers_of(hooks.vendor).into_iter().filter(|offer| offer.usable > 0 && !is_shared(hooks, draft));
+    let devices: Vec<_> = offers.map(|offer| (offer.resource, offer.usable)).collect();
+    let pod = pod.map(|pod| node_test::seat(pod, seat, &devices));
+    let live = pod.as_ref().ok().and_then(|pod| pass.snapshot.pods.get(&pod.key.name)).filter(|live| !live.terminating);
+    let grade = |figures, failure| Some(Grade { time: now, program: program.clone(), figures, failure });
+    let failed = |why: String| {
+        // One that has not ended would keep the GPUs.
+        let has_ended = |live: &&OperandPod| live.task.as_ref().is_some_and(|task| task.ending.is_some());
+        let pod = live.filter(has_ended).map(|live| live.name.clone()).unwrap_or_default();
+        grade(BTreeMap::new(), Some(Failure { why: shorten(why), pod, boot: node.boot_id.clone() }))
+    };
+    pass.tasks.extend(live.map(|live| live.name.clone()));
+    // A reboot or an edit of the test has given it another pod.
+    sitting.running_since.take_if(|_| live.is_none());
+    let obstacle = match live.and_then(|live| Some((live, live.task.as_deref()?))) {
+        Some((_, task)) if task.ending == Some(Ending::Succeeded) => return grade(figures(task), None),
+        Some((live, task)) if task.ending == Some(Ending::Failed) => {
+            let words = task.last_lines();
+            return failed(format!("pod {} has failed{}{words}", live.name, if words.is_empty() { "" } else { ": " }));
+        }
+        Some((live, task)) if task.ending == Some(Ending::Unstartable) => {
+            (sitting.running_since, sitting.obstacle) = (
+                None,
+                Some(shorten(format!("the command of pod {} to be corrected: {}", live.name, task.last_lines()))),
+            );
+            return None;
+        }
+        Some((live, task))
+            if task.ending.is_none()
+                && (live.ready || (sitting.running_since.is_some() && live.failing_pull().is_none())) =>
+        {
+            sitting.obstacle = None;
+            let has_run_out = pass.has_come(clock(&mut sitting.running_since, now).saturating_add(test.seconds));
+            return has_run_out.then(|| failed(format!("it has not ended in {} minutes", (test.seconds + 59) / 60)))?;
+        }
+        Some((live, _)) => tasks::awaited_image(live)
+            .or_else(|| live.trouble.as_ref().map(|trouble| format!("pod {} to start: {}", live.name, trouble.message)))
+            .or_else(|| {
+                let is_late = pass.has_come(live.created.as_second().saturating_add(START_SECONDS));
+                is_late.then(|| format!("pod {} to start", live.name))
+            }),
+        None => tasks::obstacle(pass, &pod),
+    };
+    (sitting.running_since, sitting.obstacle) = (None, obstacle.map(shorten));
+    // What keeps the pod from running has been noted above.
+    _ = tasks::run(pass, pod);
+    None
+}
