@@ -127,7 +127,6 @@ fn partition(cluster: &Cluster) -> Result<()> {
 }
 
 fn limit_power(cluster: &Cluster) -> Result<()> {
-    const POLICY: &str = "/apis/nvidia.com/v1/clusterpolicies/cluster-policy";
     let limit = |watts: u32| {
         cluster.api.patch(POLICY, &json!({"spec": {"nodePools": [{"name": "all", "powerLimitWatts": watts}]}}))
     };

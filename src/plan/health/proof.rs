@@ -72,7 +72,13 @@ impl Case<'_, '_> {
     /// Has a node that was emptied take its tests, apart from those that it has passed since it rebooted.
     fn untested(&mut self, pass: &mut Pass, recovery: &mut Recovery, mut exam: Exam) -> Option<Shortfall> {
         recovery.done?;
-        let since = self.health.rebooted.map(|time| time.saturating_add(1)).into_iter().chain(recovery.proof.tested_since).min();
+        let since = self
+            .health
+            .rebooted
+            .map(|time| time.saturating_add(1))
+            .into_iter()
+            .chain(recovery.proof.tested_since)
+            .min();
         let is_settled = |name: &String| {
             let grade = exam.grades.get(name).filter(|grade| grade.failure.is_none());
             exam.owed.contains(name) || grade.zip(since).is_some_and(|(grade, since)| grade.time >= since)

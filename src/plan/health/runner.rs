@@ -37,7 +37,8 @@ pub fn is_shared(hooks: &Hooks, draft: &Draft) -> bool {
 /// Moves a sitting on, and gives its grade once it has one.
 pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Seat, exam: &mut Exam) -> Option<Grade> {
     let (node, now, program) = (draft.node, pass.now, test.identity());
-    let (run, sitting) = (format!("{}/{}/{program}/{seat:?}/{}", node.uid, node.boot_id, exam.serial), exam.sitting.as_mut()?);
+    let (run, sitting) =
+        (format!("{}/{}/{program}/{seat:?}/{}", node.uid, node.boot_id, exam.serial), exam.sitting.as_mut()?);
     let Some(pod) = (hooks.test)(draft, &run, &test.program) else {
         return Some(Grade { time: now, ..Grade::default() });
     };

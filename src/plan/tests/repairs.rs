@@ -212,7 +212,11 @@ fn a_test_that_cannot_get_its_image_is_waited_for_and_gives_no_node_up() {
     let mut pool = with_agent(json!({"diagnosticLevel": 2, "replacementCondition": "Replace"}));
     let path = start_test(&mut pool);
     let waiting = json!({"name": "test", "state": {"waiting": {"reason": "ImagePullBackOff"}}});
-    pool.patch(Kind::Pod, &path, json!({"status": {"phase": "Pending", "conditions": null, "containerStatuses": [waiting]}}));
+    pool.patch(
+        Kind::Pod,
+        &path,
+        json!({"status": {"phase": "Pending", "conditions": null, "containerStatuses": [waiting]}}),
+    );
     (0..3).for_each(|_| pool.pass_time(DAY));
     assert_eq!(
         (pool.sick(), pool.lost("reboot"), pool.condition(0, "Replace")),

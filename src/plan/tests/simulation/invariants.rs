@@ -240,7 +240,12 @@ impl Simulation {
                 && pod["metadata"]["deletionTimestamp"].is_null()
                 && pod["status"]["containerStatuses"].is_null()
         };
-        let tests: Vec<_> = self.world.entries(Kind::Pod).filter(is_running).map(|(key, pod)| (key.name.clone(), pod.clone())).collect();
+        let tests: Vec<_> = self
+            .world
+            .entries(Kind::Pod)
+            .filter(is_running)
+            .map(|(key, pod)| (key.name.clone(), pod.clone()))
+            .collect();
         for (path, pod) in tests {
             assert_eq!(pod["spec"]["priorityClassName"], "gpu-operator-test", "a job waits for {path} on {node}");
             self.world.remove(Kind::Pod, &path);

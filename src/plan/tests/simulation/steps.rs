@@ -277,7 +277,8 @@ impl Simulation {
             "protectedJobs": {"fence": self.fleet.fences_protected_nodes},
         });
         let when = ["Upgrade", "Repair", "Maintenance"];
-        let test = json!({"name": "burn", "when": when, "every": "10m", "timeout": "100h", "container": {"image": "burn:1"}});
+        let test =
+            json!({"name": "burn", "when": when, "every": "10m", "timeout": "100h", "container": {"image": "burn:1"}});
         let tests = self.fleet.has_tests.then_some([test]);
         let health = json!({"action": "Repair", "maxUnhealthy": 2, "conditions": [{"type": "Fault"}], "tests": tests});
         for Key { kind, name } in self.our_resources().into_iter().filter(|key| key.kind != Kind::NvidiaDriver) {
