@@ -152,7 +152,7 @@ kmm:
   enabled: false
 
 rbac:
-  # Whether the operator gets the rights that a GPUCluster needs. Unset, it does unless the chart makes a ClusterPolicy.
+  # Whether the operator gets the rights that DRA needs. Unset, it does unless the chart makes a ClusterPolicy with no pool under DRA.
   dra: null
   # Whether the operator may patch pods, which disruption.notice needs. Unset, it may where these values set a notice.
   notices: null
@@ -556,7 +556,8 @@ gpuCluster:
   # Offers GPUs through Dynamic Resource Allocation, in place of the ClusterPolicy. `helm uninstall` then needs its hooks.
   deployCR: false
 
-# Goes into the GPUCluster, with dcgm, dcgmExporter, hostPaths, daemonsets, registry, readinessGate, disruption and health.
+# For the pools under DRA. It also goes into the GPUCluster, with dcgm, dcgmExporter, hostPaths, daemonsets, registry,
+# readinessGate, disruption, health and nodePools.
 draDriver:
   repository: nvcr.io/nvidia
   image: dra-driver-nvidia-gpu

@@ -82,6 +82,8 @@ pub struct ClusterPolicySpec {
     pub cc_manager: CcManager,
     /// Has no effect: NVIDIA has retired the Kata manager.
     pub kata_manager: KataManager,
+    /// The DRA driver of the pools whose `allocation` is `DRA`.
+    pub dra_driver: Option<DraDriver>,
     /// Set where this stands for a GPUCluster.
     #[serde(skip)]
     pub dra: Option<DraDriver>,

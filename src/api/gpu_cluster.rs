@@ -10,7 +10,7 @@ use super::{
     ClusterPolicySpec, DEFAULT_KUBELET_DIR, Daemonsets, Dcgm, DcgmExporter, EnvVar, HostPaths, ImageSpec,
     ReadinessGate, Registry, Resources,
 };
-use crate::api::Health;
+use crate::api::{Expectation, Health, NodePool, StringMap};
 
 pub const GPU_CLUSTER_NAME: &str = "gpu-cluster";
 
@@ -37,6 +37,24 @@ pub struct GpuClusterSpec {
     pub disruption: Disruption,
     /// What counts as a sick GPU, and what is done about one.
     pub health: Health,
+    /// Groups of nodes with settings of their own. A node is in the first that selects it.
+    #[schemars(length(max = super::MOST_POOLS))]
+    pub node_pools: Vec<DraNodePool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["name"]))]
+pub struct DraNodePool {
+    /// Its nodes get it as their label `gpu-operator/pool`: up to 40 lower-case letters, digits and hyphens.
+    #[schemars(length(max = 253))]
+    pub name: String,
+    /// The labels that a node must have. Empty selects every GPU node that no earlier pool does.
+    #[serde(deserialize_with = "super::read_selector")]
+    #[schemars(extend("x-selector" = true))]
+    pub node_selector: StringMap,
+    /// What each of its nodes has at least.
+    pub expect: Expectation,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -129,6 +147,12 @@ impl From<GpuClusterSpec> for DraPolicy {
     fn from(spec: GpuClusterSpec) -> Self {
         let DraHostPaths { driver_install_dir, kubelet_root_dir } = spec.host_paths;
         let has_exporter = spec.dcgm_exporter.as_ref().is_some_and(|exporter| exporter.component.on_unless_disabled());
+        let pool = |DraNodePool { name, node_selector, expect }| NodePool {
+            name,
+            node_selector,
+            expect,
+            ..NodePool::default()
+        };
         let mut policy = ClusterPolicySpec {
             dcgm: spec.dcgm,
             dcgm_exporter: spec.dcgm_exporter.unwrap_or_default(),
@@ -138,6 +162,7 @@ impl From<GpuClusterSpec> for DraPolicy {
             readiness_gate: spec.readiness_gate,
             disruption: spec.disruption,
             health: spec.health,
+            node_pools: spec.node_pools.into_iter().map(pool).collect(),
             ..Default::default()
         };
         policy.dcgm.component.enabled = Some(policy.dcgm.component.on_if_enabled());

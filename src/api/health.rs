@@ -41,6 +41,12 @@ pub struct Health {
 }
 
 impl Health {
+    /// What is expected of a node whose pool expects `own`. Only the agent can count ports.
+    pub fn expectation(&self, own: Expectation) -> Expectation {
+        let ports = own.ports.or(self.expect.ports).filter(|_| self.agent.enabled);
+        Expectation { gpus: own.gpus.or(self.expect.gpus), ports }
+    }
+
     /// The settings that have no effect without another, each with whether it is set so, and why.
     pub fn idle_settings(&self, gate: &ReadinessGate) -> [(&'static str, bool, &'static str); 2] {
         let joins = self.tests.iter().any(|test| test.when.contains(&Occasion::Join));

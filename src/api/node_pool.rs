@@ -31,6 +31,8 @@ pub struct NodePool {
     /// The most power that each of its GPUs may draw.
     #[schemars(range(min = 1, max = 10_000))]
     pub power_limit_watts: Option<u32>,
+    /// What hands its GPUs to pods. A node changes over once it is empty, and keeps its driver.
+    pub allocation: Allocation,
     /// What each of its nodes has at least.
     pub expect: super::Expectation,
     /// Whether the operator installs a driver. The driver's other settings are the policy's, or an NVIDIADriver's.
@@ -38,6 +40,14 @@ pub struct NodePool {
     /// The policy with the pool's blocks merged over it, if the pool has any.
     #[serde(skip)]
     pub policy: Option<Arc<ClusterPolicySpec>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+pub enum Allocation {
+    #[default]
+    DevicePlugin,
+    #[serde(rename = "DRA")]
+    Dra,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -81,6 +91,16 @@ impl ClusterPolicySpec {
             }
         }
         Ok(())
+    }
+
+    /// Whether any of its nodes is to have the DRA driver.
+    pub fn wants_dra(&self) -> bool {
+        self.dra.is_some() || self.node_pools.iter().any(|pool| pool.allocation == Allocation::Dra)
+    }
+
+    /// The settings from which the operands of the pools under DRA are built.
+    pub fn for_dra_pools(&self) -> Self {
+        Self { dra: Some(self.dra_driver.clone().unwrap_or_default()), node_pools: Vec::new(), ..self.clone() }
     }
 
     pub fn node_pool(&self, name: Option<&str>) -> Option<&NodePool> {

@@ -135,15 +135,14 @@ fn patch(node: &Value) -> Option<Action> {
         return None;
     }
     if <Row<Node> as Deserialize>::deserialize(node).is_ok_and(|row| has_own_cordon(&row.view)) {
-        reason.push_str(" (an unfinished driver upgrade cordoned the node; uncordon it when it is fit for work)");
+        reason.push_str(" (unfinished work cordoned the node; uncordon it when it is fit for work)");
     }
     if edit.annotations.contains_key(slinky::OWN_CORDON) {
         reason.push_str(" (the node was cordoned so that Slurm drains it; uncordon it when it is fit for work)");
     }
     if items(&node["spec"]["taints"]).any(|taint| taint["key"] == UPGRADE_TAINT) {
-        reason += &format!(
-            " (an unfinished driver upgrade left the taint {UPGRADE_TAINT}; remove it when the node is fit for work)"
-        );
+        reason +=
+            &format!(" (unfinished work left the taint {UPGRADE_TAINT}; remove it when the node is fit for work)");
     }
     if let Some(evidence) = health.evidence() {
         reason += &format!(

@@ -114,7 +114,7 @@ impl Live {
     fn start((client, deployment): (Client, Option<Value>), resources: &Resources) -> Self {
         let settings = resources.settings(client.namespace(), deployment.as_ref());
         let cache = Cache::start(client.clone(), &settings);
-        if resources.items.iter().any(|item| item.is(Kind::GpuCluster)) {
+        if resources.items.iter().any(|item| item.is(Kind::GpuCluster) || item.has_dra_pool()) {
             cache.include(&Kind::FOR_DRA);
         }
         Self { cache, client, deployment, settings }

@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::live::{Live, find_node};
+use super::live::{Live, find_node, locate};
 use super::output::{Output, plain, table};
 use super::{Exit, Failure, Target};
 use crate::api::{MaintenanceAction, MaintenanceSpec, MaintenanceStatus, StringMap};
@@ -112,7 +112,10 @@ impl Scope {
 }
 
 async fn all(target: &Target) -> Result<Vec<Maintenance>, Failure> {
-    let (client, mut all) = (target.connect().await?, Vec::new());
+    let ((client, operator), mut all) = (locate(target).await?, Vec::new());
+    if operator.is_none() {
+        eprintln!("note: the operator is not installed, so no maintenance goes on and no node returns");
+    }
     client.list(Kind::Maintenance, "", |found| all.push(Maintenance::row(Shallow(found.clone())).view)).await?;
     Ok(all)
 }

@@ -66,6 +66,10 @@ impl Item {
         self.body["kind"] == kind.name()
     }
 
+    pub fn has_dra_pool(&self) -> bool {
+        crate::json::items(&self.body["spec"]["nodePools"]).any(|pool| pool["allocation"] == "DRA")
+    }
+
     pub fn name(&self) -> &str {
         self.body["metadata"]["name"].as_str().unwrap_or_default()
     }

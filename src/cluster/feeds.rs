@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::api::ClusterPolicySpec;
 use crate::model::Kind::{self, *};
-use crate::snapshot::{Snapshot, Usage};
+use crate::operands::nvidia::dra::kubelet_plugin;
+use crate::snapshot::{Object, Snapshot, Usage};
 
 pub fn always() -> impl Iterator<Item = Kind> {
     [ClusterPolicy, NvidiaDriver, Node, Pod, PodDisruptionBudget, Event, Namespace, Secret, Archive]
@@ -27,11 +29,18 @@ pub const ONCE_DEFINED: [Kind; 9] = [
 /// The kinds to watch now besides `always`. `defined` are those of `ONCE_DEFINED` whose CRDs exist.
 pub fn optional(snapshot: &Snapshot, defined: &BTreeSet<Kind>) -> BTreeSet<Kind> {
     let mut kinds = defined.clone();
-    if snapshot.gpu_clusters.values().next().is_some() {
+    // What a policy has made for DRA is watched until it has gone.
+    let policies = || snapshot.policies.values();
+    let is_of_policy = |live: &Object| policies().any(|policy| live.owners.iter().any(|owner| owner.uid == policy.uid));
+    let has_dra = snapshot.gpu_clusters.len() > 0
+        || policies().any(|policy| policy.spec.as_ref().is_ok_and(ClusterPolicySpec::wants_dra))
+        || snapshot.object(DaemonSet, kubelet_plugin::NAME).is_some_and(is_of_policy)
+        || snapshot.all(DeviceClass).any(is_of_policy);
+    if has_dra {
         kinds.extend(Kind::FOR_DRA);
     }
     let mut of_amd = snapshot.device_configs.values().filter_map(|config| config.spec.as_ref().ok());
-    if snapshot.gpu_clusters.len() > 0 || of_amd.any(|spec| spec.dra_driver.enable) {
+    if has_dra || of_amd.any(|spec| spec.dra_driver.enable) {
         kinds.insert(ResourceSlice);
     }
     if snapshot.openshift.detect().is_some() {

@@ -58,13 +58,15 @@ pub fn seat(mut pod: Manifest, seat: Seat, devices: &[(&str, u32)]) -> Manifest 
     merge(&mut spec["containers"][0], &own);
     // With no grace the pod would be gone before its container, and the kubelet would refuse the job that follows.
     spec["terminationGracePeriodSeconds"] = json!(1);
-    if seat == Seat::Borrowed {
+    // Only the scheduler allocates a claim.
+    if seat == Seat::Borrowed || spec["resourceClaims"].is_array() {
         let field = json!({"key": "metadata.name", "operator": "In", "values": [spec["nodeName"]]});
-        let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchFields": [field]}]}});
-        merge(
-            spec,
-            &json!({"nodeName": null, "affinity": {"nodeAffinity": required}, "priorityClassName": PRIORITY_CLASS}),
-        );
+        let terms = json!({"nodeSelectorTerms": [{"matchFields": [field]}]});
+        let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
+        merge(spec, &json!({"nodeName": null, "affinity": affinity}));
+    }
+    if seat == Seat::Borrowed {
+        spec["priorityClassName"] = json!(PRIORITY_CLASS);
         let annotations = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"});
         merge(&mut pod.body["metadata"], &json!({"annotations": annotations}));
     }

@@ -9,10 +9,10 @@ use crate::scene::{Scene, gpu_nodes, gpu_operator};
 fn a_reboot_and_a_hold_are_previewed_made_shown_and_remembered() -> Result<()> {
     let scene = Scene::ready(&gpu_nodes(2), json!({"maintenance": {"serveNodeMaintenance": true}}))?;
     scene.start_jobs(&["gpu-0", "gpu-1"])?;
-    let says = |line: &str, input: &str, words: &[&str]| {
+    let says = |line: &str, input: &str, words: &[&str]| -> Result<String> {
         let (_, said) = gpu_operator(&scene, line, input)?;
         assert!(words.iter().all(|word| said.contains(word)), "{line}: {said}");
-        Result::Ok(said)
+        Ok(said)
     };
     let reboot = "maintain reboot kernel --nodes gpu-1 --reason CVE-1";
     let manifest = says(&format!("{reboot} --dry-run"), "", &["kind: Maintenance"])?;

@@ -6,11 +6,11 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+pub use lab::POLICY;
 pub use lab::assert_said;
 use lab::{Cluster, Node, Operator, Result, bail, wait_for, workload};
 use serde_json::{Value, json};
 
-pub const POLICY: &str = "/apis/nvidia.com/v1/clusterpolicies/cluster-policy";
 pub const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/gpu-operator/daemonsets";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/gpu-operator/leases/53822513.nvidia.com";
 pub const PLUGIN: &str = "nvidia-device-plugin-daemonset";

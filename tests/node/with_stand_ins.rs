@@ -4,7 +4,7 @@
 use std::fs;
 use std::process::Command;
 
-use lab::{Cluster, Node, Result, repository, wait_for};
+use lab::{Cluster, Node, POLICY, Result, repository, wait_for};
 use serde_json::{Value, json};
 
 use crate::images::{self, DRIVERS};

@@ -822,6 +822,180 @@ spec:
                       type: object
                     type: array
                 type: object
+              draDriver:
+                description: The DRA driver of the pools whose `allocation` is `DRA`.
+                properties:
+                  computeDomains:
+                    description: The allocation of memory that GPUs share over NVLink between nodes.
+                    properties:
+                      controller:
+                        description: The controller of compute domains.
+                        properties:
+                          env:
+                            description: Environment variables for the container. They win over the operator's own.
+                            items:
+                              properties:
+                                name:
+                                  description: The variable's name.
+                                  type: string
+                                value:
+                                  description: The variable's value.
+                                  type: string
+                                valueFrom:
+                                  description: Its source instead, as in a pod.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          resources:
+                            description: CPU and memory for the container.
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: The most that a container may use, by resource name.
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: What the scheduler reserves for a container, by resource name.
+                                type: object
+                            type: object
+                        type: object
+                      enabled:
+                        default: true
+                        description: Whether ComputeDomain resources are served.
+                        type: boolean
+                      kubeletPlugin:
+                        description: The container that serves compute domains on each node.
+                        properties:
+                          env:
+                            description: Environment variables for the container. They win over the operator's own.
+                            items:
+                              properties:
+                                name:
+                                  description: The variable's name.
+                                  type: string
+                                value:
+                                  description: The variable's value.
+                                  type: string
+                                valueFrom:
+                                  description: Its source instead, as in a pod.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          healthcheck:
+                            description: The gRPC service that the container's probes ask.
+                            properties:
+                              enabled:
+                                default: true
+                                description: Whether the service runs and is probed.
+                                type: boolean
+                              port:
+                                description: Its port; 51516 for GPUs and 51515 for compute domains when unset.
+                                format: int32
+                                maximum: 65535
+                                minimum: 1
+                                type: integer
+                            type: object
+                          resources:
+                            description: CPU and memory for the container.
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: The most that a container may use, by resource name.
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: What the scheduler reserves for a container, by resource name.
+                                type: object
+                            type: object
+                        type: object
+                    type: object
+                  featureGates:
+                    additionalProperties:
+                      type: boolean
+                    description: The driver's feature gates, such as `MPSSupport`.
+                    type: object
+                  gpus:
+                    description: The allocation of GPUs and MIG partitions.
+                    properties:
+                      kubeletPlugin:
+                        description: The container that offers the GPUs on each node.
+                        properties:
+                          env:
+                            description: Environment variables for the container. They win over the operator's own.
+                            items:
+                              properties:
+                                name:
+                                  description: The variable's name.
+                                  type: string
+                                value:
+                                  description: The variable's value.
+                                  type: string
+                                valueFrom:
+                                  description: Its source instead, as in a pod.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          healthcheck:
+                            description: The gRPC service that the container's probes ask.
+                            properties:
+                              enabled:
+                                default: true
+                                description: Whether the service runs and is probed.
+                                type: boolean
+                              port:
+                                description: Its port; 51516 for GPUs and 51515 for compute domains when unset.
+                                format: int32
+                                maximum: 65535
+                                minimum: 1
+                                type: integer
+                            type: object
+                          resources:
+                            description: CPU and memory for the container.
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: The most that a container may use, by resource name.
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: What the scheduler reserves for a container, by resource name.
+                                type: object
+                            type: object
+                        type: object
+                    type: object
+                  image:
+                    description: The image's name in the repository. With no repository and no version it may be a whole image reference.
+                    type: string
+                  imagePullPolicy:
+                    description: "`IfNotPresent` (used when unset), `Always` or `Never`."
+                    type: string
+                  imagePullSecrets:
+                    description: Names of Secrets in the operator's namespace with credentials for the registry.
+                    items:
+                      type: string
+                    type: array
+                  repository:
+                    description: Registry and path that hold the image, such as `nvcr.io/nvidia`.
+                    type: string
+                  version:
+                    description: The image's tag, or a digest that starts with `sha256:`.
+                    type: string
+                type: object
               driver:
                 description: The kernel driver, installed by a container. On unless disabled.
                 properties:
@@ -2031,6 +2205,12 @@ spec:
                 description: Settings for some of the nodes. The first pool that selects a node is merged over this policy for it.
                 items:
                   properties:
+                    allocation:
+                      description: What hands its GPUs to pods. A node changes over once it is empty, and keeps its driver.
+                      enum:
+                      - DevicePlugin
+                      - DRA
+                      type: string
                     dcgm:
                       description: Merged over `spec.dcgm`, whose fields it has. A list replaces the policy's.
                       properties:

@@ -962,6 +962,42 @@ spec:
                     description: The kubelet's `--root-dir`, where plugins register.
                     type: string
                 type: object
+              nodePools:
+                description: Groups of nodes with settings of their own. A node is in the first that selects it.
+                items:
+                  properties:
+                    expect:
+                      description: What each of its nodes has at least.
+                      properties:
+                        gpus:
+                          description: How many physical GPUs each node has at least.
+                          format: uint32
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                        ports:
+                          description: How many InfiniBand or RoCE ports each node has active at least. It needs `health.agent`.
+                          format: uint32
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                      type: object
+                    name:
+                      description: "Its nodes get it as their label `gpu-operator/pool`: up to 40 lower-case letters, digits and hyphens."
+                      maxLength: 253
+                      type: string
+                    nodeSelector:
+                      additionalProperties:
+                        nullable: true
+                        type: string
+                      description: The labels that a node must have. Empty selects every GPU node that no earlier pool does.
+                      nullable: true
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
               readinessGate:
                 description: Keeps workloads off a new node until its GPUs work.
                 properties:

@@ -57,6 +57,7 @@
 {{- $spec := deepCopy $values }}
 {{- range get $own "" }}{{ $_ := unset $spec . }}{{ end }}
 {{- range $own.operator }}{{ $_ := unset $spec.operator . }}{{ end }}
+{{- if include "gpu-operator.own.hasDraPool" .root }}{{ $_ := set $spec "draDriver" $values.draDriver }}{{ end }}
 {{- /* NVIDIA's chart passes only `true` on, and the Driver Toolkit is used unless the policy says `false`. */}}
 {{- if not $spec.operator.use_ocp_driver_toolkit }}{{ $_ := unset $spec.operator "use_ocp_driver_toolkit" }}{{ end }}
 {{- range prepend ($spec.nodePools | default list) $spec }}
@@ -76,10 +77,18 @@
 
 {{/* Takes the same as policySpec. */}}
 {{- define "gpu-operator.own.gpuClusterSpec" -}}
-{{- $spec := pick (toJson .root.Values | fromJson) "draDriver" "dcgm" "dcgmExporter" "hostPaths" "daemonsets" "registry" "readinessGate" "disruption" "health" }}
+{{- $spec := pick (toJson .root.Values | fromJson) "draDriver" "dcgm" "dcgmExporter" "hostPaths" "daemonsets" "registry" "readinessGate" "disruption" "health" "nodePools" }}
 {{- with ($spec.dcgmExporter).config }}{{ $_ := set $spec.dcgmExporter "config" (omit . "create" "data") }}{{ end }}
 {{- if eq (toString ($spec.hostPaths).rootFS) "/" }}{{ $_ := unset $spec.hostPaths "rootFS" }}{{ end }}
 {{- include "gpu-operator.own.spec" (dict "crd" (.root.Files.Get "crds/gpuclusters.nvidia.com.yaml") "value" $spec "ignored" .ignored) }}
+{{- end }}
+
+{{/* Not empty if a pool is under DRA, or nodes may have yet to leave one. */}}
+{{- define "gpu-operator.own.hasDraPool" -}}
+{{- range .Values.nodePools }}{{ if and (kindIs "map" .) (eq (toString .allocation) "DRA") }}true{{ end }}{{ end }}
+{{- range (lookup "apps/v1" "DaemonSet" .Release.Namespace "nvidia-dra-driver-kubelet-plugin" | dig "metadata" "ownerReferences" list) }}
+  {{- if eq .kind "ClusterPolicy" }}true{{ end }}
+{{- end }}
 {{- end }}
 
 {{/* Not empty if the chart makes the default NVIDIADriver. */}}

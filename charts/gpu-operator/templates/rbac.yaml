@@ -3,8 +3,9 @@
 {{- $amd := (.Values.amd).enabled }}
 {{- $nvidia := not (include "gpu-operator.own.isOnlyAmd" .) }}
 {{- $name := include "gpu-operator.own.clusterName" . }}
-{{- /* Unset, they go wherever a GPUCluster could be applied by hand, which is where the chart makes no ClusterPolicy. */}}
-{{- $hasDra := kindIs "bool" (.Values.rbac).dra | ternary (.Values.rbac).dra (not (.Values.clusterPolicy).deployCR) | and $nvidia }}
+{{- /* Unset, they go wherever a GPUCluster could be applied by hand, which is where the chart makes no ClusterPolicy, and to a pool under DRA. */}}
+{{- $needsDra := not (and (.Values.clusterPolicy).deployCR (empty (include "gpu-operator.own.hasDraPool" .))) }}
+{{- $hasDra := kindIs "bool" (.Values.rbac).dra | ternary (.Values.rbac).dra $needsDra | and $nvidia }}
 {{- $hasNotice := or (.Values.disruption).notice (((.Values.amd).deviceConfig).disruption).notice }}
 {{- $hasNotice = or $hasNotice (and (not $hasDra) (include "gpu-operator.own.hasStandingNotice" .)) }}
 {{- $hasNotice = kindIs "bool" (.Values.rbac).notices | ternary (.Values.rbac).notices $hasNotice }}

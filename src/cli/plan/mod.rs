@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use clap::Args;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -22,6 +23,7 @@ use crate::preview::fields::{self, FieldChange};
 use crate::preview::jobs::Concern;
 use crate::preview::price::Interruption;
 use crate::preview::{Effect, Restart, forecast};
+use crate::snapshot::Maintenance;
 use crate::snapshot::{Claim, Holder, Job, Row, Snapshot, View};
 
 #[derive(Debug, Args)]
@@ -116,6 +118,17 @@ impl Plan {
         let mut blockers: Vec<_> = statuses().flat_map(|status| &status.blockers).filter(lasts).cloned().collect();
         blockers.dedup();
         notices.extend(statuses().flat_map(|status| status.notices.clone()));
+        for Maintenance { name, spec, .. } in
+            snapshot.maintenances.values().filter(|found| found.status.state != "Complete")
+        {
+            let Ok(spec) = spec else { continue };
+            let unknown = spec.nodes.iter().filter(|node| snapshot.nodes.get(node).is_none());
+            notices.extend(
+                unknown.map(|node| format!("the Maintenance {name} names the node {node}, which does not exist")),
+            );
+            let later = spec.not_before.parse::<Timestamp>().ok().filter(|time| time.as_second() > now());
+            notices.extend(later.map(|time| format!("the Maintenance {name} takes no node before {time}")));
+        }
         let mut driver_replacements: Vec<_> = forecast.replacements.into_values().collect();
         driver_replacements.sort_by_key(|planned| (planned.batch.is_none(), planned.batch, planned.obstacle.is_some()));
         let (node_labels, first_window) = (forecast.labels, forecast.first_window);

@@ -101,12 +101,13 @@ impl Preview {
     }
 }
 
-fn describe(Replacement { node, image, waits_for, evicts, obstacle, cause, .. }: &Replacement) -> String {
+fn describe(Replacement { node, image, waits_for, evicts, obstacle, cause, also_for, .. }: &Replacement) -> String {
     let listed = |verb: &str, pods: &[String]| {
         if pods.is_empty() { String::new() } else { format!(", {verb} {}", pods.join(" ")) }
     };
     let end = image.as_ref().map_or("remove the driver".into(), |image| format!("install {image}"));
-    let end = cause.as_ref().map_or(end, |cause| format!("for {cause}"));
+    let mut end = cause.as_ref().map_or(end, |cause| format!("for {}", plain(cause)));
+    end.extend(also_for.iter().map(|cause| format!(", and for {}", plain(cause))));
     match obstacle {
         Some(why) => format!(
             "  {node}: {}{}, because {why}\n",

@@ -1,6 +1,9 @@
 //! Settings that are accepted, for the sake of existing resources, but have no effect.
 
-use crate::api::{ClusterPolicySpec, DraDriver, DriverOptions, ImageSpec, NvidiaDriverSpec, Sidecar, UpdateStrategy};
+use crate::api::{
+    Allocation, ClusterPolicySpec, DraDriver, DriverOptions, ImageSpec, NodePool, NvidiaDriverSpec, Sidecar,
+    UpdateStrategy,
+};
 use crate::operands::image::PULL_POLICIES;
 use crate::operands::without_effect;
 
@@ -47,11 +50,18 @@ fn sidecars(gds: &Sidecar, gdrcopy: &Sidecar) -> Vec<String> {
 
 pub fn policy_notices(spec: &ClusterPolicySpec) -> Vec<String> {
     let health = &spec.health;
+    let counts_ports = spec.node_pools.iter().any(|pool| pool.expect.ports.is_some());
+    let lacks_mig_manager = |pool: &NodePool| pool.allocation == Allocation::Dra && !pool.mig_profile.is_empty();
     let checks = [
         ("dcgm.hostPort", spec.dcgm.host_port != 0, "the engine is reached through its Service"),
         ("health.xids", !health.xids.is_empty() && !health.agent.enabled, "health.agent.enabled is off"),
-        ("health.diagnosticLevel", health.diagnostic_level > 0 && spec.dra.is_some(), "its pod cannot claim the GPUs"),
-        ("health.tests", !health.tests.is_empty() && spec.dra.is_some(), "their pods cannot claim the GPUs"),
+        ("nodePools[].expect.ports", counts_ports && !health.agent.enabled, "health.agent.enabled is off"),
+        ("draDriver", spec.dra_driver.is_some() && !spec.wants_dra(), "no pool has the allocation DRA"),
+        (
+            "nodePools[].migProfile",
+            spec.node_pools.iter().any(lacks_mig_manager),
+            "a pool under DRA has no MIG manager",
+        ),
     ];
     // A GPUCluster gives its validator the DRA driver's pull policy.
     let images: Vec<_> =

@@ -1,6 +1,7 @@
 //! The pods that repair a node, and those that test it.
 
 use super::{Stack, dra, health_agent, images, validator};
+use crate::api::Allocation;
 use crate::operands::container::Container;
 use crate::operands::image::Image;
 use crate::operands::maintenance::Runner;
@@ -31,7 +32,13 @@ pub fn test_image(stack: &Stack) -> Result<Image, Invalid> {
 
 /// Gives nothing for a test that is not for NVIDIA's GPUs. The diagnostics run a DCGM engine of their own, since the one of
 /// `spec.dcgm` is off by default.
-pub fn test(stack: &Stack, node: &str, run: &str, program: &Program) -> Option<Result<Manifest, Invalid>> {
+pub fn test(
+    stack: &Stack,
+    node: &str,
+    run: &str,
+    program: &Program,
+    allocation: Allocation,
+) -> Option<Result<Manifest, Invalid>> {
     let pod = match program {
         Program::Amd(_) => return None,
         Program::Container(spec) => {
@@ -43,5 +50,8 @@ pub fn test(stack: &Stack, node: &str, run: &str, program: &Program) -> Option<R
         }),
     };
     let with_all = |container: Container| container.env("NVIDIA_VISIBLE_DEVICES", "all");
-    Some(pod.and_then(|pod| stack.with_gpus(pod.each_container(with_all), "test")?.once()))
+    Some(pod.and_then(|pod| match allocation {
+        Allocation::DevicePlugin => stack.with_gpus(pod.each_container(with_all), "test")?.once(),
+        Allocation::Dra => dra::with_all_gpus(pod, dra::TEST_CLAIM).0.once(),
+    }))
 }

@@ -11,7 +11,7 @@ pub fn plan(config: &mut Config, stack: &Stack, drafts: &mut [Draft]) {
     let spec = stack.spec;
     // A node with both vendors' GPUs is left to NVIDIA's resource.
     let is_ours = |draft: &&mut Draft| draft.label(amd::OWNER) == Some(stack.name) && !draft.is_true(GPU_PRESENT);
-    let expect = &|_: &Draft| spec.health.expect;
+    let expect = &|_: &Draft| spec.health.expectation(Default::default());
     let gate = Gate { settings: &spec.readiness_gate, vendor: Vendor::Amd, tests: &spec.health.tests, expect };
     gate.plan(drafts.iter_mut().filter(is_ours), &mut config.report, |draft| {
         let dra_driver = draft.pod_of(&format!("{}-dra-driver", stack.name));

@@ -331,7 +331,7 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
             let pod = applies.then(|| operands::test_runner::test(stack, &draft.node.name, run, program))??;
             Some(pod.map(|pod| ownership.own(pod)))
         },
-        expect: &|_| stack.spec.health.expect,
+        expect: &|_| stack.spec.health.expectation(Default::default()),
         watches_links: stack.spec.health.agent.enabled,
         gate: &stack.spec.readiness_gate.taint_key,
     };

@@ -23,6 +23,7 @@ use crate::snapshot::{Ending, Vendor};
 
 /// It comes last, so that a new driver is judged before anything else is done to its node.
 pub const CAUSE: Cause = Cause { rank: 9, name: MAINTENANCE };
+pub const POD_PREFIX: &str = "gpu-maintenance-";
 /// How long a node may take to work again. After a reboot it may have to build its driver.
 const RECOVERY_SECONDS: i64 = 1800;
 
@@ -198,6 +199,11 @@ impl<'a> Visit<'_, 'a> {
             timing: if is_closed { Timing::Down } else { Timing::Planned },
             obstacle,
             pull,
+            // A hold is never done, and so keeps its place in each round of a forecast.
+            result: (self.pass.purpose == Purpose::Preview).then(|| match work {
+                Work::Hold => Edit::default(),
+                _ => Edit::default().annotation(PROGRESS, marks.with(&order.id, Progress::Done).text().as_deref()),
+            }),
             ..change(&order.id, Some(order))
         }
     }
@@ -226,7 +232,7 @@ impl<'a> Visit<'_, 'a> {
 
 /// `serial` tells the pod from the order's earlier ones on that node.
 fn pod_name(node: &str, order: &Order, serial: i64) -> String {
-    format!("gpu-maintenance-{}", fingerprint(&format!("{node}/{}/{serial}", order.id)))
+    format!("{POD_PREFIX}{}", fingerprint(&format!("{node}/{}/{serial}", order.id)))
 }
 
 fn change<'a>(id: &str, order: Option<&Order>) -> Change<'a> {
@@ -234,7 +240,7 @@ fn change<'a>(id: &str, order: Option<&Order>) -> Change<'a> {
     let purpose = order.map_or("its maintenance", |order| &order.purpose);
     Change {
         purpose: purpose.into(),
-        id: id.into(),
+        id: order.map_or(id.into(), Order::change_id),
         mandate: terms.mandate,
         clear: terms.clear,
         on_jobs: terms.on_jobs,
@@ -251,7 +257,8 @@ pub fn request<'a>(
     draft: &mut Draft<'a>,
 ) {
     let (stored, vendor) = (Marks::of(draft), crew.vendor);
-    let due = orders.due_on(draft, pass.now);
+    // A preview shows what an order will cost once its time has come.
+    let due = orders.due_on(draft, if pass.purpose == Purpose::Preview { i64::MAX } else { pass.now });
     if stored.0.is_empty() && due.is_empty() && !draft.is_being_disrupted() {
         return;
     }

@@ -3,6 +3,7 @@
 use super::machine::{Machine, Move};
 use super::{Delay, Readiness, clearance, kueue, slinky};
 use crate::model::history::{Happening, Hit};
+use crate::plan::Purpose;
 use crate::plan::jobs::eviction::{self, Workloads, leaves_by_itself};
 use crate::plan::jobs::gangs::is_at_stake;
 use crate::plan::jobs::notices::time_told;
@@ -100,7 +101,8 @@ impl<'a> Machine<'_, 'a> {
             return None;
         }
         let (gangs, notice) = (self.pass.gangs(), self.limits.planned_terms(rules.vendor, self.draft).notice);
-        if has_new_job && notice > 0 && self.state.clearance.is_some() {
+        // A forecast begins where the notice has run out.
+        if has_new_job && notice > 0 && self.state.clearance.is_some() && self.pass.purpose != Purpose::Preview {
             // The notice is given anew, so that this job gets all of it.
             (self.state.clearance, self.readiness) = (None, Readiness::Held);
             return Some("its jobs to be told".into());

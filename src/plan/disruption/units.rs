@@ -162,22 +162,29 @@ pub fn form<'a>(
     let state = |(pool, place): MemberId| drafts[pools[pool].members[place].node].disruption(pools[pool].rules.vendor);
     let is_begun =
         |id: &MemberId| state(*id).is_some_and(|state| state.timing == Timing::Planned && state.phase.precedes_work());
-    let begun: BTreeSet<_> = members(pools).map(|(id, _)| id).filter(is_begun).collect();
+    // A node that will go down anyway waits for no other.
+    let is_linked = |(pool, place): &MemberId| !pools[*pool].members[*place].has_deadline();
+    let (begun, lone): (BTreeSet<_>, BTreeSet<_>) =
+        members(pools).map(|(id, _)| id).filter(is_begun).partition(is_linked);
+    let by_themselves = |ids: BTreeSet<MemberId>| {
+        let waiting = ids.into_iter().filter(|id| pools[id.0].members[id.1].readiness != Readiness::Unknown);
+        waiting.map(|id| Unit { begun: vec![id], ..Unit::default() })
+    };
     if (begun.is_empty() && candidates.is_empty()) || pass.gangs().is_empty() {
-        let waiting = begun.into_iter().filter(|id| pools[id.0].members[id.1].readiness != Readiness::Unknown);
-        let waiting = waiting.map(|id| Unit { begun: vec![id], ..Unit::default() });
-        return waiting.chain(candidates.into_iter().map(alone)).collect();
+        return by_themselves(&begun | &lone).chain(candidates.into_iter().map(alone)).collect();
     }
     let mut threatened = HashMap::<_, Vec<_>>::new();
-    for (id, member) in members(pools).filter(|(_, member)| member.threatens_jobs()) {
+    for (id, member) in members(pools).filter(|(id, member)| member.threatens_jobs() && is_linked(id)) {
         threatened.entry(drafts[member.node].node.name.as_str()).or_default().push(id);
     }
     let (linked, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|candidate| {
-        candidate.timing == Timing::Planned && pools[candidate.id.0].members[candidate.id.1].threatens_jobs()
+        candidate.timing == Timing::Planned
+            && is_linked(&candidate.id)
+            && pools[candidate.id.0].members[candidate.id.1].threatens_jobs()
     });
     let firsts: Vec<_> = begun.iter().copied().chain(linked.iter().map(|candidate| candidate.id)).collect();
     let candidates = linked.into_iter().map(|candidate| (candidate.id, candidate)).collect();
     let mut linker = Linker { pools, drafts, candidates, begun, threatened, heads };
     let linked = firsts.into_iter().filter_map(|first| linker.unit_from(pass, first));
-    linked.chain(others.into_iter().map(alone)).collect()
+    linked.chain(by_themselves(lone)).chain(others.into_iter().map(alone)).collect()
 }

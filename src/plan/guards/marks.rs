@@ -12,9 +12,10 @@ use crate::model::keys::{self, IN_USE, JOBS_FINALIZER, amd, deploy};
 use crate::model::{Action, Change, Edit, Key, Kind};
 use crate::operands::{Settings, guard};
 use crate::plan::Pass;
+use crate::plan::causes::maintenance;
 use crate::plan::objects::{self, Ownership};
 use crate::plan::status::Report;
-use crate::snapshot::{Job, Object, Resource, Snapshot, Vendor};
+use crate::snapshot::{Job, Object, Resource, Snapshot, Task, Vendor};
 
 const COMPONENT: &str = "guard";
 /// Kubernetes' finalizer on an object that was deleted in the foreground.
@@ -79,23 +80,33 @@ fn guard<'a, S>(
     let is_guarded = resource.is_in_force()
         && deletion::is_on(snapshot, resource, settings)
         && (deletion::would_take_operands(snapshot, resource) || is_about_to_adopt());
-    let witness = if is_guarded { witness(pass, kind, resource) } else { None };
-    pass.plan.witnesses.is_one_lacking |= is_guarded && witness.is_none();
-    if let Some((path, job)) = witness {
-        pass.plan.witnesses.named.push(path.into());
+    let job = if is_guarded { witness(pass, kind, resource) } else { None };
+    pass.plan.witnesses.is_one_lacking |= is_guarded && job.is_none();
+    pass.plan.witnesses.named.extend(job.map(|(path, _)| path.into()));
+    let witness = job.map(|(path, job)| format!("{path} on {}", job.pod.node));
+    let witness = witness.or_else(|| is_guarded.then(|| maintenance_under_way(pass, &resource.name))?);
+    if let Some(witness) = &witness {
         let objects = owned(pass, &resource.uid).filter(|(_, object)| can_be_kept(snapshot, object));
         let uids = objects.map(|(_, object)| &object.uid).chain([&resource.uid]);
-        marks.extend(uids.map(|uid| (format!("{IN_USE}{uid}"), format!("{path} on {}", job.pod.node))));
+        marks.extend(uids.map(|uid| (format!("{IN_USE}{uid}"), witness.clone())));
     }
     // The garbage collector takes the objects of a resource that is deleted in the foreground, whatever other
     // finalizers that has. Without its own finalizer it waits for the resource to go.
-    let (finalizer, is_wanted) = match witness {
+    let (finalizer, is_wanted) = match &witness {
         Some(_) if resource.terminating => (FOREGROUND, false),
         // The marks go first, since objects that are marked when their resource goes count as orphans.
         None if mark_of(snapshot, &resource.uid).is_some() => return,
         _ => (JOBS_FINALIZER, witness.is_some()),
     };
     objects::set_finalizer(pass, kind, resource, finalizer, is_wanted, &mut Report::new(pass.purpose));
+}
+
+/// Names a container of a maintenance, which would go with its resource and might leave firmware half written.
+fn maintenance_under_way(pass: &Pass, owner: &str) -> Option<String> {
+    let is_running = |task: &Task| task.owner == owner && task.ending.is_none();
+    let mut pods = pass.snapshot.pods.with_prefix(maintenance::POD_PREFIX);
+    let pod = pods.find(|pod| pod.ready && !pod.terminating && pod.task.as_deref().is_some_and(is_running))?;
+    Some(format!("{}/{} on {}", pass.settings.namespace, pod.name, pod.node))
 }
 
 /// Without the admission policy, as before Kubernetes 1.30, a mark would not keep an object.

@@ -60,9 +60,10 @@ fn laggards(hooks: &Hooks, drafts: &[Draft]) -> Vec<(usize, Finding)> {
     let mut found = Vec::new();
     for ((test, figure, ..), mut values) in all.into_iter().filter(|(_, values)| values.len() >= FEWEST_PEERS) {
         values.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (median, tolerance) =
-            (values[values.len() / 2].0, hooks.policy.test(&test).map_or(1.0, |test| test.tolerance));
-        for (value, index) in values.into_iter().take_while(|(value, _)| *value < median - median.abs() * tolerance) {
+        let (median, settings) = (values[values.len() / 2].0, hooks.policy.test(&test));
+        for (value, index) in
+            values.into_iter().take_while(|(value, _)| settings.is_some_and(|test| test.falls_short(*value, median)))
+        {
             let words = format!("its test {test} gave {figure} {value}, and the median of its like is {median}");
             found.push((index, (format!("{test}/{figure}/{value}"), words)));
         }

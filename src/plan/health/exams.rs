@@ -9,12 +9,13 @@ use crate::operands::node_test::Seat;
 use crate::plan::disruption::{Cause, Next};
 use crate::plan::jobs::Load;
 use crate::plan::node::count::{self, Supply};
-use crate::plan::node::exam::{Exam, FAILED_TEST, Grade, Sitting};
+use crate::plan::node::exam::{Exam, FAILED_TEST, Failure, Grade, Sitting};
 use crate::plan::node::health::{Health, Standing};
 use crate::plan::node::{Baseline, DRIVER, Draft, MAINTENANCE, Phase};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason, Report, shorten};
 use crate::plan::{Pass, Purpose};
+use crate::snapshot::Ending;
 
 /// It comes after every other check of a change.
 const CAUSE: Cause = Cause { rank: 10, name: "test" };
@@ -126,13 +127,42 @@ impl<'c, 'a> Candidate<'c, 'a> {
 
     /// The scheduler can make a test give way only if that has requested the GPUs.
     fn may_begin(&self, pass: &mut Pass<'a>) -> bool {
-        let can_give_way = self.draft.offers(self.hooks.vendor) && !runner::is_shared(self.hooks, self.draft);
+        let can_give_way = self.draft.offers(self.hooks.vendor) && runner::can_request_gpus(self.hooks, self.draft);
         (self.is_closed() || can_give_way) && self.is_fit(pass)
     }
 
     fn begin(&mut self, test: &str, now: i64) {
         self.exam.serial = self.exam.serial.wrapping_add(1);
         self.exam.sitting = Some(Sitting { test: test.into(), since: now, running_since: None, obstacle: None });
+    }
+
+    /// Whether a test's pod has come to its end by itself. Its result holds, whatever has happened to the node since.
+    fn has_ended(&self, pass: &Pass) -> bool {
+        let is_new = |name: &str| self.exam.failures().all(|(.., failure)| failure.pod != name);
+        let pods = pass.snapshot.pods.values().filter(|pod| pod.task.is_some() && pod.node == self.draft.node.name);
+        pods.filter(|pod| !pod.terminating && is_new(&pod.name))
+            .filter_map(|pod| pod.task.as_ref())
+            .any(|task| task.is_test && matches!(task.ending, Some(Ending::Succeeded | Ending::Failed)))
+    }
+
+    /// Fails a grade whose figures a new driver has made worse. It keeps the earlier ones, which the next driver must reach.
+    fn compare_with_earlier(&self, test: &Test, grade: Grade) -> Grade {
+        let state = self.draft.disruption(self.hooks.vendor);
+        let is_upgrade = state.is_some_and(|state| state.applied.keys().eq([DRIVER]));
+        let earlier = self.exam.grades.get(&test.name).filter(|earlier| is_upgrade && earlier.program == grade.program);
+        let Some(Grade { figures: earlier, .. }) = earlier else { return grade };
+        let decline = grade.figures.iter().find_map(|(name, value)| {
+            let before = earlier.get(name).filter(|before| test.falls_short(*value, **before))?;
+            Some(format!("it gave {name} {value}, and {before} before the upgrade"))
+        });
+        let boot = self.draft.node.boot_id.clone();
+        match (decline, grade.failure.is_some()) {
+            (Some(why), _) => {
+                Grade { figures: earlier.clone(), failure: Some(Failure { why, pod: String::new(), boot }), ..grade }
+            }
+            (None, true) => Grade { figures: earlier.clone(), ..grade },
+            (None, false) => grade,
+        }
     }
 
     /// Sees to the test that has its turn, and then gives the next one that is owed its turn.
@@ -146,7 +176,7 @@ impl<'c, 'a> Candidate<'c, 'a> {
                 .filter(|test| self.exam.owed.contains(&test.name) || is_periodic(test));
             // Each start of the operator waits for the list of jobs, which must end no test.
             let load = Load::on(pass, &self.draft.node.name);
-            match test.filter(|_| load.is_none() || self.is_fit(pass)) {
+            match test.filter(|_| load.is_none() || self.has_ended(pass) || self.is_fit(pass)) {
                 Some(test) => self.follow(pass, test),
                 None if load.is_some_and(|load| load.gpus > 0) => {
                     let note =
@@ -179,6 +209,7 @@ impl<'c, 'a> Candidate<'c, 'a> {
             }
             return;
         };
+        let grade = self.compare_with_earlier(test, grade);
         if grade.failure.is_none() && !grade.program.is_empty() {
             let figures: String = grade.figures.iter().map(|(name, value)| format!(", {name} {value}")).collect();
             let detail = format!("the test {} has passed{figures}", test.name);
@@ -221,9 +252,11 @@ impl<'c, 'a> Candidate<'c, 'a> {
             }
             (_, Some((_, words))) => report.leave_unchecked(node, words),
             (None, None) if !self.is_closed() && !self.exam.owed.is_empty() => {
-                let what = match runner::is_shared(self.hooks, self.draft) {
-                    true => "its GPUs are shared, so it is tested only by `kubectl gpu maintain test`",
-                    false => "it is tested once it is idle",
+                let what = match runner::can_request_gpus(self.hooks, self.draft) {
+                    false => {
+                        "no job could take a test's place there, so it is tested only by `kubectl gpu maintain test`"
+                    }
+                    true => "it is tested once it is idle",
                 };
                 report.leave_unchecked(node, what);
             }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::Hooks;
@@ -28,10 +29,11 @@ fn figures(task: &Task) -> BTreeMap<String, f64> {
     numbers.filter(|(name, _)| name.len() <= LONGEST_FIGURE_NAME).take(MOST_FIGURES).collect()
 }
 
-/// Whether the node offers each GPU several times. A plugin may then refuse a request for more than one.
-pub fn is_shared(hooks: &Hooks, draft: &Draft) -> bool {
-    let is_labelled = draft.label(keys::GPU_REPLICAS).is_some_and(|replicas| !["0", "1"].contains(&replicas));
-    is_labelled || count::replicas(draft.node, hooks.vendor) > 1
+/// Whether a test can request all of the node's GPUs, so that the scheduler can take them away again. It cannot preempt a
+/// claim, and a plugin that offers each GPU several times may refuse a request for more than one.
+pub fn can_request_gpus(hooks: &Hooks, draft: &Draft) -> bool {
+    let is_shared = draft.label(keys::GPU_REPLICAS).is_some_and(|replicas| !["0", "1"].contains(&replicas));
+    count::has_device_plugin(draft, hooks.vendor) && !is_shared && count::replicas(draft.node, hooks.vendor) <= 1
 }
 
 /// Moves a sitting on, and gives its grade once it has one.
@@ -42,7 +44,8 @@ pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Sea
     let Some(pod) = (hooks.test)(draft, &run, &test.program) else {
         return Some(Grade { time: now, ..Grade::default() });
     };
-    let offers = node.offers_of(hooks.vendor).into_iter().filter(|offer| offer.usable > 0 && !is_shared(hooks, draft));
+    let offers =
+        node.offers_of(hooks.vendor).into_iter().filter(|offer| offer.usable > 0 && can_request_gpus(hooks, draft));
     let devices: Vec<_> = offers.map(|offer| (offer.resource, offer.usable)).collect();
     let pod = pod.map(|pod| node_test::seat(pod, seat, &devices));
     let live = pod.as_ref().ok().and_then(|pod| pass.snapshot.pods.get(&pod.key.name)).filter(|live| !live.terminating);
@@ -75,7 +78,8 @@ pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Sea
         {
             sitting.obstacle = None;
             let has_run_out = pass.has_come(clock(&mut sitting.running_since, now).saturating_add(test.seconds));
-            return has_run_out.then(|| failed(format!("it has not ended in {} minutes", (test.seconds + 59) / 60)))?;
+            return has_run_out
+                .then(|| failed(format!("it has not ended in {:#}", SignedDuration::from_secs(test.seconds))))?;
         }
         Some((live, _)) => tasks::awaited_image(live)
             .or_else(|| live.trouble.as_ref().map(|trouble| format!("pod {} to start: {}", live.name, trouble.message)))

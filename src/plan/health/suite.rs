@@ -32,6 +32,10 @@ impl Test {
         Self { name: format!("by {name}"), program, seconds, when: Vec::new(), every: None, tolerance: 1.0 }
     }
 
+    pub fn falls_short(&self, figure: f64, usual: f64) -> bool {
+        figure < usual - usual.abs() * self.tolerance
+    }
+
     /// Tells what the test runs from what it ran before an edit.
     pub fn identity(&self) -> String {
         fingerprint(&match &self.program {

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::health::{Fault, Health, MISSING_GPUS, Standing};
 use super::{DRIVER, Draft, clock};
+use crate::api::Allocation;
 use crate::model::Kind;
 use crate::model::keys::{self, amd};
 use crate::operands::nvidia::dra::kubelet_plugin;
@@ -19,13 +20,6 @@ use crate::snapshot::{Node, Offer, OperandPod, Vendor};
 const SETTLING_SECONDS: i64 = 600;
 /// How long a node may offer no GPU at all. A kubelet offers nothing between a plugin's start and its first answer.
 pub const RESTART_SECONDS: i64 = 60;
-
-/// What hands a node's GPUs to pods.
-#[derive(Clone, Copy, PartialEq)]
-enum Allocation {
-    DevicePlugin,
-    Dra,
-}
 
 /// How a node's GPUs become the devices that it offers.
 #[derive(Default)]
@@ -58,6 +52,9 @@ struct Count {
     /// Whether the GPUs were partitioned while one was missing, and the node has not been repaired since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     hides_a_loss: bool,
+    /// Whether the GPUs were last counted in ResourceSlices.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_published: bool,
     /// Whether a person has said that the machine is right to have fewer GPUs than others of its kind.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_accepted: bool,
@@ -131,6 +128,10 @@ pub fn plugins<'a>(draft: &Draft<'a>, vendor: Vendor) -> impl Iterator<Item = &'
 
 pub fn has_plugin(draft: &Draft, vendor: Vendor) -> bool {
     plugins(draft, vendor).next().is_some()
+}
+
+pub fn has_device_plugin(draft: &Draft, vendor: Vendor) -> bool {
+    draft.pods.iter().any(|pod| allocation_by(&pod.daemon_set, vendor) == Some(Allocation::DevicePlugin))
 }
 
 /// The partition under which the node's devices were last counted.
@@ -243,6 +244,10 @@ pub fn plan_for_dra(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, harmless
     let published = pass.snapshot.slices.published(&draft.node.name, vendor);
     let offer = Some(published.gpus(&[])).filter(|offer| offer.usable == offer.known);
     let offer = offer.unwrap_or_else(|| published.gpus(&harmless()));
+    // Until a node that has come from a device plugin publishes anything, only its validator's claim speaks of its GPUs.
+    if offer.known == 0 && Count::of(draft.node, vendor).is_some_and(|count| !count.is_published) {
+        return;
+    }
     let layout = Layout { replicas: 1, ..Layout::default() };
     update(pass, draft, (vendor, Allocation::Dra), &layout, (!published.is_partial).then(|| vec![offer]));
 }
@@ -300,6 +305,7 @@ fn update(
             Allocation::DevicePlugin => count.learn(node, layout, resource, seen),
             Allocation::Dra => (count.gpus, count.replicas) = (count.gpus.max(seen), 1),
         }
+        count.is_published = allocation == Allocation::Dra;
     }
     let is_known = stored.is_some() || count.gpus > 0 || count.devices.is_some();
     if is_known && stored.as_ref() != Some(&count) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::node_pools::variants::{self, Variant};
 use super::takeover::versions;
-use super::{PolicyPass, configs, entries};
+use super::{PolicyPass, allocation, configs, entries};
 use crate::model::Kind;
 use crate::operands::DaemonSet;
 use crate::operands::nvidia::{self, Setup, Stack, pooled};
@@ -42,6 +42,9 @@ pub fn plan<'a>(
         all.extend(variants.extract_if(.., |variant| variant.component == component).map(parts));
     }
     all.extend(variants.into_iter().map(parts));
+    all.extend(
+        allocation::operands(pass, stack, drafts, report).into_iter().map(|(name, operand)| (name, operand, None)),
+    );
 
     for (component, mut operand, variants_policy) in all {
         if let Some(daemon_set) = operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut()) {

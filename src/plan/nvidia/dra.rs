@@ -1,4 +1,4 @@
-//! What only a GPUCluster has: its prerequisite, and the order in which its parts go.
+//! What DRA needs of a cluster, and the order in which the parts of a GPUCluster go.
 
 use crate::api::DraPolicy;
 use crate::model::{Kind, keys};
@@ -14,7 +14,7 @@ pub fn is_possible(pass: &Pass, report: &mut Report) -> bool {
     let is_possible = is_served(Kind::DeviceClass) && is_served(Kind::ResourceClaimTemplate);
     if !is_possible {
         report.block(Reason::PrerequisiteNotMet, Place::default(), || {
-            "the cluster does not serve resource.k8s.io; upgrade it to Kubernetes 1.34, or use a ClusterPolicy".into()
+            "the cluster does not serve resource.k8s.io; upgrade it to Kubernetes 1.34, or use the device plugin".into()
         });
     }
     is_possible

@@ -4,7 +4,7 @@ use super::PolicyPass;
 use super::node_pools::expectation_of;
 use super::nodes::role::Role;
 use super::nodes::{mig, pauses, validators};
-use crate::api::MIG_DISABLED;
+use crate::api::{Allocation, MIG_DISABLED};
 use crate::model::keys;
 use crate::operands::maintenance::Runner;
 use crate::operands::node_test::Program;
@@ -20,8 +20,7 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
     let Some(policy) = Policy::new(&spec.health, report) else {
         return health::stand_still(pass.pass, pass.queue, Vendor::Nvidia, drafts.iter(), report);
     };
-    // A pod that is put on its node without the scheduler gets no claim.
-    let level = if spec.dra.is_some() { 0 } else { spec.health.diagnostic_level };
+    let level = spec.health.diagnostic_level;
     if pass.purpose == Purpose::Preview {
         let has_diagnostics = level > 0 || spec.health.tests.iter().any(|test| test.diagnostic_level > 0);
         let of_diagnostics = has_diagnostics.then(|| repair::test_image(stack));
@@ -48,9 +47,13 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
             // DCGM refuses to diagnose a GPU that is partitioned, and any test needs the driver that containers use.
             let is_whole = draft.label(keys::MIG_CONFIG).is_none_or(|profile| profile == MIG_DISABLED)
                 && draft.node.gpus.iter().all(|(resource, _)| !resource.contains("/mig-"));
-            let applies =
-                Role::of(spec, draft) == Role::Container && (is_whole || matches!(program, Program::Container(_)));
-            let pod = applies.then(|| repair::test(stack, &draft.node.name, run, program))??;
+            let allocation = match Role::of(spec, draft) {
+                Role::Container => Allocation::DevicePlugin,
+                Role::Dra | Role::DraPool => Allocation::Dra,
+                Role::KubeVirt | Role::Kata | Role::Vgpu => return None,
+            };
+            let applies = is_whole || matches!(program, Program::Container(_));
+            let pod = applies.then(|| repair::test(stack, &draft.node.name, run, program, allocation))??;
             Some(pod.map(|pod| ownership.own(pod)))
         },
         expect: &|draft| expectation_of(spec, draft),

@@ -1,5 +1,6 @@
 //! Plans NVIDIA's resources.
 
+mod allocation;
 mod components;
 mod configs;
 mod dra;
@@ -244,7 +245,7 @@ fn maintain<'a>(pass: &mut PolicyPass<'_, 'a>, orders: &Orders<'a>, stack: &Stac
         vendor: Vendor::Nvidia,
         ownership: &pass.owned_by_policy(maintenance::CAUSE.name),
         runner: Runner { account: repair::account(stack), registry: &stack.policy.registry },
-        has_tests: stack.policy.dra.is_none() && !stack.policy.health.tests.is_empty(),
+        has_tests: !stack.policy.health.tests.is_empty(),
         reboot: &|node, boot| repair::reboot(stack, node, boot),
     };
     drafts.iter_mut().for_each(|draft| maintenance::request(pass.pass, pass.queue, orders, &crew, draft));
@@ -280,6 +281,7 @@ fn carry_out<'a>(
     let stack = Stack { policy, settings: pass.settings, setup, openshift: snapshot.openshift.detect() };
     let drivers = driver::plan(pass, &stack, drafts, report);
     components::plan(pass, &stack, &other_setups, drafts, report);
+    allocation::warn(pass, drafts, report);
     node_pools::power::plan(pass, &stack, drafts, report);
     validators::restart_the_misinformed(pass, drafts);
     mig::plan(pass, drafts, report);

@@ -29,7 +29,7 @@ pub fn label(pass: &mut PolicyPass, report: &mut Report) {
         (privileged, "pod-security.kubernetes.io/audit", "privileged"),
         (privileged, "pod-security.kubernetes.io/warn", "privileged"),
         (is_openshift && !may_be_shared && labels[MONITORING].is_null(), MONITORING, "true"),
-        (pass.policy.dra.is_some(), "resource.kubernetes.io/admin-access", "true"),
+        (pass.policy.wants_dra(), "resource.kubernetes.io/admin-access", "true"),
     ];
     let missing = wanted.into_iter().filter(|(is_wanted, label, value)| *is_wanted && labels[label] != *value);
     let edit = Edit {

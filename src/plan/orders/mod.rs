@@ -14,8 +14,9 @@ pub use self::status::conclude;
 use super::Pass;
 use super::disruption::Mandate;
 use super::jobs::{Clear, OnJobs, seconds};
-use super::node::{Draft, MAINTENANCE};
+use super::node::{Disruption, Draft, MAINTENANCE};
 use crate::api::{MaintainedNode, MaintainedState, MaintenanceAction, MaintenanceSpec, StringMap, TaskContainer};
+use crate::hash::fingerprint;
 use crate::model::selector::Selector;
 use crate::model::{Kind, keys};
 use crate::operands::{Invalid, maintenance, or};
@@ -179,6 +180,22 @@ impl<'a> Order<'a> {
         }
     }
 
+    /// A node that was admitted for one image is not emptied for another, which it has not pulled.
+    pub fn change_id(&self) -> String {
+        match &self.work {
+            Some(Work::Run { container, .. }) => format!("{}/{}", self.id, fingerprint(&container.image)),
+            _ => self.id.clone(),
+        }
+    }
+
+    /// Whether a node has been admitted for this order.
+    fn is_served_by(&self, state: &Disruption) -> bool {
+        state
+            .admitted
+            .get(MAINTENANCE)
+            .is_some_and(|id| *id == self.id || id.rsplit_once('/').is_some_and(|(id, _)| id == self.id))
+    }
+
     fn selects(&self, draft: &Draft) -> bool {
         self.selector.is_some_and(|(selector, joined_by)| draft.node.created <= joined_by && draft.matches(selector))
     }
@@ -192,7 +209,7 @@ impl<'a> Order<'a> {
     /// Why the order has failed on the node, if it has.
     fn failure_on<'d>(&self, draft: &'d Draft, marks: &'d Marks) -> Option<&'d str> {
         let state = draft.record.disruption.as_ref().and_then(|state| state.planned());
-        let is_its = state.is_some_and(|state| state.admitted.get(MAINTENANCE) == Some(&self.id));
+        let is_its = state.is_some_and(|state| self.is_served_by(state));
         match marks.0.get(&self.id) {
             Some(Progress::Failed { why, generation, .. }) => (*generation == self.generation).then_some(why),
             Some(Progress::Done | Progress::Held) => None,
@@ -235,6 +252,8 @@ impl<'a> Orders<'a> {
             let requests = snapshot.node_maintenances.values().filter(|request| !request.is_over());
             all.extend(requests.map(|request| Order::of_request(pass, request)));
         }
+        // Someone waits for a hold, so no other order's trouble may keep it back.
+        all.sort_by_key(|order| order.work != Some(Work::Hold));
         let mut by_node = BTreeMap::<_, Vec<_>>::new();
         for (index, order) in all.iter_mut().enumerate() {
             pass.has_come(order.not_before);
@@ -288,7 +307,7 @@ impl<'a> Orders<'a> {
         let orders = self.indices_on(draft, &Marks::of(draft)).into_iter().map(|index| &self.all[index]);
         let has_failed = |order: &Order| {
             let state = draft.record.disruption.as_ref().filter(|state| state.failure.is_some());
-            state.is_some_and(|state| state.admitted.get(MAINTENANCE) == Some(&order.id))
+            state.is_some_and(|state| order.is_served_by(state))
         };
         let due = orders.filter(|order| order.not_before <= now && (order.halted_by.is_none() || has_failed(order)));
         due.filter_map(|order| Some((order, order.work.as_ref()?))).collect()

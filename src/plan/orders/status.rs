@@ -45,7 +45,7 @@ fn standing(
     marks: &Marks,
 ) -> (MaintainedState, String) {
     let (mark, state) = (marks.0.get(&order.id), draft.record.disruption.as_ref());
-    let is_admitted = state.is_some_and(|state| state.admitted.get(MAINTENANCE) == Some(&order.id) && !state.was_held);
+    let is_admitted = state.is_some_and(|state| order.is_served_by(state) && !state.was_held);
     let (member, vendor) = match (mark, order.failure_on(draft, marks), member.zip(vendor_of(draft))) {
         (Some(Progress::Done), ..) => return (Done, String::new()),
         (_, Some(why), _) => return (Failed, why.into()),
@@ -53,7 +53,7 @@ fn standing(
         (.., Some(found)) => found,
     };
     let waits = |what: &str| format!("it waits for {what}");
-    let own = member.all_changes().find(|(cause, change)| cause.name == MAINTENANCE && change.id == order.id);
+    let own = member.all_changes().find(|(cause, change)| cause.name == MAINTENANCE && change.id == order.change_id());
     let is_stuck =
         member.waiting_for.fault.is_some() || member.pull_fault.as_ref().is_some_and(|(_, has_lasted)| *has_lasted);
     match (mark, order.halted_by, own.map(|(_, change)| &change.step)) {

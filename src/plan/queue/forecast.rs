@@ -35,6 +35,9 @@ pub struct Replacement {
     /// What the node is emptied for, if not for its driver.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
+    /// What else is done to a node that is emptied for its driver.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub also_for: Vec<String>,
     /// The jobs that may finish first.
     pub waits_for: Vec<String>,
     pub evicts: Vec<String>,
@@ -115,6 +118,10 @@ fn empty<'a>(
         };
     }
     mirror::abandon(draft, rules.vendor);
+    // A node that is handed over keeps its place in the budget.
+    if member.has_only_appointment() {
+        draft.set_cordon(true);
+    }
     (member.observed, member.phase, draft.stored) = (Phase::Idle, Phase::Idle, Default::default());
     replacement
 }
@@ -217,6 +224,8 @@ pub fn foresee<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
             limits.planned_terms(pools[index].rules.vendor, draft).evict_after > 0 && !draft.flag(IGNORE_JOBS);
         pass.plan.awaits_idle_nodes |= is_patient && member.threatens_jobs() && !outcome.evicts.is_empty();
         let image = if is_for_driver { driver.wanted.clone() } else { None };
-        pass.plan.replacements.push(Replacement { node: draft.node.name.clone(), image, cause, ..outcome });
+        let others = member.changes().filter(|(cause, _)| is_for_driver && cause.name != DRIVER);
+        let also_for = others.map(|(_, change)| change.purpose.clone()).collect();
+        pass.plan.replacements.push(Replacement { node: draft.node.name.clone(), image, cause, also_for, ..outcome });
     }
 }

@@ -14,7 +14,7 @@ use super::disruption::{
     machine, slinky,
 };
 use super::jobs::{OnJobs, Rules, notices};
-use super::node::{DRIVER, Draft, Phase, Timing};
+use super::node::{DRIVER, Draft, MAINTENANCE, Phase, Timing};
 use super::rollout::{self, Progress, Records, Subject};
 use super::status::{Report, Wait};
 use super::{Pass, Purpose};
@@ -118,7 +118,8 @@ impl<'a> Queue<'a> {
                     }
                 }
                 // The other changes follow once the node has been handed back, while it is still empty.
-                if member.mandate() >= Mandate::Appointment && (!draft.is_being_disrupted() || draft.is_untouched()) {
+                let mut applied = draft.record.disruption.iter().flat_map(|state| state.applied.keys());
+                if member.mandate() >= Mandate::Appointment && applied.all(|cause| cause == MAINTENANCE) {
                     member.requests.retain(|request| match &request.next {
                         Next::Change(change) => change.mandate >= Mandate::Appointment || change.timing.is_repair(),
                         _ => true,

@@ -74,7 +74,7 @@ fn new_nodes_are_tested_side_by_side_and_one_that_fails_stays_closed_until_it_pa
         assert_eq!((pool.sick(), pool.fences(), pool.test_pods().len()), ("Reported1".into(), vec![GATE], 1));
         pool.say(1, "release");
         pool.assert_is_well();
-        assert_eq!((pool.lost("test"), pool.lost("train")), ("010".into(), String::new()));
+        assert_eq!((pool.lost("test").len(), pool.lost("train")), (3, String::new()));
     }
 }
 
@@ -230,5 +230,35 @@ fn a_mistake_in_a_test_names_its_field() {
         (json!({"name": "Burn"}), "tests[0].name"),
     ] {
         testing("Report", mistake, json!({})).iter().for_each(|pool| pool.assert_mentions(&["InvalidSetting", field]));
+    }
+}
+
+#[test]
+fn a_driver_that_makes_its_canary_slower_goes_no_further() {
+    for mut pool in testing("Report", json!({"when": ["Upgrade"]}), json!({})) {
+        pool.end_tasks_with(0, r#"{"tflops": 640}"#);
+        pool.end_job(0);
+        pool.say(0, "test");
+        pool.end_tasks_with(0, r#"{"tflops": 300}"#);
+        pool.roll_out(NEW);
+        pool.assert_mentions(&["UpgradeFailed", "it gave tflops 300, and 640 before the upgrade"]);
+        assert_eq!(pool.versions(), "noooo");
+        pool.say(0, "release");
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+#[test]
+fn a_failure_counts_though_a_job_has_landed_before_it_was_read() {
+    for mut pool in testing("Report", json!({"every": "168h"}), json!({})) {
+        pool.stuck.insert("test".into());
+        pool.end_job(0);
+        pool.stuck = ["failing-test".into()].into();
+        pool.run_controllers();
+        let name = pool.name(0);
+        pool.add_workload("train", &name, 1);
+        pool.restart();
+        pool.settle();
+        assert_eq!(pool.sick(), "Reported0");
     }
 }

@@ -36,8 +36,6 @@ const WITHOUT_EFFECT: &[(Kind, &str, &str)] = &[
     (GpuCluster, "daemonsets.rollingUpdate", "each component has a pace of its own"),
     (GpuCluster, "daemonsets.updateStrategy", "each component has a pace of its own"),
     (GpuCluster, "dcgm.hostPort", "the engine is reached through its Service"),
-    (GpuCluster, "health.diagnosticLevel", "its pod cannot claim the GPUs"),
-    (GpuCluster, "health.tests", "their pods cannot claim the GPUs"),
     (DeviceConfig, "driver.upgradePolicy.nodeDrainPolicy.ignoreDaemonSets", "every GPU pod must go"),
     (DeviceConfig, "driver.upgradePolicy.nodeDrainPolicy.ignoreNamespaces", "every GPU pod must go"),
     (DeviceConfig, "health.allowReset", "it is for NVIDIA's GPUs"),
@@ -137,6 +135,8 @@ impl Scene {
         let nodes = scene.world.names(Kind::Node);
         nodes[..2].iter().for_each(|node| scene.world.set_condition(node, json!({"type": "Fault", "status": "True"})));
         scene.world.protect(&format!("train-{}", nodes[1]));
+        let key = if self.kind == DeviceConfig { keys::amd::GPUS } else { keys::GPUS };
+        scene.world.patch(Kind::Node, &nodes[2], json!({"metadata": {"annotations": {key: r#"{"gpus": 8}"#}}}));
         scene.world.stuck.insert("reboot".into());
         Self { rounds: REPAIR_ROUNDS, ..scene }
     }
@@ -316,7 +316,9 @@ fn each_field_of_a_cluster_policy_has_an_effect_or_a_notice() {
     other.world.settings.images.insert("OPERATOR_IMAGE".into(), "operator:1".into());
     openshift::install_openshift(&mut other.world);
     let upgrades = nvidia_upgrades(&all, |driver| json!({"driver": driver}));
-    walk(&[&[all, other], &upgrades[..]].concat());
+    let under_dra =
+        Scene::new(ClusterPolicy, &[Node::gpu("n")], json!({"nodePools": [{"name": "all", "allocation": "DRA"}]}));
+    walk(&[&[all, other, under_dra], &upgrades[..]].concat());
 }
 
 #[test]

@@ -316,7 +316,7 @@ fn plan_counts_the_restart_for_a_launcher_on_another_node() {
         pool.get(Kind::Pod, &format!("default/{}", pool.job(0)))["metadata"]["labels"].clone();
     pool.put(Kind::Pod, "default/launcher", launcher);
     let driver = json!({"version": NEW, "upgradePolicy": {"rebootRequired": true}});
-    pool.write_spec(json!({"driver": driver, "disruption": {"maxUnavailable": 2}}));
+    pool.write_spec(json!({"driver": driver, "disruption": {"maxUnavailable": 2, "notice": "1h"}}));
     pool.catch_up();
     pool.names(Kind::Node).into_iter().for_each(|node| pool.relist(Stream::Workloads(node)));
     let priced = forecast(&pool.snapshot, &pool.settings, pool.now).interruptions(&pool.snapshot);

@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use super::either_vendor::{DAY, HOUR, Pool};
 use super::machines::modelled;
-use super::world::{NEW, merge, text};
+use super::world::{MISSING, NEW, Stream, merge, text};
 use crate::model::keys::{self, upkeep};
 use crate::model::{Key, Kind};
 use crate::plan::status::rfc3339;
+use crate::preview::forecast;
 
 const NAME: &str = "work";
 const REQUEST: &str = "default/request";
@@ -130,8 +131,7 @@ fn a_node_that_comes_back_with_fewer_gpus_halts_the_rest() {
 
 #[test]
 fn no_job_is_evicted_for_a_mistake_in_the_spec_or_an_image_that_is_missing() {
-    let missing =
-        json!({"action": "Run", "container": {"image": format!("registry.example/a:{}", super::world::MISSING)}});
+    let missing = json!({"action": "Run", "container": {"image": format!("registry.example/a:{}", MISSING)}});
     for (spec, words) in [
         (json!({"action": "Run"}), "spec.container"),
         (json!({"action": "Reboot", "notBefore": "tomorrow"}), "spec.notBefore"),
@@ -229,7 +229,8 @@ fn no_node_is_taken_that_kured_or_medik8s_holds() {
 fn a_clouds_notice_empties_its_node_an_hour_before_outside_the_window_and_until_it_has_gone() {
     for mut pool in one_at_a_time(json!({})) {
         let windows = json!([{"schedule": "0 0 1 12 *", "duration": "1h"}]);
-        pool.edit(json!({"disruption": {"windows": windows, "evictAfter": "72h"}}));
+        pool.gang("pretrain", &[0, 1]);
+        pool.edit(json!({"disruption": {"windows": windows, "evictAfter": "72h"}, "driver": {"version": NEW}}));
         pool.settings.cloud_lead = HOUR;
         let (label, time) = ("cloud.google.com/scheduled-maintenance-time", (pool.now + 3 * HOUR).to_string());
         pool.label_node(0, label, Some(&time));
@@ -241,7 +242,7 @@ fn a_clouds_notice_empties_its_node_an_hour_before_outside_the_window_and_until_
         assert_eq!([pool.lost("train"), pool.lost("web"), pool.fenced()], ["0", "", "0"]);
         pool.label_node(0, label, None);
         pool.settle();
-        pool.assert_is_well();
+        assert_eq!([pool.fenced(), pool.versions()], ["", "ooooo"]);
     }
 }
 
@@ -305,5 +306,52 @@ fn a_node_that_is_deleted_before_it_has_passed_halts_the_rest_and_no_halt_holds_
             json!({"spec": {"taints": [{"key": "aws-node-termination-handler/spot-itn", "effect": "NoSchedule"}]}}),
         );
         assert_eq!([halted.lost("train"), halted.versions()], ["02", "ooooo"]);
+    }
+}
+
+#[test]
+fn an_image_that_is_mistyped_during_the_notice_evicts_nothing_and_keeps_no_hold_back() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.edit(json!({"disruption": {"notice": "1h"}}));
+        pool.maintain(&[0], patch_and_reboot());
+        pool.maintain(&[0], json!({"container": {"image": format!("registry.example/patch:{MISSING}")}}));
+        (0..2).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!([pool.lost("train"), pool.fenced()], ["", ""]);
+        let hold = json!({"spec": {"action": "Hold", "nodes": [pool.name(0)]}});
+        pool.put(Kind::Maintenance, "hold", hold);
+        (0..2).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!(pool.get(Kind::Maintenance, "hold")["status"]["state"], "Held");
+    }
+}
+
+#[test]
+fn a_forecast_has_later_work_both_causes_of_a_node_and_the_holds_that_the_budget_refuses() {
+    for (action, expected) in [("Reboot", [(Some(1), 1), (Some(2), 1)]), ("Hold", [(Some(1), 0), (None, 0)])] {
+        for mut pool in one_at_a_time(json!({})) {
+            let spec =
+                json!({"action": action, "nodes": [pool.name(0), pool.name(1)], "notBefore": rfc3339(pool.now + DAY)});
+            pool.put(Kind::Maintenance, NAME, json!({"spec": spec}));
+            if action == "Reboot" {
+                pool.write_spec(json!({"driver": {"version": NEW}}));
+            }
+            pool.catch_up();
+            pool.names(Kind::Node).into_iter().for_each(|node| pool.relist(Stream::Workloads(node)));
+            let foreseen = forecast(&pool.snapshot, &pool.settings, pool.now).replacements;
+            assert_eq!(
+                [0, 1].map(|number| &foreseen[&pool.name(number)]).map(|it| (it.batch, it.also_for.len())),
+                expected
+            );
+        }
+    }
+}
+
+#[test]
+fn a_running_container_guards_its_resource() {
+    for mut pool in modelled(json!({}), json!({})) {
+        (0..5).for_each(|number| pool.end_job(number));
+        pool.stuck.insert("run".into());
+        pool.maintain(&[0], patch_and_reboot());
+        let (kind, name) = pool.resource();
+        assert!(pool.get(kind, &name)["metadata"]["finalizers"].to_string().contains(keys::JOBS_FINALIZER));
     }
 }

@@ -1,6 +1,7 @@
 //! The planner's rules, each tried in a small model of a cluster.
 
 mod acceptance;
+mod allocation;
 mod amd;
 mod amd_guards;
 mod amd_takeover;

@@ -168,7 +168,7 @@ fn a_validator_that_does_not_pass_after_a_reboot_leads_to_another_reboot() {
 
 #[test]
 fn a_node_that_fails_its_test_is_rebooted_after_a_reset_and_waits_for_a_person_after_a_reboot() {
-    for (trouble, why) in [("failing-test", "has not passed: pod nvidia-test-"), ("test", "in 20 minutes")] {
+    for (trouble, why) in [("failing-test", "has not passed: pod nvidia-test-"), ("test", "in 20m")] {
         let mut pool = with_agent(json!({"allowReset": true, "diagnosticLevel": 2}));
         pool.stuck.insert(trouble.into());
         pool.find_fault(0, Reset);

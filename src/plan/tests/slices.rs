@@ -34,7 +34,7 @@ fn device(gpu: usize, part: usize) -> Value {
     json!({"name": format!("gpu-{gpu}-{part}"), "attributes": {"resource.kubernetes.io/pciBusID": address}})
 }
 
-fn whole(gpus: usize) -> Vec<Value> {
+pub fn whole(gpus: usize) -> Vec<Value> {
     (0..gpus).map(|gpu| device(gpu, 0)).collect()
 }
 
@@ -46,7 +46,7 @@ impl Pool {
         self.settle();
     }
 
-    fn publish(&mut self, number: usize, devices: Vec<Value>) {
+    pub fn publish(&mut self, number: usize, devices: Vec<Value>) {
         self.put_slice(number, "a", json!({"generation": 1, "resourceSliceCount": 1}), devices);
     }
 

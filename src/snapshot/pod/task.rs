@@ -18,6 +18,7 @@ pub struct Task {
     pub owner: String,
     /// Whether it builds or signs a driver for KMM. Any other task is ours.
     pub is_build: bool,
+    pub is_test: bool,
     pub ending: Option<Ending>,
     /// The termination message of its container.
     pub last_words: Box<str>,
@@ -61,7 +62,14 @@ impl Task {
         let mut ends = pod.status.container_statuses.iter().filter_map(|container| container.state.terminated.as_ref());
         let last_words = ends.next().map_or("", |end| end.message.trim()).into();
         let (ending, pull) = (ending(pod, is_build), is_pull.then(|| pulling(pod)));
-        Some(Self { owner: owner.into(), is_build, ending, last_words, pull })
+        Some(Self {
+            owner: owner.into(),
+            is_build,
+            is_test: labels.get(keys::TASK) == Some("test"),
+            ending,
+            last_words,
+            pull,
+        })
     }
 
     /// The end of what its container has said, on one line.

@@ -4,13 +4,12 @@ use std::path::Path;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use lab::{Cluster, Node, Operator, PodState, Result, Tunnel, wait_up_to};
+use lab::{Cluster, Node, Operator, POLICY, PodState, Result, Tunnel, wait_up_to};
 use serde_json::{Value, json};
 
 use crate::fleet::{self, Progress};
 use crate::{Flags, daemon_sets, soak, taints};
 
-const POLICY: &str = "/apis/nvidia.com/v1/clusterpolicies/cluster-policy";
 const PATIENCE: Duration = Duration::from_secs(3000);
 /// With the chart's defaults, on a node with MIG.
 const OPERANDS_PER_NODE: usize = 7;

@@ -76,3 +76,6 @@ fn poll(limit: Duration, longest_pause: Duration, what: &str, mut holds: impl Fn
     }
     Ok(())
 }
+
+/// The path of the chart's ClusterPolicy.
+pub const POLICY: &str = "/apis/nvidia.com/v1/clusterpolicies/cluster-policy";

@@ -1,4 +1,4 @@
-//! The operands of a GPUCluster, which reach GPUs through Dynamic Resource Allocation.
+//! The operands that reach GPUs through Dynamic Resource Allocation.
 
 mod access;
 pub mod controller;
@@ -10,15 +10,18 @@ use serde_json::{Value, json};
 
 use super::{Entry, Stack, images};
 use crate::api::{Daemonsets, DraContainer, DraDriver, RollingUpdate, UpdateStrategy};
-use crate::model::Kind;
+use crate::model::{Key, Kind};
 use crate::operands::container::Container;
 use crate::operands::objects::{READ, Rule};
 use crate::operands::pod::Pod;
-use crate::operands::{Invalid, Manifest};
+use crate::operands::{Invalid, Manifest, Operand};
 
 pub const GROUP: &str = "resource.k8s.io";
 pub const READ_CLAIMS: Rule = (GROUP, "resourceclaims", READ);
 pub const SLICE_POLICY: &str = "resourceslices-policy-nvidia-dra-driver";
+pub const GPU_CLASS: &str = "gpu.nvidia.com";
+/// The template of the claim with which a test gets its node's GPUs.
+pub const TEST_CLAIM: &str = "gpu-test";
 /// The group of ComputeDomains.
 const DOMAINS: &str = "resource.nvidia.com";
 
@@ -29,6 +32,24 @@ pub(super) fn components(driver: &DraDriver) -> [Entry; 4] {
         ("compute-domains", driver.has_compute_domains(), controller::build),
         ("dra-validator", true, validator::build),
     ]
+}
+
+/// What a ClusterPolicy's pools under DRA have of their own, by component. Their pods go on requesting `nvidia.com/gpu`
+/// where the cluster can serve that with a claim.
+pub fn for_pools(stack: &Stack) -> Vec<(&'static str, Result<Operand, Invalid>)> {
+    let own = |(name, mut operand): (&'static str, Result<Operand, Invalid>)| {
+        let objects = operand.iter_mut().flat_map(|operand| &mut operand.objects);
+        for class in objects.filter(|found| found.key == Key::new(Kind::DeviceClass, GPU_CLASS)) {
+            class.body["spec"]["extendedResourceName"] = json!("nvidia.com/gpu");
+        }
+        match name {
+            "health-agent" | "openshift-monitoring" => None,
+            "dcgm" => Some(("dcgm-dra", operand)),
+            "dcgm-exporter" => Some(("dcgm-exporter-dra", operand)),
+            _ => Some((name, operand)),
+        }
+    };
+    super::operands(stack).into_iter().filter_map(own).collect()
 }
 
 /// What NVIDIA's operator passes on of `spec.daemonsets`. Passing on more would restart the pods in a takeover.
@@ -98,7 +119,7 @@ fn on_any_of(pod: Pod, labels: &[(&str, &str)]) -> Pod {
 
 /// Gives a pod a claim with admin access, which takes no GPU from the scheduler. Returns the claim's template too.
 fn with_claim(pod: Pod, name: &str, template: &str, mut request: Value) -> (Pod, Manifest) {
-    crate::json::merge(&mut request, &json!({"deviceClassName": "gpu.nvidia.com", "adminAccess": true}));
+    crate::json::merge(&mut request, &json!({"deviceClassName": GPU_CLASS, "adminAccess": true}));
     let body = json!({"spec": {"spec": {"devices": {"requests": [{"name": name, "exactly": request}]}}}});
     let claim = PodResourceClaim {
         name: name.into(),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{checker, described, on_any_of, shared, with_claim};
+use super::{TEST_CLAIM, checker, described, on_any_of, shared, with_all_gpus, with_claim};
 use crate::model::keys::{self, deploy};
 use crate::operands::nvidia::{self, Stack};
 use crate::operands::objects::Account;
@@ -23,7 +23,9 @@ pub(super) fn build(stack: &Stack) -> Result<Operand, Invalid> {
     let pod = on_any_of(pod, &[(keys::GPU_PRESENT, "true")]);
     let (pod, claim) =
         with_claim(pod, CLAIM, "nvidia-dra-validator-gpu", json!({"allocationMode": "ExactCount", "count": 1}));
+    let has_tests = !stack.policy.health.tests.is_empty() || stack.policy.health.diagnostic_level > 0;
     Ok(Operand::new(pod.build(&shared(stack, "100%", false))?)
         .account(Account::new(NAME, stack.namespace()))
-        .with([claim]))
+        .with([claim])
+        .with(has_tests.then(|| with_all_gpus(Pod::new(NAME, NAME), TEST_CLAIM).1)))
 }

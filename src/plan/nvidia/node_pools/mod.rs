@@ -43,8 +43,7 @@ pub fn policy_of<'a>(policy: &'a ClusterPolicySpec, draft: &Draft) -> &'a Cluste
 }
 
 pub fn expectation_of(policy: &ClusterPolicySpec, draft: &Draft) -> Expectation {
-    let (own, shared) = (pool_of(policy, draft).map(|pool| pool.expect).unwrap_or_default(), policy.health.expect);
-    Expectation { gpus: own.gpus.or(shared.gpus), ports: own.ports.or(shared.ports) }
+    policy.health.expectation(pool_of(policy, draft).map(|pool| pool.expect).unwrap_or_default())
 }
 
 fn fault(pool: &NodePool, earlier: &[NodePool], results: &[&str]) -> Option<(&'static str, String)> {

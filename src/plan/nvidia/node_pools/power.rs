@@ -25,7 +25,8 @@ fn label(pass: &PolicyPass, draft: &mut Draft) {
         return;
     }
     // A GPU that is passed to a virtual machine has no driver on the host.
-    let can_run = Role::of(pass.policy, draft) == Role::Container && draft.label(deploy::CLIENT).is_some();
+    let can_run = matches!(Role::of(pass.policy, draft), Role::Container | Role::DraPool)
+        && draft.label(deploy::CLIENT).is_some();
     let is_restored = draft.label(keys::POWER_LIMIT) == Some(power::DEFAULT) && is_applied(draft);
     let limit = watts.map(|watts| watts.to_string()).or_else(|| (!is_restored).then(|| power::DEFAULT.into()));
     draft.set_label(keys::POWER_LIMIT, limit.as_deref().filter(|_| can_run));

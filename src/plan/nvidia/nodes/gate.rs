@@ -20,7 +20,7 @@ pub fn plan(pass: &mut PolicyPass, drafts: &mut [Draft], report: &mut Report) {
 
 fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
     let policy = policy_of(pass.policy, draft);
-    let role = Role::of(policy, draft);
+    let role = Role::of(pass.policy, draft);
     let partitions = role == Role::Container && policy.mig_manager.component.on_unless_disabled();
     // Until GPU feature discovery has run, nobody knows whether the node is due a layout.
     let is_undiscovered = partitions
@@ -34,7 +34,7 @@ fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
     let is_laid_out = draft.label(keys::MIG_STATE) == Some("success")
         || (draft.label(keys::MIG_CONFIG) == Some(MIG_DISABLED) && mig::is_manager_silent(pass, draft));
     let has_passed = |validator| draft.operand_pod(validator).is_some_and(|pod| pod.ready && !pod.terminating);
-    if !validators::of(policy, draft).is_none_or(has_passed) {
+    if !validators::of(pass.policy, draft).is_none_or(has_passed) {
         Some("the validator has passed")
     } else if is_undiscovered {
         Some("GPU feature discovery has labelled the node")
@@ -42,7 +42,7 @@ fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
         Some("the MIG layout is applied")
     } else if !power::is_applied(draft) {
         Some("the power limit is applied")
-    } else if role != Role::Dra && !draft.node.offers(Vendor::Nvidia) {
+    } else if !role.has_claims() && !draft.node.offers(Vendor::Nvidia) {
         Some("the node offers GPUs")
     } else {
         None

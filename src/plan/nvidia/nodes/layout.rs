@@ -29,8 +29,8 @@ fn wants_plugin(policy: &ClusterPolicySpec, draft: &Draft) -> bool {
         || (is_wanted(deploy::KATA_DEVICE_PLUGIN) && policy.kata_sandbox_device_plugin.on_if_enabled())
 }
 
-fn partition(policy: &ClusterPolicySpec, draft: &Draft, is_changing: bool) -> String {
-    let (role, env) = (Role::of(policy, draft), &policy.device_plugin.component.workload.program.env);
+fn partition(policy: &ClusterPolicySpec, role: Role, draft: &Draft, is_changing: bool) -> String {
+    let env = &policy.device_plugin.component.workload.program.env;
     let profile = draft.node.labels.get(keys::MIG_CONFIG).filter(|profile| !["", MIG_DISABLED].contains(profile));
     // Only our agent tells an edited profile from one that is applied again after a reboot.
     let applied = draft.annotation(keys::MIG_PASSED).unwrap_or(if is_changing { "changing" } else { "" });
@@ -50,7 +50,7 @@ pub fn count(pass: &mut PolicyPass, draft: &mut Draft) {
         // It is losing its driver.
         return;
     }
-    if policy.dra.is_some() && is_wanted(draft, deploy::DRA_DRIVER) {
+    if is_wanted(draft, deploy::DRA_DRIVER) {
         return count::plan_for_dra(pass, draft, Vendor::Nvidia, || {
             device_plugin::skipped_codes(&policy.health).unwrap_or_default()
         });
@@ -61,13 +61,12 @@ pub fn count(pass: &mut PolicyPass, draft: &mut Draft) {
     let config_map = pass.snapshot.object(Kind::ConfigMap, &policy.device_plugin.config.name);
     let entry = config_map.and_then(|live| live.content.entries.get(configs::chosen_entry(policy, draft)?));
     let replicas = entry.and_then(|entry| entry.as_plugin_config().shared.values().map(|shared| shared.replicas).max());
-    let is_changing = mig::is_changing(draft);
+    let (role, is_changing) = (Role::of(pass.policy, draft), mig::is_changing(draft));
     // A node that is to change its workload keeps its plugin for as long as it has jobs.
     let serves_containers = draft.operand_pod(device_plugin::DAEMON_SET).is_some();
-    let has_former_plugin =
-        count::has_plugin(draft, Vendor::Nvidia) && serves_containers != (Role::of(policy, draft) == Role::Container);
+    let has_former_plugin = count::has_plugin(draft, Vendor::Nvidia) && serves_containers != (role == Role::Container);
     let kept = has_former_plugin.then(|| count::partition(draft.node, Vendor::Nvidia)).flatten();
-    let partition = kept.unwrap_or_else(|| partition(policy, draft, is_changing));
+    let partition = kept.unwrap_or_else(|| partition(policy, role, draft, is_changing));
     let layout = Layout {
         is_discovered: partition == UNNAMED_MIG,
         partition,

@@ -1,10 +1,11 @@
 //! What a GPU node is for, and the deploy labels that go with each use.
 
-use crate::api::{ClusterPolicySpec, SandboxMode, WorkloadKind};
+use crate::api::{Allocation, ClusterPolicySpec, SandboxMode, WorkloadKind};
 use crate::model::keys;
 use crate::model::keys::deploy::*;
 use crate::operands::nvidia::{dra, sandbox, validator};
 use crate::plan::node::Draft;
+use crate::plan::nvidia::node_pools::{is_adrift, pool_of};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -13,6 +14,8 @@ pub enum Role {
     Kata,
     Vgpu,
     Dra,
+    /// Under DRA in a pool of a ClusterPolicy, whose agents it shares with the other nodes.
+    DraPool,
 }
 
 /// The deploy labels that the operator sets or removes.
@@ -23,16 +26,27 @@ pub fn deploy_labels() -> impl Iterator<Item = &'static str> {
 }
 
 impl Role {
+    /// `policy` is the whole policy, and not a pool's.
     pub fn of(policy: &ClusterPolicySpec, draft: &Draft) -> Self {
         let sandbox = &policy.sandbox_workloads;
+        let wants_dra = || match pool_of(policy, draft) {
+            Some(pool) => pool.allocation == Allocation::Dra,
+            // While nobody knows where the node belongs, it keeps what it has.
+            None => is_adrift(policy, draft) && draft.label(DRA_DRIVER).is_some(),
+        };
         let chosen = || WorkloadKind::ALL.into_iter().find(|kind| draft.label(keys::WORKLOAD) == Some(kind.name()));
         match sandbox.enabled.then(|| chosen().unwrap_or(sandbox.default_workload)) {
             _ if policy.dra.is_some() => Self::Dra,
+            None | Some(WorkloadKind::Container) if wants_dra() => Self::DraPool,
             None | Some(WorkloadKind::Container) => Self::Container,
             Some(WorkloadKind::VmPassthrough) if sandbox.mode == SandboxMode::Kata => Self::Kata,
             Some(WorkloadKind::VmPassthrough) => Self::KubeVirt,
             Some(WorkloadKind::VmVgpu) => Self::Vgpu,
         }
+    }
+
+    pub fn has_claims(self) -> bool {
+        matches!(self, Self::Dra | Self::DraPool)
     }
 
     /// The deploy labels that the role's nodes get. The first of each list is one that another role has too.
@@ -49,6 +63,7 @@ impl Role {
                 &[CLIENT, SANDBOX_VALIDATOR, VGPU_MANAGER, VGPU_DEVICE_MANAGER, CC_MANAGER, SANDBOX_DEVICE_PLUGIN]
             }
             Self::Dra => &[DRIVER, DRA_DRIVER, DRA_VALIDATOR, DCGM_DRA, DCGM_EXPORTER_DRA],
+            Self::DraPool => &[CLIENT, DRIVER, DRA_DRIVER, DRA_VALIDATOR, DCGM_DRA, DCGM_EXPORTER_DRA],
         }
     }
 
@@ -64,7 +79,7 @@ impl Role {
             Self::Container => &[VALIDATOR, TOOLKIT, DEVICE_PLUGIN],
             Self::KubeVirt | Self::Kata => &[VFIO_MANAGER, KATA_MANAGER],
             Self::Vgpu => &[VGPU_MANAGER, VGPU_DEVICE_MANAGER],
-            Self::Dra => &[DRA_DRIVER, DRA_VALIDATOR],
+            Self::Dra | Self::DraPool => &[DRA_DRIVER, DRA_VALIDATOR],
         }
     }
 
@@ -73,7 +88,7 @@ impl Role {
         match self {
             Self::Container => (VALIDATOR, validator::NAME),
             Self::KubeVirt | Self::Kata | Self::Vgpu => (SANDBOX_VALIDATOR, sandbox::validator::NAME),
-            Self::Dra => (DRA_VALIDATOR, dra::validator::NAME),
+            Self::Dra | Self::DraPool => (DRA_VALIDATOR, dra::validator::NAME),
         }
     }
 }

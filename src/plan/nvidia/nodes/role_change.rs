@@ -10,7 +10,7 @@ use crate::plan::disruption::{Cause, Change, Notice, Step};
 use crate::plan::jobs;
 use crate::plan::jobs::eviction::{self, Workloads};
 use crate::plan::node::Draft;
-use crate::plan::nvidia::PolicyPass;
+use crate::plan::nvidia::{PolicyPass, allocation};
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::{OperandPod, Vendor};
 
@@ -53,10 +53,16 @@ pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, ro
     let awaited = if !is_changing && has_driver && must_lose_driver(draft, role) {
         "its driver to be removed".into()
     } else if !is_changing && pod_selected(pass, draft, |key| !role.allows(key)).is_some() {
-        let step = Step::edit(removal(pass, draft, role).annotation(keys::CHANGING_ROLE, Some("true")));
-        let notice = Notice::new(Reason::WorkloadChanging, "", LEAD);
-        let change =
-            Change { purpose: "another kind of workload".into(), step, notice: Some(notice), ..Change::default() };
+        let step = match allocation::obstacle(pass, role) {
+            Some(what) => Step::Hold(what),
+            None => Step::edit(removal(pass, draft, role).annotation(keys::CHANGING_ROLE, Some("true"))),
+        };
+        let (purpose, lead) = match allocation::purpose(draft, role) {
+            Some(purpose) => (purpose, format!("the node is to have {purpose}, and")),
+            None => ("another kind of workload", LEAD.into()),
+        };
+        let notice = Some(Notice::new(Reason::WorkloadChanging, "", lead));
+        let change = Change { purpose: purpose.into(), step, notice, ..Change::default() };
         pass.request(draft, CAUSE, change);
         return false;
     } else {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use self::fleet::{Edit, Fleet, fleets};
 use self::invariants::Admitted;
 use self::steps::{Fault, Hold, Step, steps};
-use super::world::{NEW, PROTECTED, Stream, World, merge};
+use super::world::{NEW, OLD, PROTECTED, Stream, World, merge};
 use crate::model::{Kind, keys};
 use crate::plan::node::{Disruption, Record};
 use crate::snapshot::Outcome;
@@ -156,6 +156,12 @@ impl Simulation {
 
     /// Ends every fault but the lost GPUs. The admins' cordons could fill the budget, so they are lifted.
     fn calm_down(&mut self) {
+        // A machine that breaks while it takes a driver cannot be told from one that the driver breaks, so a person takes
+        // that version back and sets it again.
+        if !self.world.stuck.is_empty() {
+            self.take(Step::Edit(Edit::Version(OLD)));
+            (0..5).for_each(|_| self.round(None));
+        }
         for step in
             [Step::Edit(Edit::Version(NEW)), Step::Protect(false), Step::Discovery(true), Step::Hold(Hold::None)]
         {

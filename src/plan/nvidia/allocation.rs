@@ -1,0 +1,88 @@
+//! The pools of a ClusterPolicy that have the DRA driver in place of the device plugin. A node changes over as it does to
+//! any other role.
+
+use super::nodes::role::Role;
+use super::{PolicyPass, dra};
+use crate::json::text;
+use crate::model::Kind;
+use crate::model::keys::deploy::{DEVICE_PLUGIN, DRA_DRIVER};
+use crate::operands::nvidia::dra::{GPU_CLASS, kubelet_plugin, validator};
+use crate::operands::nvidia::{self, Stack};
+use crate::operands::{Invalid, Operand};
+use crate::plan::jobs;
+use crate::plan::node::Draft;
+use crate::plan::status::{Report, shorten};
+use crate::snapshot::{Object, Vendor};
+
+/// The most jobs that a notice names.
+const MOST_NAMED: usize = 10;
+
+/// The words that follow "emptied for", if the node is to change between the two.
+pub fn purpose(draft: &Draft, role: Role) -> Option<&'static str> {
+    match role {
+        Role::DraPool if draft.label(DEVICE_PLUGIN).is_some() => Some("the DRA driver in place of the device plugin"),
+        Role::Container if draft.label(DRA_DRIVER).is_some() => Some("the device plugin in place of the DRA driver"),
+        _ => None,
+    }
+}
+
+fn own<'a>(pass: &PolicyPass<'_, 'a>, kind: Kind, name: &str) -> Option<&'a Object> {
+    pass.snapshot.object(kind, name).filter(|live| live.owners.iter().any(|owner| owner.uid == pass.owner.uid))
+}
+
+/// What has to be there before a node is emptied for the role. It is not if a right or the API is missing.
+pub fn obstacle(pass: &PolicyPass, role: Role) -> Option<String> {
+    let parts =
+        [(Kind::DeviceClass, GPU_CLASS), (Kind::DaemonSet, kubelet_plugin::NAME), (Kind::DaemonSet, validator::NAME)];
+    let (kind, name) =
+        parts.into_iter().find(|(kind, name)| role == Role::DraPool && own(pass, *kind, name).is_none())?;
+    Some(format!("{} {name} to be created", kind.name()))
+}
+
+/// The operands of the pools under DRA, for as long as any node has them or is to.
+pub fn operands(
+    pass: &mut PolicyPass,
+    stack: &Stack,
+    drafts: &[Draft],
+    report: &mut Report,
+) -> Vec<(&'static str, Result<Operand, Invalid>)> {
+    let is_in_use = || {
+        own(pass, Kind::DaemonSet, kubelet_plugin::NAME).is_some()
+            && drafts
+                .iter()
+                .any(|draft| draft.label(DRA_DRIVER).is_some() || draft.pod_of(kubelet_plugin::NAME).is_some())
+    };
+    if pass.policy.dra.is_some() || !(pass.policy.wants_dra() || is_in_use()) || !dra::is_possible(pass, report) {
+        return Vec::new();
+    }
+    nvidia::dra::for_pools(&Stack { policy: &pass.policy.for_dra_pools(), ..*stack })
+}
+
+/// Names the jobs that request `nvidia.com/gpu` on nodes that are to leave the device plugin, unless the cluster is known to
+/// serve that through DRA. An API server without the feature drops the class's field.
+pub fn warn(pass: &mut PolicyPass, drafts: &[Draft], report: &mut Report) {
+    let (policy, class) = (pass.policy, pass.snapshot.object(Kind::DeviceClass, GPU_CLASS));
+    let is_imagined = |class: &&Object| class.uid.is_empty();
+    let is_served = class
+        .filter(|class| !is_imagined(class))
+        .is_some_and(|class| !text(&class.body["spec"]["extendedResourceName"]).is_empty());
+    if policy.dra.is_some() || !policy.wants_dra() || is_served {
+        return;
+    }
+    let mut stranded = Vec::new();
+    for draft in
+        drafts.iter().filter(|draft| Role::of(policy, draft) == Role::DraPool && draft.label(DRA_DRIVER).is_none())
+    {
+        let jobs = jobs::at_stake(pass, &draft.node.name, Vendor::Nvidia).into_iter();
+        stranded.extend(jobs.filter(|pod| pod.usage.gpus.contains(&Vendor::Nvidia)).map(|pod| pod.path()));
+    }
+    let more = stranded.split_off(stranded.len().min(MOST_NAMED)).len();
+    let named = match (&stranded[..], more) {
+        ([], _) => String::new(),
+        (_, 0) => format!(", as {} do", stranded.join(", ")),
+        _ => format!(", as {} and {more} more do", stranded.join(", ")),
+    };
+    report.notices.push(shorten(format!(
+        "without the feature gate DRAExtendedResource, the pools under DRA run no pod that requests nvidia.com/gpu{named}; give such pods a claim"
+    )));
+}

@@ -1,0 +1,82 @@
+//! A ClusterPolicy with some of its pools under DRA.
+
+use serde_json::{Value, json};
+
+use super::either_vendor::{HOUR, Pool};
+use super::machines::modelled;
+use super::slices::whole;
+use super::world::NEW;
+use crate::model::{Key, Kind};
+
+const PLUGIN: &str = "nvidia-device-plugin-daemonset";
+const DRA: &str = "nvidia-dra-driver-kubelet-plugin";
+
+fn pools(name: &str, allocation: &str) -> Value {
+    json!({"nodePools": [{"name": name, "nodeSelector": {"kubernetes.io/hostname": "gpu-0"}, "allocation": allocation}]})
+}
+
+fn fleet() -> Pool {
+    let [pool, _] = modelled(json!({"action": "Repair"}), json!({}));
+    pool
+}
+
+/// Sets the pools, and checks at every step that the first node never has both.
+fn change(pool: &mut Pool, spec: Value) {
+    pool.write_spec(spec);
+    pool.run_until(|world| {
+        let operands = world.operands_on("gpu-0");
+        assert!(!(operands.contains(&PLUGIN) && operands.contains(&DRA)), "{operands:?}");
+        false
+    });
+}
+
+#[test]
+fn a_node_moves_to_dra_and_back_once_it_is_empty_and_the_others_notice_nothing() {
+    let mut pool = fleet();
+    pool.protect_job(0);
+    change(&mut pool, pools("claims", "DRA"));
+    assert!(pool.operands_on("gpu-0").contains(&PLUGIN));
+    pool.end_job(0);
+    pool.publish(0, whole(8));
+    assert!(pool.operands_on("gpu-0").contains(&DRA));
+    pool.pass_time(HOUR);
+    pool.assert_is_well();
+    change(&mut pool, pools("Not a name", "DRA"));
+    assert!(pool.operands_on("gpu-0").contains(&DRA));
+    change(&mut pool, json!({"nodePools": []}));
+    pool.pass_time(HOUR);
+    pool.assert_is_well();
+    assert!(pool.operands_on("gpu-0").contains(&PLUGIN) && pool.get(Kind::DaemonSet, DRA).is_null());
+    assert!(pool.gone.iter().all(|pod| pod.ends_with("gpu-0") && !pod.starts_with("driver")), "{:?}", pool.gone);
+}
+
+#[test]
+fn no_job_is_evicted_while_the_dra_driver_cannot_be_made_and_those_that_need_a_claim_are_named() {
+    let mut pool = fleet();
+    pool.refused.insert(Key::new(Kind::DeviceClass, "gpu.nvidia.com"));
+    change(&mut pool, pools("claims", "DRA"));
+    pool.pass_time(HOUR);
+    pool.assert_mentions(&["DRAExtendedResource", "as default/train-gpu-0 do"]);
+    assert_eq!(pool.gone.len(), 0);
+    pool.refused.clear();
+    pool.pass_time(HOUR);
+    assert_eq!((pool.lost("train"), pool.status().notices.len()), ("0".into(), 0));
+}
+
+#[test]
+fn a_node_under_dra_keeps_its_count_and_is_upgraded_and_tested_like_any_other() {
+    let mut pool = fleet();
+    change(&mut pool, pools("claims", "DRA"));
+    pool.publish(0, whole(8));
+    let test = json!({"name": "burn", "when": ["Upgrade"], "every": "1h", "container": {"image": "burn:1"}});
+    pool.edit(json!({"health": {"action": "Quarantine", "tests": [test]}}));
+    assert_eq!(pool.lost("test"), "", "no job could take a claim from it");
+    pool.stuck.insert("test".into());
+    pool.roll_out(NEW);
+    assert!(pool.all(Kind::Pod).any(|pod| pod["spec"]["resourceClaims"][0]["resourceClaimTemplateName"] == "gpu-test"));
+    pool.stuck.clear();
+    pool.settle();
+    pool.assert_is("nnnnn", "", "ready");
+    pool.publish(0, whole(7));
+    pool.assert_mentions(&["it offers 7 of 8"]);
+}
