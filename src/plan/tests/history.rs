@@ -43,7 +43,7 @@ fn a_repair_leaves_its_fault_its_job_and_its_time_once_though_the_operator_crash
                 if let Some(action) = pool.plan().actions.first() {
                     let outcome = pool.write(action);
                     match action.change {
-                        Change::Rehearse(_) => _ = pool.snapshot.record(action, &outcome),
+                        Change::Rehearse(_) => pool.snapshot.record(action, &outcome),
                         _ => pool.restart(),
                     }
                 }
