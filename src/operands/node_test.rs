@@ -7,12 +7,9 @@ use super::image::Image;
 use super::maintenance::Runner;
 use super::pod::Pod;
 use super::volume::Volume;
-use super::{Invalid, Manifest, reboot};
+use super::{Invalid, Manifest, Settings, reboot};
 use crate::api::{NodeTest, TaskContainer};
 use crate::json::merge;
-
-/// The chart makes it. Its value is below any job's, and below the -10 under which Cluster Autoscaler ignores a pod.
-const PRIORITY_CLASS: &str = "gpu-operator-test";
 
 /// What a test runs.
 #[derive(Clone, Debug)]
@@ -51,7 +48,7 @@ impl Runner<'_> {
 }
 
 /// Has a test's pod request these devices, each as a resource and its count.
-pub fn seat(mut pod: Manifest, seat: Seat, devices: &[(&str, u32)]) -> Manifest {
+pub fn seat(mut pod: Manifest, seat: Seat, devices: &[(&str, u32)], settings: &Settings) -> Manifest {
     let spec = &mut pod.body["spec"];
     let limits: Value = devices.iter().map(|(resource, count)| (*resource, count.to_string())).collect();
     let own = json!({"resources": {"limits": limits}, "terminationMessagePolicy": "FallbackToLogsOnError"});
@@ -66,7 +63,8 @@ pub fn seat(mut pod: Manifest, seat: Seat, devices: &[(&str, u32)]) -> Manifest 
         merge(spec, &json!({"nodeName": null, "affinity": affinity}));
     }
     if seat == Seat::Borrowed {
-        spec["priorityClassName"] = json!(PRIORITY_CLASS);
+        // The chart makes it, below any job's and below the -10 under which Cluster Autoscaler ignores a pod.
+        spec["priorityClassName"] = json!(format!("{}-test", settings.cluster_name()));
         let annotations = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"});
         merge(&mut pod.body["metadata"], &json!({"annotations": annotations}));
     }

@@ -6,8 +6,8 @@ use crate::helm;
 
 #[test]
 fn a_release_that_is_only_for_amd_has_no_cluster_wide_object_of_the_default_one() {
-    let (default, only_amd) =
-        (helm("").unwrap(), helm("{amd: {enabled: true, only: true}, nfd: {enabled: false}}").unwrap());
+    let with_agent = |values: &str| helm(&format!("{{health: {{agent: {{enabled: true}}}}, {values}}}")).unwrap();
+    let (default, only_amd) = (with_agent(""), with_agent("amd: {enabled: true, only: true}, nfd: {enabled: false}"));
     let shared = only_amd.as_object().unwrap().iter().filter(|(name, _)| default.get(name).is_some());
     let cluster_wide: Vec<_> = shared.filter(|(_, object)| object["metadata"]["namespace"].is_null()).collect();
     assert_eq!(cluster_wide, []);

@@ -33,6 +33,7 @@ fn changed((path, default): &Leaf, mark: &str) -> Value {
         (_, Value::Bool(is_on)) => json!(!is_on),
         (_, Value::Number(number)) => json!(number.as_i64().unwrap() + 1),
         ("imagePullPolicy", _) => json!("Never"),
+        ("cloudNoticeLead", _) => json!("2h"),
         ("updateStrategy", _) => json!("OnDelete"),
         ("maxUnavailable", _) => json!("3"),
         ("kernelModuleType", _) => json!("open"),

@@ -143,7 +143,12 @@ fn crds_can_be_deleted_only_where_cleanup_is_asked_for_and_never_those_of_someon
     let objects = helm("{operator: {cleanupCRD: true}, nfd: {enabled: false}}").unwrap();
     assert_eq!(
         may_delete(&objects),
-        Some(json!(["clusterpolicies.nvidia.com", "nvidiadrivers.nvidia.com", "gpuclusters.nvidia.com"]))
+        Some(json!([
+            "clusterpolicies.nvidia.com",
+            "nvidiadrivers.nvidia.com",
+            "gpuclusters.nvidia.com",
+            "maintenances.gpu-operator.io"
+        ]))
     );
     let hook = &objects["Job gpu-operator-cleanup-crd"]["spec"]["template"]["spec"]["containers"][0];
     assert_eq!(hook["args"], json!(["delete-crds"]));

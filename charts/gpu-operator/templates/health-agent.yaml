@@ -3,7 +3,8 @@
 {{- $accounts := compact (list
   (ternary "" "gpu-health-agent" (not (empty (include "gpu-operator.own.isOnlyAmd" .))))
   (ternary "" "amd-gpu-operator-health-agent" (not (.Values.amd).enabled))) }}
-{{- $metadata := dict "name" "gpu-health-agent" "labels" (include "gpu-operator.own.labels" . | fromYaml) | toJson }}
+{{- $name := ternary "gpu-health-agent" "gpu-health-agent-amd" (empty (include "gpu-operator.own.isOnlyAmd" .)) }}
+{{- $metadata := dict "name" $name "labels" (include "gpu-operator.own.labels" . | fromYaml) | toJson }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{ $metadata }}
@@ -15,7 +16,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {{ $metadata }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpu-health-agent}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   {{- $users := list }}
   {{- range $accounts }}
@@ -46,6 +47,6 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {{ $metadata }}
-spec: {policyName: gpu-health-agent, validationActions: [Deny]}
+spec: {policyName: {{ $name }}, validationActions: [Deny]}
 {{- end }}
 {{- end }}

@@ -2,7 +2,7 @@
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  name: gpu-operator-test
+  name: {{ include "gpu-operator.own.clusterName" . }}-test
   labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
 value: -2000000000
 preemptionPolicy: Never

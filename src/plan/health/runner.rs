@@ -47,7 +47,7 @@ pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Sea
     let offers =
         node.offers_of(hooks.vendor).into_iter().filter(|offer| offer.usable > 0 && can_request_gpus(hooks, draft));
     let devices: Vec<_> = offers.map(|offer| (offer.resource, offer.usable)).collect();
-    let pod = pod.map(|pod| node_test::seat(pod, seat, &devices));
+    let pod = pod.map(|pod| node_test::seat(pod, seat, &devices, pass.settings));
     let live = pod.as_ref().ok().and_then(|pod| pass.snapshot.pods.get(&pod.key.name)).filter(|live| !live.terminating);
     let grade = |figures, failure| Some(Grade { time: now, program: program.clone(), figures, failure });
     let failed = |why: String| {
