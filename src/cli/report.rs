@@ -34,6 +34,10 @@ impl Report {
         if let Ok(Some(dossier)) = super::dossier::of(&live.client, &self.file.to_string_lossy()).await {
             return Ok(writeln!(io::stdout(), "{}", dossier.trim_end()).map(|()| Exit::Success)?);
         }
+        let is_bare_name = self.file.extension().is_none() && self.file.components().count() == 1;
+        if is_bare_name {
+            writeln!(io::stderr(), "No node is called {}, so this is taken for a file's name.", self.file.display())?;
+        }
         let files = gather(&mut live).await;
         let refuse = |error| Failure::Refused(format!("cannot create {}: {error}", self.file.display()));
         let mut archive =

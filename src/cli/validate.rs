@@ -21,7 +21,9 @@ impl Validate {
     pub fn run(&self, target: &Target) -> Result<Exit, Failure> {
         let mut resources = Resources::examine(&self.fleet.files, target)?;
         let (mut errors, mut warnings) = (std::mem::take(&mut resources.problems), Vec::new());
-        if errors.is_empty() {
+        // A Maintenance says nothing of operands, so there is nothing to render for it.
+        let is_only_work = !resources.items.is_empty() && resources.items.iter().all(|item| item.is(Kind::Maintenance));
+        if errors.is_empty() && !is_only_work {
             let rendering = self.fleet.render(&resources, target)?;
             let mistakes = &rendering.forecast.last.mistakes;
             let faults =
