@@ -91,42 +91,14 @@
     A node that has opted out of the device plugin gets a validator without the check for it. NVIDIA's waits there for ever.
 - fact: Node/*plugin* label[nvidia.com/gpu.deploy.operator-validator]
   why: *unplugged
-
-# A pattern cannot say "but". These leave out the labels that NVIDIA's operator itself selects on, which must not differ:
-# nvidia.com/gpu.present, nvidia.com/gpu.deploy.* and nvidia.com/gpu-operator.driver.owner.
-- fact: DaemonSet/nvidia-*-driver-*@* nodeSelector[a*]
-  why: &selector >-
+- fact: DaemonSet/nvidia-*-driver-*@* nodeSelector[*]
+  except:
+    - "* nodeSelector[nvidia.com/gpu.present]"
+    - "* nodeSelector[nvidia.com/gpu.deploy.*]"
+    - "* nodeSelector[nvidia.com/gpu-operator.driver.owner]"
+  why: >-
     The variant and owner labels stand for NFD's labels and for the NVIDIADriver's own selector, whose keys can be
     anything. Selecting on those would delete the driver of a node that is relabelled.
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[b*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[c*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[d*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[e*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[f*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[g*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[h*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[i*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[j*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[k*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[l*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[m*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[no*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[o*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[p*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[q*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[r*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[s*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[t*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[u*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[v*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[w*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[x*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[y*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[z*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[nvidia.com/gpu.product*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[nvidia.com/gpu.family*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[nvidia.com/gpu.workload*]", why: *selector}
-- {fact: "DaemonSet/nvidia-*-driver-*@* nodeSelector[nvidia.com/mig*]", why: *selector}
 - fact: DaemonSet/nvidia-mig-manager init[install-mig-agent].*
   why: &agent Our agent runs beside the MIG manager, and holds a change of the layout back while the node has jobs.
 - {fact: DaemonSet/nvidia-mig-manager initContainers, why: *agent}
