@@ -113,14 +113,18 @@ const FAMILIES: [(&str, &str, Series); 11] = [
 /// What an entry of the history adds to a counter, and under which cause.
 type Tally = fn(&Entry) -> (&str, i64);
 
-const TALLIES: [(&str, &str, Tally); 3] = [
-    ("evictions", "Pods of jobs that were evicted", |entry| (&entry.cause, count(entry.jobs.len()))),
-    ("faults", "Faults that came to be believed, by their detector", |entry| {
+/// Each counter's name, its help, a cause that it has from the start, and what an entry adds to it.
+const TALLIES: [(&str, &str, &str, Tally); 3] = [
+    ("evictions", "Pods of jobs that were evicted", "driver", |entry| (&entry.cause, count(entry.jobs.len()))),
+    ("faults", "Faults that came to be believed, by their detector", "MissingGPUs", |entry| {
         (entry.detail.split(':').next().unwrap_or_default(), (entry.what == Happening::Sick).into())
     }),
-    ("out_of_service_gpu_seconds", "Time in which GPUs took no jobs, counted when their node returns", |entry| {
-        (&entry.cause, entry.gpu_seconds())
-    }),
+    (
+        "out_of_service_gpu_seconds",
+        "Time in which GPUs took no jobs, counted when their node returns",
+        "driver",
+        |entry| (&entry.cause, entry.gpu_seconds()),
+    ),
 ];
 
 fn fleet(plan: &Plan, count: fn(&Group) -> u32) -> Vec<(Labels, i32)> {
@@ -234,8 +238,10 @@ impl Default for Metrics {
             seconds_out_of_sync.clone(),
         );
         registry.register("writes", "Writes to the API server, by outcome", writes.clone());
-        let tallies = TALLIES.map(|(name, help, tally)| {
+        let tallies = TALLIES.map(|(name, help, usual, tally)| {
             let family = Family::default();
+            // A panel with no series at all says "No data", which could not be told from a scrape that fails.
+            _ = family.get_or_create(&vec![("cause", usual.into())]);
             registry.register(name, help, family.clone());
             (family, tally)
         });
