@@ -1,13 +1,13 @@
 //! A node that is in service and waits for planned work: its jobs are told and given time, and new ones go elsewhere.
 
-use super::{Gate, Heads, Limits, Member, MemberId, Pool, join, screening};
+use super::{Gate, Heads, Limits, Mandate, Member, MemberId, Pool, join, screening};
 use crate::model::keys::IGNORE_JOBS;
 use crate::model::keys::jobs::{STEERING_TAINT, reason};
 use crate::model::{Kind, Taint};
 use crate::plan::Pass;
 use crate::plan::jobs::events::News;
 use crate::plan::jobs::{self, Rules};
-use crate::plan::node::{Backlog, Draft, Phase, clock};
+use crate::plan::node::{Backlog, Clearance, Draft, Phase, clock};
 use crate::plan::status::rfc3339;
 
 /// When `evictAfter` counts from. It is time in which the node could have been taken idle, so a canary's is left out.
@@ -58,8 +58,16 @@ pub fn note<'a>(
         Some(stored) if has_started && !draft.is_untouched() => stored.purpose.clone(),
         _ => join(&Vec::from_iter(member.planned_changes().map(|change| change.purpose.clone()))),
     };
-    let mut since =
-        stored.as_ref().filter(|stored| has_started || stored.purpose == purpose).and_then(|stored| stored.since);
+    // No change inherits the time of an earlier one, unless the evictions for that have begun.
+    let has_begun = draft
+        .disruption(vendor)
+        .is_some_and(|state| !state.can_withdraw() || state.clearance.is_some_and(Clearance::is_final));
+    let is_known = |stored: &&Backlog| {
+        member
+            .planned_changes()
+            .all(|change| change.mandate == Mandate::Deadline || stored.purpose.contains(&change.purpose))
+    };
+    let mut since = stored.as_ref().filter(|stored| has_begun || is_known(stored)).and_then(|stored| stored.since);
     let is_suspended =
         screening::suspension(limits, rules, member, None).is_some() || limits.window(pass, vendor, draft).is_some();
     let mut outlook = format!("The node {node} is to be emptied for {purpose}");

@@ -8,7 +8,7 @@ use crate::plan::Pass;
 use crate::plan::disruption::{Fitness, Gate, Limits, Member, Next, Pool};
 use crate::plan::node::count::Supply;
 use crate::plan::node::health::Health;
-use crate::plan::node::{DRIVER, Draft, Phase, Timing, Verdict, clock};
+use crate::plan::node::{DRIVER, Disruption, Draft, Phase, Timing, Verdict, clock};
 use crate::plan::status::{Asked, Wait, rfc3339, shorten};
 use crate::snapshot::{Candidate, Described, Rollback, Rollout};
 
@@ -191,6 +191,18 @@ impl<'t, 'a> Trial<'t, 'a> {
         let passed = nodes.iter().filter(|node| self.has_passed(**node)).count();
         let wanted = canary.nodes.and_then(|count| usize::try_from(count.max(1)).ok());
         let size = nodes.len().min(wanted.unwrap_or(if canary.node_selector.is_empty() { 1 } else { nodes.len() }));
+        if started > size {
+            // The canary was asked for after these nodes had started. Those that still can go back, but for its own number.
+            let can_go_back = |node: &Node| {
+                node.driver.standing == Standing::Behind
+                    && node.draft.disruption(self.pool.rules.vendor).is_none_or(Disruption::can_withdraw)
+            };
+            let mut begun: Vec<_> = self.canaries.iter().zip(&nodes).filter(|(_, node)| has_started(node)).collect();
+            begun.sort_by_key(|(_, node)| can_go_back(node));
+            let kept = begun.iter().filter(|(_, node)| !can_go_back(node)).count().max(size);
+            let spared: Vec<_> = begun.iter().skip(kept).map(|(place, _)| **place).collect();
+            self.canaries.retain(|place| !spared.contains(place));
+        }
         let has_failure = self.failures.count(self.pool, self.subject, self.drafts) > 0;
         if candidate.has_soaked {
             if passed < started.min(size) || has_failure {

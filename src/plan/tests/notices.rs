@@ -334,3 +334,31 @@ fn a_taint_that_would_keep_the_new_driver_from_working_withdraws_the_notice() {
         assert_eq!((pool.lost("train"), pool.fences()), (String::new(), vec!["hold"]));
     }
 }
+
+#[test]
+fn a_change_that_comes_during_the_notice_for_another_has_its_own_wait() {
+    for mut pool in pools(&[1, 1], json!({})) {
+        pool.gang("pretrain", &[0, 1]);
+        pool.edit(json!({"disruption": {"evictAfter": "72h", "notice": "2h"}}));
+        pool.maintain(&[0, 1], json!({"action": "Reboot"}));
+        pool.pass_time(72 * HOUR);
+        assert_eq!(told(&pool, EVICTION_TIME).len(), 2);
+        pool.edit(json!({"driver": {"version": NEW}}));
+        pool.end_maintenance();
+        pool.pass_time(71 * HOUR);
+        assert_eq!((pool.lost("pretrain"), told(&pool, EVICTION_TIME).len()), (String::new(), 0));
+        [HOUR, 2 * HOUR].into_iter().for_each(|seconds| pool.pass_time(seconds));
+        assert_eq!(pool.versions(), "nn");
+    }
+}
+
+#[test]
+fn a_canary_that_is_asked_for_during_the_notice_goes_alone() {
+    for mut pool in pools(&[1, 1, 1, 1], json!({"maxParallelUpgrades": 4})) {
+        pool.edit(json!({"disruption": {"notice": "1h"}, "driver": {"version": NEW}}));
+        assert_eq!(told(&pool, EVICTION_TIME).len(), 4);
+        pool.edit(json!({"driver": {"upgradePolicy": {"canary": {"approval": "Manual"}}}}));
+        (0..3).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!((pool.versions(), pool.lost("train")), ("nooo".into(), "0".into()));
+    }
+}
