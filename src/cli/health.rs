@@ -14,7 +14,7 @@ use super::{Exit, Failure, Target};
 use crate::api::{SickNode, State, Status};
 use crate::model::{Change, Edit, Key, Kind, keys};
 use crate::operands::reboot;
-use crate::plan::{Plan, Purpose, health_of, plan_for};
+use crate::plan::{Plan, Purpose, health_of, is_held, plan_for};
 use crate::snapshot::Snapshot;
 
 /// How long the operator gets to read an earlier request.
@@ -82,17 +82,19 @@ impl Health {
         let gaps: Vec<_> =
             resources.iter().cloned().chain(nodes).map(|gap| format!("Not checked: {}", plain(&gap))).collect();
         let degraded: Vec<_> = verdicts.iter().flat_map(|(_, status)| &status.degraded_nodes).collect();
+        let held: Vec<_> = snapshot.nodes.values().filter(|node| is_held(node)).map(|node| &node.name).collect();
         let text = || {
+            let in_other_hands = held.iter().map(|node| format!("Held, and not looked at until that ends: {node}"));
             let worn = degraded.iter().map(|node| format!("Degraded: {}: {}", node.name, plain(&node.evidence)));
             let found = match (&sick[..], &gaps[..]) {
-                ([], []) => "No node is sick.".into(),
+                ([], []) if held.is_empty() => "No node is sick.".into(),
                 ([], _) => "No fault is known, but not every node is checked.".into(),
                 _ => table(&["NODE", "STATE", "RESETS", "REBOOTS", "EVIDENCE", "NEXT"], rows),
             };
-            [vec![found], worn.collect(), gaps.clone()].concat().join("\n")
+            [vec![found], worn.collect(), gaps.clone(), in_other_hands.collect()].concat().join("\n")
         };
         self.output
-            .print(&json!({"sickNodes": sick, "degradedNodes": degraded, "uncheckedNodes": unchecked, "uncheckedResources": resources}), text)?;
+            .print(&json!({"sickNodes": sick, "degradedNodes": degraded, "heldNodes": held, "uncheckedNodes": unchecked, "uncheckedResources": resources}), text)?;
         Ok(if sick.is_empty() && degraded.is_empty() && gaps.is_empty() { Exit::Success } else { Exit::Pending })
     }
 }
@@ -158,7 +160,9 @@ impl Word {
         snapshot.nodes.edit(name, |node| node.annotations = node.annotations.edited(&edit.annotations));
         let plan = plan_for(Purpose::Explain, &snapshot, &live.settings, now());
         if !pending_edit(&plan, name).is_some_and(|edit| edit.annotations.contains_key(keys::health::WORD)) {
-            let why = if verb == "release"
+            let why = if is_held(find_node(&snapshot, name)?) {
+                "a maintenance holds it; end that first"
+            } else if verb == "release"
                 && plan.unchecked.is_empty()
                 && health_of(find_node(&snapshot, name)?) == Some("Repairing")
             {

@@ -12,8 +12,7 @@ use super::status::describe_rollouts;
 use super::verdicts::examine;
 use super::{Exit, Failure, Target};
 use crate::model::{Edit, Key, Kind, keys};
-use crate::plan::Reason;
-use crate::plan::retry_of;
+use crate::plan::{MAINTENANCE, Reason, retry_of};
 use crate::snapshot::{Node, Rollouts, Snapshot, View};
 
 #[derive(Debug, Args)]
@@ -186,7 +185,7 @@ async fn status(live: &mut Live, pool: &Pool, output: Output) -> Result<Exit, Fa
     for (key, status) in &verdicts {
         let nodes = status.upgrade.clone().unwrap_or_default();
         let is_busy = !status.rollouts.is_empty()
-            || !status.pending.is_empty()
+            || status.pending.iter().any(|pending| pending.component != MAINTENANCE)
             || nodes.in_progress + nodes.waiting + nodes.failed > 0;
         let is_paused = snapshot.rollouts(key).is_some_and(|found| found.is_paused || found.pauses_fleet);
         // A status says nothing of a rollout whose settings cannot be read.

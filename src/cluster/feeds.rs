@@ -38,6 +38,7 @@ pub fn optional(snapshot: &Snapshot, defined: &BTreeSet<Kind>) -> BTreeSet<Kind>
         || snapshot.all(DeviceClass).any(is_of_policy);
     if has_dra {
         kinds.extend(Kind::FOR_DRA);
+        kinds.insert(DeviceTaintRule);
     }
     let mut of_amd = snapshot.device_configs.values().filter_map(|config| config.spec.as_ref().ok());
     if has_dra || of_amd.any(|spec| spec.dra_driver.enable) {

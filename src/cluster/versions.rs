@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::Client;
 use super::client::api_path;
-use crate::model::DRA_VERSIONS;
 use crate::model::Kind;
 
 impl Client {
@@ -18,7 +17,7 @@ impl Client {
 
     /// The version to use for a kind. It is asked for each time, since clusters are upgraded under us.
     pub(super) async fn version_of(&self, kind: Kind) -> &'static str {
-        for version in DRA_VERSIONS.into_iter().filter(|_| kind.is_of_dra()) {
+        for version in kind.versions() {
             if !self.lacks(version, kind).await {
                 return version;
             }

@@ -3,7 +3,8 @@
 use std::fmt;
 
 /// The versions of the API for Dynamic Resource Allocation, best first. Plans are made for the first.
-pub const DRA_VERSIONS: [&str; 3] = ["resource.k8s.io/v1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1"];
+const DRA_VERSIONS: [&str; 3] = ["resource.k8s.io/v1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1"];
+const TAINT_RULE_VERSIONS: [&str; 3] = [DRA_VERSIONS[0], DRA_VERSIONS[1], "resource.k8s.io/v1alpha3"];
 
 /// Keys sort in the order of these variants. `Action::stage` decides which writes go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,6 +25,7 @@ pub enum Kind {
     SecurityContextConstraints,
     DeviceClass,
     ResourceClaimTemplate,
+    DeviceTaintRule,
     ValidatingAdmissionPolicy,
     ValidatingAdmissionPolicyBinding,
     Module,
@@ -117,6 +119,7 @@ impl Kind {
             Self::GpuCluster => ("GPUCluster", "nvidia.com/v1alpha1", "gpuclusters", false),
             Self::DeviceClass => ("DeviceClass", DRA, "deviceclasses", false),
             Self::ResourceClaimTemplate => ("ResourceClaimTemplate", DRA, "resourceclaimtemplates", true),
+            Self::DeviceTaintRule => ("DeviceTaintRule", DRA, "devicetaintrules", false),
             Self::ValidatingAdmissionPolicy => {
                 ("ValidatingAdmissionPolicy", ADMISSION, "validatingadmissionpolicies", false)
             }
@@ -160,8 +163,13 @@ impl Kind {
         format!("{}.{}", self.plural(), self.api_version().split('/').next().unwrap_or_default())
     }
 
-    pub fn is_of_dra(self) -> bool {
-        self.api_version() == DRA_VERSIONS[0]
+    /// The versions that a cluster may serve the kind in, best first, if there are several.
+    pub fn versions(self) -> &'static [&'static str] {
+        match self {
+            Self::DeviceTaintRule => &TAINT_RULE_VERSIONS,
+            _ if self.api_version() == DRA_VERSIONS[0] => &DRA_VERSIONS,
+            _ => &[],
+        }
     }
 
     /// Whether the kind is of the API of Mellanox's maintenance operator.

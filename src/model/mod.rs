@@ -14,6 +14,6 @@ pub mod taints;
 
 pub use action::{Action, Change, Edit};
 pub use event::{Event, Subject};
-pub use kind::{DRA_VERSIONS, Key, Kind};
+pub use kind::{Key, Kind};
 pub use labels::Labels;
 pub use taints::Taint;

@@ -33,6 +33,7 @@ use crate::operands::{Need, Settings};
 use crate::snapshot::{Node, Snapshot, Vendor};
 pub use jobs::gangs::Gangs;
 pub use jobs::seconds;
+pub use node::MAINTENANCE;
 pub use node::health::{Health, Recovery, health_of};
 pub use nvidia::nodes::leftovers::leftovers;
 pub use nvidia::nodes::mig::has_gate as has_mig_gate;

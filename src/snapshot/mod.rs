@@ -43,7 +43,7 @@ pub use pod::{
 };
 pub use resource::Resource;
 pub use rollout::{Candidate, Context, Described, Rollback, Rollout, Rollouts};
-pub use slice::{Slice, devices_of};
+pub use slice::{Device, Slice, devices_of};
 pub use table::{Row, RowChange, Table, View};
 pub use vendor::Vendor;
 

@@ -25,6 +25,8 @@ struct Gpu {
     /// How many claims it could serve as it is partitioned now.
     devices: u32,
     withdrawals: Vec<Withdrawal>,
+    /// The names of all devices that it is, or could be split into.
+    names: Vec<Box<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +36,7 @@ pub struct Slice {
     /// Only the slices of the newest generation count, and only once there are `in_pool` of them.
     generation: u64,
     in_pool: u64,
+    pool: Box<str>,
     gpus: BTreeMap<Box<str>, Gpu>,
 }
 
@@ -62,6 +65,7 @@ impl View for Slice {
             let is_alternative = attribute("type") == Some("vfio")
                 || (attribute("type") != Some("gpu") && device.get("consumesCounters").is_some());
             gpu.devices += u32::from(!is_alternative);
+            gpu.names.push(name.into());
             gpu.withdrawals.extend(items(&device["taints"]).filter_map(withdrawal));
         }
         let (driver, number) = (text(&spec["driver"]), |name: &str| spec["pool"][name].as_u64().unwrap_or_default());
@@ -69,6 +73,7 @@ impl View for Slice {
             vendor: if driver.starts_with("gpu.") { Vendor::of_driver(driver) } else { None },
             generation: number("generation"),
             in_pool: number("resourceSliceCount"),
+            pool: text(&spec["pool"]["name"]).into(),
             gpus,
         };
         let key = format!("{}/{}", text(&spec["nodeName"]), text(&metadata["name"]));
@@ -103,11 +108,40 @@ impl Published {
     }
 }
 
+/// A device as a taint's selector names it.
+pub struct Device<'s> {
+    pub pool: &'s str,
+    pub name: &'s str,
+    /// The PCI address of its GPU, or else whatever tells that from the node's others.
+    pub gpu: &'s str,
+    pub is_withdrawn: bool,
+}
+
 impl Table<Slice> {
-    pub fn published(&self, node: &str, vendor: Vendor) -> Published {
+    fn newest(&self, node: &str, vendor: Vendor) -> Vec<&Slice> {
         let mut slices: Vec<_> = self.with_prefix(&format!("{node}/")).filter(|it| it.vendor == Some(vendor)).collect();
         let newest = slices.iter().map(|slice| slice.generation).max();
         slices.retain(|slice| Some(slice.generation) == newest);
+        slices
+    }
+
+    pub fn devices(&self, node: &str, vendor: Vendor) -> Vec<Device<'_>> {
+        let mut devices = Vec::new();
+        for Slice { pool, gpus, .. } in self.newest(node, vendor) {
+            for (gpu, Gpu { names, withdrawals, .. }) in gpus {
+                devices.extend(names.iter().map(|name| Device {
+                    pool,
+                    name,
+                    gpu,
+                    is_withdrawn: !withdrawals.is_empty(),
+                }));
+            }
+        }
+        devices
+    }
+
+    pub fn published(&self, node: &str, vendor: Vendor) -> Published {
+        let slices = self.newest(node, vendor);
         let mut gpus = BTreeMap::<_, Gpu>::new();
         for (identity, part) in slices.iter().flat_map(|slice| &slice.gpus) {
             let gpu = gpus.entry(identity).or_default();

@@ -122,7 +122,7 @@ rules:
     verbs: [get, create, patch, delete]
   # For a GPUCluster.
   {{- $dra := $hasDra | ternary $manage "[list, watch]" }}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaimtemplates], verbs: {{ $dra }}}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceclaimtemplates], verbs: {{ $dra }}}
   {{- if $hasDra }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]

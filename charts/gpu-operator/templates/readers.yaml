@@ -9,7 +9,7 @@
     "rbac.authorization.k8s.io" "clusterroles clusterrolebindings"
     "apiextensions.k8s.io" "customresourcedefinitions"
     "admissionregistration.k8s.io" "validatingadmissionpolicies validatingadmissionpolicybindings"
-    "resource.k8s.io" "deviceclasses resourceclaims resourceslices"
+    "resource.k8s.io" "deviceclasses devicetaintrules resourceclaims resourceslices"
     "nvidia.com" "clusterpolicies nvidiadrivers gpuclusters"
     "amd.com" "deviceconfigs"
     "gpu-operator.io" "maintenances"

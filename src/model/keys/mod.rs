@@ -54,6 +54,8 @@ pub const MIG_HELD: &str = "gpu-operator/mig-held";
 pub const MIG_GIVEN: &str = "gpu-operator/mig-given";
 /// On a node: the name of its node pool. On a pod: the variant of its operand.
 pub const POOL: &str = "gpu-operator/pool";
+/// An annotation with the labels that GPU feature discovery gave a node before that moved to DRA, as JSON.
+pub const FORMER_LABELS: &str = "gpu-operator/former-labels";
 /// In place of a variant on a node: its deploy label is `false` because its pool turns the operand off.
 pub const TURNED_OFF: &str = "turned.off";
 /// In place of a variant on a node: its old pod is stopping, and no DaemonSet selects it.

@@ -333,6 +333,7 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
         },
         expect: &|_| stack.spec.health.expectation(Default::default()),
         watches_links: stack.spec.health.agent.enabled,
+        isolation: None,
         gate: &stack.spec.readiness_gate.taint_key,
     };
     health::plan(pass, queue, &hooks, drafts, report);

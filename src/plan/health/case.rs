@@ -213,7 +213,8 @@ impl<'c, 'a> Case<'c, 'a> {
         Some((next, what))
     }
 
-    fn mark(&mut self, recovery: &mut Recovery) {
+    fn mark(&mut self, pass: &mut Pass, recovery: &mut Recovery, report: &mut Report) {
+        let isolated = std::mem::take(&mut recovery.devices);
         let is_sick = self.health.believed().next().is_some();
         let is_held = recovery.quarantine.is_some() || matches!(recovery.stage, Stage::Parked(..));
         let is_at_work = matches!(recovery.stage, Stage::Attempt(_) | Stage::Verifying(_));
@@ -225,11 +226,15 @@ impl<'c, 'a> Case<'c, 'a> {
             // The operands do not tolerate the taint then, so it must go while they come back from a change.
             HealthAction::Report if is_fenced => false,
             HealthAction::Report => is_held || (is_asked && !recovery.taints.is_empty()),
-            _ if is_held || !recovery.taints.is_empty() => true,
+            _ if is_held || !recovery.taints.is_empty() || !isolated.is_empty() => true,
             // A node that may be well takes jobs until its turn, and the queue fences it then.
             _ => is_sick && (!self.is_tripped || is_asked),
         };
-        if !is_marked {
+        if is_marked {
+            recovery.devices = self.isolate(pass, recovery, report);
+            self.keep_rules(pass, &isolated);
+        }
+        if !is_marked || !recovery.devices.is_empty() {
             return marks::lift(self.draft, recovery);
         }
         // The operands tolerate only the taints that the settings name.
@@ -240,7 +245,7 @@ impl<'c, 'a> Case<'c, 'a> {
     }
 
     /// Moves a recovery one step on, and gives nothing once the node has returned.
-    fn tend(&mut self, pass: &mut Pass, mut recovery: Recovery) -> Option<Outcome> {
+    fn tend(&mut self, pass: &mut Pass, mut recovery: Recovery, report: &mut Report) -> Option<Outcome> {
         let (stage, what) = match self.step(pass, &mut recovery) {
             Some(found) => found,
             None => {
@@ -265,7 +270,7 @@ impl<'c, 'a> Case<'c, 'a> {
             self.log(Happening::Parked, why, None);
         }
         recovery.stage = stage;
-        self.mark(&mut recovery);
+        self.mark(pass, &mut recovery, report);
         let awaited = self.rehearse(pass, &mut recovery);
         let what = if let Stage::Attempt(_) = recovery.stage { awaited.unwrap_or_default() } else { what };
         let outcome = self.outcome(&recovery, what);
@@ -277,7 +282,7 @@ impl<'c, 'a> Case<'c, 'a> {
         self.is_tripped = census.is_too_many();
         // Whoever is on call may turn repairs off and on again during an alarm, so it is followed under any action.
         self.health.wave = if self.is_waiting() { waves::follow(pass, self.health.wave, census) } else { None };
-        let outcome = self.health.recovery.clone().and_then(|recovery| self.tend(pass, recovery));
+        let outcome = self.health.recovery.clone().and_then(|recovery| self.tend(pass, recovery, report));
         let stage = self.health.recovery.as_ref().map(|recovery| &recovery.stage);
         let is_resetting = matches!(
             stage,

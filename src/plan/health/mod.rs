@@ -6,6 +6,7 @@ mod degraded;
 mod exams;
 mod faults;
 pub mod gate;
+pub mod isolation;
 mod marks;
 mod orders;
 mod peers;
@@ -26,6 +27,7 @@ use super::causes::repair;
 use super::node::Draft;
 use super::node::count::Supply;
 use super::node::health::{Health, health_of};
+use super::objects::Ownership;
 use super::queue::Queue;
 use super::status::{Place, Reason, Report, shorten};
 use super::{Pass, Purpose};
@@ -59,6 +61,8 @@ pub struct Hooks<'w> {
     pub expect: &'w dyn Fn(&Draft) -> Expectation,
     /// Whether our agent is to watch the node's ports and links.
     pub watches_links: bool,
+    /// The owner of the rules that taint single devices, if the vendor's faults name their GPU.
+    pub isolation: Option<&'w Ownership>,
     /// The key of the startup taint.
     pub gate: &'w str,
 }
@@ -89,6 +93,7 @@ pub fn plan<'a>(
     for (index, draft) in drafts.iter_mut().enumerate().filter(|(_, draft)| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();
         if draft.is_held() {
+            replacement::withdraw(draft, pass.now);
             continue;
         }
         if pass.purpose != Purpose::Act && health_of(draft.node).is_none() {
@@ -151,6 +156,7 @@ pub fn stand_still<'d, 'a: 'd>(
     report: &mut Report,
 ) {
     const WHAT: &str = "the health settings to be corrected";
+    pass.kept.components.insert(isolation::COMPONENT.into());
     for draft in drafts {
         let Some(state) = health_of(draft.node) else { continue };
         if draft.is_being_repaired() {

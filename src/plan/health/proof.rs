@@ -46,7 +46,8 @@ impl Case<'_, '_> {
     /// Restarts the validator, whose old pod proves nothing.
     fn unvalidated(&self, pass: &mut Pass, recovery: &mut Recovery) -> Option<String> {
         let is_only_quarantined = recovery.quarantine.is_some() && self.health.believed().next().is_none();
-        let was_treated = (!recovery.taints.is_empty() && !is_only_quarantined) || recovery.done.is_some();
+        let was_tainted = !recovery.taints.is_empty() || !recovery.devices.is_empty();
+        let was_treated = (was_tainted && !is_only_quarantined) || recovery.done.is_some();
         let validator = (self.hooks.validator)(self.draft).filter(|_| was_treated)?;
         let (pod, old) = (self.draft.operand_pod(validator), &mut recovery.proof.old_validator);
         // Operands that do not tolerate the taint could not come back.

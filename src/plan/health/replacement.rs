@@ -5,8 +5,21 @@ use super::marks;
 use crate::model::keys::upgrade::SKIP;
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::Workloads;
-use crate::plan::node::health::{Parking, Recovery, Stage};
+use crate::plan::node::Draft;
+use crate::plan::node::health::{Health, Parking, Recovery, Stage};
 use crate::plan::status::shorten;
+
+/// Takes the request for a node's replacement back, which would have a machine destroyed that someone is working on.
+pub fn withdraw(draft: &mut Draft, now: i64) {
+    let mut health = Health::of(draft.node);
+    let Some(recovery) = &mut health.recovery else { return };
+    recovery.was_held = true;
+    health.replacement_request.take_if(|(condition, _)| {
+        marks::set_condition(draft, condition, [now; 2], None);
+        !marks::is_raised(draft.node, condition)
+    });
+    health.store(draft);
+}
 
 impl Case<'_, '_> {
     /// Gives the condition with which the node asks to be replaced, if it does. Karpenter ends such a node by force, so
@@ -16,6 +29,7 @@ impl Case<'_, '_> {
         let is_given_up = |recovery: &Recovery| {
             matches!(recovery.stage, Stage::Parked(parking, _) if parking != Parking::Aborted)
                 && !recovery.taints.is_empty()
+                && (!recovery.was_held || self.has_sign())
         };
         let is_given_up = self.health.recovery.as_ref().is_some_and(is_given_up)
             && self.calls_for_action()

@@ -77,6 +77,11 @@ impl Case<'_, '_> {
             }
             Stage::Parked(_, why) => (None, State::Parked, why.clone()),
             Stage::Verifying(_) if recovery.done.is_some() => (Some(repair::verify(what)), State::Verifying, waits),
+            _ if let [device, ..] = &recovery.devices[..] => {
+                let next =
+                    format!("only the GPU of its device {device} takes no jobs; fix it, or say `kubectl gpu repair`");
+                (None, State::Quarantined, next)
+            }
             _ if self.has_sign() => (None, at_rest, self.restraint(recovery, false).unwrap_or(waits)),
             // With `Report` a new pod of an operand does not tolerate the taint, so waiting for one would be in vain.
             _ if what.is_empty() || (recovery.quarantine.is_some() && self.action() == HealthAction::Report) => {

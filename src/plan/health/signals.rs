@@ -6,10 +6,10 @@ use crate::api::Remedy;
 use crate::faults::{Finding, smi};
 use crate::model::keys::health::FAULT;
 use crate::plan::Pass;
-use crate::plan::node::Draft;
 use crate::plan::node::count::{self, RESTART_SECONDS, Supply};
 use crate::plan::node::exam::{Exam, FAILED_TEST};
 use crate::plan::node::health::{Fault, Health, MISSING_GPUS};
+use crate::plan::node::{Draft, MAINTENANCE};
 use crate::plan::status::shorten;
 use crate::snapshot::{Node, Vendor};
 
@@ -197,13 +197,17 @@ fn exporter(draft: &Draft) -> Signal {
 fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
     let (clear, unknown) = (|| Signal::Known(Vec::new()), |what: &str| [(); 2].map(|()| Signal::Unknown(what.into())));
     let shows = |evidence, seconds| Signal::Known(vec![Sign::new(evidence, Remedy::Reboot, seconds)]);
+    // What a node has lost in someone else's hands is no change of ours that could be taken back.
+    let is_handed_back = draft
+        .disruption(vendor)
+        .is_some_and(|state| state.was_held && state.applied.keys().all(|cause| cause == MAINTENANCE));
     match draft.supply(vendor) {
         Supply::Uncounted | Supply::Complete => [clear(), clear()],
         Supply::Settling => [Signal::Unknown("the count of its new layout to settle".into()), clear()],
         Supply::Hidden => [shows("it lacked a GPU when it was partitioned".into(), 0), clear()],
         Supply::Unknown => unknown("the device plugin to offer the GPUs"),
         // The queue judges a node that is taking a planned change.
-        _ if draft.is_being_disrupted() && !draft.is_being_repaired() && !draft.is_untouched() => {
+        _ if draft.is_being_disrupted() && !draft.is_being_repaired() && !draft.is_untouched() && !is_handed_back => {
             unknown("its change to end")
         }
         Supply::Leftover(short) => {

@@ -142,13 +142,12 @@ pub(super) fn import(text: &str) -> Option<Health> {
     health.recovery = illness.is_confirmed.then_some(Recovery {
         since: illness.since,
         stage,
-        quarantine: None,
-        refusal: None,
         taints: illness.taints,
         labels: illness.labels,
         is_approved: illness.is_approved,
         done,
         proof: Proof { old_validator: illness.old_validator, tested_since: illness.tested_since },
+        ..Recovery::default()
     });
     Some(health)
 }

@@ -129,7 +129,13 @@ pub struct Recovery {
     /// The keys of the taints and labels that were set.
     pub taints: Vec<String>,
     pub labels: Vec<String>,
+    /// The devices that are tainted in place of the node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<String>,
     pub is_approved: bool,
+    /// Whether a maintenance has held the node since, in which someone may have cured it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_held: bool,
     /// Why the API server would not admit the pod that resets or reboots the node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,

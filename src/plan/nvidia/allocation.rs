@@ -32,8 +32,13 @@ fn own<'a>(pass: &PolicyPass<'_, 'a>, kind: Kind, name: &str) -> Option<&'a Obje
 
 /// What has to be there before a node is emptied for the role. It is not if a right or the API is missing.
 pub fn obstacle(pass: &PolicyPass, role: Role) -> Option<String> {
-    let parts =
-        [(Kind::DeviceClass, GPU_CLASS), (Kind::DaemonSet, kubelet_plugin::NAME), (Kind::DaemonSet, validator::NAME)];
+    let parts = [
+        (Kind::DeviceClass, GPU_CLASS),
+        (Kind::RoleBinding, kubelet_plugin::ACCOUNT),
+        (Kind::ClusterRoleBinding, kubelet_plugin::ACCOUNT),
+        (Kind::DaemonSet, kubelet_plugin::NAME),
+        (Kind::DaemonSet, validator::NAME),
+    ];
     let (kind, name) =
         parts.into_iter().find(|(kind, name)| role == Role::DraPool && own(pass, *kind, name).is_none())?;
     Some(format!("{} {name} to be created", kind.name()))

@@ -58,6 +58,7 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         },
         expect: &|draft| expectation_of(spec, draft),
         watches_links: spec.health.agent.enabled,
+        isolation: Some(&pass.owned_by_policy(health::isolation::COMPONENT)),
         gate: &spec.readiness_gate.taint_key,
     };
     health::plan(pass.pass, pass.queue, &hooks, drafts, report);

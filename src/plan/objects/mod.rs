@@ -161,6 +161,12 @@ pub fn ensure(pass: &mut Pass, ownership: &Ownership, manifest: &Manifest, repor
         Some(live) if live.annotation(keys::APPLIED) != applied => "its settings have changed",
         // Only the metadata of Secrets is read.
         Some(_) if key.kind == Kind::Secret => return true,
+        // The API server drops their fields whose feature gates are off, and only the operator has seen it do so.
+        Some(_)
+            if pass.purpose != Purpose::Act && matches!(key.kind, Kind::DeviceClass | Kind::ResourceClaimTemplate) =>
+        {
+            return true;
+        }
         Some(live)
             if is_contained(&body, &live.body) || pass.snapshot.accepted.get(key) == Some(&live.fingerprint()) =>
         {

@@ -3,7 +3,7 @@
 use crate::api::{NodeUpgrade, RolloutStatus, Staging, UpgradeStatus};
 use crate::model::keys;
 use crate::plan::disruption::{Member, Pool};
-use crate::plan::node::{DRIVER, Draft, Phase, mirror};
+use crate::plan::node::{DRIVER, Draft, MAINTENANCE, Phase, mirror};
 use crate::plan::rollout::{Progress, Stage, Subject};
 use crate::plan::status::{Place, Reason, Report, Wait, shorten};
 use crate::plan::{Pass, health_of, objects};
@@ -133,7 +133,8 @@ pub fn summarise(
             report.block(fault, place, || format!("the node waits for {}", wait.what));
         }
         if report_changes(member, &draft.node.name, &wait, report) || !member.has_change() {
-            report.pend(place, &wait);
+            let is_held = member.phase == Phase::Held && !member.has_change();
+            report.pend(if is_held { Place::node(MAINTENANCE, &draft.node.name) } else { place }, &wait);
         }
         asked += i32::from(phase == Phase::Pending && wait.asked.is_some());
         // A node stays in progress until its last write is seen, so that `ready` is never reported over a cordon.

@@ -36,7 +36,7 @@ reasons! {
     RolledBack: "set another version, or try this one again with `kubectl gpu rollout retry`",
     PullFailed: "correct the image or its pull Secret; no job has been evicted for it",
     UpgradeBlocked: "fix or delete the node or the pod that is named, or raise the budget",
-    UpgradeFailed: "revert the version or remove the pod that is named; the node then heals by itself",
+    UpgradeFailed: "take the change back or put right what is named; the node then heals by itself",
     WriteFailed: "nothing unless it lasts; then check the API server and its webhooks",
     WatchFailing: "nothing unless it lasts; then check the API server's load and its flow control",
     GPUUnhealthy: "see `kubectl gpu health`",

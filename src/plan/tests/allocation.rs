@@ -6,7 +6,7 @@ use super::either_vendor::{HOUR, Pool};
 use super::machines::modelled;
 use super::slices::whole;
 use super::world::NEW;
-use crate::model::{Key, Kind};
+use crate::model::{Key, Kind, keys};
 
 const PLUGIN: &str = "nvidia-device-plugin-daemonset";
 const DRA: &str = "nvidia-dra-driver-kubelet-plugin";
@@ -79,4 +79,20 @@ fn a_node_under_dra_keeps_its_count_and_is_upgraded_and_tested_like_any_other() 
     pool.assert_is("nnnnn", "", "ready");
     pool.publish(0, whole(7));
     pool.assert_mentions(&["it offers 7 of 8"]);
+}
+
+#[test]
+fn a_pool_under_dra_keeps_its_jobs_through_a_new_name_or_profile_though_its_labels_have_gone() {
+    let (mut pool, product) = (fleet(), keys::GPU_PRODUCT);
+    let of = |name: &str, model: &str, profile: &str| json!({"nodePools": [{"name": name, "nodeSelector": {product: model}, "allocation": "DRA", "migProfile": profile}]});
+    pool.patch(Kind::Node, "gpu-0", json!({"metadata": {"labels": {product: "H100", keys::MIG_CAPABLE: "true"}}}));
+    change(&mut pool, of("claims", "H100", ""));
+    pool.patch(Kind::Node, "gpu-0", json!({"metadata": {"labels": {product: null}}}));
+    pool.publish(0, whole(8));
+    pool.gone.clear();
+    change(&mut pool, of("renamed", "H100", "all-1g.10gb"));
+    assert_eq!(pool.gone.len(), 0);
+    assert_ne!(pool.get(Kind::Node, "gpu-0")["metadata"]["labels"][keys::MIG_CONFIG], "all-1g.10gb");
+    change(&mut pool, of("renamed", "A100", ""));
+    assert!(pool.operands_on("gpu-0").contains(&PLUGIN));
 }

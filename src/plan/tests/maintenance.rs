@@ -165,7 +165,7 @@ fn a_held_node_raises_no_alarm_while_it_is_off_and_returns_only_whole() {
         pool.leave_gpus(0, 7);
         pool.end_maintenance();
         (0..2).for_each(|_| pool.pass_time(HOUR));
-        assert_eq!(pool.fenced(), "0");
+        assert_eq!((pool.fenced(), pool.sick()), ("00".into(), "Quarantined0".into()));
         pool.assert_mentions(&["7 of 8"]);
         pool.leave_gpus(0, 8);
         pool.pass_time(HOUR);

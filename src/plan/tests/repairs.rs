@@ -258,6 +258,23 @@ fn only_a_node_that_is_parked_and_drained_asks_to_be_replaced_and_only_until_it_
 }
 
 #[test]
+fn a_parked_node_is_not_replaced_while_it_is_held_nor_once_that_has_cured_it() {
+    let conditions = json!([{"type": FAULT, "repair": "Person"}]);
+    for mut pool in watched(json!({"action": "Repair", "conditions": conditions, "replacementCondition": REPLACE})) {
+        pool.detect(0, "True");
+        assert_eq!(pool.condition(0, REPLACE), Some("False"));
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        assert_eq!(pool.condition(0, REPLACE), Some("True"));
+        pool.detect(0, "False");
+        pool.end_maintenance();
+        pool.pass_time(DAY);
+        assert_eq!((pool.sick(), pool.condition(0, REPLACE)), ("Parked0".into(), Some("True")));
+        pool.detect(0, "True");
+        assert_eq!(pool.condition(0, REPLACE), Some("False"));
+    }
+}
+
+#[test]
 fn amds_workflow_runs_its_test_and_has_its_events() {
     let profile = json!({"framework": "RVS", "recipe": "gst_single", "iterations": 2, "timeoutSeconds": 600});
     let mapping = json!({"validationTestsProfile": profile, "notifyRemediationMessage": "Look.", "notifyTestFailureMessage": "Call."});

@@ -4,9 +4,13 @@ use lab::Node;
 use serde_json::{Value, json};
 
 use super::either_vendor::{HOUR, Pool};
-use super::world::{NEW, OLD, World, fleet};
-use crate::api::GPU_CLUSTER_NAME;
-use crate::model::Kind;
+use super::world::{NEW, OLD, Stream, World, fleet};
+use crate::api::{GPU_CLUSTER_NAME, Remedy};
+use crate::faults::Finding;
+use crate::json::text;
+use crate::model::keys::health::TAINT;
+use crate::model::{Key, Kind};
+use crate::operands::nvidia::dra::taint_rule;
 use crate::snapshot::Vendor::{Amd, Nvidia};
 
 /// Three nodes with eight GPUs each, which a DRA driver offers.
@@ -47,7 +51,12 @@ impl Pool {
     }
 
     pub fn publish(&mut self, number: usize, devices: Vec<Value>) {
-        self.put_slice(number, "a", json!({"generation": 1, "resourceSliceCount": 1}), devices);
+        self.put_slice(
+            number,
+            "a",
+            json!({"name": self.name(number), "generation": 1, "resourceSliceCount": 1}),
+            devices,
+        );
     }
 
     fn status_under_dra(&self) -> &Value {
@@ -139,4 +148,77 @@ fn a_driver_that_finds_half_the_gpus_goes_no_further() {
         let upgraded: Vec<_> = (0..3).filter(|number| has_new_driver(&pool, &pool.name(*number))).collect();
         assert_eq!((upgraded, pool.fenced()), (vec![0], "0".into()));
     }
+}
+
+/// A cluster with device taints, in which the first node's GPUs are split in two.
+fn with_device_taints() -> Pool {
+    let [mut pool, _] = under_dra();
+    pool.relist(Stream::Kind(Kind::DeviceTaintRule));
+    pool.settings.images.insert("OPERATOR_IMAGE".into(), "r.example/operator:1".into());
+    let health = json!({"action": "Quarantine", "agent": {"enabled": true}});
+    pool.patch(Kind::GpuCluster, GPU_CLUSTER_NAME, json!({"spec": {"health": health}}));
+    pool.publish(0, (0..16).map(|part| device(part / 2, part % 2)).collect());
+    (0..3).for_each(|number| pool.find(number, Finding::Well));
+    pool.pass_time(HOUR);
+    pool
+}
+
+impl Pool {
+    fn blame(&mut self, faults: &[&str]) {
+        self.find(
+            0,
+            Finding::Fault(faults.iter().map(|fault| (Remedy::Reset, (*fault).into())).collect(), String::new()),
+        );
+        self.settle();
+    }
+
+    /// The devices that rules taint, and whether the first node is tainted.
+    fn quarantined(&self) -> (Vec<String>, bool) {
+        let selectors = self.all(Kind::DeviceTaintRule).map(|rule| &rule["spec"]["deviceSelector"]);
+        let mut devices: Vec<_> =
+            selectors.map(|it| format!("{}/{}", text(&it["pool"]), text(&it["device"]))).collect();
+        devices.sort();
+        (devices, self.get(Kind::Node, "gpu-0")["spec"]["taints"].to_string().contains(TAINT))
+    }
+}
+
+#[test]
+fn one_sick_gpu_is_tainted_alone_and_any_wider_fault_closes_its_node() {
+    let (mut pool, third) = (with_device_taints(), "Xid 48 on GPU 0000:03:00");
+    let alone = (vec!["gpu-0/gpu-3-0".into(), "gpu-0/gpu-3-1".into()], false);
+    for wider in ["Xid 48 on GPU 0000:04:00", "SXid 12028 on switch 0000:05:00", "Xid 48 on GPU 0000:99:00"] {
+        pool.blame(&[third]);
+        assert_eq!(pool.quarantined(), alone);
+        assert_eq!(pool.status_under_dra()["sickNodes"][0]["state"], "Quarantined");
+        pool.blame(&[third, wider]);
+        assert_eq!(pool.quarantined(), (vec![], true), "{wider}");
+    }
+    pool.blame(&[third]);
+    pool.patch(Kind::GpuCluster, GPU_CLUSTER_NAME, json!({"spec": {"health": {"rebootTimeout": "soon"}}}));
+    pool.settle();
+    assert_eq!(pool.quarantined(), alone);
+    pool.patch(Kind::GpuCluster, GPU_CLUSTER_NAME, json!({"spec": {"health": {"rebootTimeout": "1h"}}}));
+    pool.find(0, Finding::Well);
+    pool.pass_time(HOUR);
+    assert_eq!((pool.quarantined(), pool.evidence()), ((vec![], false), String::new()));
+}
+
+#[test]
+fn a_node_keeps_its_taint_while_a_device_cannot_be_tainted_or_named() {
+    let mut pool = with_device_taints();
+    pool.refused.insert(Key::new(Kind::DeviceTaintRule, taint_rule::name("gpu-0", "gpu-3-1")));
+    pool.blame(&["GPU 0000:03:00 asks for a reset"]);
+    assert!(pool.quarantined().1);
+    pool.put_slice(0, "a", json!({"generation": 2, "resourceSliceCount": 1}), whole(8));
+    assert_eq!(pool.quarantined(), (vec![], true));
+}
+
+#[test]
+fn a_gpu_that_its_driver_has_withdrawn_closes_no_other() {
+    let (mut pool, mut devices) = (with_device_taints(), whole(8));
+    devices[5]["taints"] = json!([{"key": "gpu.nvidia.com/xid", "value": "48", "effect": "NoSchedule"}]);
+    pool.publish(0, devices);
+    assert_eq!(pool.quarantined(), (vec!["gpu-0/gpu-5-0".into()], false));
+    pool.publish(0, whole(7));
+    assert_eq!(pool.quarantined(), (vec![], true));
 }

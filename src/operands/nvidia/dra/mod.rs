@@ -3,6 +3,7 @@
 mod access;
 pub mod controller;
 pub mod kubelet_plugin;
+pub mod taint_rule;
 pub mod validator;
 
 use k8s_openapi::api::core::v1::{self as core, PodResourceClaim};

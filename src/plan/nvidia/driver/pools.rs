@@ -288,14 +288,16 @@ fn validate(resource: &Resource<NvidiaDriverSpec>) -> Result<&NvidiaDriverSpec, 
     }
 }
 
+pub fn is_from_gpu_discovery(label: &str) -> bool {
+    ["nvidia.com/gpu.", "nvidia.com/cuda.", keys::MIG_CAPABLE].iter().any(|prefix| label.starts_with(prefix))
+        && ![keys::deploy::PREFIX, keys::WORKLOAD].iter().any(|prefix| label.starts_with(prefix))
+}
+
 /// Whether a node fails a selector only because labels that NFD writes are missing. They go when NFD restarts, and
 /// those of GPU feature discovery whenever its pod does, as in every driver upgrade.
 pub fn awaits_discovery(draft: &Draft, selector: &StringMap) -> bool {
     let is_away = |key: &str| {
-        let from_gpu_discovery =
-            ["nvidia.com/gpu.", "nvidia.com/cuda.", keys::MIG_CAPABLE].iter().any(|prefix| key.starts_with(prefix))
-                && ![keys::deploy::PREFIX, keys::WORKLOAD].iter().any(|prefix| key.starts_with(prefix));
-        if from_gpu_discovery {
+        if is_from_gpu_discovery(key) {
             draft.label(keys::GPU_PRODUCT).is_none()
         } else {
             key.starts_with(keys::NFD_PREFIX) && draft.label(keys::NFD_OS).is_none()

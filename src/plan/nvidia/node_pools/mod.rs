@@ -4,9 +4,13 @@ pub mod placement;
 pub mod power;
 pub mod variants;
 
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
 use super::PolicyPass;
-use super::driver::pools::awaits_discovery;
-use crate::api::{ClusterPolicySpec, Expectation, NodePool, StringMap};
+use super::driver::pools::{awaits_discovery, is_from_gpu_discovery};
+use crate::api::{Allocation, ClusterPolicySpec, Expectation, NodePool, StringMap};
 use crate::model::keys::{self, deploy};
 use crate::operands::Invalid;
 use crate::operands::nvidia::pooled::POOLED;
@@ -85,16 +89,24 @@ pub fn is_adrift(policy: &ClusterPolicySpec, draft: &Draft) -> bool {
 }
 
 /// A GPU's product counts without what sharing and MIG add to it.
-fn selects(draft: &Draft, selector: &StringMap, is_current: bool) -> bool {
+fn selects(draft: &Draft, former: &StringMap, selector: &StringMap, is_current: bool) -> bool {
     let mut unmet = selector.iter().filter(|(key, value)| {
-        let found = draft.label(key);
+        let found = draft.label(key).or_else(|| former.get(*key).map(String::as_str));
         found != Some(value) && !(*key == keys::GPU_PRODUCT && found.map(keys::model_of) == Some(keys::model_of(value)))
     });
     if !is_current {
         return unmet.next().is_none();
     }
     let unmet: StringMap = unmet.map(|(key, value)| (key.clone(), value.clone())).collect();
-    unmet.is_empty() || awaits_discovery(draft, &unmet)
+    unmet.is_empty() || (awaits_discovery(draft, &unmet) && unmet.keys().all(|key| !former.contains_key(key)))
+}
+
+/// A node under DRA has no GPU feature discovery. So it keeps a copy of the labels from that which selectors can use.
+fn remember_labels(draft: &mut Draft, pool: Option<&NodePool>) {
+    let labels = draft.node.labels.iter().filter(|(key, _)| is_from_gpu_discovery(key) && !key.ends_with("timestamp"));
+    let under_dra = pool.filter(|pool| pool.allocation == Allocation::Dra);
+    let copy = under_dra.map(|_| json!(BTreeMap::from_iter(labels)).to_string());
+    draft.set_annotation(keys::FORMER_LABELS, copy.as_deref());
 }
 
 /// Gives each of NVIDIA's nodes the label of its pool.
@@ -105,7 +117,13 @@ pub fn label(pass: &PolicyPass, drafts: &mut [Draft], report: &mut Report) {
     for draft in drafts.iter_mut().filter(|draft| super::is_of_interest(draft.node)) {
         let current = draft.label(keys::POOL);
         let mut pools = pass.policy.node_pools.iter();
-        let pool = pools.find(|pool| selects(draft, &pool.node_selector, current == Some(&pool.name)));
+        let is_discovered = draft.label(keys::GPU_PRODUCT).is_some();
+        let former = draft.annotation(keys::FORMER_LABELS).filter(|_| !is_discovered);
+        let former = former.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let pool = pools.find(|pool| selects(draft, &former, &pool.node_selector, current == Some(&pool.name)));
+        if is_discovered {
+            remember_labels(draft, pool);
+        }
         draft.set_label(keys::POOL, pool.map(|pool| pool.name.as_str()));
     }
 }
@@ -114,4 +132,5 @@ pub fn label(pass: &PolicyPass, drafts: &mut [Draft], report: &mut Report) {
 pub fn release(draft: &mut Draft) {
     let labels = POOLED.iter().map(|operand| operand.pool_label).chain([keys::POOL, keys::POWER_LIMIT]);
     labels.for_each(|key| draft.set_label(key, None));
+    draft.set_annotation(keys::FORMER_LABELS, None);
 }

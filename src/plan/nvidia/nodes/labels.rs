@@ -51,7 +51,7 @@ pub fn label<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, report: &
     }
     follow_host_driver(pass, draft, has_host_driver);
 
-    if is_mig_capable(draft) {
+    if is_mig_capable(draft) && !role.has_claims() {
         if runs_containers && draft.label(MIG_MANAGER).is_none() {
             draft.set_label(MIG_MANAGER, Some("true"));
         }

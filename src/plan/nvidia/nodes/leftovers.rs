@@ -14,7 +14,8 @@ use crate::operands::nvidia::pooled::POOLED;
 const OUR_MANAGERS: [&str; 3] = ["gpu-operator", "driver-manager", "nvidia-mig-manager"];
 /// Labels that nobody else has a reason to write.
 const LABELS: [&str; 5] = [keys::POWER_LIMIT, keys::amd::OWNER, keys::DRIVER_VARIANT, keys::DRIVER_OWNER, STATE];
-const ANNOTATIONS: [&str; 19] = [
+const ANNOTATIONS: [&str; 20] = [
+    keys::FORMER_LABELS,
     keys::upkeep::PROGRESS,
     keys::MIG_PASSED,
     keys::MIG_HELD,
