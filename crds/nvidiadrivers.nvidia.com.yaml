@@ -725,7 +725,7 @@ spec:
                     description: "How many nodes may be cordoned or not ready, for any reason: a number, or a share that is rounded up."
                     x-kubernetes-int-or-string: true
                   paused:
-                    description: Starts no further node, and opens those whose work has not begun.
+                    description: Starts no further node, and uncordons those whose work has not begun.
                     type: boolean
                   podDeletion:
                     description: The eviction of pods that use GPUs.

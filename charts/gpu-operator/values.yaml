@@ -57,7 +57,7 @@ registry:
 
 # Limits on taking GPUs out of service, over all pools and causes and for both vendors.
 disruption:
-  # Starts no node, and opens those whose work has not begun.
+  # Starts no node, and uncordons those whose work has not begun.
   paused: null
   # How many GPU nodes may be cordoned or not ready at once, such as 3 or "10%". Unset, each pool has only its own budget.
   maxUnavailable: null
@@ -70,7 +70,7 @@ disruption:
   groupBy: null
   # For nodes with a pod that is annotated gpu-operator/do-not-disrupt or karpenter.sh/do-not-disrupt.
   protectedJobs:
-    # Cordons such a node within the budget, so that it empties by itself. Unset, it is passed over.
+    # Cordons such a node within the budget, so that its jobs end by themselves. Unset, it is passed over.
     fence: null
     # How long it waits before those pods are evicted like any other, such as 72h. Unset, it has no limit.
     timeout: null
@@ -87,7 +87,7 @@ disruption:
 
 # What counts as a sick GPU, and what is done about one, for both vendors.
 health:
-  # Report only names a sick node, Quarantine also taints it, and Repair also empties and reboots it. Unset, it is Report.
+  # Report only names a sick node, Quarantine also taints it, and Repair also drains and reboots it. Unset, it is Report.
   action: null
   # Any detector's node conditions, such as {type: SiteGpuFault, status: "True", for: 1m, repair: Reboot}.
   conditions: []
@@ -107,7 +107,7 @@ health:
   expect: {}
   # A condition that has a parked node replaced, such as AcceleratedHardwareReady.
   replacementCondition: null
-  # While more nodes than this are sick, no further one is tainted or emptied. Unset, it is 20%.
+  # While more nodes than this are sick, no further one is tainted or drained. Unset, it is 20%.
   maxUnhealthy: null
   # How long a repair waits for protected pods, such as 2h. Unset, it has no limit.
   protectedJobGrace: null
@@ -138,7 +138,7 @@ readinessGate:
 maintenance:
   # Serves the NodeMaintenance of Mellanox's maintenance operator, so that other operators get GPU nodes within our budget.
   serveNodeMaintenance: false
-  # How long before a cloud's maintenance of its host a node is emptied. 0s ignores the clouds' notices.
+  # How long before a cloud's maintenance of its host a node is drained. 0s ignores the clouds' notices.
   cloudNoticeLead: 1h
 
 # More settings are in charts/amd/values.yaml.

@@ -11,7 +11,7 @@ use super::{Expectation, NodeTest, Occasion, ReadinessGate, Resources};
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Health {
-    /// `Report` only names a sick node, `Quarantine` also taints it, and `Repair` also empties and reboots it.
+    /// `Report` only names a sick node, `Quarantine` also taints it, and `Repair` also drains and reboots it.
     pub action: HealthAction,
     /// Node conditions of any detector that mean a sick GPU; at most 100.
     pub conditions: Vec<HealthCondition>,
@@ -31,7 +31,7 @@ pub struct Health {
     /// A condition to set to `False` on a node that is parked and drained, so that Karpenter or Cluster API replaces it,
     /// such as `AcceleratedHardwareReady`.
     pub replacement_condition: String,
-    /// While more nodes than this are sick or suspected, no further one is tainted or emptied: a number, or a share that is rounded
+    /// While more nodes than this are sick or suspected, no further one is tainted or drained: a number, or a share that is rounded
     /// up; 20% when unset.
     pub max_unhealthy: Option<IntOrString>,
     /// How long a repair waits for protected pods before it evicts them, such as `2h`. Unset, it has no limit.
@@ -113,7 +113,7 @@ pub struct HealthCondition {
     /// that writes only changes.
     pub max_silence: String,
     /// `Reboot`; `Reset`, which is a reboot without `allowReset`; `ResetWhenIdle`, which lets the jobs end first; or
-    /// `Person` to have the node emptied and left.
+    /// `Person` to have the node drained and left.
     pub repair: Remedy,
 }
 

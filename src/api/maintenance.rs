@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{EnvVar, StringMap};
 
-/// Which nodes are to be emptied, and what for.
+/// Which nodes are to be drained, and what for.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["action"]))]
@@ -71,7 +71,7 @@ pub struct MaintenanceStatus {
     pub conditions: Vec<Condition>,
     /// Nodes that are done, or for `Hold` are held and empty.
     pub done: i32,
-    /// Nodes that are being emptied, changed or verified.
+    /// Nodes that are being drained, changed or verified.
     pub in_progress: i32,
     /// Nodes that have not started.
     pub waiting: i32,

@@ -45,7 +45,7 @@ pub struct UpgradeRules {
     /// How many nodes may have failed while further nodes are still started; 0 when unset.
     #[schemars(range(min = 0))]
     pub max_failures: i64,
-    /// Starts no further node, and opens those whose work has not begun.
+    /// Starts no further node, and uncordons those whose work has not begun.
     pub paused: bool,
     #[serde(flatten)]
     pub staging: Staging,
@@ -156,7 +156,7 @@ pub struct Drain {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Disruption {
-    /// Starts no node in any pool, for any cause, and opens those whose work has not begun.
+    /// Starts no node in any pool, for any cause, and uncordons those whose work has not begun.
     pub paused: bool,
     /// How many GPU nodes may be cordoned or not ready over all pools and causes: a number, or a share that is rounded up.
     pub max_unavailable: Option<IntOrString>,
@@ -195,7 +195,7 @@ pub struct Window {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ProtectedJobs {
-    /// Cordons such a node within the budget, so that it empties by itself. Otherwise it is passed over.
+    /// Cordons such a node within the budget, so that its jobs end by themselves. Otherwise it is passed over.
     pub fence: bool,
     /// How long a node waits for them before they are evicted like any other, such as `72h`. Unset, it has no limit.
     pub timeout: String,

@@ -99,7 +99,7 @@ const FAMILIES: [(&str, &str, Series); 11] = [
     ("cause", "1 for the first thing that is wrong with a node, and for each that stalls a resource", causes),
     (
         "node_in_progress",
-        "1 for each node that is being emptied or changed, unless it waits as it was asked to",
+        "1 for each node that is being drained or changed, unless it waits as it was asked to",
         |plan| {
             let nodes: BTreeSet<_> = plan.figures.nodes_in_progress.iter().collect();
             nodes

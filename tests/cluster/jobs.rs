@@ -59,12 +59,12 @@ fn a_gang_is_priced_told_and_evicted_whole_and_its_owner_learns_why_with_the_rig
             && pods.iter().all(|pod| pod["metadata"]["annotations"]["gpu-operator/eviction-time"].is_string())
     );
     assert_eq!(scene.cordoned()?, ["gpu-0", "gpu-1"]);
-    assert_said(as_tenant("why launcher")?, 0, &["The node gpu-1 is to be emptied for", "The job will be evicted at"]);
+    assert_said(as_tenant("why launcher")?, 0, &["The node gpu-1 is to be drained for", "The job will be evicted at"]);
 
     scene.kubectl("annotate pods -n default worker-0 worker-1 gpu-operator/ready-for-eviction=true")?;
     scene.wait_for_drivers(&["600.10.01-ubuntu22.04"; 2])?;
     wait_for("the Events", || {
-        Ok(as_tenant("why pretrain")?.1.contains("the node gpu-1 is being emptied for the driver's upgrade"))
+        Ok(as_tenant("why pretrain")?.1.contains("the node gpu-1 is being drained for the driver's upgrade"))
     })?;
     assert!(scene.api.list("/api/v1/nodes")?.iter().all(|node| node["spec"]["taints"].is_null()));
     scene.assert_rbac_sufficed()

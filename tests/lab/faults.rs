@@ -39,7 +39,7 @@ pub fn show(cluster: &Cluster, binary: &Path, say: impl Fn(&str)) -> Result<()> 
     agent.wait()?;
     cluster.api.patch(&format!("{NODE}/status"), &json!({"status": {"nodeInfo": {"bootID": "second"}}}))?;
     cluster.kubectl("wait clusterpolicy/cluster-policy --for=jsonpath={.status.sickNodes[0].state}=Verifying")?;
-    say("It is back, and stays closed until it has shown that it is well");
+    say("It is back, and stays tainted until it has shown that it is well");
     health()?;
 
     // The agent reports no fault only once nvidia-smi has answered, and the demo has no nvidia-smi.

@@ -788,13 +788,13 @@ spec:
                     description: A job's pods get the annotation `gpu-operator/eviction-time` this long before planned work evicts them, such as `15m`.
                     type: string
                   paused:
-                    description: Starts no node in any pool, for any cause, and opens those whose work has not begun.
+                    description: Starts no node in any pool, for any cause, and uncordons those whose work has not begun.
                     type: boolean
                   protectedJobs:
                     description: What becomes of a node with a pod that is annotated `gpu-operator/do-not-disrupt` or `karpenter.sh/do-not-disrupt`.
                     properties:
                       fence:
-                        description: Cordons such a node within the budget, so that it empties by itself. Otherwise it is passed over.
+                        description: Cordons such a node within the budget, so that its jobs end by themselves. Otherwise it is passed over.
                         type: boolean
                       timeout:
                         description: How long a node waits for them before they are evicted like any other, such as `72h`. Unset, it has no limit.
@@ -1342,7 +1342,7 @@ spec:
                         description: "How many nodes may be cordoned or not ready, for any reason: a number, or a share that is rounded up."
                         x-kubernetes-int-or-string: true
                       paused:
-                        description: Starts no further node, and opens those whose work has not begun.
+                        description: Starts no further node, and uncordons those whose work has not begun.
                         type: boolean
                       podDeletion:
                         description: The eviction of pods that use GPUs.
@@ -1599,7 +1599,7 @@ spec:
                 description: What counts as a sick GPU, and what is done about one.
                 properties:
                   action:
-                    description: "`Report` only names a sick node, `Quarantine` also taints it, and `Repair` also empties and reboots it."
+                    description: "`Report` only names a sick node, `Quarantine` also taints it, and `Repair` also drains and reboots it."
                     enum:
                     - Report
                     - Quarantine
@@ -1650,7 +1650,7 @@ spec:
                             type: string
                           type: array
                         repair:
-                          description: "`Reboot`; `Reset`, which is a reboot without `allowReset`; `ResetWhenIdle`, which lets the jobs end first; or `Person` to have the node emptied and left."
+                          description: "`Reboot`; `Reset`, which is a reboot without `allowReset`; `ResetWhenIdle`, which lets the jobs end first; or `Person` to have the node drained and left."
                           enum:
                           - ResetWhenIdle
                           - Reset
@@ -1688,7 +1688,7 @@ spec:
                         type: integer
                     type: object
                   maxUnhealthy:
-                    description: "While more nodes than this are sick or suspected, no further one is tainted or emptied: a number, or a share that is rounded up; 20% when unset."
+                    description: "While more nodes than this are sick or suspected, no further one is tainted or drained: a number, or a share that is rounded up; 20% when unset."
                     x-kubernetes-int-or-string: true
                   protectedJobGrace:
                     description: How long a repair waits for protected pods before it evicts them, such as `2h`. Unset, it has no limit.

@@ -37,10 +37,10 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Has GPU nodes emptied through the queue, to be rebooted, to run a container, or to be held for a person.
+        description: Has GPU nodes drained through the queue, to be rebooted, to run a container, or to be held for a person.
         properties:
           spec:
-            description: Which nodes are to be emptied, and what for.
+            description: Which nodes are to be drained, and what for.
             properties:
               action:
                 description: "`Reboot`; `Run`, which runs `container`; `Test`, which runs all of `health.tests`; or `Hold`, which keeps the nodes empty until the resource is deleted."
@@ -171,7 +171,7 @@ spec:
                 format: int32
                 type: integer
               inProgress:
-                description: Nodes that are being emptied, changed or verified.
+                description: Nodes that are being drained, changed or verified.
                 format: int32
                 type: integer
               nodes:

@@ -145,7 +145,7 @@ pub struct UpgradePolicy {
     /// How many nodes may have failed while further nodes are still started; 0 when unset.
     #[schemars(range(min = 0))]
     pub max_failures: i64,
-    /// Starts no further node, and opens those whose work has not begun.
+    /// Starts no further node, and uncordons those whose work has not begun.
     pub paused: bool,
     #[serde(flatten)]
     pub staging: Staging,

@@ -113,7 +113,7 @@ fn describe(Replacement { node, image, waits_for, evicts, obstacle, cause, also_
             "  {node}: {}{}, because {why}\n",
             paint(
                 Colour::Red,
-                cause.as_ref().map_or("not replaced".into(), |cause| format!("not emptied for {cause}"))
+                cause.as_ref().map_or("not replaced".into(), |cause| format!("not drained for {cause}"))
             ),
             listed("though it loses", evicts)
         ),
@@ -154,7 +154,7 @@ impl std::fmt::Display for Preview {
             ("Pods", grouped(restarts)),
             ("Drivers, node by node; each node's operands restart with it", self.rollout()),
             ("Jobs that would be interrupted", self.price()),
-            ("Jobs on nodes that are not emptied", self.jobs.iter().map(concern).collect()),
+            ("Jobs on nodes that are not drained", self.jobs.iter().map(concern).collect()),
             ("Blocked", self.blockers.iter().map(blocker).collect()),
             ("Notices", self.notices.iter().map(|notice| format!("  {}\n", plain(notice))).collect()),
             ("Not looked at", self.ignored.iter().map(|what| format!("  {}\n", plain(what))).collect()),

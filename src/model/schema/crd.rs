@@ -115,7 +115,7 @@ fn device_config() -> Value {
 
 fn maintenance() -> Value {
     let about =
-        "Has GPU nodes emptied through the queue, to be rebooted, to run a container, or to be held for a person.";
+        "Has GPU nodes drained through the queue, to be rebooted, to run a container, or to be held for a person.";
     let mut spec = schema::<MaintenanceSpec>();
     spec["properties"]["action"]["x-kubernetes-validations"] =
         json!([{"rule": "self == oldSelf", "message": "it cannot be changed; make another Maintenance"}]);

@@ -119,7 +119,7 @@ impl<'a> Admission<'_, 'a> {
         let is_refused =
             |name: &&String| snapshot.rejections.get(&Key::new(Kind::Node, *name)).is_some_and(|found| found.lasting);
         let refused = names.filter(|_| !snapshot.rejections.is_empty()).find(is_refused);
-        let behind = |node: &String| Wait::from(format!("the node {node}, which shares a job with it, to be closed"));
+        let behind = |node: &String| Wait::from(format!("the node {node}, which shares a job with it, to be cordoned"));
         unit.candidates.retain(|candidate| {
             let (pool, taken) = (&mut pools[candidate.id.0], canaries.entry(candidate.id.0).or_default());
             let wait = match (refused, open_changes(pool, &pool.members[candidate.id.1], candidate.load.is_idle())) {
@@ -216,7 +216,7 @@ impl<'a> Admission<'_, 'a> {
         let outcome = match (&unit.hindrance, given) {
             (Some(wait), _) => Err(Refusal::Plain(wait.clone())),
             // A further node's other jobs would not get their whole notice.
-            (None, Some(_)) => Err(Refusal::Plain("the other nodes of its job to be emptied".into())),
+            (None, Some(_)) => Err(Refusal::Plain("the other nodes of its job to be drained".into())),
             (None, None) => self.turn(&unit, pools, drafts),
         };
         if let Err(refusal @ (Refusal::Plain(wait) | Refusal::Blocked(wait))) = &outcome {

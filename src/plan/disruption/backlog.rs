@@ -39,7 +39,7 @@ pub fn note<'a>(
     }
     if !member.threatens_jobs() || member.is_skipped {
         if let Some(Backlog { purpose, .. }) = draft.record.backlog.remove(&vendor) {
-            let note = &format!("The node {node} is no longer to be emptied for {purpose}");
+            let note = &format!("The node {node} is no longer to be drained for {purpose}");
             let pods = [&jobs::at_stake(pass, node, vendor), heads.on(node)].concat();
             draft.accompany(News { reason: reason::CANCELLED, is_warning: false, node, note }.for_jobs(pass, &pods));
         }
@@ -70,7 +70,7 @@ pub fn note<'a>(
     let mut since = stored.as_ref().filter(|stored| has_begun || is_known(stored)).and_then(|stored| stored.since);
     let is_suspended =
         screening::suspension(limits, rules, member, None).is_some() || limits.window(pass, vendor, draft).is_some();
-    let mut outlook = format!("The node {node} is to be emptied for {purpose}");
+    let mut outlook = format!("The node {node} is to be drained for {purpose}");
     if terms.evict_after > 0 && !draft.flag(IGNORE_JOBS) && !member.has_deadline() {
         since = patience_since(pass.now, is_suspended, member, since);
         let until = since.unwrap_or(pass.now).saturating_add(terms.evict_after);

@@ -13,7 +13,7 @@ use crate::snapshot::{Vendor, WorkloadPod};
 
 /// The words that follow "because" in what a job is told.
 pub fn cause(node: &str, purposes: &[String]) -> String {
-    format!("the node {node} is being emptied for {}", join(purposes))
+    format!("the node {node} is being drained for {}", join(purposes))
 }
 
 /// An admitted node, with the vendor whose GPUs it takes out of service. One job may have nodes of both.

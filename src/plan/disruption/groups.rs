@@ -74,14 +74,14 @@ impl<'l> Groups<'l> {
             // Another write to the node tells whether the last one has started it.
             draft.record.group =
                 if pass.snapshot.is_in_doubt(&draft.node.name) { None } else { draft.stored.group.clone() };
-            return Some("the open group to be known".into());
+            return Some("the group whose turn it is to be known".into());
         }
         let group = self.of(draft);
         let own = group.and_then(|group| self.open.get(group));
         let other = self.open.first().filter(|_| group.is_some() && own.is_none());
         draft.record.group = own.cloned();
         if own.is_some_and(|own| draft.stored.group.as_ref() != Some(own)) && pass.purpose != Purpose::Preview {
-            return Some("its group to be opened".into());
+            return Some("its group's turn".into());
         }
         Some(Wait::asked(Asked::Group, format!("the nodes with {}={} to be finished", self.keys.first()?, other?)))
     }

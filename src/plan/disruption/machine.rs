@@ -364,7 +364,7 @@ impl<'m, 'a> Machine<'m, 'a> {
         // The record comes first, or a crash in between would let the old validator pass the new driver.
         if self.draft.stored.disruption.as_ref().is_some_and(|stored| stored.applied.contains_key(cause.name)) {
             for pod in delete.iter().filter(|pod| !pod.terminating) {
-                let key = self.pass.delete_pod(pod, &format!("its node has been emptied for {}", change.purpose));
+                let key = self.pass.delete_pod(pod, &format!("its node has been drained for {}", change.purpose));
                 if self.pass.snapshot.rejections.contains_key(&key) {
                     self.refused = Some(key);
                 }

@@ -149,7 +149,7 @@ impl Notice {
 
 #[derive(Default)]
 pub struct Change<'a> {
-    /// The words that follow "emptied for".
+    /// The words that follow "drained for".
     pub purpose: String,
     /// Tells this change from the cause's next one, which has to be admitted anew. It is empty if none has to be.
     pub id: String,

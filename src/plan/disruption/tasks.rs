@@ -25,7 +25,7 @@ pub fn rehearse(pass: &mut Pass, Manifest { key, body }: Manifest) -> Result<boo
     let refusal = pass.snapshot.rejections.get(&key).map(|refusal| refusal.message.clone());
     pass.plan
         .actions
-        .extend(is_new.then(|| Action::new(key, Change::Rehearse(body), "its node is to be emptied for it")));
+        .extend(is_new.then(|| Action::new(key, Change::Rehearse(body), "its node is to be drained for it")));
     refusal.map_or(Ok(false), Err)
 }
 

@@ -110,7 +110,7 @@ pub fn plan<'a>(
     if census.is_too_many() && cases.iter().any(Case::calls_for_action) {
         report.block(Reason::TooManyUnhealthy, Place::component(COMPONENT), || {
             let most = census.most();
-            format!("{sick} of {nodes} nodes look sick, and health.maxUnhealthy allows {most}; no further one is tainted or emptied")
+            format!("{sick} of {nodes} nodes look sick, and health.maxUnhealthy allows {most}; no further one is tainted or drained")
         });
     }
     for case in cases {

@@ -141,7 +141,7 @@ impl Case<'_, '_> {
         limits.into_iter().find_map(|(most, seconds, period)| {
             let recent = self.health.attempts.iter().filter(|(time, _)| time.saturating_add(seconds) > self.now);
             let count = recent.count().saturating_sub(spared);
-            (count >= most).then(|| format!("it was emptied, reset or rebooted {count} times in {period}"))
+            (count >= most).then(|| format!("it was drained, reset or rebooted {count} times in {period}"))
         })
     }
 
@@ -193,9 +193,9 @@ impl Case<'_, '_> {
                 Stage::Parked(Parking::Repeating, why)
             }
             (_, remedy, Some(why)) if remedy != Some(Remedy::Person) => {
-                Stage::Parked(Parking::Obstacle, format!("it is empty, and cannot be rebooted, since {why}"))
+                Stage::Parked(Parking::Obstacle, format!("it is drained, and cannot be rebooted, since {why}"))
             }
-            _ => Stage::Parked(Parking::Person, "it is empty, and its fault needs a person".into()),
+            _ => Stage::Parked(Parking::Person, "it is drained, and its fault needs a person".into()),
         }
     }
 
@@ -371,12 +371,12 @@ impl Case<'_, '_> {
                 (Step::Hold("its next attempt".into()), Clear::Jobs, "it is tried again")
             }
             Remedy::Reset | Remedy::ResetWhenIdle => {
-                (Step::await_only("the reset"), Clear::Jobs, "it is emptied and its GPUs are reset")
+                (Step::await_only("the reset"), Clear::Jobs, "it is drained and its GPUs are reset")
             }
-            Remedy::Reboot => (Step::Reboot((self.hooks.reboot)(node)), Clear::AllPods, "it is emptied and rebooted"),
+            Remedy::Reboot => (Step::Reboot((self.hooks.reboot)(node)), Clear::AllPods, "it is drained and rebooted"),
             Remedy::Person => {
                 let clear = if policy.replacement.is_some() { Clear::AllPods } else { Clear::Jobs };
-                (Step::await_only("a person"), clear, "it is emptied for a person")
+                (Step::await_only("a person"), clear, "it is drained for a person")
             }
         };
         let lets_jobs_end = attempt.motive != Motive::Request && self.remedy_asked_for() == Some(Remedy::ResetWhenIdle);

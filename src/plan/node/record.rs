@@ -147,7 +147,7 @@ pub struct Disruption {
     pub admitted: BTreeMap<String, String>,
     /// The causes whose change has begun, each with the ID of the boot in which it last did something.
     pub applied: BTreeMap<String, String>,
-    /// The words that follow "emptied for".
+    /// The words that follow "drained for".
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub purpose: String,
     /// Whether the node has been in `Phase::Held`. Its admission is then too old to cover a further change.

@@ -17,7 +17,7 @@ use crate::snapshot::{Object, Vendor};
 /// The most jobs that a notice names.
 const MOST_NAMED: usize = 10;
 
-/// The words that follow "emptied for", if the node is to change between the two.
+/// The words that follow "drained for", if the node is to change between the two.
 pub fn purpose(draft: &Draft, role: Role) -> Option<&'static str> {
     match role {
         Role::DraPool if draft.label(DEVICE_PLUGIN).is_some() => Some("the DRA driver in place of the device plugin"),

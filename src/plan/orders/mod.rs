@@ -55,7 +55,7 @@ enum Source<'a> {
 #[derive(Default)]
 pub struct Order<'a> {
     pub id: String,
-    /// The words that follow "emptied for".
+    /// The words that follow "drained for".
     pub purpose: String,
     pub generation: i64,
     /// None if the order starts no node as it stands. Its marks stay.

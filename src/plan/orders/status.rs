@@ -33,7 +33,7 @@ fn of_held(pass: &mut Pass, draft: &Draft, vendor: Vendor) -> (MaintainedState, 
         _ if pass.snapshot.jobs.is_none() => (InProgress, format!("it waits for {}", jobs::LISTING)),
         [] if draft.node.unschedulable => (Done, String::new()),
         [] => (InProgress, "it waits for its cordon".into()),
-        _ => (Blocked, format!("{} has come to use its GPUs since it was emptied", eviction::describe(pass, &pods))),
+        _ => (Blocked, format!("{} has come to use its GPUs since it was drained", eviction::describe(pass, &pods))),
     }
 }
 

@@ -17,18 +17,18 @@ pub fn announce(member: &Member, driver: &Driver, draft: &mut Draft) {
     let is_open = !draft.is_fenced() && member.repair().is_none() && !Health::of(draft.node).is_quarantined();
     let note = match transition {
         Transition::Started(purposes) => {
-            format!("The {work} has started: the node is being emptied for {}", join(purposes))
+            format!("The {work} has started: the node is being drained for {}", join(purposes))
         }
         Transition::Refenced => {
-            format!("The node was opened during its {work}, and is closed again until that has passed")
+            format!("The node's cordon or taint was lifted during its {work}, and is set again until that has passed")
         }
         Transition::Withdrawn(what) if !is_open => {
             format!("The node's {work} is put off, and waits for {what}")
         }
-        Transition::Withdrawn(what) => format!("The node is open again, and waits for {what}"),
+        Transition::Withdrawn(what) => format!("The node is back in service, and waits for {what}"),
         // Health says how a repair has ended.
         Transition::Finished if state.timing.is_repair() => return,
-        Transition::Finished if state.applied.is_empty() && is_open => "The node is open again".into(),
+        Transition::Finished if state.applied.is_empty() && is_open => "The node is back in service".into(),
         Transition::Finished if state.applied.is_empty() => format!("The node's {work} is called off"),
         Transition::Finished => match driver.installed {
             Some(version) if state.applied.contains_key(DRIVER) => {

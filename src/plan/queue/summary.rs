@@ -61,7 +61,7 @@ fn report_changes(member: &Member, node: &str, wait: &Wait, report: &mut Report)
             _ => wait.clone(),
         };
         report.wait(notice.reason, place, &wait, |what| {
-            format!("{} waits for {}", notice.lead, crate::operands::or(what, "its node to be emptied"))
+            format!("{} waits for {}", notice.lead, crate::operands::or(what, "its node to be drained"))
         });
     }
     member.all_changes().any(|(cause, _)| cause.name == DRIVER)
@@ -121,7 +121,7 @@ pub fn summarise(
             && !member.waiting_for.what.is_empty()
         {
             let message =
-                || format!("its repair is over, and it stays closed while it waits for {}", member.waiting_for.what);
+                || format!("its repair is over, and it stays cordoned while it waits for {}", member.waiting_for.what);
             report.block(Reason::Upgrading, place, message);
         }
         member.refused.iter().for_each(|pod| _ = objects::report_rejection(pass, pod, place, report));

@@ -290,7 +290,7 @@ fn a_job_hears_of_the_work_on_its_launchers_node_and_of_its_end() {
     pool.edit_job(1, labels);
     pool.set_policy(json!({"rebootRequired": true}));
     pool.edit(json!({"disruption": {"evictAfter": "1h", "notice": "1h"}, "driver": {"version": NEW}}));
-    assert!(told(&pool, PLANNED)[0].starts_with("The node amd-0 is to be emptied"));
+    assert!(told(&pool, PLANNED)[0].starts_with("The node amd-0 is to be drained"));
     pool.restart();
     let writes = (0..3).flat_map(|_| pool.reconcile()).filter(|action| action.key.name.starts_with("default/"));
     assert_eq!(Vec::from_iter(writes), []);

@@ -382,7 +382,7 @@ fn no_event_calls_a_quarantined_node_open() {
         pool.roll_out(OLD);
         let notes: Vec<_> = pool.events.iter().map(|event| event.note.as_str()).collect();
         assert!(notes.iter().any(|note| note.ends_with("is called off")), "{notes:?}");
-        assert!(!notes.iter().any(|note| note.contains("open again")), "{notes:?}");
+        assert!(!notes.iter().any(|note| note.contains("back in service")), "{notes:?}");
     }
 }
 
