@@ -28,6 +28,7 @@ fn a_reboot_and_a_hold_are_previewed_made_shown_and_remembered() -> Result<()> {
     scene.run("kubectl", &["create", "-f", "-"], &request.to_string())?;
     scene.kubectl("wait nodemaintenance/a --for=condition=Ready --timeout=90s")?;
     says("map", "", &["H·", "H held (1)"])?;
+    assert!(scene.helm_upgrade(&json!({}), &[]).unwrap_err().to_string().contains("would return the node gpu-0"));
     scene.kubectl("delete nodemaintenance/a --timeout=90s")?;
     assert_eq!(scene.cordoned()?.len(), 0);
 

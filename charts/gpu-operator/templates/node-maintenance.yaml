@@ -46,3 +46,12 @@ spec:
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
 {{- end }}
 {{- end }}
+{{- if and .Release.IsUpgrade (not (.Values.maintenance).serveNodeMaintenance) (.Capabilities.APIVersions.Has "maintenance.nvidia.com/v1alpha1") }}
+{{- $role := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (include "gpu-operator.own.clusterName" .) | default dict }}
+{{- $isServed := contains "nodemaintenances/status" (toJson $role.rules) }}
+{{- if and $isServed (not (.Capabilities.APIVersions.Has "maintenance.nvidia.com/v1alpha1/MaintenanceOperatorConfig")) }}
+{{- range (lookup "maintenance.nvidia.com/v1alpha1" "NodeMaintenance" "" "").items }}
+{{- fail (printf "maintenance.serveNodeMaintenance is off, which would return the node %s to service while the NodeMaintenance %s/%s asks for it: set the value, or wait for that to be deleted" .spec.nodeName .metadata.namespace .metadata.name) }}
+{{- end }}
+{{- end }}
+{{- end }}

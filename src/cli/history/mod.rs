@@ -124,7 +124,7 @@ fn length(seconds: i64) -> String {
 
 pub fn entries_as_table(entries: &[Entry]) -> String {
     let row = |Entry { time, node, what, cause, detail, jobs, seconds, .. }: &Entry| {
-        let jobs = jobs.iter().map(|hit| format!("{}/{} ({} GPUs)", hit.namespace, hit.pod, hit.gpus));
+        let jobs = jobs.iter().map(|hit| format!("{}/{} (GPUs: {})", hit.namespace, hit.pod, hit.gpus));
         let detail = match jobs.collect::<Vec<_>>().join(", ") {
             jobs if jobs.is_empty() => detail.clone(),
             jobs => format!("{jobs}, for {detail}"),

@@ -13,7 +13,7 @@ use crate::plan::disruption::{self, Cause, Change, Next, Notice, Step, admission
 use crate::plan::jobs::eviction::{self, Workloads};
 use crate::plan::jobs::{self, Load};
 use crate::plan::node::health::Health;
-use crate::plan::node::{Draft, MAINTENANCE, Phase, Timing, Verdict};
+use crate::plan::node::{Disruption, Draft, MAINTENANCE, Phase, Timing, Verdict};
 use crate::plan::objects::Ownership;
 use crate::plan::orders::{Marks, Order, Orders, Progress, Work};
 use crate::plan::queue::Queue;
@@ -116,13 +116,16 @@ impl<'a> Visit<'_, 'a> {
         }
     }
 
-    /// Whether the node serves no job and could not go through the queue, because it is down or has failed a change.
+    /// Whether the node serves no job and could not go through the queue: it is down, has failed a change, or has yet to come
+    /// back from another hold.
     fn is_out_of_service(&mut self) -> bool {
         let (node, vendor) = (self.draft.node, self.crew.vendor);
         let state = self.draft.record.disruption.as_ref();
+        let is_left = |state: &Disruption| {
+            state.phase.has_failed() || (state.was_held && matches!(state.phase, Phase::Work | Phase::Verify))
+        };
         if self.draft.record.is_unreadable
-            || state
-                .is_some_and(|state| state.vendor != vendor || state.timing.is_repair() || !state.phase.has_failed())
+            || state.is_some_and(|state| state.vendor != vendor || state.timing.is_repair() || !is_left(state))
         {
             return false;
         }
@@ -225,8 +228,14 @@ impl<'a> Visit<'_, 'a> {
 
     fn unverified(&self) -> Option<Next<'a>> {
         let state = self.draft.disruption(self.crew.vendor).filter(|_| self.has_node())?;
-        let what = Verdict::of(self.draft, self.crew.vendor).worse_than(state.before)?;
-        Some(Next::Verify { what, seconds: RECOVERY_SECONDS, restart: Vec::new() })
+        let worse = Verdict::of(self.draft, self.crew.vendor).worse_than(state.before);
+        // A job that landed now would be evicted once the fault is believed. Its detector's own time bounds this wait.
+        let suspect = || Health::of(self.draft.node).faults.into_iter().find(|fault| !fault.is_believed());
+        let (what, seconds) = match worse {
+            Some(what) => (what, RECOVERY_SECONDS),
+            None => (format!("this to clear or to last: {}", suspect()?.evidence), 0),
+        };
+        Some(Next::Verify { what, seconds, restart: Vec::new() })
     }
 }
 

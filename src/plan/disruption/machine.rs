@@ -167,7 +167,7 @@ impl<'m, 'a> Machine<'m, 'a> {
                 Move::Lend(wait) => self.stop_clocks(wait),
                 // No job ends on a node that is dead, however long the policy would wait.
                 Move::WaitAsAsked(what) | Move::Spare(Wait { what, .. }) => {
-                    self.wait(format!("{NOT_READY}, and {what}"))
+                    self.wait(if what == NOT_READY { what } else { format!("{NOT_READY}, and {what}") })
                 }
                 Move::Withdraw(wait) => {
                     (self.state.phase, self.transition) = (Phase::Idle, Some(Transition::Withdrawn(wait.what.clone())));

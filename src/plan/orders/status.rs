@@ -98,7 +98,7 @@ fn report_on_resource(pass: &mut Pass, order: &Order, resource: &Maintenance, mu
         (Some(fault), _) => ("Stalled", fault.clone()),
         (None, None) => ("Stalled", "spec.nodeSelector selects no GPU node; correct it".into()),
         (None, Some(first)) if first.state == Done && order.work == Some(Work::Hold) => {
-            ("Held", "every node is held and empty, until this resource is deleted".into())
+            ("Held", "every node is held and drained, until this resource is deleted".into())
         }
         (None, Some(first)) if first.state == Done => ("Complete", "every node is done".into()),
         (None, Some(MaintainedNode { name, state, message })) => {
@@ -146,7 +146,7 @@ fn report_on_request(pass: &mut Pass, order: &Order, request: &NodeMaintenance, 
         _ if request.has_failed() => {
             ("RequestorFailed", "the node stays held until the requestor has cleared its failure")
         }
-        (Some(node), _) if node.state == Done => ("Ready", "the node is cordoned and empty"),
+        (Some(node), _) if node.state == Done => ("Ready", "the node is cordoned and drained"),
         (Some(node), None) => (if node.state == InProgress { "Draining" } else { "Pending" }, node.message.as_str()),
         (_, fault) => ("Pending", fault.as_deref().unwrap_or_default()),
     };
@@ -191,7 +191,7 @@ pub fn conclude(pass: &mut Pass, queue: &Queue, orders: &Orders, drafts: &mut [D
             nodes[place].push(MaintainedNode { name: draft.node.name.clone(), state, message: shorten(message) });
             unfinished = unfinished.or((marks.0.get(&order.id) != Some(&Progress::Done)).then_some(&*order.purpose));
         }
-        conditions::show(draft, unfinished, pass.now);
+        conditions::show(pass, draft, unfinished);
     }
     for (order, mut nodes) in orders.all.iter().zip(nodes) {
         nodes.extend(order.lost(pass).map(|node| match node.state {

@@ -13,7 +13,8 @@ fn note_evictions(pass: &Pass, draft: &mut Draft) {
         .disruption
         .as_ref()
         .is_some_and(|state| matches!(state.phase, Phase::Evict | Phase::Drain | Phase::Reboot));
-    let is_emptied = draft.record.disruption.as_ref().is_some_and(|state| state.phase == Phase::Work);
+    let is_emptied =
+        draft.record.disruption.as_ref().is_some_and(|state| state.phase == Phase::Work && !state.applied.is_empty());
     let Some(mut entry) = draft.record.evicting.take_if(|_| !is_evicting) else { return };
     let has_stayed = |hit: &Hit| {
         let job = pass.snapshot.jobs.as_ref().and_then(|jobs| jobs.get(&format!("{}/{}", hit.namespace, hit.pod)));

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::either_vendor::{DAY, HOUR, Pool};
+use super::health::FAULT;
 use super::machines::modelled;
 use super::world::{MISSING, NEW, Stream, merge, text};
 use crate::model::keys::{self, upkeep};
@@ -353,5 +354,41 @@ fn a_running_container_guards_its_resource() {
         pool.maintain(&[0], patch_and_reboot());
         let (kind, name) = pool.resource();
         assert!(pool.get(kind, &name)["metadata"]["finalizers"].to_string().contains(keys::JOBS_FINALIZER));
+    }
+}
+
+#[test]
+fn a_node_stays_cordoned_after_its_hold_while_a_fault_is_suspected() {
+    for mut pool in one_at_a_time(json!({"action": "Quarantine", "conditions": [{"type": FAULT, "for": "2h"}]})) {
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        pool.detect(0, "True");
+        pool.end_maintenance();
+        pool.pass_time(HOUR);
+        assert_eq!(pool.fenced(), "0");
+        pool.detect(0, "False");
+        pool.assert_is_well();
+    }
+}
+
+#[test]
+fn a_node_that_has_not_come_back_from_one_hold_is_taken_by_the_next_and_not_repaired() {
+    for mut pool in one_at_a_time(json!({"action": "Repair"})) {
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        pool.leave_gpus(0, 7);
+        pool.end_maintenance();
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        (0..2).for_each(|_| pool.pass_time(HOUR));
+        assert_eq!([pool.maintenance_state(), &pool.lost("reboot")], ["Held", ""]);
+    }
+}
+
+#[test]
+fn an_eviction_that_was_refused_to_the_end_is_not_in_the_history() {
+    for mut pool in one_at_a_time(json!({})) {
+        let job = Key::new(Kind::Pod, format!("default/train-{}", pool.name(0)));
+        pool.refused.insert(job);
+        pool.maintain(&[0], json!({"action": "Reboot"}));
+        pool.end_maintenance();
+        assert_eq!((pool.lost("train"), pool.history()), (String::new(), vec!["0 Withdrawn maintenance".into()]));
     }
 }
