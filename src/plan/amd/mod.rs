@@ -321,6 +321,7 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
         vendor: Vendor::Amd,
         has_node: &has_node,
         is_changing: &|_| false,
+        driver_label: &stack.keys.version,
         agent: None,
         validator: &|_| None,
         reset: None,

@@ -69,6 +69,10 @@ impl<'c, 'a> Candidate<'c, 'a> {
                 [(Occasion::Upgrade, DRIVER), (Occasion::Maintenance, MAINTENANCE)].into_iter().any(follows);
             exam.owed.extend((is_called_for || may_pass_now || word == Some("test")).then(|| test.name.clone()));
         }
+        // No test can pass on a node whose driver is being removed.
+        if self.draft.has_applied(self.hooks.vendor, DRIVER) && self.draft.label(self.hooks.driver_label).is_none() {
+            exam.owed.clear();
+        }
         if matches!(word, Some("test" | "release")) {
             exam.put_off = None;
         }

@@ -44,7 +44,14 @@ impl Gate<'_> {
             let faults = Health::parse(draft.annotation(RECORD).unwrap_or_default()).faults;
             let is_sick = !faults.is_empty() || matches!(Verdict::of(draft, self.vendor), Verdict::Sick { .. });
             let what = awaited(draft).or(is_sick.then_some("the node's GPUs are well")).map(String::from);
-            let what = what.or_else(|| degraded::unmet((self.expect)(draft), draft, self.vendor));
+            let lack = degraded::unmet((self.expect)(draft), draft, self.vendor);
+            if lack.is_some() {
+                // A pass says nothing of the parts that are yet to come.
+                let mut exam = Exam::of(draft);
+                exam.grades.retain(|_, grade| grade.failure.is_some());
+                exam.store(draft);
+            }
+            let what = what.or(lack);
             match what.or_else(|| self.untested(draft)) {
                 Some(what) => report.block(Reason::GateClosed, Place::node("", &draft.node.name), || {
                     format!("the taint {key} stays until {what}")

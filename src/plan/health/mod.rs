@@ -50,6 +50,8 @@ pub struct Hooks<'w> {
     pub has_node: &'w dyn Fn(&Draft) -> bool,
     /// Whether the node's GPUs are being laid out anew, so that a reboot would collide.
     pub is_changing: &'w dyn Fn(&Draft) -> bool,
+    /// The label that gives a node its driver, if that is one of ours.
+    pub driver_label: &'w str,
     /// The DaemonSet of our agent, if that is to run.
     pub agent: Option<&'static str>,
     /// The DaemonSet whose new pod proves the node, if it has one.

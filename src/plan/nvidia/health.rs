@@ -39,6 +39,7 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         vendor: Vendor::Nvidia,
         has_node: &|_| true,
         is_changing: &mig::is_changing,
+        driver_label: keys::DRIVER_VARIANT,
         agent: spec.health.agent.enabled.then_some(health_agent::NAME),
         validator: &|draft| validators::of(spec, draft),
         reset: Some(reset),

@@ -7,6 +7,7 @@ use super::machines::modelled;
 use super::world::{NEW, merge};
 use crate::model::Kind;
 use crate::model::keys::{self, health};
+use crate::snapshot::Vendor;
 
 const GATE: &str = "starting";
 
@@ -260,5 +261,28 @@ fn a_failure_counts_though_a_job_has_landed_before_it_was_read() {
         pool.restart();
         pool.settle();
         assert_eq!(pool.sick(), "Reported0");
+    }
+}
+
+#[test]
+fn a_new_node_that_passed_without_all_its_gpus_is_tested_again_with_them() {
+    for mut pool in testing("Report", json!({"when": ["Join"]}), json!({})) {
+        pool.edit(json!({"health": {"expect": {"gpus": 9}}}));
+        pool.arrive(&[0]);
+        pool.say(0, "test");
+        assert_eq!((pool.lost("test"), pool.fences()), ("0".into(), vec![GATE]));
+        pool.edit(json!({"health": {"expect": {"gpus": 8}}}));
+        assert_eq!((pool.lost("test"), pool.fences()), ("00".into(), vec![]));
+    }
+}
+
+#[test]
+fn a_node_that_loses_its_driver_is_not_tested() {
+    for mut pool in testing("Repair", json!({"when": ["Upgrade"]}), json!({})) {
+        pool.stuck.insert("failing-test".into());
+        let switch = if pool.vendor == Vendor::Amd { "enable" } else { "enabled" };
+        pool.edit(json!({"driver": {switch: false}}));
+        assert!(!pool.lost("train").is_empty());
+        assert_eq!((pool.test_pods().len(), pool.lost("test"), pool.lost("reboot")), (0, String::new(), String::new()));
     }
 }
