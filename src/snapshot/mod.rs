@@ -33,7 +33,7 @@ pub use claim::Claim;
 pub use content::Content;
 pub use gpu_users::GpuUsers;
 pub use maintenance::{Maintenance, NodeMaintenance};
-pub use modules::{Loaded, NodeModules};
+pub use modules::{KernelMapping, LiveModule, Loaded, NodeModules};
 pub use node::{Node, Offer};
 pub use object::{CreateFailure, DisruptionBudget, Object};
 pub use outcome::{Outcome, WatchFault};

@@ -1,9 +1,63 @@
-//! What KMM has loaded on a node, from its NodeModulesConfig.
+//! KMM's Module, and what KMM has loaded on a node, from its NodeModulesConfig.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Row, View};
+use super::{Object, Row, View};
 use crate::json::{Shallow, items, text};
+use crate::model::keys::{self, amd};
+
+/// The choices in a Module that its next version has to keep.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LiveModule {
+    /// What KMM compares with a node's label. Ours can have a suffix.
+    pub version: String,
+    /// The driver's own version, unless AMD's operator wrote the Module.
+    #[serde(skip)]
+    pub driver_version: String,
+    pub kernel_mappings: Vec<KernelMapping>,
+    pub modprobe: Modprobe,
+    /// Whether it has `args` even when there are none, as AMD's operator writes it.
+    #[serde(skip)]
+    pub has_empty_args: bool,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(from = "Value")]
+pub struct KernelMapping {
+    pub kernel: String,
+    /// The name of the ConfigMap with the Dockerfile.
+    pub recipe: String,
+    /// The whole mapping, to be written back as it is.
+    pub json: Value,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Modprobe {
+    pub parameters: Vec<String>,
+    args: Option<serde::de::IgnoredAny>,
+}
+
+impl From<Value> for KernelMapping {
+    fn from(json: Value) -> Self {
+        let recipe = text(&json["build"]["dockerfileConfigMap"]["name"]).into();
+        Self { kernel: text(&json["literal"]).into(), recipe, json }
+    }
+}
+
+impl LiveModule {
+    pub fn of(live: &Object) -> Self {
+        let module = Self::deserialize(&live.body["spec"]["moduleLoader"]["container"]).unwrap_or_default();
+        let is_inherited = live.annotation(keys::COMPONENT).is_none() && module.modprobe.args.is_some();
+        Self {
+            driver_version: live.annotation(amd::VERSION).unwrap_or_default().into(),
+            has_empty_args: is_inherited || live.annotation(amd::EMPTY_ARGS) == Some("true"),
+            ..module
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeModules(Vec<Loaded>);

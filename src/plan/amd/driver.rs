@@ -197,7 +197,7 @@ fn place(pass: &mut Pass, workers: &Workers, member: &mut Member, report: &mut R
             _ => format!("remove the label {} and set {}=pf-passthrough", member.keys.version, member.keys.driver_type),
         };
         report.block(Reason::DriverOutdated, place, || {
-            format!("upgrades are manual; empty the node and {by_hand}, or set {POLICY}")
+            format!("upgrades are manual; drain the node and {by_hand}, or set {POLICY}")
         });
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::driver::COMPONENT;
-use crate::json::{items, merge, text};
+use crate::json::merge;
 use crate::model::Kind;
 use crate::model::keys::{self, amd};
 use crate::operands::amd::module::{self, GUEST_PARAMETER, Module, Target};
@@ -16,7 +16,7 @@ use crate::plan::objects::{self, Ownership};
 use crate::plan::rollout::Revision;
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, Purpose};
-use crate::snapshot::Loaded;
+use crate::snapshot::{KernelMapping, LiveModule, Loaded};
 
 pub struct Release<'a> {
     module: Module<'a>,
@@ -49,7 +49,7 @@ impl<'a> Release<'a> {
             report.block(Reason::PrerequisiteNotMet, place, || message.into());
             return None;
         }
-        let module = describe(stack, live(pass, stack), nodes);
+        let module = describe(stack, &live(pass, stack), nodes);
         report.notices.extend(outgrown_default(&module, nodes));
         let options = Loaded::options(&module.modprobe(), module.is_insecure());
         let mut release = Self { module, label: String::new(), settings: String::new(), options, is_live: false };
@@ -86,8 +86,11 @@ impl<'a> Release<'a> {
     pub fn apply(&mut self, pass: &mut Pass, ownership: &Ownership, nodes: &[&Draft], report: &mut Report) {
         let (module, stack, place) = (&self.module, self.module.stack, Place::component(COMPONENT));
         let mut manifest = module.manifest(&self.label);
-        keep_mappings(&mut manifest.body, live(pass, stack), module, nodes);
-        keep_empty_args(&mut manifest.body, live(pass, stack));
+        let live = live(pass, stack);
+        keep_mappings(&mut manifest.body, &live, module, nodes);
+        if live.has_empty_args {
+            keep_empty_args(&mut manifest.body);
+        }
 
         let unmet = module.needs().filter(|need| !objects::is_met(pass, need, place, report)).count();
         // The Module must not select on our label before a node that has a driver has that label.
@@ -167,22 +170,17 @@ fn outgrown_default(module: &Module, nodes: &[&Draft]) -> Option<String> {
     ))
 }
 
-fn live<'s>(pass: &Pass<'s>, stack: &Stack) -> &'s Value {
-    pass.snapshot.object(Kind::Module, stack.name).map_or(&Value::Null, |live| &live.body)
-}
-
-fn container(module: &Value) -> &Value {
-    &module["spec"]["moduleLoader"]["container"]
+/// It is empty if there is no Module.
+fn live(pass: &Pass, stack: &Stack) -> LiveModule {
+    pass.snapshot.object(Kind::Module, stack.name).map(LiveModule::of).unwrap_or_default()
 }
 
 /// The Module for these nodes. Where they leave a choice, the `live` Module's choice stays.
-fn describe<'a>(stack: &'a Stack, live: &Value, nodes: &[&Draft<'a>]) -> Module<'a> {
-    let (driver, current) = (&stack.spec.driver, container(live));
+fn describe<'a>(stack: &'a Stack, live: &LiveModule, nodes: &[&Draft<'a>]) -> Module<'a> {
+    let driver = &stack.spec.driver;
     let is_current = |target: &Target| {
         let recipe = target.system.recipe_name(stack);
-        items(&current["kernelMappings"]).any(|mapping| {
-            mapping["literal"] == target.kernel && mapping["build"]["dockerfileConfigMap"]["name"] == recipe
-        })
+        live.kernel_mappings.iter().any(|mapping| mapping.kernel == target.kernel && mapping.recipe == recipe)
     };
     let (mut targets, mut default) = (BTreeMap::<_, Target>::new(), "");
     for draft in nodes.iter().filter(|draft| !kernel(draft).is_empty()) {
@@ -195,16 +193,15 @@ fn describe<'a>(stack: &'a Stack, live: &Value, nodes: &[&Draft<'a>]) -> Module<
             targets.insert(target.kernel, target);
         }
     }
-    let versions =
-        [&driver.version, text(&live["metadata"]["annotations"][amd::VERSION]), text(&current["version"]), default];
-    let had_guests = items(&current["modprobe"]["parameters"]).eq([GUEST_PARAMETER]);
+    let versions = [&*driver.version, &live.driver_version, &live.version, default];
+    let had_guests = live.modprobe.parameters == [GUEST_PARAMETER];
     let may_be_guest =
         |draft: &&Draft| draft.label(amd::GUEST_GPU).is_some() || (had_guests && draft.label(amd::GPU).is_none());
     let version = versions.into_iter().find(|version| !version.is_empty()).unwrap_or_default();
     // The guest parameter is the same for all nodes, so a guest that comes or goes changes it only with the next
     // version.
-    let is_running = !live.is_null()
-        && [text(&live["metadata"]["annotations"][amd::VERSION]), text(&current["version"])].contains(&version)
+    let is_running = !live.version.is_empty()
+        && [&*live.driver_version, &live.version].contains(&version)
         && nodes.iter().any(|draft| draft.label(&stack.keys.version).is_some());
     Module {
         stack,
@@ -216,24 +213,21 @@ fn describe<'a>(stack: &'a Stack, live: &Value, nodes: &[&Draft<'a>]) -> Module<
 
 /// AMD's operator writes `args` even when there are none. To KMM that differs from leaving it out, and is cause to
 /// reload the driver on every node.
-fn keep_empty_args(body: &mut Value, live: &Value) {
-    let annotations = &live["metadata"]["annotations"];
-    let is_inherited = annotations[keys::COMPONENT].is_null() && container(live)["modprobe"]["args"].is_object();
-    if is_inherited || annotations[amd::EMPTY_ARGS] == "true" {
-        let modprobe = json!({"moduleLoader": {"container": {"modprobe": {"args": {}}}}});
-        merge(body, &json!({"metadata": {"annotations": {amd::EMPTY_ARGS: "true"}}, "spec": modprobe}));
-    }
+fn keep_empty_args(body: &mut Value) {
+    let modprobe = json!({"moduleLoader": {"container": {"modprobe": {"args": {}}}}});
+    merge(body, &json!({"metadata": {"annotations": {amd::EMPTY_ARGS: "true"}}, "spec": modprobe}));
 }
 
 /// KMM unloads the driver from a node whose kernel has no mapping.
-fn keep_mappings(body: &mut Value, live: &Value, module: &Module, nodes: &[&Draft]) {
-    let is_needed = |mapping: &&Value| {
-        module.targets.iter().all(|target| mapping["literal"] != target.kernel)
+fn keep_mappings(body: &mut Value, live: &LiveModule, module: &Module, nodes: &[&Draft]) {
+    let is_needed = |mapping: &&KernelMapping| {
+        let has_driver = |draft: &&Draft| draft.label(&module.stack.keys.version).is_some();
+        module.targets.iter().all(|target| mapping.kernel != target.kernel)
             && nodes
                 .iter()
-                .any(|draft| mapping["literal"] == kernel(draft) && draft.label(&module.stack.keys.version).is_some())
+                .any(|draft| !mapping.kernel.is_empty() && mapping.kernel == kernel(draft) && has_driver(draft))
     };
     if let Value::Array(mappings) = &mut body["spec"]["moduleLoader"]["container"]["kernelMappings"] {
-        mappings.extend(items(&container(live)["kernelMappings"]).filter(is_needed).cloned());
+        mappings.extend(live.kernel_mappings.iter().filter(is_needed).map(|mapping| mapping.json.clone()));
     }
 }
