@@ -38,6 +38,10 @@ struct Sorted {
 }
 
 impl Sorted {
+    fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.pairs.iter().map(|pair| (pair.0.as_str(), pair.1.as_str()))
+    }
+
     fn get(&self, key: &str) -> Option<&str> {
         let (Self { digests, pairs }, wanted) = (self, digest(key));
         let first = digests.partition_point(|found| *found < wanted);
@@ -211,11 +215,12 @@ impl Labels {
 
     /// The order of the labels is arbitrary.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.common
-            .pairs
-            .iter()
-            .chain(self.own.iter().flat_map(|own| &own.pairs))
-            .map(|pair| (pair.0.as_str(), pair.1.as_str()))
+        self.shared().chain(self.own.iter().flat_map(|own| own.iter()))
+    }
+
+    /// All but the labels that each node has of its own. Equal sets come in the same order.
+    pub fn shared(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.common.iter()
     }
 
     /// A copy in which each label in `changes` is set, or removed if its value is `None`.

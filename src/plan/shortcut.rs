@@ -10,7 +10,7 @@ use std::mem::swap;
 
 use super::node::{Draft, Phase};
 use super::{Plan, Purpose, amd, plan_for, with_guards};
-use crate::model::Kind;
+use crate::model::{Kind, keys};
 use crate::operands::Settings;
 use crate::snapshot::{Node, OperandPod, RowChange, Slice, Snapshot, Vendor};
 
@@ -20,6 +20,14 @@ pub const FEW: usize = 32;
 /// Whether so few of the nodes need planning that it pays to leave the others out.
 fn is_few(count: usize, snapshot: &Snapshot) -> bool {
     count <= FEW.max(snapshot.nodes.len() / 4)
+}
+
+/// Whether the planner reads a label whatever the settings. It reads any other only for a user's selector, whose effect
+/// shows in a settled node's pods and in the labels that it has from us. So zones, racks and cliques split no group.
+fn is_always_read(key: &str) -> bool {
+    const DOMAINS: [&str; 5] = ["nvidia.com", "amd.com", "node.kubernetes.io", "openshift.io", "gpu-operator"];
+    let domain = key.split('/').next().unwrap_or_default();
+    (DOMAINS.iter().any(|known| domain.ends_with(known)) && key != keys::CLIQUE) || key.contains("maintenance")
 }
 
 /// The index of settled nodes, kept between plans. There is none while shortening would not pay or is not safe.
@@ -139,6 +147,7 @@ impl Index {
         for pod in self.other_pods.iter().filter_map(|name| snapshot.pods.get(name)).filter(|pod| pod.is_operand()) {
             operands.entry(pod.node.as_str()).or_default().push(pod);
         }
+        let mut kinds = HashMap::new();
         for name in std::mem::take(&mut self.other_nodes) {
             let pods = operands.remove(name.as_str()).unwrap_or_default();
             let works = pods.iter().all(|pod| pod.ready && !pod.terminating && pod.task.is_none());
@@ -146,18 +155,22 @@ impl Index {
                 self.other_nodes.insert(name);
                 continue;
             };
-            let group = self.group_of(snapshot, node, &pods);
+            let kind = *kinds.entry(node.labels.shared_address()).or_insert_with(|| {
+                self.hasher.hash_one(Vec::from_iter(node.labels.shared().filter(|(key, _)| is_always_read(key))))
+            });
+            let group = self.group_of(snapshot, node, kind, &pods);
             let pods = pods.iter().filter_map(|pod| self.other_pods.take(&pod.name)).collect();
             self.groups.entry(group).or_default().insert(name.clone());
             self.settled.insert(name, (group, pods));
         }
     }
 
-    fn group_of(&self, snapshot: &Snapshot, node: &Node, pods: &[&OperandPod]) -> u64 {
+    /// `kind` is the hash of the node's labels.
+    fn group_of(&self, snapshot: &Snapshot, node: &Node, kind: u64, pods: &[&OperandPod]) -> u64 {
         let mut pods: Vec<_> = pods.iter().map(|pod| self.hasher.hash_one(pod.without_identity())).collect();
         pods.sort_unstable();
         let published = snapshot.slices.published(&node.name, Vendor::Nvidia);
         let gpus = published.gpus(&[]);
-        self.hasher.hash_one((node.without_identity(), pods, gpus.usable, gpus.known, published.is_partial))
+        self.hasher.hash_one((kind, node.without_identity(), pods, gpus.usable, gpus.known, published.is_partial))
     }
 }

@@ -71,7 +71,8 @@ impl Node {
         1 + self.stands_for_others
     }
 
-    /// What nodes of one kind and in one state have in common. Every field is named, so that none can be forgotten.
+    /// What nodes of one kind and in one state have in common, apart from labels. Every field is named, so that none
+    /// can be forgotten.
     pub fn without_identity(&self) -> impl Hash {
         let Self {
             name: _,
@@ -84,7 +85,7 @@ impl Node {
             reasons,
             heartbeats,
             beginnings,
-            labels,
+            labels: _,
             annotations,
             conditions,
             complaints,
@@ -101,7 +102,7 @@ impl Node {
             finding,
         } = self;
         (
-            [labels, annotations, conditions, complaints, reasons, heartbeats, beginnings].map(Labels::shared_address),
+            [annotations, conditions, complaints, reasons, heartbeats, beginnings].map(Labels::shared_address),
             (has_nvidia_gpu, unschedulable, ready, taints),
             (kernel, os_image, runtime, distribution),
             (gpus, withheld, finding),

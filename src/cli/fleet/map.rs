@@ -10,12 +10,13 @@ use serde_json::json;
 use super::{Fleet, NodeRow};
 use crate::cli::output::{Colour, paint, plain};
 use crate::cli::{Exit, Failure, Target};
+use crate::model::keys;
 
 /// The first of these that any node has makes the rows.
 const RACK_LABELS: [&str; 5] = [
     "topology.kubernetes.io/rack",
     "rack",
-    "nvidia.com/gpu.clique",
+    keys::CLIQUE,
     "accelerator.topograph.run/domain",
     "topology.kubernetes.io/zone",
 ];

@@ -56,6 +56,8 @@ pub const MIG_GIVEN: &str = "gpu-operator/mig-given";
 pub const POOL: &str = "gpu-operator/pool";
 /// An annotation with the labels that GPU feature discovery gave a node before that moved to DRA, as JSON.
 pub const FORMER_LABELS: &str = "gpu-operator/former-labels";
+/// GPU feature discovery's label for the NVLink domain.
+pub const CLIQUE: &str = "nvidia.com/gpu.clique";
 /// In place of a variant on a node: its deploy label is `false` because its pool turns the operand off.
 pub const TURNED_OFF: &str = "turned.off";
 /// In place of a variant on a node: its old pod is stopping, and no DaemonSet selects it.

@@ -20,14 +20,19 @@ fn drafted(world: &mut World) -> usize {
     world.plan().drafted
 }
 
-/// Makes up the snapshot of a fleet, since a model of so many hosts would take minutes to settle.
+/// Makes up the snapshot of a fleet, since a model of so many hosts would take minutes to settle. Its nodes are in
+/// many zones, racks and cliques.
 fn copy_the_first_node(world: &mut World, count: usize) {
     let node = world.get(Kind::Node, "gpu-0").to_string();
     let operands = world.all(Kind::Pod).filter(|pod| pod["metadata"]["namespace"] == NAMESPACE);
     let pods: Vec<_> = operands.map(Value::to_string).collect();
     for index in 1..count {
         let copy = |text: &str| serde_json::from_str(&text.replace("gpu-0", &format!("gpu-{index}"))).unwrap();
-        feed(&mut world.snapshot.nodes, &copy(&node), false);
+        let mut node: Value = copy(&node);
+        for (key, size) in [("topology.kubernetes.io/zone", count / 3), ("rack", 8), (keys::CLIQUE, 18)] {
+            node["metadata"]["labels"][key] = json!((index / size).to_string());
+        }
+        feed(&mut world.snapshot.nodes, &node, false);
         pods.iter().for_each(|pod| feed(&mut world.snapshot.pods, &copy(pod), false));
     }
 }
