@@ -293,6 +293,14 @@ fn a_wrapper_may_define_or_call_the_templates_of_nvidias_chart() {
 }
 
 #[test]
+fn a_gpu_cluster_gets_the_node_pools() {
+    let values = "{clusterPolicy: {deployCR: false}, gpuCluster: {deployCR: true}, driver: {enabled: false}, \
+                  nodePools: [{name: all, expect: {gpus: 8}}]}";
+    let pools = &helm(values).unwrap()["GPUCluster gpu-cluster"]["spec"]["nodePools"];
+    assert_eq!(*pools, json!([{"name": "all", "expect": {"gpus": 8}}]));
+}
+
+#[test]
 fn a_selector_for_amd_takes_the_place_of_the_default_one() {
     let selector = |values| helm(values).unwrap()["DeviceConfig default"]["spec"]["selector"].clone();
     assert_eq!(selector("amd: {enabled: true}"), json!({"feature.node.kubernetes.io/amd-gpu": "true"}));

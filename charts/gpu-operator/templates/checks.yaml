@@ -44,9 +44,6 @@
 {{- if not (kindIs "slice" ($v.nodePools | default list)) }}
   {{- fail "nodePools must be a list, such as [{name: inference, nodeSelector: {pool: inference}}]" }}
 {{- end }}
-{{- if and $v.nodePools ($v.gpuCluster).deployCR }}
-  {{- fail "nodePools is a setting of the ClusterPolicy, and a GPUCluster has none: remove it" }}
-{{- end }}
 {{- $made := dict }}
 {{- range $index, $settings := prepend ($v.nodePools | default list) $v }}
   {{- range $block := list "devicePlugin" "dcgmExporter" "migManager" }}
