@@ -9,17 +9,23 @@ use crate::api::MIG_DISABLED;
 use crate::model::keys::{self, amd, upgrade};
 use crate::snapshot::{Node, Vendor};
 
-/// Nodes with the same equipment are counted together. A field that is not known is empty.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A field that is not known is empty.
+#[derive(Clone, Copy)]
 pub struct Equipment<'a> {
     pub vendor: Vendor,
     pub model: &'a str,
-    /// The node's pool, or else its NVIDIADriver or DeviceConfig.
-    pub pool: &'a str,
+    pub node_pool: &'a str,
+    /// The node's NVIDIADriver or DeviceConfig.
+    pub driver_pool: &'a str,
     pub driver: &'a str,
 }
 
 impl<'a> Equipment<'a> {
+    /// The name by which the metrics and `--pool` know the node's pool: that of its node pool, or else of its driver pool.
+    pub fn pool(&self) -> &'a str {
+        if self.node_pool.is_empty() { self.driver_pool } else { self.node_pool }
+    }
+
     /// `driver_tag` is the image tag of the node's driver pod.
     pub fn of(node: &'a Node, driver_tag: Option<&'a str>) -> Option<Self> {
         let first = |keys: &[&str]| keys.iter().find_map(|key| node.labels.get(key));
@@ -29,7 +35,8 @@ impl<'a> Equipment<'a> {
             return Some(Self {
                 vendor: Vendor::Nvidia,
                 model: first(&[keys::GPU_PRODUCT]).map_or("", keys::model_of),
-                pool: first(&[keys::POOL, keys::DRIVER_OWNER]).unwrap_or_default(),
+                node_pool: first(&[keys::POOL]).unwrap_or_default(),
+                driver_pool: first(&[keys::DRIVER_OWNER]).unwrap_or_default(),
                 driver: installed.or_else(|| first(&[keys::DRIVER_VERSION])).unwrap_or_default(),
             });
         }
@@ -39,7 +46,8 @@ impl<'a> Equipment<'a> {
         Some(Self {
             vendor: Vendor::Amd,
             model: first(&["amd.com/gpu.product-name", "amd.com/gpu.device-id"]).unwrap_or_default(),
-            pool: first(&[amd::OWNER]).unwrap_or_default(),
+            node_pool: "",
+            driver_pool: first(&[amd::OWNER]).unwrap_or_default(),
             driver: from_kmm().or_else(|| first(&["amd.com/gpu.driver-version"])).unwrap_or_default(),
         })
     }
@@ -127,16 +135,14 @@ pub(super) fn count(drafts: &[Draft]) -> Vec<Group> {
     for draft in drafts {
         let tag =
             draft.pods.iter().find_map(|pod| pod.driver.as_ref().filter(|_| pod.ready)).map(|driver| &*driver.tag);
-        if let Some(equipment) = Equipment::of(draft.node, tag) {
-            let (nodes, gpus) = groups.entry(equipment).or_default();
+        if let Some(found) = Equipment::of(draft.node, tag) {
+            let (nodes, gpus) =
+                groups.entry([found.vendor.name(), found.model, found.pool(), found.driver]).or_default();
             let weight = u32::try_from(draft.node.weight()).unwrap_or(u32::MAX);
             (*nodes, *gpus) = (*nodes + weight, gpus.saturating_add(unshared(draft.node).saturating_mul(weight)));
         }
     }
-    let group = |(Equipment { vendor, model, pool, driver }, (nodes, gpus)): (Equipment, _)| {
-        ([vendor.name(), model, pool, driver].map(String::from), nodes, gpus)
-    };
-    groups.into_iter().map(group).collect()
+    groups.into_iter().map(|(labels, (nodes, gpus))| (labels.map(String::from), nodes, gpus)).collect()
 }
 
 /// Whether someone has chosen that the node gets no device plugin of ours.

@@ -27,7 +27,7 @@ pub struct Fleet {
     /// Only nodes with these labels, as for kubectl
     #[arg(short = 'l', long, default_value = "", hide_default_value = true, value_parser = selector)]
     selector: String,
-    /// Only the nodes of this pool
+    /// Only the nodes of this node pool, or those of this driver pool that are in no node pool
     #[arg(long)]
     pool: Option<String>,
     #[command(flatten)]
@@ -39,6 +39,7 @@ fn selector(text: &str) -> Result<String, String> {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct NodeRow {
     name: String,
     vendor: &'static str,
@@ -48,7 +49,10 @@ struct NodeRow {
     expected: u64,
     driver: String,
     sharing: Vec<String>,
+    /// See `Equipment::pool`.
     pool: String,
+    node_pool: String,
+    driver_pool: String,
     health: &'static str,
     pending: Vec<String>,
     #[serde(skip)]
@@ -92,7 +96,7 @@ fn in_use(holders: &[(Holder, BTreeSet<String>)]) -> BTreeMap<&str, u64> {
 }
 
 fn node_row(census: &Census, node: &Node, used: u64) -> Option<NodeRow> {
-    let Equipment { vendor, model, pool, driver } =
+    let equipment @ Equipment { vendor, model, node_pool, driver_pool, driver } =
         Equipment::of(node, census.driver_tags.get(&node.name).map(AsRef::as_ref))?;
     let (published, of_dra) = (census.slices.published(&node.name, vendor), census.models.get(&node.name));
     let (gpus, devices) = (published.gpus(&[]), published.devices());
@@ -114,7 +118,9 @@ fn node_row(census: &Census, node: &Node, used: u64) -> Option<NodeRow> {
         expected: expected.into(),
         driver: or_from_dra(driver, of_dra.map(|model| &model.driver)),
         sharing: inventory::sharing(node),
-        pool: pool.into(),
+        pool: equipment.pool().into(),
+        node_pool: node_pool.into(),
+        driver_pool: driver_pool.into(),
         health: match health_of(node) {
             _ if is_held(node) => "Held",
             _ if !node.ready => "NotReady",
@@ -169,9 +175,9 @@ impl Fleet {
             let cells = rows.iter().map(|row| {
                 let [used, offered, expected] = [row.used, row.offered, row.expected].map(|count| count.to_string());
                 let (sharing, pending) = (row.sharing.join(", "), row.pending.join(", "));
-                [&*row.name, &row.model, &used, &offered, &expected, &row.driver, &sharing, &row.pool, row.health, &pending].map(cell).into()
+                [&*row.name, &row.model, &used, &offered, &expected, &row.driver, &row.driver_pool, &sharing, &row.node_pool, row.health, &pending].map(cell).into()
             });
-            let header = ["NODE", "MODEL", "USED", "OFFERED", "EXPECTED", "DRIVER", "SHARING", "POOL", "HEALTH", "PENDING"];
+            let header = ["NODE", "MODEL", "USED", "OFFERED", "EXPECTED", "DRIVER", "DRIVER-POOL", "SHARING", "NODE-POOL", "HEALTH", "PENDING"];
             let nodes = rows.len();
             format!("{}\nNodes: {nodes}, unhealthy: {unhealthy}, with pending work: {pending}. GPUs used: {used}, offered: {offered}, expected: {expected}.", table(&header, cells))
         })?;

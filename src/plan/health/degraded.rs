@@ -37,7 +37,7 @@ pub fn unmet(expected: Expectation, draft: &Draft, vendor: Vendor) -> Option<Str
     let accepted = Exam::of(draft).accepted;
     let lack = shortfalls(expected, draft, vendor).find(|words| !accepted.contains(words));
     let is_uncounted = expected.ports.is_some() && active_ports(draft.node).is_none();
-    lack.map(|words| format!("the node is whole: {words}; if that is right, say `kubectl gpu release`"))
+    lack.map(|words| format!("the node is whole: {words}; if that is right, run `kubectl gpu release`"))
         .or_else(|| is_uncounted.then(|| "the health agent has counted its ports".into()))
 }
 

@@ -143,7 +143,7 @@ pub fn report_shortage(pass: &mut Pass, draft: &Draft, vendor: Vendor, report: &
         return report.leave_unchecked(&draft.node.name, &short.evidence());
     }
     let (name, state, evidence) = (draft.node.name.clone(), "Reported".to_owned(), short.evidence());
-    let next = "fix it, or say `kubectl gpu repair`".to_owned();
+    let next = "fix it, or run `kubectl gpu repair`".to_owned();
     report.block(Reason::GPUUnhealthy, Place::node(COMPONENT, &name), || format!("{evidence}; {next}"));
     pass.plan.figures.sick_nodes.push((name.clone(), state.clone()));
     report.sick_nodes.push(SickNode { name, state, evidence, next, ..SickNode::default() });

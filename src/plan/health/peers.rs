@@ -51,7 +51,7 @@ pub fn compare(hooks: &Hooks, drafts: &mut [Draft], report: &mut Report) {
         if draft.annotation(WORD) == Some("release") || Health::of(draft.node).accepts_missing_gpus() {
             count::accept(draft, hooks.vendor);
         } else if (hooks.expect)(draft).gpus.is_none() {
-            report.leave_unchecked(&draft.node.name, &format!("{words}; if that is right, say `kubectl gpu release`"));
+            report.leave_unchecked(&draft.node.name, &format!("{words}; if that is right, run `kubectl gpu release`"));
         }
     }
 }

@@ -104,10 +104,10 @@ impl Case<'_, '_> {
             _ if signals::has_other_repairer(self.draft.node, self.now) => "NVSentinel looks after it".into(),
             _ if let Some(Suspect::Changed(name)) = self.suspect_operand.filter(|_| !has_begun) => {
                 format!(
-                    "a change to DaemonSet {name} may be the cause or the cure; finish it or take it back, or say `kubectl gpu repair`"
+                    "a change to DaemonSet {name} may be the cause or the cure; finish it or take it back, or run `kubectl gpu repair`"
                 )
             }
-            HealthAction::Report | HealthAction::Quarantine => "fix it, or say `kubectl gpu repair`".into(),
+            HealthAction::Report | HealthAction::Quarantine => "fix it, or run `kubectl gpu repair`".into(),
             HealthAction::Repair
                 if let Some(Suspect::Restarted(name)) = self.suspect_operand.filter(|_| !has_begun) =>
             {
@@ -120,7 +120,7 @@ impl Case<'_, '_> {
             HealthAction::Repair if has_begun => return None,
             HealthAction::Repair if self.is_tripped => "it waits until fewer nodes look sick".into(),
             HealthAction::Repair if let Some(wave) = self.health.wave => format!(
-                "it looked sick together with {} nodes, which may have been a false alarm, so it waits until {}; or say `kubectl gpu repair`",
+                "it looked sick together with {} nodes, which may have been a false alarm, so it waits until {}; or run `kubectl gpu repair`",
                 wave.peak.saturating_sub(1),
                 rfc3339(waves::end_of(wave))
             ),

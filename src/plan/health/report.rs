@@ -73,13 +73,13 @@ impl Case<'_, '_> {
                 (Some(request), State::Repairing, next.into())
             }
             Stage::Parked(parking, why) if self.needs_release(*parking) => {
-                (None, State::Parked, format!("{why}; say `kubectl gpu release` once it is fit for work"))
+                (None, State::Parked, format!("{why}; run `kubectl gpu release` once it is fit for work"))
             }
             Stage::Parked(_, why) => (None, State::Parked, why.clone()),
             Stage::Verifying(_) if recovery.done.is_some() => (Some(repair::verify(what)), State::Verifying, waits),
             _ if let [device, ..] = &recovery.devices[..] => {
                 let next =
-                    format!("only the GPU of its device {device} takes no jobs; fix it, or say `kubectl gpu repair`");
+                    format!("only the GPU of its device {device} takes no jobs; fix it, or run `kubectl gpu repair`");
                 (None, State::Quarantined, next)
             }
             _ if self.has_sign() => (None, at_rest, self.restraint(recovery, false).unwrap_or(waits)),

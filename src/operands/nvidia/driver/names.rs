@@ -17,17 +17,17 @@ fn suffix(text: &str) -> String {
 
 fn with_suffix(prefix: &str, suffix: &str) -> String {
     let prefix: String = prefix.chars().take(LABEL_LIMIT - suffix.len() - 1).collect();
-    mended(&format!("{prefix}-{suffix}"))
+    sanitised(&format!("{prefix}-{suffix}"))
 }
 
 /// A node's labels allow capitals and underscores, which object names do not.
 fn os_name(platform: &Platform) -> String {
-    mended(&platform.os_tag().to_lowercase().replace('_', "-"))
+    sanitised(&platform.os_tag().to_lowercase().replace('_', "-"))
 }
 
 /// Repairs an object name, and leaves a valid one as it is. A label's value may have a dot beside a dot or a dash, and
 /// a name that was cut short may end in either.
-fn mended(name: &str) -> String {
+fn sanitised(name: &str) -> String {
     let is_alphanumeric = |place: Option<&u8>| place.is_some_and(u8::is_ascii_alphanumeric);
     let may_be_dot =
         |at: usize| is_alphanumeric(name.as_bytes()[..at].last()) && is_alphanumeric(name.as_bytes().get(at + 1));
@@ -65,7 +65,7 @@ impl DriverConfig<'_> {
             }
             (None, None) => vec![base.into(), format!("{base}-{os}")],
         };
-        names.iter().map(|name| mended(name)).collect()
+        names.iter().map(|name| sanitised(name)).collect()
     }
 
     /// The name of a ClusterPolicy's DaemonSet in the plain case.
@@ -94,7 +94,7 @@ impl DriverConfig<'_> {
             DriverType::VgpuHostManager => "vgpu-manager".into(),
             other => format!("{}-driver", other.name()),
         };
-        mended(&format!("nvidia-{role}-{name}-{}", os_name(platform)).chars().take(NAME_LIMIT).collect::<String>())
+        sanitised(&format!("nvidia-{role}-{name}-{}", os_name(platform)).chars().take(NAME_LIMIT).collect::<String>())
     }
 }
 
@@ -102,6 +102,6 @@ impl DriverConfig<'_> {
 mod tests {
     #[test]
     fn a_dot_stays_only_between_letters_or_digits() {
-        assert_eq!(["ubuntu22.04", "0-.a..b.-c", "cut."].map(super::mended), ["ubuntu22.04", "0--a--b--c", "cut"]);
+        assert_eq!(["ubuntu22.04", "0-.a..b.-c", "cut."].map(super::sanitised), ["ubuntu22.04", "0--a--b--c", "cut"]);
     }
 }
