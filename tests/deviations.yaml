@@ -116,3 +116,13 @@
   why: *pools
 - fact: ConfigMap/gpu-rollouts-* exists
   why: It is a copy of a resource's record of rollouts, so that replacing the resource forgets no rollback.
+- fact: DaemonSet/nvidia-*driver-* container[nvidia-driver-ctr].startupProbe*
+  why: >-
+    Unless a user has timed it, the probe has no initial delay. It waits for the driver's last step instead, and passes then.
+- fact: DaemonSet/* init[driver-validation].env[SLEEP_INTERVAL_SECONDS]
+  why: The check looks for the driver every second, instead of every five.
+- fact: DaemonSet/nvidia-operator-validator* init[driver-validation].*
+  except: ["*.env*", "*.mount*", "*.image*", "*.securityContext", "*.resources"]
+  why: >-
+    It runs the same check from a script, which then waits for the toolkit. After a reboot the next container would
+    otherwise fail, and wait out the kubelet's back-off.

@@ -32,7 +32,8 @@ pub struct DriverOptions {
     pub rdma: Rdma,
     /// The init container that unloads the driver that was there before.
     pub manager: DriverManager,
-    /// Timing of the check that the driver has loaded.
+    /// Timing of the check that the driver has loaded. Unless it differs from the chart's defaults, the check passes as
+    /// soon as the driver has finished, with no initial delay.
     pub startup_probe: Option<ProbeTiming>,
     /// Repeats that check while the driver runs, and restarts its container on failure, without evicting anything.
     pub liveness_probe: Option<ProbeTiming>,

@@ -1,5 +1,3 @@
 #!/bin/sh
-while [ ! -f /run/nvidia/validations/toolkit-ready ]; do
-  echo "the container toolkit has not passed validation yet"
-  sleep 5
-done
+echo "waiting for the container toolkit to pass validation"
+until [ -f /run/nvidia/validations/toolkit-ready ]; do sleep 1; done

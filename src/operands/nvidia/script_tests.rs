@@ -29,16 +29,16 @@ impl Run {
 #[test]
 fn each_entrypoint_waits_for_the_driver_and_takes_its_variables_over_the_pods() {
     for (entrypoint, program, naps) in [
-        (toolkit::ENTRYPOINT, "nvidia-toolkit ", 3),
-        (device_plugin::ENTRYPOINT, "nvidia-device-plugin ", 2),
-        (mig_manager::ENTRYPOINT, "nvidia-mig-manager ", 2),
+        (toolkit::ENTRYPOINT, "nvidia-toolkit ", &["1", "1", "5"][..]),
+        (device_plugin::ENTRYPOINT, "nvidia-device-plugin ", &["1", "1"]),
+        (mig_manager::ENTRYPOINT, "nvidia-mig-manager ", &["1", "1"]),
     ] {
         let validate = format!("printf 'IS_HOST_DRIVER=false\\nNVIDIA_DRIVER_ROOT=/there\\n' >{DRIVER_READY}");
         let run = Tree::new().run(&entrypoint.text(), &[("NVIDIA_DRIVER_ROOT", "/stale")], &validate);
         assert!(run.became(program), "{}", run.output);
         assert_eq!(
             (run.naps(), run.variable("NVIDIA_DRIVER_ROOT"), run.variable("IS_HOST_DRIVER")),
-            (vec!["5"; naps], Some("/there"), Some("false"))
+            (naps.to_vec(), Some("/there"), Some("false"))
         );
     }
 }
@@ -62,6 +62,64 @@ fn the_toolkit_reads_containerds_file_only_where_its_dump_is_of_a_version_that_t
         let run = tree.run(&script, &env, "");
         assert!(run.became("nvidia-toolkit "));
         assert_eq!(run.variable("RUNTIME_CONFIG_SOURCE").filter(|source| !source.is_empty()), expected, "{file}");
+    }
+}
+
+#[test]
+fn the_toolkit_gives_only_a_containerd_that_may_kill_it_five_seconds() {
+    for (version, nap) in [
+        ("containerd github.com/containerd/containerd 1.6.12-0ubuntu1~22.04.1", "5"),
+        ("containerd containerd.io 1.6.9 1c90a442489720eec95342e1789ee8a5e1b9536f", "5"),
+        ("containerd containerd.io 1.7.27 05044ec0a9a75232cad458027ca83437aae3f4da", "1"),
+        ("containerd github.com/containerd/containerd/v2 v2.3.4", "1"),
+        ("", "5"),
+    ] {
+        let tree = Tree::new();
+        tree.write(DRIVER_READY, "");
+        let script = format!("chroot() {{ echo '{version}'; }}\n{}", toolkit::ENTRYPOINT.text());
+        assert_eq!(tree.run(&script, &[], "").naps(), [nap], "{version}");
+    }
+}
+
+#[test]
+fn the_validator_waits_for_a_toolkit_that_is_on_its_way_and_for_no_other() {
+    const SPECIFICATION: &str = "run/cdi/management.nvidia.com-gpu.yaml";
+    let script = script::code(include_str!("validate_driver.sh")).replace("/host/run/", "/run/");
+    for (files, code, naps) in [
+        (&["run/nvidia/toolkit/any"][..], 0, &["1", "1", "2"][..]),
+        (&["run/nvidia/toolkit/any", SPECIFICATION], 0, &[]),
+        (&[], 0, &[]),
+        (&["run/nvidia/toolkit/any"], 1, &[]),
+    ] {
+        let tree = Tree::new();
+        tree.program("nvidia-validator", &format!("exit {code}"));
+        files.iter().for_each(|file| tree.write(file, ""));
+        let run = tree.run(&script, &[], &format!("mkdir -p run/cdi; : >{SPECIFICATION}"));
+        assert_eq!((run.succeeded, run.naps()), (code == 0, naps.to_vec()), "{files:?}");
+    }
+}
+
+#[test]
+fn a_probe_without_a_delay_passes_in_the_first_minute_only_once_the_driver_has_finished() {
+    let probe = driver::startup_probe().body["data"]["startup-probe.sh"].as_str().unwrap().replace("/tmp/", "/run/");
+    let script = format!("set -- --wait; date() {{ echo $((naps * 5)); }}\n{probe}");
+    let mount = "ln -s / run/nvidia/driver";
+    for (before, meanwhile, fabric, earlier_runs, passes) in [
+        (mount, "", "Completed", 0, true),
+        ("", mount, "[N/A]", 0, true),
+        // An earlier container's root is still there.
+        ("mkdir run/nvidia/driver", "", "Completed", 5, false),
+        (mount, "", "In Progress", 5, false),
+        (mount, "", "In Progress", 6, true),
+        ("", "", "[N/A]", 6, true),
+    ] {
+        let tree = Tree::new();
+        tree.write("sys/module/nvidia/refcnt", "0");
+        tree.write("run/driver-probes", &"\n".repeat(earlier_runs));
+        tree.program("nvidia-smi", &format!("echo '{fabric}'"));
+        tree.run(before, &[], "");
+        let has_passed = tree.run(&script, &[], meanwhile).succeeded;
+        assert_eq!([has_passed, tree.path(PROBE_RESULT).exists()], [passes; 2], "{before} {fabric} {earlier_runs}");
     }
 }
 
@@ -103,7 +161,7 @@ fn the_toolkit_gate_opens_when_the_toolkit_has_passed_validation() {
         &[],
         "touch run/nvidia/validations/toolkit-ready",
     );
-    assert_eq!((run.succeeded, run.naps()), (true, vec!["5", "5"]));
+    assert_eq!((run.succeeded, run.naps()), (true, vec!["1", "1"]));
 }
 
 #[test]

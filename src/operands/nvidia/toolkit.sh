@@ -16,7 +16,10 @@ if [ "${RUNTIME:-}" = containerd ] && [ -f "${RUNTIME_CONFIG:-}" ] &&
   fi
 fi
 
-# The toolkit restarts containerd. Doing that in a container's first seconds gets the container killed, from
-# containerd 1.6.9 on, and it would loop.
-sleep 5
+# The toolkit restarts containerd. In releases 1.6.9 to 1.6.14, doing that in a container's first seconds gets the
+# container killed, and it would loop. Later ones need only the time to report this container's start.
+case $(chroot /host "${RUNTIME_EXECUTABLE_PATH:-containerd}" --version 2>/dev/null) in
+*[\ v]1.7.* | *[\ v]2.[0-9].*) sleep 1 ;;
+*) sleep 5 ;;
+esac
 exec nvidia-toolkit

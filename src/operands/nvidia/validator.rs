@@ -12,6 +12,8 @@ use crate::operands::{Invalid, Operand};
 
 /// The name of the DaemonSet, the service account and the main container.
 pub const NAME: &str = "nvidia-operator-validator";
+/// The seconds between a waiting check's tries, which are five by default.
+pub const POLL_VARIABLE: &str = "SLEEP_INTERVAL_SECONDS";
 
 pub(super) fn build(stack: &Stack) -> Result<Operand, Invalid> {
     let policy = stack.policy;
@@ -29,11 +31,15 @@ pub(super) fn build(stack: &Stack) -> Result<Operand, Invalid> {
         .mount(validations().bidirectional())
         .customise(&settings.workload);
 
+    let awaits_toolkit = policy.cdi.enabled && policy.toolkit.component.on_unless_disabled();
+    let driver = driver_check(stack, &Volume::host("driver-install-dir", stack.driver_dir()?))?
+        .when(awaits_toolkit, |driver| driver.script("sh", include_str!("validate_driver.sh")));
+
     let pod = Pod::new(NAME, NAME)
         .selected_by("app.kubernetes.io/part-of", "gpu-operator")
         .on_nodes(deploy::VALIDATOR)
         .host_network(settings.workload.host_network)
-        .init(driver_check(stack, &Volume::host("driver-install-dir", stack.driver_dir()?))?)
+        .init(driver)
         .init(toolkit)
         .init(workload_check(stack, "cuda")?.user_env(&settings.cuda.env))
         .when(policy.device_plugin.component.on_unless_disabled(), |pod| pod.init(plugin))
@@ -66,6 +72,7 @@ pub(super) fn driver_check(stack: &Stack, install_dir: &Volume) -> Result<Contai
     Ok(check(stack, "driver")?
         .shared_selinux_level()
         .env("WITH_WAIT", "true")
+        .env(POLL_VARIABLE, "1")
         .namespace_env("OPERATOR_NAMESPACE")
         .env_if(moved, "DRIVER_INSTALL_DIR", path)
         .env_if(moved, "DRIVER_INSTALL_DIR_CTR_PATH", path)

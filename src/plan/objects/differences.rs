@@ -8,6 +8,7 @@ use super::diff::{is_default, quantity};
 use crate::api::DEFAULT_MPS_ROOT;
 use crate::json::items;
 use crate::operands::RELEASE_LABELS;
+use crate::operands::nvidia::validator::POLL_VARIABLE;
 
 /// Fields that no setting changes, and that we spell differently, or that the API server fills in.
 const IGNORED: [&str; 7] =
@@ -92,10 +93,10 @@ impl Facts {
     }
 }
 
-/// Whether both sides are inline scripts. Ours always end in a newline. NVIDIA's have a loop, end in an `exec`, or are
-/// part of the command.
+/// Whether both sides are inline scripts. Ours always end in a newline. NVIDIA's have a loop, end in an `exec`, only call
+/// the validator, or are part of the command.
 fn is_reworded_script(path: &str, theirs: &Value, ours: &Value) -> bool {
-    let is_script = |text: &str| text.contains("; done") || text.contains("\nexec ");
+    let is_script = |text: &str| text.contains("; done") || text.contains("\nexec ") || text == "nvidia-validator";
     path.ends_with(".args")
         && ours[0].as_str().is_some_and(|script| script.ends_with('\n'))
         && theirs[0].as_str().is_none_or(is_script)
@@ -123,6 +124,15 @@ fn is_our_addition(path: &str, ours: &Value) -> bool {
         || (path.starts_with("affinity.nodeAffinity.") && ours.to_string().contains("gpu-operator/pool."))
 }
 
+/// Whether we only wait less than NVIDIA's operator does, whatever the settings.
+fn is_shorter_wait(path: &str, theirs: &Value, ours: &Value) -> bool {
+    match path.strip_prefix("containers[nvidia-driver-ctr].startupProbe.") {
+        Some("initialDelaySeconds") => (*theirs == 60 || *theirs == 5) && ours.is_null(),
+        Some("failureThreshold") => *theirs == 120 && *ours == 126,
+        _ => theirs.is_null() && path.contains(&format!("[{POLL_VARIABLE}]")) && (ours == POLL_VARIABLE || ours == "1"),
+    }
+}
+
 pub fn differences(theirs: &Value, ours: &Value) -> Vec<Difference> {
     let (Facts(theirs), Facts(ours)) = (Facts::of(theirs), Facts::of(ours));
     let has = |path: &str| theirs.contains_key(&format!("{path}.name"));
@@ -131,7 +141,11 @@ pub fn differences(theirs: &Value, ours: &Value) -> Vec<Difference> {
     let paths: BTreeSet<_> = theirs.keys().chain(ours.keys()).collect();
     let differ = |path: &String| {
         let [theirs, ours] = [&theirs, &ours].map(|facts| facts.get(path).unwrap_or(&Value::Null));
-        let is_ignored = || is_reworded_script(path, theirs, ours) || (theirs.is_null() && is_our_addition(path, ours));
+        let is_ignored = || {
+            is_reworded_script(path, theirs, ours)
+                || is_shorter_wait(path, theirs, ours)
+                || (theirs.is_null() && is_our_addition(path, ours))
+        };
         (theirs != ours && !is_ignored()).then(|| Difference {
             path: path.clone(),
             theirs: theirs.clone(),

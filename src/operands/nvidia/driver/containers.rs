@@ -73,6 +73,12 @@ fn timed(words: &[&str], [delay, period, timeout, failures]: [i32; 4]) -> Probe 
     }
 }
 
+/// Whether a startup probe's timing is a user's. NVIDIA's chart and ours write their defaults into every resource.
+fn is_chosen(timing: &ProbeTiming) -> bool {
+    let ProbeTiming { initial_delay_seconds, period_seconds, timeout_seconds, failure_threshold, .. } = *timing;
+    ![[0; 4], [60, 10, 60, 120]].contains(&[initial_delay_seconds, period_seconds, timeout_seconds, failure_threshold])
+}
+
 fn retimed(probe: Probe, timing: &ProbeTiming) -> Probe {
     let set = |seconds: i32| (seconds != 0).then_some(seconds);
     Probe {
@@ -193,7 +199,11 @@ impl Containers<'_> {
         let options = &*self.config.options;
         let check = ["sh", &format!("/usr/local/bin/{PROBE_FILE}")];
         let compiles = !(options.use_precompiled && self.config.is_resource());
-        let startup = timed(&check, [if compiles { 60 } else { 5 }, 10, 60, 120]);
+        let startup = match options.startup_probe.as_ref().filter(|timing| is_chosen(timing)) {
+            Some(timing) => retimed(timed(&check, [if compiles { 60 } else { 5 }, 10, 60, 120]), timing),
+            // Six more failures make up for the initial delay, so that a driver has as long to compile.
+            None => Probe { initial_delay_seconds: None, ..timed(&[check[0], check[1], "--wait"], [0, 10, 60, 126]) },
+        };
         let repeated = |timing| retimed(timed(&check, [0, 30, 60, 3]), timing);
         if let Some(timing) = &options.liveness_probe {
             driver = driver.liveness(repeated(timing));
@@ -201,7 +211,7 @@ impl Containers<'_> {
         if let Some(timing) = &options.readiness_probe {
             driver = driver.readiness(repeated(timing));
         }
-        driver.startup(retimed(startup, &options.startup_probe.clone().unwrap_or_default()))
+        driver.startup(startup)
     }
 
     /// Loads `nvidia_peermem`, and again whenever a MOFED update has unloaded it.

@@ -8,6 +8,28 @@ refuse() {
   exit 1
 }
 
+# A driver image mounts its root here as its last step, after it has started its daemons. That holds for the images that
+# do not report on those too. A fabric manager goes on to connect the GPUs after its start.
+has_finished() {
+  # shellcheck disable=SC3013 # dash, bash and busybox all have -ef.
+  [ / -ef /run/nvidia/driver ] &&
+    ! nvidia-smi --query-gpu=fabric.state --format=csv,noheader | grep -q 'In Progress'
+}
+
+# With this argument the probe has no initial delay, and each run waits until the next is due. A driver that gives no
+# sign of having finished is checked from the seventh run on, which is a minute after its container's start.
+if [ "${1:-}" = --wait ]; then
+  echo >>/tmp/driver-probes
+  next_run=$(($(date +%s) + 10))
+  until has_finished; do
+    if [ "$(date +%s)" -ge "$next_run" ]; then
+      [ "$(wc -l </tmp/driver-probes)" -ge 7 ] || refuse "the driver has not finished loading"
+      break
+    fi
+    sleep 1
+  done
+fi
+
 [ -e /sys/module/nvidia/refcnt ] || refuse "the nvidia kernel module is not loaded"
 # Only some driver images report on their daemons.
 daemons=$(cat "$results/.driver-daemons-status" 2>/dev/null) || daemons=Ready

@@ -104,7 +104,7 @@ fn liveness_and_readiness_repeat_the_startup_check_only_when_asked_for() {
     let container = |spec| {
         from_resource(spec, "ubuntu/22.04").operand.daemon_set.unwrap().template()["spec"]["containers"][0].take()
     };
-    let probed = container(json!({"livenessProbe": {"periodSeconds": 20}}));
+    let probed = container(json!({"livenessProbe": {"periodSeconds": 20}, "startupProbe": {"periodSeconds": 5}}));
     assert_eq!(
         (&probed["livenessProbe"]["exec"], &probed["livenessProbe"]["periodSeconds"]),
         (&probed["startupProbe"]["exec"], &json!(20))
@@ -137,4 +137,25 @@ fn a_config_map_whose_name_no_volume_may_have_is_mounted_all_the_same() {
 fn a_config_map_with_the_name_of_one_of_the_pods_volumes_is_refused() {
     let refusal = from_policy(json!({"driver": {"kernelModuleConfig": {"name": "nv-firmware"}}}), "ubuntu/22.04");
     assert!(refusal.unwrap_err().to_string().contains("has a volume \"nv-firmware\" already"));
+}
+
+#[test]
+fn the_startup_probe_has_no_delay_unless_a_user_has_timed_it() {
+    let defaults =
+        json!({"initialDelaySeconds": 60, "periodSeconds": 10, "timeoutSeconds": 60, "failureThreshold": 120});
+    let mut patient = defaults.clone();
+    patient["failureThreshold"] = json!(240);
+    for (timing, expected) in [
+        (json!(null), json!([null, 126, "--wait"])),
+        (defaults, json!([null, 126, "--wait"])),
+        (patient, json!([60, 240, null])),
+        (json!({"initialDelaySeconds": 60}), json!([60, 120, null])),
+    ] {
+        let driver = from_resource(json!({"startupProbe": timing}), "ubuntu/22.04").operand.daemon_set.unwrap();
+        let probe = driver.template()["spec"]["containers"][0]["startupProbe"].take();
+        assert_eq!(
+            json!([probe["initialDelaySeconds"], probe["failureThreshold"], probe["exec"]["command"][2]]),
+            expected
+        );
+    }
 }
