@@ -1,6 +1,7 @@
 //! What the stand-ins have written of their doings.
 
 use std::fs;
+use std::path::Path;
 
 use lab::{Result, bail, wait_for};
 
@@ -30,4 +31,9 @@ pub fn expect(chains: &[&[&str]]) -> Result<()> {
         }
     }
     Ok(fs::write(JOURNAL, "")?)
+}
+
+/// Tells the driver's stand-in how many seconds it takes to load, which must be at least 4.
+pub fn set_load_time(seconds: u32) -> Result<()> {
+    Ok(fs::write(Path::new(JOURNAL).with_file_name("load-seconds"), seconds.to_string())?)
 }

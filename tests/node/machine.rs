@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::{Child, Command};
 
-use lab::{Cluster, Node, Result, repository, wait_for};
+use lab::{Cluster, DRA_GATES, Node, Result, repository, wait_for};
 use serde_json::{Value, json};
 
 use crate::images::PAUSE;
@@ -14,6 +14,8 @@ pub const NAME: &str = "gpu-node";
 pub const JOURNAL: &str = "/var/log/journal/entries";
 /// What the node has as `/run`. Each boot starts with an empty one.
 pub const RUN: &str = "/run/node";
+/// Where the toolkit registers its runtime.
+pub const DROP_IN: &str = "/etc/containerd/conf.d/99-nvidia.toml";
 
 pub struct Machine<'c> {
     pub cluster: &'c Cluster,
@@ -76,7 +78,9 @@ fn boot(cluster: &Cluster) -> Result<Child> {
     let mut command = Command::new("unshare");
     command.args(["--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "--propagation=private", "bash"]);
     command.arg(repository().join("tests/node/boot.sh")).arg(RUN).arg(lab::program("kubelet")?);
-    command.args(["--config=/etc/kubelet.json", "--node-ip=10.77.0.1", "--kubeconfig"]).arg(&cluster.kubeconfig);
+    command
+        .args(["--config=/etc/kubelet.json", "--node-ip=10.77.0.1", DRA_GATES, "--kubeconfig"])
+        .arg(&cluster.kubeconfig);
     let boot = cluster.spawn("kubelet", &mut command)?;
     wait_for("containerd", || Ok(run(ctr().arg("version")).is_ok()))?;
     Ok(boot)
@@ -88,9 +92,15 @@ impl<'c> Machine<'c> {
         configure_containerd(handlers)?;
         configure_kubelet()?;
         let machine = Self { cluster, boot: boot(cluster)? };
-        wait_for("the node", || Ok(cluster.kubectl(&format!("wait node/{NAME} --for=condition=Ready")).is_ok()))?;
-        cluster.api.patch(&format!("/api/v1/nodes/{NAME}"), &json!({"metadata": labelled_as.json()["metadata"]}))?;
+        machine.join(labelled_as)?;
         Ok(machine)
+    }
+
+    fn join(&self, labelled_as: &Node) -> Result<()> {
+        let is_ready = || Ok(self.cluster.kubectl(&format!("wait node/{NAME} --for=condition=Ready")).is_ok());
+        wait_for("the node", is_ready)?;
+        let labels = json!({"metadata": labelled_as.json()["metadata"]});
+        self.cluster.api.patch(&format!("/api/v1/nodes/{NAME}"), &labels).map(drop)
     }
 
     pub fn node(&self) -> Result<Value> {
@@ -101,14 +111,31 @@ impl<'c> Machine<'c> {
     pub fn restart(&mut self) -> Result<()> {
         let boot_id = |machine: &Self| Ok::<_, lab::Error>(machine.node()?["status"]["nodeInfo"]["bootID"].take());
         let before = boot_id(self)?;
+        self.power_off()?;
+        self.boot = boot(self.cluster)?;
+        wait_for("the new boot", || Ok(boot_id(self)? != before))
+    }
+
+    /// Puts a node in this one's place that has its images, and has never had a toolkit or a GPU.
+    pub fn replace(&mut self, labelled_as: &Node) -> Result<()> {
+        self.power_off()?;
+        self.cluster.kubectl(&format!("delete node {NAME}"))?;
+        self.cluster.kubectl("delete pods --all --force")?;
+        fs::remove_file(DROP_IN)?;
+        for directory in ["/usr/local/nvidia", "/var/lib/kubelet/device-plugins"] {
+            fs::remove_dir_all(directory)?;
+        }
+        self.boot = boot(self.cluster)?;
+        self.join(labelled_as)
+    }
+
+    fn power_off(&mut self) -> Result<()> {
         self.boot.kill()?;
         self.boot.wait()?;
         let is_running = |program| run(Command::new("pidof").arg(program)).is_ok();
         wait_for("the node's processes to end", || {
-            Ok(!["kubelet", "containerd-shim-runc-v2"].map(is_running).contains(&true))
+            Ok(!["kubelet", "containerd", "containerd-shim-runc-v2"].map(is_running).contains(&true))
         })?;
-        wait_for("the node's mounts to go", || Ok(fs::remove_dir_all(RUN).is_ok()))?;
-        self.boot = boot(self.cluster)?;
-        wait_for("the new boot", || Ok(boot_id(self)? != before))
+        wait_for("the node's mounts to go", || Ok(fs::remove_dir_all(RUN).is_ok()))
     }
 }

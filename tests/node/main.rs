@@ -2,22 +2,44 @@
 //! stand-ins, or NVIDIA's real programs if `$NODE_PROGRAMS` names a folder of them.
 
 mod acceptance;
+mod dra;
 mod images;
 mod journal;
 mod machine;
 mod programs;
 mod repairs;
 mod steps;
+mod time_to_gpu;
 mod with_programs;
 mod with_stand_ins;
 
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
+use clap::{Parser, Subcommand};
 use lab::{Cluster, Result, bail, repository};
 use programs::Programs;
 
-const CONFINED: &str = "--confined";
+#[derive(Parser)]
+struct Flags {
+    #[command(subcommand)]
+    scenario: Option<Scenario>,
+    /// Whether this run is the one inside the namespaces.
+    #[arg(long, global = true, hide = true)]
+    confined: bool,
+    /// The chart and the program that this run of a benchmark measures.
+    #[arg(long, global = true, hide = true, num_args = 2)]
+    operator: Vec<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Scenario {
+    /// Moves the node to NVIDIA's DRA driver and back. It needs $NODE_PROGRAMS
+    Dra,
+    /// Times each stage from a loaded driver to a running GPU pod. It needs $NODE_PROGRAMS
+    TimeToGpu(time_to_gpu::Flags),
+}
 
 /// The command's output, trimmed.
 fn run(command: &mut Command) -> Result<String> {
@@ -29,15 +51,20 @@ fn run(command: &mut Command) -> Result<String> {
 }
 
 fn main() -> Result<ExitCode> {
-    let programs = Programs::from_env()?;
-    if !env::args().any(|arg| arg == CONFINED) {
-        return confine();
+    let (flags, programs) = (Flags::parse(), Programs::from_env()?);
+    if !flags.confined {
+        return confine(&flags);
     }
     let cluster = Cluster::start_for_real_node()?;
     let post_mortem = PostMortem(&cluster);
-    match &programs {
-        Some(programs) => with_programs::scenario(&cluster, programs)?,
-        None => with_stand_ins::scenario(&cluster)?,
+    match (&programs, &flags.scenario, &flags.operator[..]) {
+        (Some(programs), Some(Scenario::TimeToGpu(flags)), [chart, program]) => {
+            time_to_gpu::measure(&cluster, programs, flags, chart, program)?
+        }
+        (Some(programs), Some(Scenario::Dra), _) => dra::scenario(&cluster, programs)?,
+        (_, Some(_), _) => bail!("this needs NVIDIA's real programs; set ${}", programs::VARIABLE),
+        (Some(programs), None, _) => with_programs::scenario(&cluster, programs)?,
+        (None, None, _) => with_stand_ins::scenario(&cluster)?,
     }
     steps::say("Passed");
     std::mem::forget(post_mortem);
@@ -64,7 +91,7 @@ impl Drop for PostMortem<'_> {
 }
 
 /// Fetches what is needed, and runs this program again inside the namespaces.
-fn confine() -> Result<ExitCode> {
+fn confine(flags: &Flags) -> Result<ExitCode> {
     if run(Command::new("id").arg("-u"))? != "0" {
         bail!("this test makes namespaces and cgroups, which takes root");
     }
@@ -75,12 +102,22 @@ fn confine() -> Result<ExitCode> {
     }
     lab::program("kubelet")?;
     lab::busybox()?;
-    images::vendor_crates()?;
+    if let Some(Scenario::TimeToGpu(flags)) = &flags.scenario {
+        return time_to_gpu::compare(flags, confined).map(|()| ExitCode::SUCCESS);
+    }
+    if flags.scenario.is_none() {
+        images::vendor_crates()?;
+    }
+    Ok(if confined()?.status()?.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// This program with its arguments, inside namespaces of its own.
+fn confined() -> Result<Command> {
     let kept = env::vars_os().filter(|(name, _)| {
         ["PATH", "HOME", "KUBE_BIN", "XDG_CACHE_HOME", programs::VARIABLE].iter().any(|kept| name == kept)
     });
     let mut command = Command::new("bash");
-    command.arg(repository().join("tests/node/confine.sh")).arg(env::current_exe()?).arg(CONFINED);
-    let status = command.env_clear().envs(kept).env("TMPDIR", "/var/tmp").status()?;
-    Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    command.arg(repository().join("tests/node/confine.sh")).arg(env::current_exe()?).args(env::args_os().skip(1));
+    command.arg("--confined").env_clear().envs(kept).env("TMPDIR", "/var/tmp");
+    Ok(command)
 }

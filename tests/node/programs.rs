@@ -1,7 +1,7 @@
 //! A folder of NVIDIA's real programs, laid out as images and as the node's own files.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -24,7 +24,12 @@ struct Image {
     visible_devices: &'static str,
 }
 
-const IMAGES: [Image; 4] = [
+const IMAGES: [Image; 5] = [
+    Image {
+        name: "dra-driver",
+        files: &[("usr/bin", &["gpu-kubelet-plugin", "nvidia-cdi-hook"])],
+        visible_devices: "void",
+    },
     Image {
         name: "device-plugin",
         files: &[("usr/bin", &["nvidia-device-plugin", "gpu-feature-discovery", "config-manager"])],
@@ -130,6 +135,10 @@ impl Programs {
                 match name {
                     // The CUDA sample needs a GPU. Its pod still has to be admitted, and to be given the driver.
                     "validator" => Ok(symlink("nvidia-smi", root.join("usr/bin/vectorAdd"))?),
+                    "dra-driver" => {
+                        fs::write(root.join("bin/bash"), "#!/bin/sh\nexec sh \"$@\"\n")?;
+                        Ok(fs::set_permissions(root.join("bin/bash"), fs::Permissions::from_mode(0o755))?)
+                    }
                     "toolkit" => complete_toolkit(root),
                     _ => Ok(()),
                 }

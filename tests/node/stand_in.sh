@@ -62,37 +62,43 @@ driver_manager() {
 
 # Puts the mock NVML where a driver has its libraries, and makes its device files. They all lead to /dev/null.
 install_mock() {
-  libraries=/run/nvidia/driver/usr/lib/$(uname -m)-linux-gnu
-  mkdir -p "$libraries" /run/nvidia/driver/dev
+  libraries=/usr/lib/$(uname -m)-linux-gnu
+  mkdir -p "$libraries"
   must cp /mock/libnvidia-ml.so "$libraries/libnvidia-ml.so.$DRIVER_VERSION"
   ln -s "libnvidia-ml.so.$DRIVER_VERSION" "$libraries/libnvidia-ml.so.1"
   sed "s/driver_version: .*/driver_version: \"$DRIVER_VERSION\"/" /mock/nvml.yaml >/sys/module/nvidia/nvml.yaml
   for device in 0 1 2 3 4 5 6 7 ctl -uvm -uvm-tools; do
-    must mknod -m 666 "/run/nvidia/driver/dev/nvidia$device" c 1 3
+    must mknod -m 666 "/root-alone/dev/nvidia$device" c 1 3
   done
 }
+
+# An older image does not report on its daemons.
+report_daemons() { [ "${IS_OLDER_IMAGE:-}" = true ] || echo "$1" >"$results/.driver-daemons-status"; }
 
 driver() {
   must test "$*" = init
   given DRIVER_CONFIG_DIGEST KERNEL_MODULE_TYPE NODE_IP
   mounted /run/nvidia /lib/firmware /host-etc/os-release /sys/module/firmware_class/parameters/path
-  echo NotReady >"$results/.driver-daemons-status"
-  # Others see this only if the mount is bidirectional, and theirs follow the host.
-  must mount -t tmpfs driver /run/nvidia/driver
-  mkdir -p /run/nvidia/driver/usr/bin /run/nvidia/driver/bin /run/nvidia/driver/journal /sys/module/nvidia
-  cp /stand_in.sh /run/nvidia/driver/usr/bin/nvidia-smi
-  cp /bin/busybox /run/nvidia/driver/bin/sh
-  must mount --bind /journal /run/nvidia/driver/journal
+  mkdir -p "$results" /root-alone /usr/bin
+  report_daemons NotReady
+  [ ! -f /journal/load-seconds ] || sleep $(($(cat /journal/load-seconds) - 4))
+  must mount --bind / /root-alone
+  must mount --make-private /root-alone
+  must mount --bind /journal /root-alone/journal
+  cp /stand_in.sh /usr/bin/nvidia-smi
+  mkdir -p /sys/module/nvidia
   [ ! -d /mock ] || install_mock
   echo 0 >/sys/module/nvidia/refcnt
-  # Long enough for the startup probe to have had a chance to pass too soon.
+  # The daemons take long enough for the startup probe to have had a chance to pass too soon.
   sleep 4
   must test ! -e "$results/.driver-ctr-ready"
-  echo Ready >"$results/.driver-daemons-status"
+  report_daemons Ready
+  # Others see this only if the mount is bidirectional, and theirs follow the host.
+  must mount --rbind /root-alone /run/nvidia/driver
   serve "must test ! -e $results/.driver-ctr-ready; umount -l /run/nvidia/driver"
 }
 
-# The health agent runs this in the driver's root, which has no program but the shell.
+# The health agent runs this in the driver's root, which has no /sys.
 smi() {
   case ${1:-} in
   --query-gpu=index,power.*)

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use lab::{Cluster, Result, wait_for, wait_up_to, workload};
+use lab::{Cluster, POLICY, Result, wait_for, wait_up_to, workload};
 use serde_json::{Value, json};
 
 use crate::images::{self, DRIVERS, REGISTRY};
@@ -14,7 +14,7 @@ pub const PATIENCE: Duration = Duration::from_secs(420);
 
 pub fn say(text: &str) {
     static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
-    println!("[{:5.1} s] {text}", STARTED.elapsed().as_secs_f32());
+    eprintln!("[{:5.1} s] {text}", STARTED.elapsed().as_secs_f32());
 }
 
 pub fn build_operator() -> Result<()> {
@@ -33,7 +33,7 @@ pub fn image(name: &str) -> Value {
 pub fn values(driver_version: &str, manager: &str) -> Value {
     let driver = json!({
         "repository": REGISTRY, "image": "driver", "version": driver_version, "manager": image(manager),
-        "startupProbe": {"initialDelaySeconds": 1, "periodSeconds": 1},
+        "env": [{"name": "IS_OLDER_IMAGE", "value": (driver_version == DRIVERS[0]).to_string()}],
     });
     let health = json!({"action": "Repair", "allowReset": true, "agent": {"enabled": true}});
     json!({"nfd": {"enabled": false}, "operator": {"cleanupCRD": true}, "driver": driver, "health": health})
@@ -42,18 +42,27 @@ pub fn values(driver_version: &str, manager: &str) -> Value {
 pub fn wait_until_ready(cluster: &Cluster) -> Result<()> {
     wait_up_to(PATIENCE, "the policy to be ready", || {
         journal::read()?;
-        let policy = cluster.api.get("/apis/nvidia.com/v1/clusterpolicies/cluster-policy")?;
+        let policy = cluster.api.get(POLICY)?;
         Ok(policy["status"]["state"] == "ready"
             && policy["status"]["observedGeneration"] == policy["metadata"]["generation"])
     })
 }
 
-/// Starts the pod `train`, which requests one GPU.
-pub fn start_job(cluster: &Cluster) -> Result<()> {
+/// NVIDIA's operator does not say which generation its state is for.
+pub fn wait_for_state(cluster: &Cluster, state: &str) -> Result<()> {
+    wait_up_to(PATIENCE, state, || Ok(cluster.api.get(POLICY)?["status"]["state"] == state))
+}
+
+/// The pod `train`, which requests one GPU.
+pub fn job() -> Value {
     let mut job = workload("train", NAME, 1);
     job["spec"]["containers"][0]["image"] = json!(format!("{REGISTRY}/stand-in:1"));
     job["spec"]["containers"][0]["command"] = json!(["train"]);
-    cluster.api.create("/api/v1/namespaces/default/pods", &job)?;
+    job
+}
+
+pub fn start_job(cluster: &Cluster) -> Result<()> {
+    cluster.api.create("/api/v1/namespaces/default/pods", &job())?;
     cluster.kubectl("wait pod/train -n default --for=condition=Ready").map(drop)
 }
 

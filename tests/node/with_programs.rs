@@ -11,24 +11,31 @@ use serde_json::{Value, json};
 
 use crate::images::{self, DRIVERS};
 use crate::journal;
-use crate::machine::{Machine, NAME, RUN};
+use crate::machine::{DROP_IN, Machine, NAME, RUN};
 use crate::programs::Programs;
 use crate::steps::{self, PATIENCE, image, say, wait_until_ready};
 
-const DROP_IN: &str = "/etc/containerd/conf.d/99-nvidia.toml";
 const PLUGIN_LABEL: &str = "nvidia.com/gpu.deploy.device-plugin";
 
-pub fn scenario(cluster: &Cluster, programs: &Programs) -> Result<()> {
+pub fn as_nfd_finds_it() -> Node {
+    Node::cpu(NAME).label("feature.node.kubernetes.io/pci-10de.present", "true")
+}
+
+/// Starts the node with the operands' images, and the controllers.
+pub fn start<'c>(cluster: &'c Cluster, programs: &Programs) -> Result<Machine<'c>> {
     say("Building the images");
     programs.furnish_node()?;
-    let as_nfd_finds_it = Node::cpu(NAME).label("feature.node.kubernetes.io/pci-10de.present", "true");
-    let mut machine = Machine::start(cluster, &[], &as_nfd_finds_it)?;
+    let machine = Machine::start(cluster, &[], &as_nfd_finds_it())?;
     images::build_stand_ins(|root| programs.add_mock(root))?;
     programs.build_images()?;
-    steps::build_operator()?;
     label_as_nfd_does(cluster)?;
     cluster.start_controllers()?;
+    Ok(machine)
+}
 
+pub fn scenario(cluster: &Cluster, programs: &Programs) -> Result<()> {
+    let mut machine = start(cluster, programs)?;
+    steps::build_operator()?;
     say(&format!("Installing on {}", machine.node()?["status"]["nodeInfo"]["containerRuntimeVersion"]));
     install(&machine)?;
     say("Upgrading the driver under a job");
@@ -87,6 +94,14 @@ fn values(driver_version: &str) -> Value {
     // The toolkit and the validator look for the driver in /proc/devices, which cannot be made up.
     values["toolkit"]["env"] = json!([{"name": "CREATE_DEVICE_NODES", "value": "none"}]);
     values["validator"]["driver"]["env"] = json!([{"name": "DISABLE_DEV_CHAR_SYMLINK_CREATION", "value": "true"}]);
+    values
+}
+
+/// For an operator that runs beside the node, so that its image need not be built. NVIDIA's chart takes them too.
+pub fn values_for_an_outside_operator(driver_version: &str) -> Value {
+    let mut values = values(driver_version);
+    values["operator"] = json!({"nodeSelector": {"no-such-label": "true"}});
+    (values["health"], values["nodeStatusExporter"]["enabled"]) = (json!({}), json!(false));
     values
 }
 

@@ -16,8 +16,9 @@ use crate::{Api, Deleted, Node, PodState, program, repository, wait_for};
 
 pub const NAMESPACE: &str = "gpu-operator";
 /// The node life-cycle controller is left out, because simulated kubelets send no heartbeats.
-const CONTROLLERS: &str =
-    "daemonset,deployment,replicaset,job,garbagecollector,serviceaccount,root-ca-cert-publisher,disruption,namespace";
+const CONTROLLERS: &str = "daemonset,deployment,replicaset,job,garbagecollector,serviceaccount,root-ca-cert-publisher,disruption,namespace,resourceclaim-controller";
+/// The flag that lets DRA serve extended resources, and lets devices have taints.
+pub const DRA_GATES: &str = "--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true";
 
 /// A control plane that ends with its cluster, or is left to the next.
 enum Tenancy {
@@ -52,6 +53,8 @@ pub struct Cluster {
     pub kubeconfig: PathBuf,
     pub(crate) port: u16,
     has_controllers: AtomicBool,
+    /// The flag that the controllers and the scheduler share with the API server.
+    gates: Option<&'static str>,
     pub(crate) processes: Processes,
     tenancy: Tenancy,
 }
@@ -75,7 +78,9 @@ impl Cluster {
     /// Starts etcd and the API server with no simulated kubelets, on port 443 of every address, where pods look for it.
     /// Use it only in a network namespace of your own.
     pub fn start_for_real_node() -> Result<Self> {
-        Self::on(Tenancy::Own(ControlPlane::start("0.0.0.0", 443, &[])?))
+        let plane =
+            ControlPlane::start("0.0.0.0", 443, &[DRA_GATES, "--runtime-config=resource.k8s.io/v1alpha3=true"])?;
+        Ok(Self { gates: Some(DRA_GATES), ..Self::on(Tenancy::Own(plane))? })
     }
 
     fn on(tenancy: Tenancy) -> Result<Self> {
@@ -83,7 +88,7 @@ impl Cluster {
         let api = Api::connect(&kubeconfig)?;
         api.create("/api/v1/namespaces", &json!({"metadata": {"name": NAMESPACE}}))?;
         let (kubelets, has_controllers, processes) = (Kubelets::default(), AtomicBool::new(false), Processes::new()?);
-        Ok(Self { kubelets, api, kubeconfig, port, has_controllers, processes, tenancy })
+        Ok(Self { kubelets, api, kubeconfig, port, has_controllers, gates: None, processes, tenancy })
     }
 
     fn with_nodes(mut self, nodes: &[Node]) -> Result<Self> {
@@ -142,7 +147,10 @@ impl Cluster {
                 "--kube-api-burst=2000",
                 "--kubeconfig",
             ];
-            self.processes.serve(name, Command::new(program(name)?).args(flags).args(common).arg(&self.kubeconfig))?;
+            self.processes.serve(
+                name,
+                Command::new(program(name)?).args(flags).args(self.gates).args(common).arg(&self.kubeconfig),
+            )?;
         }
         wait_for("the controllers", || {
             Ok(!self.api.get("/api/v1/namespaces/default/serviceaccounts/default")?.is_null())

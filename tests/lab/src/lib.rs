@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 
 pub use anyhow::{Error, Result, bail};
 pub use api::Api;
-pub use cluster::{Cluster, NAMESPACE};
+pub use cluster::{Cluster, DRA_GATES, NAMESPACE};
 pub use fleet::{Node, generated_mig_profiles, workload};
 pub use host::PodState;
 pub use kubelets::{Deleted, IDLE};
