@@ -1219,7 +1219,7 @@ spec:
                     description: A Secret whose keys become environment variables of the containers that build modules.
                     type: string
                   startupProbe:
-                    description: Timing of the check that the driver has loaded.
+                    description: Timing of the check that the driver has loaded. Unless it differs from the chart's defaults, the check passes as soon as the driver has finished, with no initial delay.
                     properties:
                       failureThreshold:
                         description: How many checks in a row may fail.
