@@ -34,7 +34,7 @@ fn own<'a>(pass: &PolicyPass<'_, 'a>, kind: Kind, name: &str) -> Option<&'a Obje
 pub fn obstacle(pass: &PolicyPass, role: Role) -> Option<String> {
     let parts = [
         (Kind::DeviceClass, GPU_CLASS),
-        (Kind::RoleBinding, kubelet_plugin::ACCOUNT),
+        (Kind::RoleBinding, kubelet_plugin::VALIDATION_ROLE),
         (Kind::ClusterRoleBinding, kubelet_plugin::ACCOUNT),
         (Kind::DaemonSet, kubelet_plugin::NAME),
         (Kind::DaemonSet, validator::NAME),

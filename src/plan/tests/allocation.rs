@@ -96,3 +96,11 @@ fn a_pool_under_dra_keeps_its_jobs_through_a_new_name_or_profile_though_its_labe
     change(&mut pool, of("renamed", "A100", ""));
     assert!(pool.operands_on("gpu-0").contains(&PLUGIN));
 }
+
+#[test]
+fn a_node_moves_to_dra_without_compute_domains() {
+    let mut pool = fleet();
+    pool.write_spec(json!({"draDriver": {"computeDomains": {"enabled": false}}}));
+    change(&mut pool, pools("claims", "DRA"));
+    assert!(pool.operands_on("gpu-0").contains(&DRA));
+}

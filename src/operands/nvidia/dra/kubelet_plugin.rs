@@ -20,6 +20,8 @@ use crate::operands::{Invalid, Operand};
 
 pub const NAME: &str = "nvidia-dra-driver-kubelet-plugin";
 pub const ACCOUNT: &str = "nvidia-dra-driver-kubeletplugin";
+/// The one role in the namespace that the plugin has whatever the settings.
+pub const VALIDATION_ROLE: &str = "nvidia-dra-driver-kubeletplugin-driver-validation";
 
 pub(super) fn build(stack: &Stack) -> Result<Operand, Invalid> {
     let driver = settings(stack)?;
@@ -47,7 +49,7 @@ pub(super) fn build(stack: &Stack) -> Result<Operand, Invalid> {
     let pod = on_any_of(pod, &[(keys::NFD_GPU, "true"), tegra, (keys::GPU_PRESENT, "true")]);
 
     let mut account = Account::new(ACCOUNT, stack.namespace())
-        .in_namespace_as(&format!("{ACCOUNT}-driver-validation"), &[("apps", "daemonsets", &["list"])])
+        .in_namespace_as(VALIDATION_ROLE, &[("apps", "daemonsets", &["list"])])
         .in_cluster(&[
             ("", "nodes", &["get", "list", "patch", "update", "watch"]),
             ("", "pods", READ),
