@@ -39,6 +39,9 @@ pub struct Node {
     pub gpus: Vec<(String, String)>,
     /// The GPU resources whose capacity exceeds what is allocatable, each with its capacity.
     pub withheld: Vec<(String, u32)>,
+    /// Whether it lists `nvidia.com/gpu` under Kubernetes 1.34. That release serves no resource through DRA which a
+    /// device plugin has left in a node's status, even with a count of 0.
+    pub is_bound_to_the_plugin: bool,
     /// The status of each condition that is not the kubelet's own.
     pub conditions: Labels,
     /// The message of each entry in `conditions` whose status suggests a fault.
@@ -99,13 +102,14 @@ impl Node {
             distribution,
             gpus,
             withheld,
+            is_bound_to_the_plugin,
             finding,
         } = self;
         (
             [annotations, conditions, complaints, reasons, heartbeats, beginnings].map(Labels::shared_address),
             (has_nvidia_gpu, unschedulable, ready, taints),
             (kernel, os_image, runtime, distribution),
-            (gpus, withheld, finding),
+            (gpus, withheld, is_bound_to_the_plugin, finding),
         )
     }
 
@@ -278,6 +282,8 @@ impl View for Node {
         });
         let node = Self {
             withheld: known.filter_map(|(name, count)| Some((name.into(), count.parse().ok()?))).collect(),
+            is_bound_to_the_plugin: status.node_info.kubelet_version.starts_with("v1.34.")
+                && status.allocatable.get("nvidia.com/gpu").is_some(),
             conditions: reported(&|found| Some(found.status.clone())),
             complaints: reported(&|found| (!found.is_well()).then(|| clipped(&found.message))),
             reasons: reported(&|found| Some(clipped(&found.reason))),

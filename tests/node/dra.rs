@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use lab::{Cluster, Result, repository, wait_up_to};
+use lab::{Cluster, POLICY, Result, repository, wait_up_to};
 use serde_json::{Value, json};
 
 use crate::images::DRIVERS;
@@ -15,7 +15,7 @@ const PODS: &str = "/api/v1/namespaces/default/pods";
 const PLUGINS: [&str; 2] = ["nvidia-device-plugin-daemonset", "nvidia-dra-driver-kubelet-plugin"];
 
 pub fn scenario(cluster: &Cluster, programs: &Programs) -> Result<()> {
-    let machine = with_programs::start(cluster, programs)?;
+    let mut machine = with_programs::start(cluster, programs)?;
     let apply = |allocation, driver| {
         let chart = repository().join("charts/gpu-operator");
         cluster.helm_upgrade_to(&chart, &values(allocation, driver), &["--no-hooks"]).map(drop)
@@ -33,10 +33,9 @@ pub fn scenario(cluster: &Cluster, programs: &Programs) -> Result<()> {
     apply("DRA", DRIVERS[0])?;
     expect_served_by(&machine, PLUGINS[1])?;
     assert_eq!(driver_pod()?, before);
-    say("Running a pod that requests nvidia.com/gpu, and then one with a claim");
-    run_job(cluster, Request::Resource, DRIVERS[0])?;
-    assert!(cluster.api.get(&format!("{PODS}/train"))?["status"]["extendedResourceClaimStatus"].is_object());
-    cluster.kubectl("delete pod train -n default")?;
+    let is_old = lab::text(&machine.node()?["status"]["nodeInfo"]["kubeletVersion"]).starts_with("v1.34.");
+    let notices = cluster.api.get(POLICY)?["status"]["notices"].to_string();
+    assert_eq!(notices.contains("run no pod that requests nvidia.com/gpu"), is_old, "{notices}");
     run_job(cluster, Request::Claim, DRIVERS[0])?;
 
     say("Upgrading the driver under the claim");
@@ -52,6 +51,13 @@ pub fn scenario(cluster: &Cluster, programs: &Programs) -> Result<()> {
     expect_served_by(&machine, PLUGINS[0])?;
     assert_eq!(driver_pod()?, before);
     run_job(cluster, Request::Resource, DRIVERS[1])?;
+
+    say("Running a pod that requests nvidia.com/gpu on a new node under DRA");
+    apply("DRA", DRIVERS[1])?;
+    expect_served_by(&machine, PLUGINS[1])?;
+    machine.replace(&with_programs::as_nfd_finds_it())?;
+    run_job(cluster, Request::Resource, DRIVERS[1])?;
+    assert!(cluster.api.get(&format!("{PODS}/train"))?["status"]["extendedResourceClaimStatus"].is_object());
     assert!(had_both.lock().is_ok_and(|had_both| !*had_both), "the node had both plugins at once");
     Ok(())
 }

@@ -121,10 +121,7 @@ impl<'c> Machine<'c> {
         self.power_off()?;
         self.cluster.kubectl(&format!("delete node {NAME}"))?;
         self.cluster.kubectl("delete pods --all --force")?;
-        fs::remove_file(DROP_IN)?;
-        for directory in ["/usr/local/nvidia", "/var/lib/kubelet/device-plugins"] {
-            fs::remove_dir_all(directory)?;
-        }
+        run(Command::new("rm").args(["-rf", DROP_IN, "/usr/local/nvidia", "/var/lib/kubelet/device-plugins"]))?;
         self.boot = boot(self.cluster)?;
         self.join(labelled_as)
     }

@@ -84,7 +84,13 @@ pub fn measure(cluster: &Cluster, programs: &Programs, flags: &Flags, chart: &Pa
     let mut machine = with_programs::start(cluster, programs)?;
     cluster.helm_upgrade_to(chart, &values(), &["--no-hooks"])?;
     let _operator = cluster.run_operator(program)?;
-    steps::wait_for_state(cluster, "ready")?;
+    // NVIDIA's operator can say `ready` before its pods exist.
+    let settle = |machine: &Machine| {
+        wait_up_to(PATIENCE, "the GPUs", || Ok(machine.node()?["status"]["allocatable"]["nvidia.com/gpu"] == "8"))?;
+        cluster.kubectl("wait pods -l app=nvidia-operator-validator --for=condition=Ready --timeout=5m")?;
+        steps::wait_for_state(cluster, "ready")
+    };
+    settle(&machine)?;
     let mut figures = Figures::new();
     for work in &flags.works {
         for _ in 0..flags.runs {
@@ -92,7 +98,7 @@ pub fn measure(cluster: &Cluster, programs: &Programs, flags: &Flags, chart: &Pa
             say(&format!("{}: {work:?} {:.1?}", program.display(), Vec::from_iter(stages.iter().map(|stage| stage.1))));
             figures.entry(*work).or_default().push(stages);
             cluster.kubectl("delete pod train -n default")?;
-            steps::wait_for_state(cluster, "ready")?;
+            settle(&machine)?;
         }
     }
     println!("{}", json!(figures));

@@ -12,7 +12,7 @@ use crate::operands::{Invalid, Operand};
 use crate::plan::jobs;
 use crate::plan::node::Draft;
 use crate::plan::status::{Report, shorten};
-use crate::snapshot::{Object, Vendor};
+use crate::snapshot::{Object, Vendor, WorkloadPod};
 
 /// The most jobs that a notice names.
 const MOST_NAMED: usize = 10;
@@ -63,31 +63,55 @@ pub fn operands(
     nvidia::dra::for_pools(&Stack { policy: &pass.policy.for_dra_pools(), ..*stack })
 }
 
-/// Names the jobs that request `nvidia.com/gpu` on nodes that are to leave the device plugin, unless the cluster is known to
-/// serve that through DRA. An API server without the feature drops the class's field.
+/// Says which jobs could no longer run on the nodes that are to change.
 pub fn warn(pass: &mut PolicyPass, drafts: &[Draft], report: &mut Report) {
-    let (policy, class) = (pass.policy, pass.snapshot.object(Kind::DeviceClass, GPU_CLASS));
-    let is_imagined = |class: &&Object| class.uid.is_empty();
-    let is_served = class
-        .filter(|class| !is_imagined(class))
-        .is_some_and(|class| !text(&class.body["spec"]["extendedResourceName"]).is_empty());
-    if policy.dra.is_some() || !policy.wants_dra() || is_served {
+    let policy = pass.policy;
+    if policy.dra.is_some() {
         return;
     }
-    let mut stranded = Vec::new();
-    for draft in
-        drafts.iter().filter(|draft| Role::of(policy, draft) == Role::DraPool && draft.label(DRA_DRIVER).is_none())
-    {
-        let jobs = jobs::at_stake(pass, &draft.node.name, Vendor::Nvidia).into_iter();
-        stranded.extend(jobs.filter(|pod| pod.usage.gpus.contains(&Vendor::Nvidia)).map(|pod| pod.path()));
+    let returning = drafts.iter().filter(|draft| draft.label(DRA_DRIVER).is_some());
+    let returning = returning.filter(|draft| Role::of(policy, draft) == Role::Container);
+    let named =
+        name_jobs(pass, returning, |pod| !pod.usage.gpus.contains(&Vendor::Nvidia) && pod.usage.claimant.is_some());
+    if !named.is_empty() {
+        report.notices.push(shorten(format!(
+            "the nodes that return to the device plugin run no pod that has a claim on a GPU{named}; have such pods request nvidia.com/gpu"
+        )));
     }
-    let more = stranded.split_off(stranded.len().min(MOST_NAMED)).len();
-    let named = match (&stranded[..], more) {
-        ([], _) => String::new(),
-        (_, 0) => format!(", as {} do", stranded.join(", ")),
-        _ => format!(", as {} and {more} more do", stranded.join(", ")),
+    if !policy.wants_dra() {
+        return;
+    }
+    // An API server without the feature drops the class's field. A preview's class has not been to one.
+    let class = pass.snapshot.object(Kind::DeviceClass, GPU_CLASS).filter(|class| !class.uid.is_empty());
+    let is_served = class.is_some_and(|class| !text(&class.body["spec"]["extendedResourceName"]).is_empty());
+    let unserved = drafts.iter().filter(|draft| !is_served || draft.node.is_bound_to_the_plugin);
+    let unserved: Vec<_> = unserved.filter(|draft| Role::of(policy, draft) == Role::DraPool).collect();
+    let leaving = unserved.iter().copied().filter(|draft| draft.label(DRA_DRIVER).is_none());
+    let named = name_jobs(pass, leaving, |pod| pod.usage.gpus.contains(&Vendor::Nvidia));
+    let (nodes, remedy) = match (is_served, unserved.is_empty()) {
+        (false, _) => ("without the feature gate DRAExtendedResource, the pools under DRA", ""),
+        (true, false) => {
+            ("on Kubernetes 1.34, the nodes under DRA that have had the device plugin", ", or replace those nodes")
+        }
+        (true, true) => return,
     };
     report.notices.push(shorten(format!(
-        "without the feature gate DRAExtendedResource, the pools under DRA run no pod that requests nvidia.com/gpu{named}; give such pods a claim"
+        "{nodes} run no pod that requests nvidia.com/gpu{named}; give such pods a claim{remedy}"
     )));
+}
+
+/// A clause with the jobs of a kind that these nodes would lose, or nothing.
+fn name_jobs<'d>(
+    pass: &mut PolicyPass,
+    drafts: impl Iterator<Item = &'d Draft<'d>>,
+    is_named: impl Fn(&WorkloadPod) -> bool,
+) -> String {
+    let jobs = drafts.flat_map(|draft| jobs::at_stake(pass, &draft.node.name, Vendor::Nvidia));
+    let mut paths: Vec<_> = jobs.filter(|pod| is_named(pod)).map(|pod| pod.path()).collect();
+    let more = paths.split_off(paths.len().min(MOST_NAMED)).len();
+    match (&paths[..], more) {
+        ([], _) => String::new(),
+        (_, 0) => format!(", as {} do", paths.join(", ")),
+        _ => format!(", as {} and {more} more do", paths.join(", ")),
+    }
 }

@@ -104,3 +104,25 @@ fn a_node_moves_to_dra_without_compute_domains() {
     change(&mut pool, pools("claims", "DRA"));
     assert!(pool.operands_on("gpu-0").contains(&DRA));
 }
+
+#[test]
+fn on_kubernetes_1_34_the_jobs_that_need_a_claim_are_named_even_with_the_feature_gate() {
+    let mut pool = fleet();
+    pool.patch(Kind::Node, "gpu-0", json!({"status": {"nodeInfo": {"kubeletVersion": "v1.34.3"}}}));
+    pool.protect_job(0);
+    change(&mut pool, pools("claims", "DRA"));
+    pool.assert_mentions(&["on Kubernetes 1.34", "as default/train-gpu-0 do"]);
+}
+
+#[test]
+fn the_jobs_with_a_claim_are_named_before_their_node_returns_to_the_device_plugin() {
+    let mut pool = fleet();
+    change(&mut pool, pools("claims", "DRA"));
+    pool.publish(0, whole(8));
+    let mut pod = lab::workload("", "gpu-0", 0);
+    pod["spec"]["resourceClaims"] = json!([{"name": "device"}]);
+    pod["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
+    pool.put(Kind::Pod, "default/claimant", pod);
+    change(&mut pool, pools("claims", "DevicePlugin"));
+    pool.assert_mentions(&["return to the device plugin", "as default/claimant do"]);
+}
