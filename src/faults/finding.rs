@@ -7,8 +7,8 @@ use crate::model::keys::health::FAULT;
 
 /// What follows this in a message is for people. It holds a record of the log, in which a workload chooses some bytes.
 const DETAILS: &str = " -- ";
-/// How many faults one condition names.
-pub(super) const MOST_FAULTS: usize = 8;
+/// How many of a condition's faults are read. It is more than an agent keeps, and bounds the node's record.
+const MOST_FAULTS: usize = 128;
 const REMEDIES: [Remedy; 4] = [Remedy::ResetWhenIdle, Remedy::Reset, Remedy::Reboot, Remedy::Person];
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -44,6 +44,10 @@ impl Finding {
             }
         };
         json!({"type": FAULT, "status": status, "reason": reason, "message": text + &boot_mark(boot)})
+    }
+
+    pub fn is_from_boot(message: &str, boot: &str) -> bool {
+        message.ends_with(&boot_mark(boot))
     }
 
     /// Reads a node's condition. One that was written in another boot than `boot` is `Unknown`.

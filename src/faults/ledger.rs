@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::finding::MOST_FAULTS;
 use super::log::{self, Xid};
 use super::smi::Answer;
 use super::{Finding, Table};
@@ -14,7 +13,9 @@ use crate::api::{Remedy, XidAction};
 /// An Event with the same text is not repeated within this time.
 const QUIET_SECONDS: i64 = 600;
 const RECOVERY: u32 = 154;
-const MOST_KEPT: usize = 256;
+const MOST_REMARKS: usize = 256;
+/// How many logged faults are kept. The condition names each, so that none can hide behind another.
+const MOST_LOGGED: usize = 64;
 /// An error that counts only if it keeps coming needs this many bursts, with no longer pause than this between two.
 const REPEATS: u32 = 3;
 const REPEAT_SECONDS: i64 = 24 * 3600;
@@ -43,6 +44,13 @@ pub struct Ledger {
     /// How many answers in a row have lacked a GPU.
     #[serde(skip)]
     shortfalls: u8,
+}
+
+/// What an agent that has lost its ledger knows of its last report in this boot.
+pub struct Report {
+    pub finding: Finding,
+    /// When it was made, in seconds since the boot, if there was one.
+    pub uptime: Option<i64>,
 }
 
 const TOO_FEW: &str = "nvidia-smi lists";
@@ -76,7 +84,7 @@ impl Ledger {
 
     fn remark(&mut self, text: String, now: i64) -> Option<String> {
         self.remarks.retain(|_, time| now - *time < QUIET_SECONDS);
-        let is_due = !self.remarks.contains_key(&text) && self.remarks.len() < MOST_KEPT;
+        let is_due = !self.remarks.contains_key(&text) && self.remarks.len() < MOST_REMARKS;
         is_due.then(|| self.remarks.insert(text.clone(), now)).map(|_| text)
     }
 
@@ -101,7 +109,11 @@ impl Ledger {
             *bursts = bursts.saturating_add(remark.is_some().into());
             remark.is_some()
         } else {
-            let is_kept = table.action(&xid).remedy().is_some() && self.faults.len() < MOST_KEPT;
+            let is_kept = table.action(&xid).remedy().is_some();
+            let least = (0..self.faults.len()).min_by_key(|place| table.action(&self.faults[*place].0).remedy());
+            if let Some(place) = least.filter(|_| is_kept && self.faults.len() >= MOST_LOGGED) {
+                self.records.remove(&self.faults.remove(place).0.to_string());
+            }
             self.faults.extend(is_kept.then_some((xid, 1)));
             is_kept
         };
@@ -115,11 +127,26 @@ impl Ledger {
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
     }
 
-    /// Gives an Event's text for a fault from before the agent was first installed. The fault is not kept, since
-    /// someone may have dealt with it long ago.
-    pub fn read_history(&mut self, record: &str, table: &Table, now: i64) -> Option<String> {
+    /// Reads a record from before the ledger began. Its fault is kept only if it came after the last report or is named
+    /// there. Someone may have dealt with any other long ago, so that one gets only the text of an Event.
+    pub fn read_history(&mut self, record: &str, table: &Table, now: i64, report: &Report) -> Option<String> {
+        let Report { finding: reported, uptime } = report;
+        if log::uptime(record).zip(*uptime).is_some_and(|(logged, reported)| logged > reported) {
+            return self.read(record, table, now);
+        }
         let xid = self.unread(record).filter(|xid| table.action(xid).remedy().is_some())?;
-        self.remark(format!("{xid}, from before the health agent ran; nothing is done about it"), now)
+        let (name, named) = (xid.to_string(), if let Finding::Fault(faults, _) = reported { &faults[..] } else { &[] });
+        let bursts = named.iter().find_map(|(_, evidence)| match evidence.strip_prefix(&name)? {
+            "" => Some(1),
+            rest => rest.strip_prefix(" (burst ")?.strip_suffix(')')?.parse().ok(),
+        });
+        let Some(bursts) = bursts else {
+            return self.remark(format!("{xid}, from before the health agent ran; nothing is done about it"), now);
+        };
+        if self.records.insert(name, (now, log::text(record))).is_none() {
+            self.faults.push((xid, bursts));
+        }
+        None
     }
 
     /// Takes an answer in, and gives the texts of its Events.
@@ -191,11 +218,7 @@ impl Ledger {
         };
         let record = self.records.get(gravest.split(" (burst").next().unwrap_or_default());
         let details = self.details(device.unwrap_or_default(), record.map_or("", |(_, text)| text));
-        let (first, rest) = faults.split_at(faults.len().min(MOST_FAULTS - 1));
-        let mut named: Vec<_> = first.iter().map(|(remedy, _, evidence)| (*remedy, evidence.clone())).collect();
-        // The count changes with each further fault, so that none hides behind those that a person has dismissed.
-        named.extend(rest.first().map(|(remedy, ..)| (*remedy, format!("{} more", rest.len()))));
-        Some(Finding::Fault(named, details))
+        Some(Finding::Fault(faults.into_iter().map(|(remedy, _, evidence)| (remedy, evidence)).collect(), details))
     }
 
     pub fn wants_reset(&self, device: &str, table: &Table) -> bool {

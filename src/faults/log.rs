@@ -129,3 +129,9 @@ pub fn parse(record: &str) -> Option<(u64, Xid)> {
     // The facility is the priority divided by 8, and no process can write facility 0.
     (priority < 8).then(|| fault(text))?.map(|xid| (sequence, xid))
 }
+
+/// When a record was logged, in seconds since the boot.
+pub fn uptime(record: &str) -> Option<i64> {
+    let microseconds: i64 = record.split_once(';')?.0.split(',').nth(2)?.parse().ok()?;
+    Some(microseconds / 1_000_000)
+}

@@ -10,5 +10,5 @@ mod tests;
 pub mod wear;
 
 pub use finding::Finding;
-pub use ledger::{Ledger, outlasts_a_reboot};
+pub use ledger::{Ledger, Report, outlasts_a_reboot};
 pub use table::Table;

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::smi::{self, Answer};
-use super::{Finding, Ledger, Table, log};
+use super::{Finding, Ledger, Report, Table, log};
 use crate::api::{Remedy, XidAction};
 
 fn record(sequence: u64, text: &str) -> String {
@@ -91,7 +91,12 @@ fn each_shape_of_the_drivers_records_is_read_and_judged() {
 fn a_record_is_acted_on_once_and_only_in_its_own_boot() {
     let (table, mut ledger) = (Table::default(), Ledger::default().resumed("m", "first"));
     assert_eq!(ledger.finding(&table), None);
-    assert!(ledger.read_history(&xid(3, 79), &table, 0).unwrap().contains("before the health agent ran"));
+    assert!(
+        ledger
+            .read_history(&xid(3, 79), &table, 0, &Report { finding: Finding::Well, uptime: None })
+            .unwrap()
+            .contains("before the health agent ran")
+    );
     assert!(ledger.read(&xid(5, 48), &table, 0).is_some());
     let mut ledger = stored(&ledger).resumed("m", "first");
     assert_eq!([3, 5].map(|sequence| ledger.read(&xid(sequence, 79), &table, 0)), [None, None]);
@@ -314,4 +319,31 @@ proptest! {
         let condition = ledger.finding(&table).unwrap().condition("boot").to_string();
         prop_assert!(condition.is_ascii() && condition.len() < 700, "{condition}");
     }
+}
+
+#[test]
+fn an_agent_that_has_lost_its_file_keeps_the_faults_that_it_has_reported() {
+    let (table, mut ledger) = (Table::default(), Ledger::default());
+    let finding = Finding::Fault(vec![(Remedy::Reset, "Xid 48 on GPU 0000:9b:00 (burst 2)".into())], String::new());
+    let reported = Report { finding, uptime: Some(100) };
+    for (sequence, code) in [(1, 79), (2, 48), (3, 48)] {
+        ledger.read_history(&xid(sequence, code), &table, 0, &reported);
+    }
+    assert_eq!(said(&ledger, &table), fault(Remedy::Reset, "Xid 48 on GPU 0000:9b:00 (burst 2)"));
+    ledger.read_history("3,4,101000000,-;NVRM: Xid (PCI:0000:9b:00): 79, pid=7", &table, 0, &reported);
+    assert!(matches!(ledger.finding(&table), Some(Finding::Fault(faults, _)) if faults.len() == 2));
+}
+
+#[test]
+fn every_fault_is_named_and_a_full_ledger_takes_a_new_one_in() {
+    let (table, mut ledger) = (Table::default(), Ledger::default());
+    for gpu in 0..70 {
+        ledger.read(&record(gpu, &format!("NVRM: Xid (PCI:0000:{gpu:02}:00): 48, pid=7")), &table, 0);
+    }
+    let condition = ledger.finding(&table).unwrap().condition("b");
+    let Finding::Fault(faults, _) = Finding::read("True", "NeedsReset", condition["message"].as_str().unwrap(), "b")
+    else {
+        panic!("{condition}")
+    };
+    assert_eq!((faults.len(), faults[63].1.as_str()), (64, "Xid 48 on GPU 0000:69:00"));
 }

@@ -21,6 +21,7 @@ const GPU_SECONDS: i64 = 600;
 const START_SECONDS: i64 = 600;
 /// A port is unsteady once it has gone down this often within that time.
 const FLAPS: (usize, i64) = (3, 3600);
+const SEPARATOR: &str = "; ";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Port {
@@ -66,6 +67,8 @@ pub struct Watch {
     signs: BTreeMap<String, i64>,
     /// Each port's counter, and the times of its last rises.
     flaps: BTreeMap<String, (u64, Vec<i64>)>,
+    /// What the agent's last run had reported, and until when that stands unseen. `nvidia-smi` answers only after a while.
+    inherited: (Vec<String>, i64),
 }
 
 /// Each GPU's UUID with the number of its active links.
@@ -116,14 +119,18 @@ impl Inventory {
 }
 
 impl Watch {
-    pub fn new(inventory: Inventory) -> Self {
-        Self { inventory, ..Self::default() }
+    /// `reported` is the message of the condition that the node has.
+    pub fn new(inventory: Inventory, reported: &str, now: i64) -> Self {
+        let words = reported.split(SEPARATOR).filter(|words| !words.is_empty()).map(String::from).collect();
+        Self { inventory, inherited: (words, now + LINK_SECONDS), ..Self::default() }
     }
 
     /// Gives the node's condition, without its times.
     pub fn look(&mut self, sight: &Sight, now: i64) -> Value {
         let signs = self.inventory.signs(sight);
         self.signs.retain(|words, _| signs.iter().any(|(shown, _)| shown == words));
+        let inherited = if now < self.inherited.1 { &self.inherited.0[..] } else { &[] };
+        self.signs.extend(inherited.iter().map(|words| (words.clone(), now - GPU_SECONDS)));
         let lasting = signs
             .into_iter()
             .filter(|(words, seconds)| now - *self.signs.entry(words.clone()).or_insert(now) >= *seconds);
@@ -136,9 +143,12 @@ impl Watch {
             *before = *times_down;
             found.extend((rises.len() >= FLAPS.0).then(|| format!("the port {name} keeps going down")));
         }
+        if inherited.iter().any(|words| !found.contains(words)) {
+            found = inherited.to_vec();
+        }
         let (status, active) =
             (if found.is_empty() { "False" } else { "True" }, sight.ports.iter().filter(|port| port.is_active).count());
-        json!({"type": WEAR, "status": status, "reason": format!("{PORTS}{active}"), "message": found.join("; ")})
+        json!({"type": WEAR, "status": status, "reason": format!("{PORTS}{active}"), "message": found.join(SEPARATOR)})
     }
 }
 
@@ -159,12 +169,15 @@ mod tests {
     fn a_port_is_named_once_it_has_stayed_down_also_after_a_restart_and_never_if_it_was_not_cabled() {
         let mut watch = Watch::default();
         watch.look(&ports(&[(true, 7), (true, 0), (false, 0)]), 0);
-        let (mut watch, down) = (Watch::new(watch.inventory), ports(&[(true, 7), (false, 1), (false, 0)]));
+        let (mut watch, down) = (Watch::new(watch.inventory, "", 100), ports(&[(true, 7), (false, 1), (false, 0)]));
         assert_eq!(
             [100, 159, 160].map(|now| watch.look(&down, now)["message"].take()),
             ["", "", "the port mlx5_1/1 is down"]
         );
         assert_eq!(watch.look(&down, 161)["reason"], "ActivePorts1");
+        let mut watch = Watch::new(watch.inventory, "the port mlx5_1/1 is down", 200);
+        assert_eq!([200, 230, 260].map(|now| watch.look(&down, now)["status"].take()), ["True"; 3]);
+        assert_eq!(watch.look(&ports(&[(true, 7), (true, 1)]), 270)["status"], "False");
     }
 
     #[test]

@@ -62,17 +62,18 @@ fn widths(sys: &Path) -> Vec<(String, u32, u32)> {
     widths
 }
 
-/// `machine` tells the node from another that has had its disk.
+/// `machine` tells the node from another that has had its disk. `reported` is the message of its condition.
 pub async fn follow(
     sys: &Path,
     state: &Path,
     machine: String,
+    reported: &str,
     answers: watch::Receiver<Answers>,
     tell: watch::Sender<Option<Value>>,
 ) {
     let mut saved = load(state, FILE).filter(|found: &Inventory| found.machine == machine).unwrap_or_default();
     saved.machine = machine;
-    let mut watch = Watch::new(saved.clone());
+    let mut watch = Watch::new(saved.clone(), reported, Timestamp::now().as_second());
     loop {
         let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).tv_sec;
         let sight = Sight { uptime, ports: ports(sys), widths: widths(sys), answers: answers.borrow().clone() };

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use k8s_openapi::jiff::Timestamp;
+use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tracing::{info, warn};
@@ -20,7 +21,7 @@ use self::host::{Host, Log};
 use super::{Error, persist, until_terminated};
 use crate::cluster::{self, Client, Events};
 use crate::faults::wear::Answers;
-use crate::faults::{Ledger, Table};
+use crate::faults::{Finding, Ledger, Report, Table};
 use crate::json::{items, text};
 use crate::model::keys::health::{FAULT, WEAR};
 use crate::model::{Action, Change, Event, Key, Kind, Subject};
@@ -106,9 +107,30 @@ fn machine(node: &Value) -> String {
     )
 }
 
+fn condition<'n>(node: &'n Value, name: &str) -> Option<&'n Value> {
+    items(&node["status"]["conditions"]).find(|found| found["type"] == name)
+}
+
+/// Which of the log's old records count for an agent without its file. None do on a node that has never had an agent. All do
+/// if the last one reported in an earlier boot, which this gives nothing for.
+fn last_report(node: &Value, boot: &str) -> Option<Report> {
+    let Some(found) = condition(node, FAULT) else {
+        return Some(Report { finding: Finding::Well, uptime: None });
+    };
+    let [status, reason, message] = ["status", "reason", "message"].map(|field| text(&found[field]));
+    let booted = Timestamp::now().as_second() - clock_gettime(ClockId::Monotonic).tv_sec;
+    let uptime = text(&found["lastHeartbeatTime"]).parse().ok().map(|time: Timestamp| time.as_second() - booted);
+    Finding::is_from_boot(message, boot)
+        .then(|| Report { finding: Finding::read(status, reason, message, boot), uptime })
+}
+
 async fn watch_links(client: &Client, node: &Value, [sys, state]: [&PathBuf; 2], answers: watch::Receiver<Answers>) {
     let (tell, conditions) = watch::channel(None);
-    tokio::join!(links::follow(sys, state, machine(node), answers, tell), report(client, node, WEAR, conditions));
+    let reported = condition(node, WEAR).map_or("", |found| text(&found["message"]));
+    tokio::join!(
+        links::follow(sys, state, machine(node), reported, answers, tell),
+        report(client, node, WEAR, conditions)
+    );
 }
 
 async fn serve(Options { node: name, host }: &Options, client: Client) -> Result<(), Error> {
@@ -119,7 +141,7 @@ async fn serve(Options { node: name, host }: &Options, client: Client) -> Result
         events: Events::start(client.clone(), name.clone()),
         node: (name, text(&node["metadata"]["uid"])),
         boot: &boot,
-        is_first_run: stored.is_none(),
+        history: stored.is_none().then(|| last_report(&node, &boot)).flatten(),
         ledger: stored.unwrap_or_default().resumed(&machine(&node), &boot),
         log: host.log()?,
     };
@@ -140,8 +162,8 @@ struct Agent<'a> {
     /// The node's name and UID.
     node: (&'a str, &'a str),
     boot: &'a str,
-    /// True on a node that has never had the agent, until the log has been read to its end.
-    is_first_run: bool,
+    /// Set while an agent without its file has yet to read the log to its end. See `last_report`.
+    history: Option<Report>,
     ledger: Ledger,
     log: Log,
 }
@@ -155,15 +177,19 @@ impl Agent<'_> {
         let (table, mut saved): (&Table, _) = (&self.host.table, Value::Null);
         loop {
             let (now, mut notes) = (Timestamp::now().as_second(), Vec::new());
-            let read = if self.is_first_run { Ledger::read_history } else { Ledger::read };
-            let is_at_end = self.log.read(|record| notes.extend(read(&mut self.ledger, record, table, now)))?;
-            self.is_first_run &= !is_at_end;
+            let is_at_end = self.log.read(|record| {
+                notes.extend(match &self.history {
+                    Some(reported) => self.ledger.read_history(record, table, now, reported),
+                    None => self.ledger.read(record, table, now),
+                })
+            })?;
+            self.history.take_if(|_| is_at_end);
             if let Ok(answer) = answers.try_recv() {
                 notes.extend(self.ledger.hear(answer, now));
             }
             // The ledger is stored first, so that a crash cannot repeat an Event. A full disk must not hide a fault.
             let current = json!(self.ledger);
-            if current != saved && !self.is_first_run {
+            if current != saved && self.history.is_none() {
                 _ = self.host.store(&self.ledger).inspect_err(|cause| warn!(%cause, "cannot store what was read"));
                 saved = current;
             }
@@ -172,7 +198,8 @@ impl Agent<'_> {
                 let about = Subject::new(&Key::new(Kind::Node, self.node.0), self.node.1);
                 self.events.publish(&Event::new(about, true, "GPUError", note));
             }
-            let condition = self.ledger.finding(table).map(|finding| finding.condition(self.boot));
+            let finding = self.ledger.finding(table).filter(|_| self.history.is_none());
+            let condition = finding.map(|finding| finding.condition(self.boot));
             tell.send_if_modified(|told| std::mem::replace(told, condition.clone()) != condition);
             tokio::time::sleep(if is_at_end { TICK } else { Duration::ZERO }).await;
         }
@@ -181,8 +208,7 @@ impl Agent<'_> {
 
 /// Writes the newest condition of this type whenever it differs from the one that the node has.
 async fn report(client: &Client, node: &Value, name: &str, mut conditions: watch::Receiver<Option<Value>>) {
-    let mut live =
-        items(&node["status"]["conditions"]).find(|found| found["type"] == name).cloned().unwrap_or_default();
+    let mut live = condition(node, name).cloned().unwrap_or_default();
     while conditions.changed().await.is_ok() {
         let attempt = async || {
             let Some(mut wanted) = conditions.borrow().clone() else { return Ok(live.clone()) };
