@@ -1417,7 +1417,7 @@ spec:
                     description: The labels of a sick node.
                     type: object
                   nodeRemediationTaints:
-                    description: The taints of a sick node, which the driver and the exporter tolerate; `amd-gpu-unhealthy` when empty.
+                    description: The taints of a sick node, which the operands tolerate; `amd-gpu-unhealthy` when empty.
                     items:
                       properties:
                         effect:

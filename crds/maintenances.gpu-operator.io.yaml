@@ -166,6 +166,11 @@ spec:
                 description: Nodes that are done, or for `Hold` are held and empty.
                 format: int32
                 type: integer
+              doneNodes:
+                description: Those of `spec.nodes` that are done, and so stay done if they register again. A `Hold` has none.
+                items:
+                  type: string
+                type: array
               failed:
                 description: Nodes on which the work has failed.
                 format: int32

@@ -80,6 +80,9 @@ pub struct MaintenanceStatus {
     /// The nodes that are not done, failed ones first; at most 20.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<MaintainedNode>,
+    /// Those of `spec.nodes` that are done, and so stay done if they register again. A `Hold` has none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub done_nodes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -89,13 +89,18 @@ impl Answer {
             pods.iter().map(|holder| holder.pod.node.to_string()).filter(|node| !node.is_empty()).collect();
         let of_work = [reason::PLANNED, reason::CANCELLED, reason::EVICTION];
         let latest: BTreeMap<_, _> = (events.iter().filter(|event| of_work.contains(&&*event.reason)))
-            .map(|event| (event.node.as_str(), (event.reason == reason::PLANNED).then(|| event.message.clone())))
+            .map(|event| (event.node.as_str(), (event.reason == reason::PLANNED).then_some(event)))
             .collect();
         let told = |holder: &&Holder| holder.pod.told.as_deref().cloned().unwrap_or_default();
         // Nobody takes the annotations off a pod that is ending.
         let running = || pods.iter().filter(|holder| !holder.pod.usage.terminating);
-        let planned =
-            running().filter_map(|holder| told(holder).planned.or_else(|| latest.get(&*holder.pod.node)?.clone()));
+        // Work that was taken back while the job had no pod on the node has left no Event.
+        let announced = |holder: &&Holder| {
+            let event = (*latest.get(&*holder.pod.node)?)?;
+            let time: jiff::Timestamp = event.time.parse().ok()?;
+            (time.as_second() >= holder.pod.created).then(|| event.message.clone())
+        };
+        let planned = running().filter_map(|holder| told(holder).planned.or_else(|| announced(holder)));
         let (planned, eviction_time) =
             (planned.collect(), running().filter_map(|holder| told(holder).eviction_time).min());
         let protector = pods.iter().find(|holder| holder.pod.usage.protection.holds_at(now()));

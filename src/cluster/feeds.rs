@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::api::ClusterPolicySpec;
 use crate::model::Kind::{self, *};
+use crate::model::keys;
 use crate::operands::nvidia::dra::kubelet_plugin;
 use crate::snapshot::{Object, Snapshot, Usage};
 
@@ -41,7 +42,8 @@ pub fn optional(snapshot: &Snapshot, defined: &BTreeSet<Kind>) -> BTreeSet<Kind>
         kinds.insert(DeviceTaintRule);
     }
     let mut of_amd = snapshot.device_configs.values().filter_map(|config| config.spec.as_ref().ok());
-    if has_dra || of_amd.any(|spec| spec.dra_driver.enable) {
+    let is_leaving = || snapshot.all(DaemonSet).any(|live| live.annotation(keys::COMPONENT) == Some("dra-driver"));
+    if has_dra || of_amd.any(|spec| spec.dra_driver.enable) || is_leaving() {
         kinds.insert(ResourceSlice);
     }
     if snapshot.openshift.detect().is_some() {

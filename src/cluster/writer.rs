@@ -39,6 +39,18 @@ pub async fn perform(client: &Client, action: &Action) -> Outcome {
             });
             client.write(Method::POST, &format!("{path}/eviction"), JSON, &eviction).await
         }
+        Change::RehearseEviction { uid } => {
+            let eviction = json!({
+                "apiVersion": "policy/v1", "kind": "Eviction",
+                "metadata": {"name": name.split('/').nth(1)},
+                "deleteOptions": {"preconditions": {"uid": uid}, "dryRun": ["All"]},
+            });
+            // A disruption budget has rules of its own.
+            match client.write(Method::POST, &format!("{path}?dryRun=All"), JSON, &eviction).await {
+                Err(error) if matches!(judge(&action.change, &error), Outcome::OverBudget(_)) => Ok(String::new()),
+                answer => answer,
+            }
+        }
         Change::Condition(condition) => {
             let patch = json!({"status": {"conditions": [condition]}});
             client

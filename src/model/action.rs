@@ -49,6 +49,10 @@ pub enum Change {
         budgets: String,
         grace_seconds: Option<i64>,
     },
+    /// An eviction as a dry run. The key's name ends in `/eviction`.
+    RehearseEviction {
+        uid: String,
+    },
     /// Sets one of a node's conditions, and leaves the others.
     Condition(Value),
     /// Replaces the status of one of our resources.

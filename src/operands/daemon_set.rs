@@ -1,7 +1,5 @@
 //! A DaemonSet that has been built. It stays typed until it is compared or written.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
 use serde::Deserialize;
@@ -80,14 +78,15 @@ impl DaemonSet {
         self.node_selector = selector;
     }
 
-    /// Keeps the pods off every node that has this label.
-    pub fn avoid_nodes_with(&mut self, label: &str) {
+    /// Keeps the pods off every node that has this label, with this value if one is given.
+    pub fn avoid_nodes_with(&mut self, label: &str, value: Option<&str>) {
         let affinity = self.spec.template.spec.get_or_insert_default().affinity.get_or_insert_default();
         let required =
             &mut affinity.node_affinity.get_or_insert_default().required_during_scheduling_ignored_during_execution;
         let terms = &mut required.get_or_insert_default().node_selector_terms;
         terms.resize(terms.len().max(1), Default::default());
-        let test = core::NodeSelectorRequirement { key: label.into(), operator: "DoesNotExist".into(), values: None };
+        let (operator, values) = (value.map_or("DoesNotExist", |_| "NotIn").into(), value.map(|it| vec![it.into()]));
+        let test = core::NodeSelectorRequirement { key: label.into(), operator, values };
         terms.iter_mut().for_each(|term| term.match_expressions.get_or_insert_default().push(test.clone()));
     }
 
@@ -134,13 +133,7 @@ impl DaemonSet {
 
     /// What a node needs to pull the DaemonSet's images in advance.
     pub fn pull(&self, owners: Vec<Value>) -> Option<Pull> {
-        let pod = self.spec.template.spec.as_ref()?;
-        let containers = pod.init_containers.iter().flatten().chain(&pod.containers);
-        let images: BTreeMap<_, _> = containers
-            .filter_map(|container| container.image.clone().zip(container.image_pull_policy.clone()))
-            .collect();
-        let account = pod.service_account_name.clone()?;
-        Some(Pull { images: images.into_iter().collect(), secrets: self.pull_secrets.clone(), account, owners })
+        Pull::of([&self.template()["spec"]], owners)
     }
 
     pub fn affinity(&self) -> Value {

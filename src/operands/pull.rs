@@ -1,9 +1,12 @@
-//! The pod that has a node pull a driver's images, and does nothing with them.
+//! The pod that has a node pull the images of its next change, and does nothing with them.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::Manifest;
+use super::{Manifest, or};
 use crate::hash::fingerprint;
+use crate::json::{items, text};
 use crate::model::{Kind, keys};
 
 pub const TASK: &str = "pull";
@@ -13,12 +16,32 @@ pub struct Pull {
     /// Each image's reference and pull policy.
     pub images: Vec<(String, String)>,
     pub secrets: Vec<String>,
-    /// The driver's own service account, since pull secrets can come with an account.
+    /// The service account of the pods that will use them, since pull secrets can come with an account.
     pub account: String,
     pub owners: Vec<Value>,
 }
 
 impl Pull {
+    /// The pull for pods with these specs, which share an account.
+    pub fn of<'s>(specs: impl IntoIterator<Item = &'s Value>, owners: Vec<Value>) -> Option<Self> {
+        let (mut images, mut secrets, mut account) = (BTreeMap::new(), BTreeSet::new(), None);
+        for spec in specs {
+            let containers = items(&spec["initContainers"]).chain(items(&spec["containers"]));
+            images.extend(
+                containers
+                    .map(|it| (text(&it["image"]).into(), or(text(&it["imagePullPolicy"]), "IfNotPresent").into())),
+            );
+            secrets.extend(items(&spec["imagePullSecrets"]).map(|secret| text(&secret["name"]).into()));
+            account = spec["serviceAccountName"].as_str();
+        }
+        Some(Self {
+            images: Vec::from_iter(images),
+            secrets: Vec::from_iter(secrets),
+            account: account?.into(),
+            owners,
+        })
+    }
+
     /// The pod has no priority class, because a kubelet would evict other pods to make room for a critical one.
     pub fn pod(&self, node: &str, node_uid: &str) -> Manifest {
         let containers = self.images.iter().enumerate().map(|(index, (image, policy))| {

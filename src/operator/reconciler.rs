@@ -263,7 +263,7 @@ fn log(action: &Action, outcome: &Outcome, pause: Duration) {
     let (object, why) = (&action.key, &action.reason);
     let (verb, is_routine) = match action.change {
         Change::Apply(_) | Change::TakeOver(_) => ("apply", *object == history::journal()),
-        Change::Rehearse(_) => ("dry-run", true),
+        Change::Rehearse(_) | Change::RehearseEviction { .. } => ("dry-run", true),
         Change::Amend { .. } | Change::Condition(_) => ("patch", false),
         Change::Delete { .. } => ("delete", false),
         Change::Evict { .. } => ("evict", false),

@@ -120,6 +120,7 @@ impl Forecast {
             Change::Rehearse(_)
             | Change::Evict { .. }
             | Change::Annotate { .. }
+            | Change::RehearseEviction { .. }
             | Change::Condition(_)
             | Change::Status { .. } => return,
         };

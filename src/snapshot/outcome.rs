@@ -55,7 +55,9 @@ impl Snapshot {
             (Outcome::Done(_), Change::Delete { .. } | Change::Evict { .. } | Change::Annotate { .. }, _) => {
                 self.accepted.remove(key);
             }
-            (Outcome::Done(_), Change::Rehearse(_), _) => _ = self.rehearsed.insert(key.clone()),
+            (Outcome::Done(_), Change::Rehearse(_) | Change::RehearseEviction { .. }, _) => {
+                _ = self.rehearsed.insert(key.clone())
+            }
             (Outcome::Done(json), _, Kind::Node) => overlay(&mut self.nodes, json),
             (Outcome::Done(json), _, Kind::ClusterPolicy) => overlay(&mut self.policies, json),
             (Outcome::Done(json), _, Kind::NvidiaDriver) => overlay(&mut self.drivers, json),

@@ -9,6 +9,10 @@ pub enum Vendor {
 }
 
 impl Vendor {
+    pub fn other(self) -> Self {
+        if self == Self::Amd { Self::Nvidia } else { Self::Amd }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Nvidia => "nvidia",

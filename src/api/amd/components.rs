@@ -135,7 +135,7 @@ pub struct Remediation {
     /// How long a node may take to reboot.
     #[schemars(extend("x-stored" = true, "default" = "15m"))]
     pub reboot_timeout: String,
-    /// The taints of a sick node, which the driver and the exporter tolerate; `amd-gpu-unhealthy` when empty.
+    /// The taints of a sick node, which the operands tolerate; `amd-gpu-unhealthy` when empty.
     #[schemars(extend("x-core" = true))]
     pub node_remediation_taints: Vec<Taint>,
     /// The labels of a sick node.

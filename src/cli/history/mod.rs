@@ -151,9 +151,9 @@ impl History {
         let first = now() - self.since.min(KEPT_SECONDS);
         let mut timeline = Timeline::of(&entries, first, now());
         for node in timeline.still_out().into_iter().filter(|_| self.by.is_none()) {
-            if client.get(Kind::Node, node).await?.is_some() {
-                timeline.extend_to_now(node);
-            }
+            let Some(live) = client.get(Kind::Node, node).await? else { continue };
+            let created = text(&live["metadata"]["creationTimestamp"]).parse().map_or(0, jiff::Timestamp::as_second);
+            timeline.extend_to_now(node, created);
         }
         let nothing = || format!("Nothing has happened since {}.", rfc3339(first));
         match self.by.map(|key| (key, sums(&entries, key))) {

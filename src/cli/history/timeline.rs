@@ -88,9 +88,11 @@ impl<'e> Timeline<'e> {
         self.rows.iter().filter(|(_, row)| row.out_since.is_some()).map(|(node, _)| *node).collect()
     }
 
-    pub fn extend_to_now(&mut self, node: &str) {
+    /// A node that has registered again since its last entry has left that behind. `created` is in Unix seconds.
+    pub fn extend_to_now(&mut self, node: &str, created: i64) {
         for (_, row) in self.rows.iter_mut().filter(|(name, _)| *name == node) {
-            row.fill(self.span, [row.out_since.unwrap_or(self.span[1]), self.span[1]], Cell::Out);
+            let Some(since) = row.out_since else { continue };
+            row.fill(self.span, [since, if created > since { created } else { self.span[1] }], Cell::Out);
         }
     }
 

@@ -256,6 +256,9 @@ pub mod upkeep {
 pub mod health {
     /// An annotation: the node's health record, as JSON.
     pub const RECORD: &str = "gpu-operator/health";
+    /// A copy of what nothing else could tell if that record were lost: that the node is parked, and a user's own taints
+    /// and labels that we have set.
+    pub const MARKS: &str = "gpu-operator/health-marks";
     /// An annotation, which is removed once it has been obeyed: `repair`, `release`, `test`, or `QUARANTINE` and a reason.
     pub const WORD: &str = "gpu-operator/health-word";
     pub const QUARANTINE: &str = "quarantine:";

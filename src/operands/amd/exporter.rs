@@ -45,10 +45,12 @@ pub fn build(stack: &Stack) -> Result<Operand, Invalid> {
     } else {
         stack.watcher(SUFFIX, SUFFIX)?.container(exporter.port(PORT_NAME, port))
     };
+    // With a workflow, all operands have these.
+    let of_sickness = stack.sickness_tolerations().into_iter().filter(|_| !stack.spec.remediation_workflow.enable);
     let pod = pod
         .annotations(&settings.pod_annotations)
         .spec(|spec| spec.host_network = settings.host_network.then_some(true))
-        .tolerating(settings.tolerations.iter().cloned().chain(stack.sickness_tolerations()));
+        .tolerating(settings.tolerations.iter().cloned().chain(of_sickness));
     let name = format!("{}-{SUFFIX}", stack.name);
     Ok(stack
         .operand(pod, "spec.metricsExporter", &settings.placement)?

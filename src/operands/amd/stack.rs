@@ -119,7 +119,9 @@ impl Stack<'_> {
         let pod = selector.iter().fold(pod, |pod, (key, value)| pod.on_nodes_with(key, value));
         let (common, gate) = (&self.spec.common_config.tolerations, &self.spec.readiness_gate.taint_key);
         let shared_tolerations = common.iter().cloned().chain((!gate.is_empty()).then(|| toleration(gate, None, "")));
-        let pod = pod.tolerating(shared_tolerations);
+        // A node returns only once its plugin offers the GPUs again.
+        let of_workflow = self.sickness_tolerations().into_iter().filter(|_| self.spec.remediation_workflow.enable);
+        let pod = pod.tolerating(shared_tolerations.chain(of_workflow));
         Ok(Operand::new(pod.tolerating(quarantine_toleration(&self.spec.health)).build(&shared)?))
     }
 }

@@ -1,5 +1,7 @@
 //! How AMD's plugin turns a node's GPUs into devices, which the count has to know.
 
+use super::allocation;
+use crate::api::Allocation;
 use crate::api::amd::DriverType;
 use crate::operands::amd::Stack;
 use crate::plan::Pass;
@@ -9,11 +11,10 @@ use crate::snapshot::Vendor;
 
 pub fn count(pass: &mut Pass, stack: &Stack, draft: &mut Draft) {
     let is_losing_driver = draft.has_applied(Vendor::Amd, DRIVER) && !stack.spec.driver.enable;
-    if stack.spec.dra_driver.enable && !is_losing_driver {
-        return count::plan_for_dra(pass, draft, Vendor::Amd, Vec::new);
-    }
-    if !stack.spec.device_plugin.enable_device_plugin || is_losing_driver {
-        return;
+    match allocation::of(stack.spec, draft).filter(|_| !is_losing_driver) {
+        None => return,
+        Some(Allocation::Dra) => return count::plan_for_dra(pass, draft, Vendor::Amd, Vec::new),
+        Some(Allocation::DevicePlugin) => {}
     }
     let (profile, mode) =
         (draft.label("dcm.amd.com/gpu-config-profile"), draft.label("amd.com/compute-memory-partition"));

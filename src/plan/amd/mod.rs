@@ -1,6 +1,7 @@
 //! Plans DeviceConfigs.
 
 mod access;
+mod allocation;
 mod builds;
 mod driver;
 mod gate;
@@ -19,6 +20,7 @@ mod workers;
 
 use serde_json::json;
 
+use self::allocation::Border;
 use self::listing::Listed;
 use self::membership::remove_unselected;
 use super::causes::{maintenance, operand, retirement};
@@ -34,7 +36,7 @@ use super::rollout::{Driver, Subject, backup};
 use super::status::{Place, Reason, Report, Verdict};
 use super::{Pass, Purpose};
 use crate::api::State;
-use crate::api::amd::{Counts, DeviceConfigSpec, DriverType};
+use crate::api::amd::{Counts, DeviceConfigSpec};
 use crate::hash::fingerprint;
 use crate::model::Kind;
 use crate::model::keys;
@@ -228,6 +230,7 @@ fn carry_out<'a>(
     }
 
     check_limits(pass, &spec.disruption, &mut config.report);
+    allocation::label(pass, config, spec, drafts);
     // A node that has left the selector gets no new plugin, so no GPUs are awaited from it.
     let is_staying = |draft: &Draft| {
         config.selects(draft) || (count::has_plugin(draft, Vendor::Amd) && !draft.has_applied(Vendor::Amd, DRIVER))
@@ -260,7 +263,8 @@ fn carry_out<'a>(
         return;
     }
     plan_components(pass, queue, config, &stack, drafts);
-    gate::plan(config, &stack, drafts);
+    allocation::plan(pass, queue, config, &stack, drafts);
+    gate::plan(pass.snapshot, config, &stack, drafts);
     retirement::plan(pass, queue, Vendor::Amd, &resource.uid, drafts);
     backup::save(pass, &resource.key(Kind::DeviceConfig), &config.identity().owning("rollouts"), &mut config.report);
     objects::prune(pass, &resource.uid, &mut config.report);
@@ -285,11 +289,14 @@ fn maintain<'a>(
     stack: &Stack,
     drafts: &mut [Draft<'a>],
 ) {
+    let ownership = &config.identity().owning(maintenance::CAUSE.name);
+    let workers = workers::Workers { stack, ownership };
     let crew = maintenance::Crew {
         vendor: Vendor::Amd,
-        ownership: &config.identity().owning(maintenance::CAUSE.name),
+        ownership,
         runner: Runner { account: &operands::workers::account_name(), registry: &stack.spec.registry },
-        has_tests: !stack.spec.health.tests.is_empty(),
+        tests: &stack.spec.health.tests,
+        test: &|draft, run, program| workers.test(draft, run, program),
         reboot: &|node, boot| operands::workers::reboot(stack, node, boot),
     };
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft) && orders::vendor_of(draft) == Some(Vendor::Amd)) {
@@ -326,12 +333,7 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
         validator: &|_| None,
         reset: None,
         reboot: &|node| workers.reboot(node),
-        test: &|draft, run, program| {
-            // A GPU that is passed through to virtual machines has no driver on the node.
-            let applies = stack.spec.driver.driver_type == DriverType::Container;
-            let pod = applies.then(|| operands::test_runner::test(stack, &draft.node.name, run, program))??;
-            Some(pod.map(|pod| ownership.own(pod)))
-        },
+        test: &|draft, run, program| workers.test(draft, run, program),
         expect: &|_| stack.spec.health.expectation(Default::default()),
         watches_links: stack.spec.health.agent.enabled,
         isolation: None,
@@ -354,12 +356,27 @@ fn plan_components<'a>(
         objects::seed(pass, profiles, &mut config.report);
     }
     for (component, mut operand) in operands::operands(stack) {
-        let ownership = config.identity().owning(component);
+        let (ownership, mut border) = (config.identity().owning(component), Border::Far);
         if let Some(daemon_set) = operand.as_mut().ok().and_then(|operand| operand.daemon_set.as_mut()) {
             placement::select_on_owner(stack, daemon_set);
-            template::keep(pass, (config.identity(), component), daemon_set, drafts);
+            border = allocation::confine(pass, config, component, daemon_set, drafts);
+            match border {
+                Border::Near => daemon_set.annotate(keys::RELEASE, pass.settings.release()),
+                Border::Far | Border::Unknown => {
+                    template::keep(pass, (config.identity(), component), daemon_set, drafts)
+                }
+            }
         }
-        operand::plan(pass, queue, Vendor::Amd, &ownership, operand, true, drafts, &mut config.report);
+        operand::plan(
+            pass,
+            queue,
+            Vendor::Amd,
+            &ownership,
+            operand,
+            border != Border::Unknown,
+            drafts,
+            &mut config.report,
+        );
     }
     let spec = stack.spec;
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft)) {

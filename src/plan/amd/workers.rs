@@ -1,12 +1,14 @@
-//! The pods that reboot a node, or move its GPUs to and from `vfio-pci`.
+//! The pods that reboot or test a node, or move its GPUs to and from `vfio-pci`.
 
 use super::member::Member;
 use crate::api::amd::DriverType;
 use crate::model::keys::amd::BOUND;
-use crate::operands::amd::{Stack, workers};
+use crate::operands::amd::{Stack, test_runner, workers};
+use crate::operands::node_test::Program;
 use crate::operands::{Invalid, Manifest};
 use crate::plan::Pass;
 use crate::plan::disruption::tasks;
+use crate::plan::node::Draft;
 use crate::plan::objects::Ownership;
 use crate::snapshot::Node;
 
@@ -22,6 +24,14 @@ impl Workers<'_> {
 
     pub fn reboot(&self, node: &Node) -> Result<Manifest, Invalid> {
         workers::reboot(self.stack, &node.name, &node.boot_id).map(|pod| self.ownership.own(pod))
+    }
+
+    /// See `health::TestPod`.
+    pub fn test(&self, draft: &Draft, run: &str, program: &Program) -> Option<Result<Manifest, Invalid>> {
+        // A GPU that is passed through to virtual machines has no driver on the node.
+        let applies = self.stack.spec.driver.driver_type == DriverType::Container;
+        let pod = applies.then(|| test_runner::test(self.stack, &draft.node.name, run, program))??;
+        Some(pod.map(|pod| self.ownership.own(pod)))
     }
 
     /// Binds or unbinds the node's GPUs as its type label asks, or says why that does not work.

@@ -2,37 +2,41 @@
 
 use std::rc::Rc;
 
-use crate::api::TaskContainer;
+use crate::api::{NodeTest, TaskContainer};
 use crate::hash::fingerprint;
 use crate::model::Edit;
 use crate::model::keys::health::WORD;
 use crate::model::keys::upkeep::PROGRESS;
 use crate::operands::maintenance::Runner;
+use crate::operands::node_test::Seat;
+use crate::operands::pull::Pull;
 use crate::operands::{Invalid, Manifest, reboot};
-use crate::plan::disruption::{self, Cause, Change, Next, Notice, Step, admission, tasks};
+use crate::plan::disruption::{self, Cause, Change, Next, Notice, RECOVERY_SECONDS, Step, admission, tasks};
 use crate::plan::jobs::eviction::{self, Workloads};
 use crate::plan::jobs::{self, Load};
+use crate::plan::node::exam::Exam;
 use crate::plan::node::health::Health;
 use crate::plan::node::{Disruption, Draft, MAINTENANCE, Phase, Timing, Verdict};
 use crate::plan::objects::Ownership;
 use crate::plan::orders::{Marks, Order, Orders, Progress, Work};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Asked, Reason, Wait, shorten};
-use crate::plan::{Pass, Purpose};
+use crate::plan::{Pass, Purpose, health};
 use crate::snapshot::{Ending, Vendor};
 
 /// It comes last, so that a new driver is judged before anything else is done to its node.
 pub const CAUSE: Cause = Cause { rank: 9, name: MAINTENANCE };
 pub const POD_PREFIX: &str = "gpu-maintenance-";
-/// How long a node may take to work again. After a reboot it may have to build its driver.
-const RECOVERY_SECONDS: i64 = 1800;
+/// How long a kubelet may fail to start a container.
+const START_SECONDS: i64 = 600;
 
 /// The pods with which a vendor's resource works on its nodes.
 pub struct Crew<'c> {
     pub vendor: Vendor,
     pub ownership: &'c Ownership,
     pub runner: Runner<'c>,
-    pub has_tests: bool,
+    pub tests: &'c [NodeTest],
+    pub test: health::TestPod<'c>,
     /// Builds the pod of a reboot from the node's name and its boot's ID.
     pub reboot: &'c dyn Fn(&str, &str) -> Result<Manifest, Invalid>,
 }
@@ -83,6 +87,14 @@ impl<'a> Visit<'_, 'a> {
                 return failed(format!("the pod {name} has failed{words}"));
             }
             _ if self.pass.has_come(until) => return failed(format!("the pod {name} has not ended in time")),
+            // A container that has not begun has nothing to finish.
+            (_, Some(live), _)
+                if let Some(what) = tasks::unstartable(live)
+                    && (order.is_none()
+                        || self.pass.has_come(live.created.as_second().saturating_add(START_SECONDS))) =>
+            {
+                return failed(format!("the pod {name} cannot start: {what}"));
+            }
             (_, Some(_), _) => None,
             (_, None, Some(Work::Run { container, .. })) if self.has_node() => {
                 Some(self.run_pod(container, &node.name, name))
@@ -104,6 +116,13 @@ impl<'a> Visit<'_, 'a> {
             // A node that is going down must not be opened.
             Progress::Rebooting { .. } if self.phase() == Phase::Reboot => Some(progress),
             Progress::Verifying if !self.has_node() => order.map(|_| Progress::Done),
+            Progress::Verifying if order.is_some_and(|order| order.work == Some(Work::Test)) => {
+                // The record of the node's tests has been lost, so they are asked for again.
+                if self.draft.annotation(WORD).is_none() && Exam::of(self.draft) == Exam::default() {
+                    self.draft.set_annotation(WORD, Some("test"));
+                }
+                Some(progress)
+            }
             Progress::Verifying | Progress::Done => order.map(|_| progress),
             Progress::Held if !self.has_node() => None,
             Progress::Failed { generation, ref pod, .. } => {
@@ -116,9 +135,20 @@ impl<'a> Visit<'_, 'a> {
         }
     }
 
-    /// Whether the node serves no job and could not go through the queue: it is down, has failed a change, or has yet to come
-    /// back from another hold.
-    fn is_out_of_service(&mut self) -> bool {
+    /// Whether the node is held already, and was drained as far as this hold asks.
+    fn is_held_enough(&mut self, hold: &Order, marks: &Marks, orders: &Orders) -> bool {
+        let mut holders =
+            marks.0.iter().filter(|(_, mark)| **mark == Progress::Held).filter_map(|(id, _)| orders.get(id));
+        let (node, vendor) = (self.draft.node, self.crew.vendor);
+        self.draft.is_held()
+            && (holders.any(|holder| holder.terms.clear >= hold.terms.clear)
+                || !node.ready
+                || Workloads::of(self.pass, &node.name).is_some_and(|pods| pods.is_drained(vendor)))
+    }
+
+    /// Whether the node serves no job and could not go through the queue: it is down, has failed a change, has yet to come
+    /// back from another hold, or has registered during this one.
+    fn is_out_of_service(&mut self, hold: &Order) -> bool {
         let (node, vendor) = (self.draft.node, self.crew.vendor);
         let state = self.draft.record.disruption.as_ref();
         let is_left = |state: &Disruption| {
@@ -133,7 +163,8 @@ impl<'a> Visit<'_, 'a> {
             // The pods of a node that is down never finish terminating.
             return self.pass.jobs_on(&node.name).is_some() && jobs::at_stake(self.pass, &node.name, vendor).is_empty();
         }
-        state.is_some() && Workloads::of(self.pass, &node.name).is_some_and(|pods| pods.is_drained(vendor))
+        (state.is_some() || hold.finds_new(node, self.pass.now))
+            && Workloads::of(self.pass, &node.name).is_some_and(|pods| pods.is_drained(vendor))
     }
 
     /// What has to happen before the node is emptied. It is an error if that will not happen by itself.
@@ -143,8 +174,14 @@ impl<'a> Visit<'_, 'a> {
         let node = self.draft.node;
         let (container, reboots) = match work {
             Work::Hold => return Ok(self.awaited_pods(order)),
-            Work::Test if self.crew.has_tests => return Ok(None),
-            Work::Test => return Err("health.tests to have a test for it".into()),
+            Work::Test => {
+                let pods = self.test_pods();
+                return if pods.is_empty() {
+                    Err("health.tests to have a test for it".into())
+                } else {
+                    self.try_out(pods)
+                };
+            }
             Work::Reboot => (None, true),
             Work::Run { container, reboots, .. } => (Some(container), *reboots),
         };
@@ -153,10 +190,27 @@ impl<'a> Visit<'_, 'a> {
         }
         let name = pod_name(ANY, order, order.generation);
         let of_run = container.map(|container| self.run_pod(container, ANY, &name));
-        let pods: Vec<_> = of_run.into_iter().chain(reboots.then(|| self.reboot_pod(ANY, ANY))).collect();
+        self.try_out(of_run.into_iter().chain(reboots.then(|| self.reboot_pod(ANY, ANY))).collect())
+    }
+
+    /// The pods of the tests that the node does not skip.
+    fn test_pods(&self) -> Vec<Result<Manifest, Invalid>> {
+        let tests = match health::parse_tests(self.crew.tests) {
+            Ok(tests) => tests,
+            Err(invalid) => return vec![Err(invalid)],
+        };
+        let pods =
+            tests.iter().filter_map(|test| (self.crew.test)(self.draft, &format!("{:?}", test.program), &test.program));
+        let seat = |pod| health::with_gpus(self.pass, pod, Seat::Reserved, self.draft, self.crew.vendor);
+        pods.map(|pod| pod.map(seat)).collect()
+    }
+
+    /// Has the API server look at the pods as a dry run. It gives what `obstacle` does.
+    fn try_out(&mut self, pods: Vec<Result<Manifest, Invalid>>) -> Result<Option<String>, String> {
         let mut is_known = true;
         for pod in pods {
             let pod = pod.map_err(|invalid| format!("a setting to be corrected: {invalid}"))?;
+            tasks::missing_source(self.pass, &pod).map_or(Ok(()), Err)?;
             is_known &= self.pass.purpose != Purpose::Act
                 || tasks::rehearse(self.pass, pod).map_err(|why| format!("its pod to be admitted: {why}"))?;
         }
@@ -177,7 +231,11 @@ impl<'a> Visit<'_, 'a> {
         let (node, now) = (self.draft.node, self.pass.now);
         let (first, pull) = match work {
             Work::Hold => (Progress::Held, None),
-            Work::Test => (Progress::Verifying, None),
+            Work::Test => {
+                let pods = self.test_pods();
+                let specs = pods.iter().flatten().map(|pod| &pod.body["spec"]);
+                (Progress::Verifying, Pull::of(specs, self.crew.ownership.owners.clone()).map(Rc::new))
+            }
             Work::Reboot => (Progress::Rebooting { boot: node.boot_id.clone() }, None),
             Work::Run { container, seconds, .. } => {
                 let pod = pod_name(&node.uid, order, now);
@@ -187,9 +245,12 @@ impl<'a> Visit<'_, 'a> {
         };
         let edit = Edit::default().annotation(PROGRESS, marks.with(&order.id, first).text().as_deref());
         let edit = if *work == Work::Test { edit.annotation(WORD, Some("test")) } else { edit };
-        let is_closed = *work == Work::Hold
-            && Health::of(node).is_quarantined()
-            && Load::on(self.pass, &node.name).is_some_and(Load::is_idle);
+        let mut is_idle = || Load::on(self.pass, &node.name).is_some_and(Load::is_idle);
+        let timing = match work {
+            Work::Hold if order.finds_new(node, now) && is_idle() => Timing::Joining,
+            Work::Hold if Health::of(node).is_quarantined() && is_idle() => Timing::Down,
+            _ => Timing::Planned,
+        };
         let (step, obstacle) = match self.obstacle(order, work) {
             Ok(obstacle) => {
                 (Step::Write { edit, delete: Vec::new(), awaits: "its maintenance to begin".into() }, obstacle)
@@ -199,7 +260,7 @@ impl<'a> Visit<'_, 'a> {
         Change {
             step,
             order: disruption::Order::AfterVerdict,
-            timing: if is_closed { Timing::Down } else { Timing::Planned },
+            timing,
             obstacle,
             pull,
             // A hold is never done, and so keeps its place in each round of a forecast.
@@ -220,7 +281,11 @@ impl<'a> Visit<'_, 'a> {
             }
             _ if !self.has_node() => return None,
             Progress::Held => Next::Lent(Phase::Held, Wait::asked(Asked::Maintenance, format!("{name} to end"))),
-            Progress::Running { pod, .. } => Next::Lent(Phase::Run, format!("the pod {pod} of {name} to end").into()),
+            Progress::Running { pod, .. } => {
+                let trouble = self.pass.snapshot.pods.get(pod).and_then(tasks::unstartable);
+                let what = trouble.map_or("end".into(), |what| format!("start: {what}"));
+                Next::Lent(Phase::Run, format!("the pod {pod} of {name} to {what}").into())
+            }
             Progress::Failed { why, .. } => Next::Failed(why.clone()),
             Progress::Verifying | Progress::Done => return None,
         })
@@ -277,12 +342,18 @@ pub fn request<'a>(
         let next = if orders.are_known { visit.follow(orders.get(&id), progress) } else { Some(progress) };
         marks.0.extend(next.map(|next| (id, next)));
     }
+    for (order, _) in
+        due.iter().filter(|(order, work)| **work != Work::Hold && order.has_passed(&visit.draft.node.name))
+    {
+        marks.0.entry(order.id.clone()).or_insert(Progress::Done);
+    }
     let mut waiting: Vec<_> = due.into_iter().filter(|(order, _)| !marks.0.contains_key(&order.id)).collect();
     if let Some((first, _)) = waiting.iter().find(|(order, work)| **work == Work::Hold && order.awaited.is_none())
-        && (visit.draft.is_held() || visit.is_out_of_service())
+        && (visit.is_held_enough(first, &marks, orders) || visit.is_out_of_service(first))
     {
         admission::hold_at_once(visit.draft, vendor, CAUSE, &first.purpose, visit.pass.now);
-        let holds = waiting.extract_if(.., |(_, work)| **work == Work::Hold);
+        let clear = first.terms.clear;
+        let holds = waiting.extract_if(.., |(order, work)| **work == Work::Hold && order.terms.clear <= clear);
         marks.0.extend(holds.map(|(order, _)| (order.id.clone(), Progress::Held)));
     }
     visit.draft.set_annotation(PROGRESS, marks.text().as_deref());

@@ -1,5 +1,6 @@
 //! The causes that both vendors have. NVIDIA's MIG layouts and workloads file their requests from `nvidia/nodes`.
 
+pub mod allocation;
 pub mod driver;
 pub mod maintenance;
 pub mod operand;

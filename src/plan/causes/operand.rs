@@ -1,5 +1,8 @@
 //! The operands whose clients would notice a restart. Kubernetes does not roll them: each pod is deleted through the queue.
 
+use std::cell::LazyCell;
+use std::rc::Rc;
+
 use serde_json::{Value, json};
 
 use super::trial;
@@ -107,7 +110,8 @@ pub fn plan<'a>(
     }
     let has_mark = |live: &Object| live.template_annotation(keys::TEMPLATE).unwrap_or_default() == mark;
     let is_live = live.is_some_and(|live| live.observed && has_mark(live));
-    let affinity = daemon_set.affinity();
+    let (affinity, pull) =
+        (daemon_set.affinity(), LazyCell::new(|| daemon_set.pull(ownership.owners.clone()).map(Rc::new)));
     for draft in drafts.iter().filter(|draft| draft.matches(&daemon_set.node_selector)) {
         let pod = draft.pod_of(&key.name);
         // AMD's fence keeps the pod off until the node is verified.
@@ -122,7 +126,7 @@ pub fn plan<'a>(
         let step = if is_live { Step::delete(pod) } else { Step::Hold(format!("{key} to be up to date")) };
         let lead = "the pod is outdated, and its restart";
         let notice = Notice::new(Reason::RollingOut, name, lead).about(pod);
-        queue.request(draft, vendor, CAUSE, change(step, notice));
+        queue.request(draft, vendor, CAUSE, Change { pull: pull.clone(), ..change(step, notice) });
     }
     component::plan(pass, ownership, operand, may_create, drafts, report);
 }

@@ -10,7 +10,9 @@ use super::kueue::{self, Swaps};
 use super::pulls::{PullState, Pulls};
 use super::screening::{open_changes, refusal_of};
 use super::units::{self, Candidate, Unit};
-use super::{Cause, Fitness, Gate, Heads, Limits, Member, MemberId, Pool, Transition, clearance, join, machine};
+use super::{
+    Cause, Change, Fitness, Gate, Heads, Limits, Member, MemberId, Pool, Transition, clearance, join, machine,
+};
 use crate::model::{Key, Kind};
 use crate::plan::jobs::Clear;
 use crate::plan::node::health::Health;
@@ -52,18 +54,20 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
         _ if is_idle => Baseline::Down,
         _ => Baseline::Sick(u32::MAX),
     };
-    let mut state = Disruption { timing, before, ..Disruption::new(vendor, Phase::Fence, pass.now) };
+    let others_missing = draft.supply(vendor.other()).missing();
+    let mut state = Disruption { timing, before, others_missing, ..Disruption::new(vendor, Phase::Fence, pass.now) };
     if let Some(earlier) = draft.record.disruption.take() {
         state.owns_cordon = earlier.owns_cordon;
         if timing.is_repair() && !earlier.timing.is_repair() {
             state.interrupted = Some(earlier);
         } else {
-            let Disruption { before, applied, failure, has_other_suspect, interrupted, .. } = *earlier;
-            state = Disruption { before, applied, failure, has_other_suspect, interrupted, ..state };
+            let Disruption { before, others_missing, applied, failure, has_other_suspect, interrupted, .. } = *earlier;
+            state = Disruption { before, others_missing, applied, failure, has_other_suspect, interrupted, ..state };
         }
     }
-    let open: Vec<_> =
-        member.changes().filter(|(_, change)| refusal_of(change, pool.canaries_left).is_none()).collect();
+    let is_open =
+        |change: &Change| refusal_of(change, pool.canaries_left).is_none() && !change.must_wait_beside(&state);
+    let open: Vec<_> = member.changes().filter(|(_, change)| is_open(change)).collect();
     state.admitted = open.iter().map(|(cause, change)| (cause.name.into(), change.id.clone())).collect();
     if !is_idle && !timing.is_repair() {
         state.job_sizes = kueue::job_sizes(pass, vendor, draft);
@@ -89,6 +93,11 @@ pub fn hold_at_once(draft: &mut Draft, vendor: Vendor, cause: Cause, purpose: &s
     state.applied.insert(cause.name.into(), draft.node.boot_id.clone());
     mirror::fence(draft, &mut state, Fence::Jobs);
     draft.record.disruption = Some(Box::new(state));
+}
+
+/// Whether this plan ends a change on the node, whose fence can then pass to the next.
+fn is_handed_over(draft: &Draft) -> bool {
+    draft.stored.disruption.is_some() && draft.record.disruption.is_none()
 }
 
 pub(super) struct Admission<'m, 'a> {
@@ -144,8 +153,14 @@ impl<'a> Admission<'_, 'a> {
     fn turn(&mut self, unit: &Unit<'a>, pools: &mut [Pool], drafts: &mut [Draft]) -> Result<bool, Refusal> {
         let conflict =
             unit.candidates.iter().find_map(|candidate| self.conflict(candidate, &pools[candidate.id.0], drafts));
+        // A node pulls during the change to its other vendor's GPUs, so that it can start in the write that ends that.
+        let is_changing = |candidate: &Candidate| {
+            drafts[candidate.node].record.disruption.as_ref().is_some_and(|state| state.phase.is_in_progress())
+        };
+        let pulls = unit.begun.is_empty() && (conflict.is_none() || unit.candidates.iter().any(is_changing));
+        let in_line: Vec<_> = unit.candidates.iter().map(|it| (it.id.0, self.budgets[it.id.0].1.next)).collect();
+        let pull = if pulls { self.pull_for(unit, pools, drafts) } else { None };
         conflict.map_or(Ok(()), |wait| Err(Refusal::Plain(wait)))?;
-        let pull = if unit.begun.is_empty() { self.pull_for(unit, pools, drafts) } else { None };
         let later = unit.candidates.iter().find_map(|candidate| candidate.later.clone());
         later.map_or(Ok(()), |wait| Err(Refusal::Plain(wait)))?;
         let group = match (unit.begun.first(), unit.candidates.first()) {
@@ -158,7 +173,12 @@ impl<'a> Admission<'_, 'a> {
             }
             (None, lead) => lead.and_then(|lead| drafts[lead.node].record.group.clone()),
         };
-        let chosen = self.slots_for(unit)?;
+        let chosen = self.slots_for(unit).inspect_err(|_| {
+            // A smaller unit may fit where this one does not, and must be able to pull.
+            if in_line.len() > 1 && self.fleet.in_progress.is_empty() {
+                in_line.iter().for_each(|(pool, next)| self.budgets[*pool].1.next = *next);
+            }
+        })?;
         let mut awaited = match pull {
             Some(PullState::Queued) => return Err(Refusal::Plain("its turn to pull the new images".into())),
             Some(PullState::Failing(why, _)) => return Err(Refusal::Plain(format!("its new images: {why}").into())),
@@ -175,7 +195,8 @@ impl<'a> Admission<'_, 'a> {
             canaries.push(changes.iter().any(|change| change.gate == Gate::Canary));
             let may_evict = matches!(timing, Timing::Planned | Timing::Requested)
                 && (load.gpus > 0 || changes.iter().any(|change| change.clear == Clear::AllPods));
-            if may_evict && pull.is_none() {
+            // A job could land on a node that was uncordoned just for the time of that list.
+            if may_evict && pull.is_none() && !is_handed_over(draft) {
                 awaited = self.await_pods(&draft.node.name).or(awaited);
             }
             if load.gpus > 0 {
@@ -303,7 +324,8 @@ impl<'a> Admission<'_, 'a> {
         (
             !snapshot.is_in_doubt(name),
             snapshot.rejections.get(&Key::new(Kind::Node, name)).map(|rejection| rejection.serial),
-            (*timing != Timing::Urgent, !timing.is_repair(), !member.observed.has_failed(), *timing == Timing::Planned),
+            (*timing != Timing::Urgent, !timing.is_repair(), !member.observed.has_failed()),
+            (!member.has_deadline(), *timing == Timing::Planned, !is_handed_over(draft)),
             (!self.groups.has_turn(draft), is_protected, unit.gpus),
             (!self.fleet.unavailable.contains(&member.node), member.fitness != Fitness::Failing),
         )

@@ -70,17 +70,18 @@ pub fn note<'a>(
     let mut since = stored.as_ref().filter(|stored| has_begun || is_known(stored)).and_then(|stored| stored.since);
     let is_suspended =
         screening::suspension(limits, rules, member, None).is_some() || limits.window(pass, vendor, draft).is_some();
-    let mut outlook = format!("The node {node} is to be drained for {purpose}");
+    let (mut outlook, mut promise) = (format!("The node {node} is to be drained for {purpose}"), None);
     if terms.evict_after > 0 && !draft.flag(IGNORE_JOBS) && !member.has_deadline() {
         since = patience_since(pass.now, is_suspended, member, since);
         let until = since.unwrap_or(pass.now).saturating_add(terms.evict_after);
         member.evicts_from = (since.is_none() || !pass.has_come(until)).then_some(until);
-        outlook.extend(since.map(|_| format!(", and evicts no job for that before {}", rfc3339(until))));
+        promise = since.map(|_| until);
+        outlook.extend(promise.map(|until| format!(", and evicts no job for that before {}", rfc3339(until))));
     }
     if terms.notice > 0 {
         pods.iter().for_each(|pod| pass.notices.of_planned_work(pod, &outlook));
     }
-    let backlog = Backlog { purpose, since };
+    let backlog = Backlog { purpose, since, until: promise };
     // The jobs hear of a backlog only as it is stored.
     if stored.as_ref() != Some(&backlog) && heads.are_known_on(id) {
         let news = News { reason: reason::PLANNED, is_warning: false, node, note: &outlook };

@@ -8,7 +8,7 @@ use crate::plan::jobs::eviction::{self, Workloads, leaves_by_itself};
 use crate::plan::jobs::gangs::is_at_stake;
 use crate::plan::jobs::notices::time_told;
 use crate::plan::jobs::unevictable::{self, Method};
-use crate::plan::jobs::{OnJobs, Rules};
+use crate::plan::jobs::{OnJobs, Rules, dry_run};
 use crate::plan::node::{Clearance, Failure, Phase, Timing, clock};
 use crate::plan::status::rfc3339;
 use crate::snapshot::{Slurm, WorkloadPod};
@@ -107,13 +107,22 @@ impl<'a> Machine<'_, 'a> {
             (self.state.clearance, self.readiness) = (None, Readiness::Held);
             return Some("its jobs to be told".into());
         }
+        let (pods, is_gang) =
+            (workloads.must_go(rules, self.state.started), jobs.iter().any(|pod| gangs.id(pod).is_some()));
+        // It comes before the notice, and again when that has run out.
+        let is_next = match self.state.clearance {
+            Some(Clearance::At(time)) => time <= self.pass.now,
+            clearance => clearance.is_none(),
+        };
+        if is_next && (is_gang || pods.len() > 1) && !dry_run::is_answered(self.pass, &pods) {
+            self.readiness = Readiness::Unknown;
+            return Some("the dry run of its evictions".into());
+        }
         let what = match self.state.clearance {
             Some(Clearance::At(time)) if !self.pass.has_come(time) => {
                 format!("the notice to its jobs to run out at {}", rfc3339(time))
             }
-            None | Some(Clearance::At(_)) if jobs.iter().any(|pod| gangs.id(pod).is_some()) => {
-                "the other nodes of its job".into()
-            }
+            None | Some(Clearance::At(_)) if is_gang => "the other nodes of its job".into(),
             None if notice > 0 => "its jobs to be told".into(),
             _ => return None,
         };

@@ -27,7 +27,7 @@ mod windows;
 pub use heads::Heads;
 pub use limits::{Limits, check_limits};
 pub use pool::{Delay, Fitness, Member, MemberId, Pool, Readiness, Transition};
-pub use request::{Cause, Change, Gate, Mandate, Next, Notice, Order, Request, Step};
+pub use request::{Cause, Change, Gate, Mandate, Next, Notice, Order, RECOVERY_SECONDS, Request, Step};
 
 /// Joins the purposes of a node's changes. Several operands may have the same.
 pub fn join(purposes: &[String]) -> String {

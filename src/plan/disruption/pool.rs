@@ -171,6 +171,7 @@ impl<'a> Member<'a> {
             (Next::Change(_), _) if state.was_held && !state.phase.has_failed() => false,
             (Next::Change(change), Some(id)) => id.is_empty() || *id == change.id || change.gate == Gate::Open,
             (Next::Change(change), None) if state.timing == Timing::Joining => change.timing == Timing::Joining,
+            (Next::Change(change), None) if change.must_wait_beside(state) => false,
             (Next::Change(change), None) => change.gate == Gate::Open && change.hindrance().is_none(),
             _ => true,
         };

@@ -6,11 +6,13 @@ use crate::model::Edit;
 use crate::operands::pull::Pull;
 use crate::operands::{Invalid, Manifest};
 use crate::plan::jobs::{Clear, OnJobs};
-use crate::plan::node::{Phase, Timing};
+use crate::plan::node::{Disruption, Phase, Timing};
 use crate::plan::status::{Reason, Wait};
 use crate::snapshot::OperandPod;
 
 pub(super) const VERIFICATION_SECONDS: i64 = 600;
+/// How long a node may take to work again after a maintenance. After a reboot it may have to build its driver.
+pub const RECOVERY_SECONDS: i64 = 1800;
 
 /// Why a node's GPUs must be free. Each cause declares itself in its own file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -172,6 +174,17 @@ pub struct Change<'a> {
 }
 
 impl Change<'_> {
+    /// Whether someone has ordered a full drain. That keeps to its terms even on a node whose GPUs serve no job, since it takes
+    /// other pods too.
+    pub fn is_ordered_drain(&self) -> bool {
+        self.mandate >= Mandate::Order && self.timing == Timing::Planned && self.clear == Clear::AllPods
+    }
+
+    /// Whether it is left out of a disruption that began with no regard to windows and notices.
+    pub fn must_wait_beside(&self, state: &Disruption) -> bool {
+        state.timing == Timing::Down && state.failure.is_none() && self.is_ordered_drain()
+    }
+
     /// What keeps a node from being admitted for the change, apart from its gate.
     pub fn hindrance(&self) -> Option<&String> {
         if let Step::Hold(what) = &self.step { Some(what) } else { self.obstacle.as_ref() }

@@ -93,7 +93,7 @@ impl<'a> Admission<'_, 'a> {
             return Ok(candidate);
         }
         // A sidecar can crash beside a driver that works.
-        let may_be_down = member.fitness == Fitness::Failing;
+        let may_be_down = member.fitness == Fitness::Failing && !changes.iter().all(|change| change.is_ordered_drain());
         let is_joining = asked == Timing::Joining || self.pass.snapshot.is_joining(node);
         let mut is_idle = || Load::on(self.pass, &node.name).is_some_and(Load::is_idle);
         candidate.timing = match asked {

@@ -1,6 +1,7 @@
 //! Runs a pod that does one task on a node.
 
-use crate::model::{Action, Change};
+use crate::json::{items, text};
+use crate::model::{Action, Change, Kind};
 use crate::operands::{Invalid, Manifest};
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::{Ending, OperandPod, TroubleKind};
@@ -63,6 +64,32 @@ pub fn run(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool, Stri
 /// The words that follow "waits for", if the pod cannot get its image.
 pub fn awaited_image(pod: &OperandPod) -> Option<String> {
     pod.failing_pull().map(|message| format!("pod {} to get its image: {message}", pod.name))
+}
+
+/// Why the kubelet cannot start the pod's container, if it cannot.
+pub fn unstartable(pod: &OperandPod) -> Option<&str> {
+    let trouble = pod.trouble.as_ref()?;
+    matches!(trouble.kind, TroubleKind::ImagePull | TroubleKind::CannotStart).then_some(&trouble.message)
+}
+
+/// The words that follow "waits for", if a variable of the pod comes from an object that does not exist. A dry run does not
+/// look at that.
+pub fn missing_source(pass: &Pass, pod: &Manifest) -> Option<String> {
+    let variables = items(&pod.body["spec"]["containers"]).flat_map(|container| items(&container["env"]));
+    let sources = variables.flat_map(|variable| {
+        [(Kind::Secret, "secretKeyRef"), (Kind::ConfigMap, "configMapKeyRef")]
+            .map(|(kind, field)| (kind, &variable["valueFrom"][field]))
+    });
+    let mut needed = sources.filter(|(kind, source)| {
+        source.is_object() && source["optional"] != true && pass.snapshot.objects.contains_key(kind)
+    });
+    let (kind, source) = needed.find(|(kind, source)| pass.snapshot.object(*kind, text(&source["name"])).is_none())?;
+    Some(format!(
+        "{} {} to be created in the namespace {}",
+        kind.name(),
+        text(&source["name"]),
+        pass.settings.namespace
+    ))
 }
 
 /// The words that follow "waits for", if something other than its node keeps the pod from starting.

@@ -1,11 +1,12 @@
 //! The machine's steps that judge a change: whether the node is no worse than before, and what follows if it is.
 
 use super::machine::{Machine, Move, NOT_READY};
-use super::request::VERIFICATION_SECONDS;
+use super::request::{RECOVERY_SECONDS, VERIFICATION_SECONDS};
 use super::{Next, Request, Step, Transition, kueue};
 use crate::plan::jobs::eviction::{self, LISTING, Workloads};
 use crate::plan::jobs::unevictable;
-use crate::plan::node::{Baseline, Failure, Phase, Verdict, mirror};
+use crate::plan::node::count::Supply;
+use crate::plan::node::{Baseline, Failure, MAINTENANCE, Phase, Verdict, mirror};
 use crate::plan::status::shorten;
 
 impl Machine<'_, '_> {
@@ -48,7 +49,17 @@ impl Machine<'_, '_> {
                 }
             }
         }
-        usual(&self.shortfall()?)
+        self.shortfall().and_then(|what| usual(&what)).or_else(|| Some((self.others_shortfall()?, RECOVERY_SECONDS)))
+    }
+
+    /// A maintenance is work on the whole machine, so a node with both vendors' GPUs must have the other's back too.
+    fn others_shortfall(&self) -> Option<String> {
+        let supply = self.draft.supply(self.rules.vendor.other());
+        let is_worse = self.state.applied.contains_key(MAINTENANCE) && supply.missing() > self.state.others_missing;
+        is_worse.then(|| match supply {
+            Supply::Short(short) => format!("its GPUs to work: {}", short.evidence()),
+            _ => "its other vendor's device plugin to offer the GPUs".into(),
+        })
     }
 
     pub(super) fn verify(&mut self) -> Move {

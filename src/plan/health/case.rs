@@ -8,7 +8,7 @@ use super::waves::{self, Census};
 use super::{Hooks, MONTH_SECONDS, faults, marks};
 use crate::api::{HealthAction, Remedy};
 use crate::model::history::Happening;
-use crate::model::keys::health::{CONDITION, RECORD, TAINT, WORD};
+use crate::model::keys::health::{CONDITION, MARKS, RECORD, TAINT, WORD};
 use crate::model::keys::jobs::reason;
 use crate::model::keys::{MACHINE, amd};
 use crate::plan::Pass;
@@ -32,7 +32,7 @@ pub struct Case<'c, 'a> {
     /// Whether more nodes look sick than `maxUnhealthy` allows.
     pub(super) is_tripped: bool,
     pub(super) suspect_operand: Option<trial::Suspect<'a>>,
-    /// Whether the node's driver has failed, and is about to be replaced.
+    /// Whether the node is about to get a driver that may cure it.
     pub(super) awaits_driver: bool,
 }
 
@@ -43,7 +43,7 @@ impl<'c, 'a> Case<'c, 'a> {
         let is_ours = |key: &String| marks::is_ours(key) && hooks.policy.uses_taint(key);
         let taints: Vec<_> = node.taints.iter().map(|taint| taint.key.clone()).filter(is_ours).collect();
         let mut conditions = hooks.policy.replacement.as_deref().into_iter().chain([CONDITION]);
-        let has_history = [RECORD, WORD].iter().any(|key| draft.annotation(key).is_some())
+        let has_history = [RECORD, MARKS, WORD].iter().any(|key| draft.annotation(key).is_some())
             || [amd::RESUME_REPAIR, amd::ABORT_REPAIR].iter().any(|key| draft.is_true(key))
             || conditions.any(|name| marks::is_raised(node, name));
         if !has_history && taints.is_empty() && !readings.iter().any(Reading::is_remarkable) {
@@ -57,11 +57,13 @@ impl<'c, 'a> Case<'c, 'a> {
                 [Vendor::Nvidia, Vendor::Amd].into_iter().for_each(|vendor| count::forget(draft, vendor));
             }
             health = Health { replacement_request: health.replacement_request, ..Health::default() };
-        } else if !taints.is_empty() && health.recovery.is_none() {
+        } else if health.recovery.is_none() && (!taints.is_empty() || draft.annotation(MARKS).is_some()) {
             // The record has been lost. The taint stays until the node is known to be well.
             let is_by_hand = node.taints.iter().any(|taint| taint.key == TAINT && taint.value == marks::BY_A_PERSON);
             let quarantine = is_by_hand.then(|| "the reason has been lost".into());
-            health.recovery = Some(Recovery { taints, quarantine, ..Recovery::new(pass.now) });
+            let copy = draft.annotation(MARKS).and_then(|text| serde_json::from_str(text).ok());
+            let marks = copy.unwrap_or(Recovery { taints, ..Recovery::default() });
+            health.recovery = Some(Recovery { since: pass.now, quarantine, is_restored: !is_by_hand, ..marks });
         }
         let mut case = Self {
             hooks,
@@ -82,19 +84,23 @@ impl<'c, 'a> Case<'c, 'a> {
         new.iter()
             .for_each(|fault| case.log(Happening::Sick, &format!("{}: {}", fault.detector, fault.evidence), None));
         if let Some(fault) = new.iter().max_by_key(|fault| faults::gravity(fault)) {
-            case.health.recovery.get_or_insert_with(|| Recovery::new(fault.since));
+            case.health.recovery.get_or_insert_with(|| Recovery::new(fault.since)).is_restored = false;
             if !was_sick || !faults::is_symptom(fault) {
                 case.announce(Turn::Sick, format!("The node's GPUs are sick: {}", fault.evidence));
-                let note = &format!("The GPUs of the job's node {} are sick: {}", node.name, fault.evidence);
-                let news = News { reason: reason::SICK, is_warning: true, node: &node.name, note };
-                let pods = at_stake(pass, &node.name, hooks.vendor);
-                case.draft.accompany(news.for_jobs(pass, &pods));
+                case.tell_jobs(pass, &format!("The GPUs of the job's node {} are sick: {}", node.name, fault.evidence));
             }
         }
         let first = case.health.believed().map(|fault| fault.since).min();
         let of_symptoms = first.filter(|_| case.health.believed().all(faults::is_symptom));
         case.suspect_operand = of_symptoms.and_then(|since| trial::suspect(pass, case.draft, since));
         Some(case)
+    }
+
+    pub(super) fn tell_jobs(&mut self, pass: &mut Pass, note: &str) {
+        let node = &self.draft.node.name;
+        let pods = at_stake(pass, node, self.hooks.vendor);
+        let news = News { reason: reason::SICK, is_warning: true, node, note };
+        self.draft.accompany(news.for_jobs(pass, &pods));
     }
 
     /// Whether the node counts against `maxUnhealthy`. A suspect does, so that a detector that accuses every node is
@@ -157,14 +163,20 @@ impl<'c, 'a> Case<'c, 'a> {
         let mut doubts = open.filter_map(|fault| faults::doubt(&self.readings, &fault.detector));
         let is_counted = *self.draft.supply(self.hooks.vendor) != count::Supply::Settling;
         let of_count = || faults::doubt(&self.readings, MISSING_GPUS).filter(|_| is_counted);
+        let is_restored = self.health.recovery.as_ref().is_some_and(|recovery| recovery.is_restored);
+        // Without its record, any detector may be the one that had accused the node.
+        let of_silence = || {
+            let mut silent = self.readings.iter().filter(|reading| is_restored && reading.is_remarkable());
+            silent.find_map(Reading::doubt)
+        };
         // A detector that has gone from one fault to another has not found the node well.
         let is_telling = |suspect: &&Fault| {
             let has_accused = || self.health.believed().any(|fault| fault.detector == suspect.detector);
-            !suspect.is_believed() && (suspect.detector == MISSING_GPUS || has_accused())
+            !suspect.is_believed() && (is_restored || suspect.detector == MISSING_GPUS || has_accused())
         };
         let of_suspect =
             || faults.iter().find(is_telling).map(|suspect| format!("this to clear: {}", suspect.evidence));
-        doubts.next().or_else(of_count).or_else(of_suspect)
+        doubts.next().or_else(of_count).or_else(of_suspect).or_else(of_silence)
     }
 
     /// Whether only a person returns a node that was parked like this. AMD's workflow waits for its condition instead.
@@ -199,12 +211,17 @@ impl<'c, 'a> Case<'c, 'a> {
                 Shortfall::FailedTest(why) => return Some((Stage::Parked(Parking::FailedTest, why), String::new())),
             },
         };
+        let needs_a_person =
+            |fault: &Fault| fault.remedy == Remedy::Person && !matches!(fault.standing, Standing::Cleared(_));
         let next = match stage {
             // The time to recover begins anew once the image is there.
             Stage::Verifying(_) if let Some(pull) = self.failing_pull().filter(|_| !self.has_sign()) => {
                 return Some((Stage::Verifying(None), pull));
             }
             Stage::Verifying(mut since) => self.await_recovery(pass, recovery, clock(&mut since, self.now), &what),
+            Stage::Parked(Parking::Person, _) if self.has_sign() && !self.health.faults.iter().any(needs_a_person) => {
+                Stage::Waiting
+            }
             Stage::Waiting if self.has_sign() && self.restraint(recovery, false).is_none() => {
                 self.choose(recovery, Motive::Fault, Progress::Asked)
             }

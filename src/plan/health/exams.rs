@@ -15,12 +15,14 @@ use crate::plan::node::{Baseline, DRIVER, Draft, MAINTENANCE, Phase};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason, Report, shorten};
 use crate::plan::{Pass, Purpose};
-use crate::snapshot::Ending;
+use crate::snapshot::{Ending, Job};
 
 /// It comes after every other check of a change.
 const CAUSE: Cause = Cause { rank: 10, name: "test" };
 /// How long an open node is left alone once its test could not run.
 const PAUSE_SECONDS: i64 = 3600;
+/// How long a job may be without a node before a test is taken to be in its way.
+const SCHEDULING_SECONDS: i64 = 10;
 /// One node in this many takes a periodic test at a time, and no more than `MOST_AT_ONCE`.
 const NODES_PER_SEAT: usize = 20;
 const MOST_AT_ONCE: usize = 10;
@@ -30,6 +32,20 @@ struct Candidate<'c, 'a> {
     draft: &'c mut Draft<'a>,
     health: Health,
     exam: Exam,
+}
+
+/// Puts a failure back that only the node's faults still have, and has every test taken again. A lost result is no pass.
+fn restore_failure(exam: &mut Exam, health: &Health, tests: &[Test]) {
+    let faults =
+        health.faults.iter().filter(|fault| fault.detector == FAILED_TEST && fault.standing == Standing::Believed);
+    for (name, time) in faults.filter_map(|fault| fault.kind.rsplit_once('/')) {
+        if !exam.grades.contains_key(name) && tests.iter().any(|test| test.name == name) {
+            let failure = Failure { why: "its result has been lost".into(), pod: String::new(), boot: String::new() };
+            let grade = Grade { time: time.parse().unwrap_or_default(), failure: Some(failure), ..Grade::default() };
+            exam.grades.insert(name.into(), grade);
+            exam.owed.extend(tests.iter().map(|test| test.name.clone()));
+        }
+    }
 }
 
 impl<'c, 'a> Candidate<'c, 'a> {
@@ -43,6 +59,8 @@ impl<'c, 'a> Candidate<'c, 'a> {
         let (policy, exam, node) = (&self.hooks.policy, &mut self.exam, self.draft.node);
         if count::is_other_machine(node) {
             *exam = Exam::default();
+        } else {
+            restore_failure(exam, &self.health, &policy.tests);
         }
         // The test of a treatment lasts only as long as its repair.
         let is_kept = |name: &String| match self.health.recovery {
@@ -57,8 +75,10 @@ impl<'c, 'a> Candidate<'c, 'a> {
         let word = self.draft.annotation(WORD);
         for test in &policy.tests {
             let grade = exam.grades.get(&test.name);
+            // A test that was owed has a result by then, unless the record has been lost.
+            let changing = at_work.or(state.filter(|state| state.phase == Phase::Verify && grade.is_none()));
             let follows = |(occasion, cause): (Occasion, &str)| {
-                test.when.contains(&occasion) && at_work.is_some_and(|state| state.applied.contains_key(cause))
+                test.when.contains(&occasion) && changing.is_some_and(|state| state.applied.contains_key(cause))
             };
             // A reboot, another change or an edit of the test may be the cure.
             let may_pass_now =
@@ -131,7 +151,8 @@ impl<'c, 'a> Candidate<'c, 'a> {
 
     /// The scheduler can make a test give way only if that has requested the GPUs.
     fn may_begin(&self, pass: &mut Pass<'a>) -> bool {
-        let can_give_way = self.draft.offers(self.hooks.vendor) && runner::can_request_gpus(self.hooks, self.draft);
+        let can_give_way =
+            self.draft.offers(self.hooks.vendor) && runner::can_request_gpus(self.hooks.vendor, self.draft);
         (self.is_closed() || can_give_way) && self.is_fit(pass)
     }
 
@@ -169,6 +190,17 @@ impl<'c, 'a> Candidate<'c, 'a> {
         }
     }
 
+    /// A job that has come during a test on the open node, has found no node, and cannot take the test's place by itself.
+    fn job_in_line(&self, pass: &mut Pass<'a>, sitting: &Sitting) -> Option<&'a str> {
+        let unplaced = if self.is_closed() || self.has_ended(pass) { None } else { pass.jobs_on("") };
+        let mut jobs = unplaced?.into_iter().filter(|(_, job)| job.in_line_for == Some(self.hooks.vendor));
+        let has_waited = |(_, job): &(&str, &Job)| {
+            let due = job.pod.created.saturating_add(SCHEDULING_SECONDS);
+            due >= sitting.since && pass.has_come(due)
+        };
+        jobs.find(has_waited).map(|(path, _)| path)
+    }
+
     /// Sees to the test that has its turn, and then gives the next one that is owed its turn.
     fn sit(&mut self, pass: &mut Pass<'a>) {
         let (hooks, now) = (self.hooks, pass.now);
@@ -180,6 +212,12 @@ impl<'c, 'a> Candidate<'c, 'a> {
                 .filter(|test| self.exam.owed.contains(&test.name) || is_periodic(test));
             // Each start of the operator waits for the list of jobs, which must end no test.
             let load = Load::on(pass, &self.draft.node.name);
+            if let Some(job) = self.job_in_line(pass, sitting) {
+                let words = format!("its test {} has given way to pod {job}, which cannot preempt it", sitting.test);
+                self.draft.announce(false, "GPUTestPreempted", format!("The node is free again, since {words}"));
+                (self.exam.sitting, self.exam.put_off) = (None, Some((now, words)));
+                return;
+            }
             match test.filter(|_| load.is_none() || self.has_ended(pass) || self.is_fit(pass)) {
                 Some(test) => self.follow(pass, test),
                 None if load.is_some_and(|load| load.gpus > 0) => {
@@ -256,7 +294,7 @@ impl<'c, 'a> Candidate<'c, 'a> {
             }
             (_, Some((_, words))) => report.leave_unchecked(node, words),
             (None, None) if !self.is_closed() && !self.exam.owed.is_empty() => {
-                let what = match runner::can_request_gpus(self.hooks, self.draft) {
+                let what = match runner::can_request_gpus(self.hooks.vendor, self.draft) {
                     false => {
                         "no job could take a test's place there, so it is tested only by `kubectl gpu maintain test`"
                     }

@@ -37,6 +37,8 @@ use crate::operands::{Invalid, Manifest};
 use crate::snapshot::{Node, Vendor};
 pub use marks::discharge;
 pub use policy::Policy;
+pub use runner::with_gpus;
+pub use suite::parse as parse_tests;
 
 pub const COMPONENT: &str = "health";
 /// How long after its last report a detector is still taken to run.
@@ -58,8 +60,7 @@ pub struct Hooks<'w> {
     pub validator: &'w dyn Fn(&Draft) -> Option<&'static str>,
     pub reset: Option<Reset<'w>>,
     pub reboot: &'w dyn Fn(&Node) -> Task,
-    /// Builds a test's pod, unless the test is not for this node. The text tells the pod from the node's earlier ones.
-    pub test: &'w dyn Fn(&Draft, &str, &Program) -> Option<Task>,
+    pub test: TestPod<'w>,
     pub expect: &'w dyn Fn(&Draft) -> Expectation,
     /// Whether our agent is to watch the node's ports and links.
     pub watches_links: bool,
@@ -70,6 +71,8 @@ pub struct Hooks<'w> {
 }
 
 type Task = Result<Manifest, Invalid>;
+/// Builds a test's pod, unless the test is not for this node. The text tells the pod from the node's earlier ones.
+pub type TestPod<'w> = &'w dyn Fn(&Draft, &str, &Program) -> Option<Task>;
 
 /// How a vendor resets GPUs.
 pub struct Reset<'w> {
@@ -102,7 +105,7 @@ pub fn plan<'a>(
             let doubt = passing_doubt(pass, draft, hooks.vendor);
             doubt.iter().for_each(|why| report.leave_unchecked(&draft.node.name, why));
         }
-        let awaits_driver = queue.replaces_failed_driver(index, draft, hooks.vendor);
+        let awaits_driver = queue.may_cure_with_driver(index, draft, hooks.vendor);
         cases.extend(Case::open(pass, hooks, draft).map(|case| Case { awaits_driver, ..case }));
     }
     report.has_checked_health = true;

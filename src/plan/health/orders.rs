@@ -123,6 +123,10 @@ impl Case<'_, '_> {
             let reason = shorten(reason.trim().into());
             self.draft.announce(false, "GPUQuarantined", format!("A person has quarantined the node: {reason}"));
             self.log(Happening::Quarantined, &reason, None);
+            self.tell_jobs(
+                pass,
+                &format!("A person has quarantined the job's node {}: {reason}", self.draft.node.name),
+            );
             self.health.recovery.get_or_insert_with(|| Recovery::new(now)).quarantine = Some(reason);
         } else if self.draft.is_true(amd::RESUME_REPAIR) {
             self.resume(now);

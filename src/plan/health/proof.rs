@@ -2,6 +2,7 @@
 
 use super::case::Case;
 use crate::api::{HealthAction, Occasion};
+use crate::model::{Taint, taints};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction;
 use crate::plan::node::exam::{Exam, Failure};
@@ -10,7 +11,7 @@ use crate::plan::node::health::{Proof, Recovery, Standing};
 pub enum Shortfall {
     /// What the node has still to show.
     Awaits(String),
-    /// Its test, which has its own time. What keeps one from running says nothing of the GPUs, and is waited for.
+    /// Its test, which has its own time, or a pod that cannot run. That says nothing of the GPUs, and is waited for.
     HeldUp(String),
     FailedTest(String),
 }
@@ -38,13 +39,15 @@ impl Case<'_, '_> {
         } else if standings().any(|standing| matches!(standing, Standing::Clearing(_))) {
             Some("the fault to stay clear".into())
         } else {
-            self.doubt().or_else(|| self.unvalidated(pass, recovery))
+            self.doubt()
         };
-        what.map(Shortfall::Awaits).or_else(|| self.untested(pass, recovery, exam))
+        what.map(Shortfall::Awaits)
+            .or_else(|| self.unvalidated(pass, recovery))
+            .or_else(|| self.untested(pass, recovery, exam))
     }
 
     /// Restarts the validator, whose old pod proves nothing.
-    fn unvalidated(&self, pass: &mut Pass, recovery: &mut Recovery) -> Option<String> {
+    fn unvalidated(&self, pass: &mut Pass, recovery: &mut Recovery) -> Option<Shortfall> {
         let is_only_quarantined = recovery.quarantine.is_some() && self.health.believed().next().is_none();
         let was_tainted = !recovery.taints.is_empty() || !recovery.devices.is_empty();
         let was_treated = (was_tainted && !is_only_quarantined) || recovery.done.is_some();
@@ -52,11 +55,22 @@ impl Case<'_, '_> {
         let (pod, old) = (self.draft.operand_pod(validator), &mut recovery.proof.old_validator);
         // Operands that do not tolerate the taint could not come back.
         if self.hooks.policy.treatment.action == HealthAction::Report && !recovery.taints.is_empty() {
-            return pod.is_some_and(|pod| !pod.ready).then(|| "its validator pod to pass".into());
+            return pod.is_some_and(|pod| !pod.ready).then(|| Shortfall::Awaits("its validator pod to pass".into()));
         }
         let Some(pod) = pod else {
             old.get_or_insert_default();
-            return Some("a validator pod to be created".into());
+            let is_foreign = |taint: &&Taint| {
+                taint.effect != "PreferNoSchedule"
+                    && !recovery.taints.contains(&taint.key)
+                    && !taint.key.starts_with("node.kubernetes.io/")
+            };
+            return Some(match self.draft.taints().iter().find(is_foreign) {
+                Some(taint) => Shortfall::HeldUp(format!(
+                    "a validator pod to be created, which the taint {} may keep off",
+                    taints::spell(taint)
+                )),
+                None => Shortfall::Awaits("a validator pod to be created".into()),
+            });
         };
         // The record comes first, or a crash in between would restart the next pod too.
         match old {
@@ -67,7 +81,7 @@ impl Case<'_, '_> {
             Some(old) if *old != pod.uid && pod.ready && !pod.terminating => return None,
             Some(_) => {}
         }
-        Some("a new validator pod to pass".into())
+        Some(Shortfall::Awaits("a new validator pod to pass".into()))
     }
 
     /// Has a node that was emptied take its tests, apart from those that it has passed since it rebooted.

@@ -8,13 +8,14 @@ use serde_json::Value;
 use super::Hooks;
 use super::suite::Test;
 use crate::model::keys;
+use crate::operands::Manifest;
 use crate::operands::node_test::{self, Seat};
 use crate::plan::Pass;
 use crate::plan::disruption::tasks;
 use crate::plan::node::exam::{Exam, Failure, Grade};
 use crate::plan::node::{Draft, clock, count};
 use crate::plan::status::shorten;
-use crate::snapshot::{Ending, OperandPod, Task};
+use crate::snapshot::{Ending, OperandPod, Task, Vendor};
 
 /// How long a pod may take to start before that is reported.
 pub const START_SECONDS: i64 = 600;
@@ -31,9 +32,16 @@ fn figures(task: &Task) -> BTreeMap<String, f64> {
 
 /// Whether a test can request all of the node's GPUs, so that the scheduler can take them away again. It cannot preempt a
 /// claim, and a plugin that offers each GPU several times may refuse a request for more than one.
-pub fn can_request_gpus(hooks: &Hooks, draft: &Draft) -> bool {
+pub fn can_request_gpus(vendor: Vendor, draft: &Draft) -> bool {
     let is_shared = draft.label(keys::GPU_REPLICAS).is_some_and(|replicas| !["0", "1"].contains(&replicas));
-    count::has_device_plugin(draft, hooks.vendor) && !is_shared && count::replicas(draft.node, hooks.vendor) <= 1
+    count::has_device_plugin(draft, vendor) && !is_shared && count::replicas(draft.node, vendor) <= 1
+}
+
+/// Has a test's pod request the node's GPUs, if it can.
+pub fn with_gpus(pass: &Pass, pod: Manifest, seat: Seat, draft: &Draft, vendor: Vendor) -> Manifest {
+    let offers =
+        draft.node.offers_of(vendor).into_iter().filter(|offer| offer.usable > 0 && can_request_gpus(vendor, draft));
+    node_test::seat(pod, seat, &Vec::from_iter(offers.map(|offer| (offer.resource, offer.usable))), pass.settings)
 }
 
 /// Moves a sitting on, and gives its grade once it has one.
@@ -42,12 +50,15 @@ pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Sea
     let (run, sitting) =
         (format!("{}/{}/{program}/{seat:?}/{}", node.uid, node.boot_id, exam.serial), exam.sitting.as_mut()?);
     let Some(pod) = (hooks.test)(draft, &run, &test.program) else {
-        return Some(Grade { time: now, ..Grade::default() });
+        // A test that is not for the node any more does not undo its own failure.
+        return Some(match exam.grades.get(&test.name).cloned() {
+            Some(Grade { time, figures, failure: Some(failure), .. }) => {
+                Grade { time, program, figures, failure: Some(Failure { boot: node.boot_id.clone(), ..failure }) }
+            }
+            _ => Grade { time: now, ..Grade::default() },
+        });
     };
-    let offers =
-        node.offers_of(hooks.vendor).into_iter().filter(|offer| offer.usable > 0 && can_request_gpus(hooks, draft));
-    let devices: Vec<_> = offers.map(|offer| (offer.resource, offer.usable)).collect();
-    let pod = pod.map(|pod| node_test::seat(pod, seat, &devices, pass.settings));
+    let pod = pod.map(|pod| with_gpus(pass, pod, seat, draft, hooks.vendor));
     let live = pod.as_ref().ok().and_then(|pod| pass.snapshot.pods.get(&pod.key.name)).filter(|live| !live.terminating);
     let grade = |figures, failure| Some(Grade { time: now, program: program.clone(), figures, failure });
     let failed = |why: String| {

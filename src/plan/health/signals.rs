@@ -227,10 +227,13 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
 fn tests(hooks: &Hooks, draft: &Draft) -> Signal {
     let exam = Exam::of(draft);
     let failures = exam.failures().filter(|(name, ..)| hooks.policy.tests.iter().any(|test| test.name == *name));
-    let (repeated, standing): (Vec<_>, Vec<_>) = failures.partition(|(name, ..)| exam.owed.contains(*name));
-    match (standing.iter().max_by_key(|(_, time, _)| *time), repeated.first()) {
-        (Some((name, time, failure)), _) => {
-            let evidence = format!("its test {name} has not passed: {}", failure.why);
+    let (repeated, mut standing): (Vec<_>, Vec<_>) = failures.partition(|(name, ..)| exam.owed.contains(*name));
+    standing.sort_by_key(|(_, time, _)| *time);
+    match (standing.last(), repeated.first()) {
+        (Some((name, time, _)), _) => {
+            let each =
+                standing.iter().map(|(name, _, failure)| format!("its test {name} has not passed: {}", failure.why));
+            let evidence = Vec::from_iter(each).join("; ");
             Signal::Known(vec![Sign { kind: format!("{name}/{time}"), ..Sign::new(evidence, Remedy::Reboot, 0) }])
         }
         (None, Some((name, ..))) => Signal::Unknown(format!("its test {name} to pass")),

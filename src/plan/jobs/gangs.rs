@@ -46,7 +46,9 @@ impl<'a> Gangs<'a> {
     pub fn of(snapshot: &'a Snapshot, users: &GpuUsers) -> Self {
         let labels = snapshot.disruption_settings().map(|(_, settings)| settings.job_label.as_str());
         let mut gangs = Self { labels: labels.filter(|label| !label.is_empty()).collect(), all: HashMap::new() };
-        for (path, job) in snapshot.jobs.iter().flat_map(|jobs| jobs.with_keys()) {
+        let counts =
+            |(_, job): &(&str, &Job)| job.in_line_for.is_none() || job.pod.usage.protection != Protection::None;
+        for (path, job) in snapshot.jobs.iter().flat_map(|jobs| jobs.with_keys()).filter(counts) {
             let Some(id) = gangs.id(&job.pod).filter(|_| !job.pod.usage.terminating) else { continue };
             let (gang, usage) = (gangs.all.entry(id).or_default(), &job.pod.usage);
             if users.includes_for_any_vendor(usage) {

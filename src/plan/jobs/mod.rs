@@ -1,5 +1,6 @@
 //! Pods as jobs: which of them use a node's GPUs, what protects them, and how they are evicted.
 
+pub mod dry_run;
 pub mod events;
 pub mod eviction;
 pub mod gangs;

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use super::eviction::{self, Workloads, leaves_by_itself};
-use super::{OnJobs, Rules, running};
+use super::{OnJobs, Rules, dry_run, running};
 use crate::plan::Pass;
 use crate::plan::node::{Draft, Phase};
 use crate::plan::status::{Asked, Reason, Wait};
@@ -115,7 +115,8 @@ pub fn wait<'a>(pass: &mut Pass<'a>, rules: &Rules, workloads: &Workloads<'a>) -
     }
     let has_no_limit = rules.settings.wait_for_completion.timeout_seconds == 0;
     let awaited = if has_no_limit { workloads.jobs(rules) } else { Vec::new() };
-    on(pass, rules, workloads, &awaited).map(Unevictable::into_wait)
+    let wait = on(pass, rules, workloads, &awaited).map(Unevictable::into_wait);
+    wait.or_else(|| dry_run::refusal(pass, &workloads.must_go(rules, i64::MAX)))
 }
 
 /// Whether the node is being drained, or has a job that only a drain may evict.

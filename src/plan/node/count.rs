@@ -97,6 +97,17 @@ pub enum Supply {
     Short(Box<Shortage>),
 }
 
+impl Supply {
+    /// How many devices are missing, if any are. `u32::MAX` stands for a number that is not known.
+    pub fn missing(&self) -> Option<u32> {
+        match self {
+            Self::Short(short) => Some(short.expected.saturating_sub(short.usable)),
+            Self::Unknown => Some(u32::MAX),
+            _ => None,
+        }
+    }
+}
+
 fn key(vendor: Vendor) -> &'static str {
     if vendor == Vendor::Amd { amd::GPUS } else { keys::GPUS }
 }
@@ -244,8 +255,11 @@ pub fn plan_for_dra(pass: &mut Pass, draft: &mut Draft, vendor: Vendor, harmless
     let published = pass.snapshot.slices.published(&draft.node.name, vendor);
     let offer = Some(published.gpus(&[])).filter(|offer| offer.usable == offer.known);
     let offer = offer.unwrap_or_else(|| published.gpus(&harmless()));
-    // Until a node that has come from a device plugin publishes anything, only its validator's claim speaks of its GPUs.
-    if offer.known == 0 && Count::of(draft.node, vendor).is_some_and(|count| !count.is_published) {
+    // Until a node that has come from a device plugin publishes anything, NVIDIA's validator speaks of its GPUs with its claim.
+    if offer.known == 0
+        && vendor == Vendor::Nvidia
+        && Count::of(draft.node, vendor).is_some_and(|count| !count.is_published)
+    {
         return;
     }
     let layout = Layout { replicas: 1, ..Layout::default() };

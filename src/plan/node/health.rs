@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Draft, earlier_health};
 use crate::api::Remedy;
-use crate::model::keys::health::RECORD;
+use crate::model::keys::health::{MARKS, RECORD, TAINT};
 use crate::snapshot::Node;
 
 /// The fault of a node that offers fewer GPUs than it should.
@@ -136,6 +136,9 @@ pub struct Recovery {
     /// Whether a maintenance has held the node since, in which someone may have cured it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub was_held: bool,
+    /// Whether it stands in for a record that was lost, and no fault has been believed since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_restored: bool,
     /// Why the API server would not admit the pod that resets or reboots the node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
@@ -294,6 +297,13 @@ impl Health {
     pub fn store(&self, draft: &mut Draft) {
         let text = json!(self).to_string();
         draft.set_annotation(RECORD, (text != "{}").then_some(&*text));
+        let marks = self.recovery.as_ref().and_then(|Recovery { stage, taints, labels, .. }| {
+            let is_parked = matches!(stage, Stage::Parked(parking, _) if *parking != Parking::Obstacle);
+            let stage = if is_parked { stage } else { &Stage::Waiting };
+            let is_telling = is_parked || !labels.is_empty() || taints.iter().any(|key| key != TAINT);
+            is_telling.then(|| json!({"stage": stage, "taints": taints, "labels": labels}).to_string())
+        });
+        draft.set_annotation(MARKS, marks.as_deref());
     }
 }
 

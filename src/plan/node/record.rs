@@ -133,6 +133,9 @@ pub struct Backlog {
     /// What `disruption.evictAfter` counts from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<i64>,
+    /// The time before which the jobs were told that none is evicted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<i64>,
 }
 
 /// One node's way from its admission to its release.
@@ -154,6 +157,9 @@ pub struct Disruption {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_held: bool,
     pub before: Baseline,
+    /// How many of its other vendor's devices the node lacked, if any. `u32::MAX` stands for a number that was not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub others_missing: Option<u32>,
     pub owns_cordon: bool,
     pub started: i64,
     /// When the wait began that the present phase has its own limit for.
@@ -195,6 +201,7 @@ impl Disruption {
             purpose: String::new(),
             was_held: false,
             before: Baseline::Working,
+            others_missing: None,
             owns_cordon: false,
             started,
             waiting_since: None,

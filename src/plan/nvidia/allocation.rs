@@ -1,27 +1,34 @@
 //! The pools of a ClusterPolicy that have the DRA driver in place of the device plugin. A node changes over as it does to
 //! any other role.
 
+use std::rc::Rc;
+
 use super::nodes::role::Role;
 use super::{PolicyPass, dra};
+use crate::api::Allocation;
 use crate::json::text;
 use crate::model::Kind;
+use crate::model::keys::CHANGING_ROLE;
 use crate::model::keys::deploy::{DEVICE_PLUGIN, DRA_DRIVER};
 use crate::operands::nvidia::dra::{GPU_CLASS, kubelet_plugin, validator};
-use crate::operands::nvidia::{self, Stack};
+use crate::operands::nvidia::{self, Stack, device_plugin};
+use crate::operands::pull::Pull;
 use crate::operands::{Invalid, Operand};
+use crate::plan::causes::allocation;
+use crate::plan::disruption::{Change, Notice};
 use crate::plan::jobs;
 use crate::plan::node::Draft;
-use crate::plan::status::{Report, shorten};
+use crate::plan::status::{Reason, Report, shorten};
 use crate::snapshot::{Object, Vendor, WorkloadPod};
 
 /// The most jobs that a notice names.
 const MOST_NAMED: usize = 10;
 
-/// The words that follow "drained for", if the node is to change between the two.
-pub fn purpose(draft: &Draft, role: Role) -> Option<&'static str> {
+/// What the node is to get, if it is to change between the two.
+pub fn wanted(draft: &Draft, role: Role) -> Option<Allocation> {
     match role {
-        Role::DraPool if draft.label(DEVICE_PLUGIN).is_some() => Some("the DRA driver in place of the device plugin"),
-        Role::Container if draft.label(DRA_DRIVER).is_some() => Some("the device plugin in place of the DRA driver"),
+        Role::DraPool if draft.label(DEVICE_PLUGIN).is_some() => Some(Allocation::Dra),
+        Role::Container if draft.label(DRA_DRIVER).is_some() => Some(Allocation::DevicePlugin),
         _ => None,
     }
 }
@@ -42,6 +49,39 @@ pub fn obstacle(pass: &PolicyPass, role: Role) -> Option<String> {
     let (kind, name) =
         parts.into_iter().find(|(kind, name)| role == Role::DraPool && own(pass, *kind, name).is_none())?;
     Some(format!("{} {name} to be created", kind.name()))
+}
+
+/// Gives a change between the two its words, its images and what keeps it from ending well.
+pub fn complete<'a>(pass: &PolicyPass, draft: &Draft, wanted: Allocation, change: Change<'a>) -> Change<'a> {
+    let name = if wanted == Allocation::Dra { kubelet_plugin::NAME } else { device_plugin::DAEMON_SET };
+    let (live, purpose) = (own(pass, Kind::DaemonSet, name), allocation::purpose(wanted));
+    let pull = live.and_then(|live| Pull::of([&live.template()["spec"]], pass.owned_by_policy("").owners));
+    Change {
+        purpose: purpose.into(),
+        notice: Some(Notice::new(Reason::WorkloadChanging, "", format!("the node is to have {purpose}, and"))),
+        obstacle: live.and_then(|live| allocation::taint_in_the_way(live, draft)),
+        pull: pull.map(Rc::new),
+        ..change
+    }
+}
+
+/// Gives a node that has lost its labels those of the role that its jobs rely on. Says whether that role is known.
+pub fn restore_labels(pass: &mut PolicyPass, draft: &mut Draft, role: Role) -> bool {
+    let has_both = pass.policy.dra.is_none() && own(pass, Kind::DaemonSet, kubelet_plugin::NAME).is_some();
+    let is_bare =
+        [Role::Container, Role::DraPool].iter().flat_map(|it| it.marks()).all(|key| draft.label(key).is_none());
+    if !has_both || !is_bare || draft.flag(CHANGING_ROLE) {
+        return true;
+    }
+    let former = match (role, allocation::of_jobs(pass, draft, Vendor::Nvidia)) {
+        (Role::Container, Some(Allocation::Dra)) => Role::DraPool,
+        (Role::DraPool, Some(Allocation::DevicePlugin)) => Role::Container,
+        _ => return pass.jobs_on(&draft.node.name).is_some(),
+    };
+    for key in former.labels().iter().filter(|key| draft.node.labels.get(key).is_none()) {
+        draft.set_label(key, Some("true"));
+    }
+    true
 }
 
 /// The operands of the pools under DRA, for as long as any node has them or is to.

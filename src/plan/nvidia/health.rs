@@ -9,9 +9,11 @@ use crate::model::keys;
 use crate::operands::maintenance::Runner;
 use crate::operands::node_test::Program;
 use crate::operands::nvidia::{Stack, health_agent, repair};
+use crate::operands::{Invalid, Manifest};
 use crate::plan::Purpose;
 use crate::plan::health::{self, Hooks, Policy, Reset};
 use crate::plan::node::Draft;
+use crate::plan::objects::Ownership;
 use crate::plan::status::Report;
 use crate::snapshot::Vendor;
 
@@ -44,23 +46,32 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         validator: &|draft| validators::of(spec, draft),
         reset: Some(reset),
         reboot: &|node| repair::reboot(stack, &node.name, &node.boot_id).map(|pod| ownership.own(pod)),
-        test: &|draft, run, program| {
-            // DCGM refuses to diagnose a GPU that is partitioned, and any test needs the driver that containers use.
-            let is_whole = draft.label(keys::MIG_CONFIG).is_none_or(|profile| profile == MIG_DISABLED)
-                && draft.node.gpus.iter().all(|(resource, _)| !resource.contains("/mig-"));
-            let allocation = match Role::of(spec, draft) {
-                Role::Container => Allocation::DevicePlugin,
-                Role::Dra | Role::DraPool => Allocation::Dra,
-                Role::KubeVirt | Role::Kata | Role::Vgpu => return None,
-            };
-            let applies = is_whole || matches!(program, Program::Container(_));
-            let pod = applies.then(|| repair::test(stack, &draft.node.name, run, program, allocation))??;
-            Some(pod.map(|pod| ownership.own(pod)))
-        },
+        test: &|draft, run, program| test_pod(stack, &ownership, draft, run, program),
         expect: &|draft| expectation_of(spec, draft),
         watches_links: spec.health.agent.enabled,
         isolation: Some(&pass.owned_by_policy(health::isolation::COMPONENT)),
         gate: &spec.readiness_gate.taint_key,
     };
     health::plan(pass.pass, pass.queue, &hooks, drafts, report);
+}
+
+/// See `health::TestPod`.
+pub fn test_pod(
+    stack: &Stack,
+    ownership: &Ownership,
+    draft: &Draft,
+    run: &str,
+    program: &Program,
+) -> Option<Result<Manifest, Invalid>> {
+    // DCGM refuses to diagnose a GPU that is partitioned, and any test needs the driver that containers use.
+    let is_whole = draft.label(keys::MIG_CONFIG).is_none_or(|profile| profile == MIG_DISABLED)
+        && draft.node.gpus.iter().all(|(resource, _)| !resource.contains("/mig-"));
+    let allocation = match Role::of(stack.policy, draft) {
+        Role::Container => Allocation::DevicePlugin,
+        Role::Dra | Role::DraPool => Allocation::Dra,
+        Role::KubeVirt | Role::Kata | Role::Vgpu => return None,
+    };
+    let applies = is_whole || matches!(program, Program::Container(_));
+    let pod = applies.then(|| repair::test(stack, &draft.node.name, run, program, allocation))??;
+    Some(pod.map(|pod| ownership.own(pod)))
 }

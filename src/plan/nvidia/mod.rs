@@ -241,11 +241,13 @@ fn conclude<S>(pass: &mut Pass, kind: Kind, resource: &Resource<S>, report: &Rep
 }
 
 fn maintain<'a>(pass: &mut PolicyPass<'_, 'a>, orders: &Orders<'a>, stack: &Stack, drafts: &mut [Draft<'a>]) {
+    let ownership = &pass.owned_by_policy(maintenance::CAUSE.name);
     let crew = maintenance::Crew {
         vendor: Vendor::Nvidia,
-        ownership: &pass.owned_by_policy(maintenance::CAUSE.name),
+        ownership,
         runner: Runner { account: repair::account(stack), registry: &stack.policy.registry },
-        has_tests: !stack.policy.health.tests.is_empty(),
+        tests: &stack.policy.health.tests,
+        test: &|draft, run, program| health::test_pod(stack, ownership, draft, run, program),
         reboot: &|node, boot| repair::reboot(stack, node, boot),
     };
     drafts.iter_mut().for_each(|draft| maintenance::request(pass.pass, pass.queue, orders, &crew, draft));

@@ -6,6 +6,12 @@ use crate::model::keys::upkeep::{CONDITIONS, REASON};
 use crate::plan::node::{Draft, MAINTENANCE, Phase};
 use crate::plan::status::rfc3339;
 use crate::plan::{Pass, jobs};
+use crate::snapshot::Node;
+
+/// Whether the node shows that it waits for a maintenance.
+pub fn is_planned(node: &Node) -> bool {
+    node.conditions.get(CONDITIONS[0]) == Some("True")
+}
 
 /// `purpose` is that of an order which the node has not finished. A condition that another tool has raised stays.
 pub fn show(pass: &mut Pass, draft: &mut Draft, purpose: Option<&str>) {

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use k8s_openapi::jiff::Timestamp;
 
+pub use self::conditions::is_planned;
 pub use self::marks::{Marks, Progress};
 pub use self::status::conclude;
 use super::Pass;
@@ -20,7 +21,10 @@ use crate::hash::fingerprint;
 use crate::model::selector::Selector;
 use crate::model::{Kind, keys};
 use crate::operands::{Invalid, maintenance, or};
-use crate::snapshot::{Maintenance, NodeMaintenance, Vendor};
+use crate::snapshot::{Maintenance, Node, NodeMaintenance, Vendor};
+
+/// How long a node that has registered may take to be found as a GPU node.
+const NEW_SECONDS: i64 = 3600;
 
 #[derive(PartialEq)]
 pub enum Work<'a> {
@@ -68,6 +72,8 @@ pub struct Order<'a> {
     fault: Option<String>,
     /// In Unix seconds.
     not_before: i64,
+    /// When it was made, in Unix seconds. A cloud's notice has no such time.
+    created: Option<i64>,
     nodes: Vec<&'a str>,
     /// With the time after which a node has joined too late.
     selector: Option<(&'a StringMap, i64)>,
@@ -153,6 +159,7 @@ impl<'a> Order<'a> {
             work: Some(work),
             terms: Terms { mandate, ..Terms::default() },
             not_before,
+            created: Some(resource.created),
             nodes: spec.nodes.iter().map(String::as_str).collect(),
             selector: (!spec.node_selector.is_empty()).then_some((&spec.node_selector, joined_by)),
             ..order
@@ -175,6 +182,7 @@ impl<'a> Order<'a> {
             fault: awaited.as_ref().err().cloned(),
             awaited: awaited.ok().flatten().filter(|_| !has_waited),
             source: Source::Operator(request),
+            created: Some(request.created),
             nodes: vec![&request.node],
             ..Self::default()
         }
@@ -194,6 +202,17 @@ impl<'a> Order<'a> {
             .admitted
             .get(MAINTENANCE)
             .is_some_and(|id| *id == self.id || id.rsplit_once('/').is_some_and(|(id, _)| id == self.id))
+    }
+
+    /// Whether the node has just registered while the order was due, as one does that a technician has installed anew.
+    pub fn finds_new(&self, node: &Node, now: i64) -> bool {
+        self.created.is_some_and(|created| node.created > created.max(self.not_before))
+            && now.saturating_sub(node.created) < NEW_SECONDS
+    }
+
+    /// Whether the status has the node as done. That outlasts the node's own mark.
+    pub fn has_passed(&self, node: &String) -> bool {
+        matches!(self.source, Source::Maintenance(resource) if resource.status.done_nodes.contains(node))
     }
 
     fn selects(&self, draft: &Draft) -> bool {

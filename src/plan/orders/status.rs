@@ -116,6 +116,13 @@ fn report_on_resource(pass: &mut Pass, order: &Order, resource: &Maintenance, mu
         ("Complete", state == "Complete", state, ""),
         ("Stalled", is_stalled, state, if is_stalled { &message } else { "" }),
     ];
+    let newly = nodes.iter().filter(|node| node.state == Done && order.work != Some(Work::Hold)).map(|node| &node.name);
+    let passed: BTreeSet<_> = before.done_nodes.iter().chain(newly).map(String::as_str).collect();
+    let is_kept = |name: &&&str| passed.contains(**name);
+    let done_nodes = match order.fault {
+        Some(_) => before.done_nodes.clone(),
+        None => order.nodes.iter().filter(is_kept).map(|name| (*name).into()).collect(),
+    };
     nodes.retain(|node| node.state != Done);
     nodes.truncate(LIMIT);
     let status = MaintenanceStatus {
@@ -127,6 +134,7 @@ fn report_on_resource(pass: &mut Pass, order: &Order, resource: &Maintenance, mu
         waiting,
         failed,
         nodes,
+        done_nodes,
     };
     if status != *before {
         let (key, is_new) = (Key::new(Kind::Maintenance, &resource.name), before.state != state);

@@ -14,8 +14,9 @@ use super::disruption::{
     machine, slinky,
 };
 use super::jobs::{OnJobs, Rules, notices};
+use super::node::health::{Health, Measure};
 use super::node::{DRIVER, Draft, MAINTENANCE, Phase, Timing};
-use super::rollout::{self, Progress, Records, Subject};
+use super::rollout::{self, History, Progress, Records, Standing, Subject};
 use super::status::{Report, Wait};
 use super::{Pass, Purpose};
 use crate::model::keys::{GPU_PRESENT, IGNORE_JOBS, amd};
@@ -69,16 +70,24 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Whether the node's driver has failed, and its pool has another for it. `node` is the index of `draft`.
-    /// A pause of the fleet is not asked, since it holds the repair too.
-    pub fn replaces_failed_driver(&self, node: usize, draft: &Draft, vendor: Vendor) -> bool {
+    /// Whether the node's pool has another driver for it that may cure it. That is any driver if its own has failed, and
+    /// the proven one if a reboot has not helped. `node` is the index of `draft`. A pause of the fleet is not asked, since it
+    /// holds the repair too.
+    pub fn may_cure_with_driver(&self, node: usize, draft: &Draft, vendor: Vendor) -> bool {
         let state = draft.disruption(vendor).and_then(|state| state.planned());
-        let is_free =
-            |Pool { rules, .. }: &&Pool| rules.vendor == vendor && rules.invalid.is_none() && rules.pause.is_none();
-        let members = self.pools.iter().filter(is_free).flat_map(|pool| &pool.members);
-        let mut changes = members.filter(|member| member.node == node).flat_map(Member::all_changes);
-        state.is_some_and(|state| state.failure.is_some() && state.applied.contains_key(DRIVER))
-            && changes.any(|(cause, change)| cause.name == DRIVER && change.hindrance().is_none())
+        let has_failed = state.is_some_and(|state| state.failure.is_some() && state.applied.contains_key(DRIVER));
+        let was_rebooted = Health::of(draft.node).recovery.is_some_and(|found| found.done == Some(Measure::Reboot));
+        let is_free = |rules: &Rules| rules.vendor == vendor && rules.invalid.is_none() && rules.pause.is_none();
+        let mut pools = self.pools.iter().zip(&self.subjects).filter(|(pool, _)| is_free(&pool.rules));
+        (has_failed || was_rebooted)
+            && pools.any(|(pool, (subject, _))| {
+                let Some(place) = pool.members.iter().position(|member| member.node == node) else { return false };
+                let goes_back = subject.drivers[place].standing == Standing::Behind
+                    && subject.history.as_ref().is_some_and(History::leads_to_the_proven);
+                let mut changes = pool.members[place].all_changes();
+                (has_failed || goes_back)
+                    && changes.any(|(cause, change)| cause.name == DRIVER && change.hindrance().is_none())
+            })
     }
 
     /// The indices of the drafts that are in none of the vendor's pools, though something is asked of them or under way.

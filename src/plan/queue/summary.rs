@@ -42,6 +42,9 @@ fn planned_work(pool: &Pool, member: &Member, draft: &Draft) -> (Phase, Wait) {
     let is_repaired = state.map_or(member.repair().is_some(), |state| state.timing.is_repair());
     let has_more = member.all_changes().any(|(_, change)| !change.timing.is_repair());
     match state.and_then(|state| state.planned()) {
+        _ if draft.record.is_unreadable => {
+            (Phase::Pending, format!("its annotation {} to be removed", keys::DISRUPTION).into())
+        }
         _ if member.phase == Phase::Held => {
             (if has_more { Phase::Pending } else { Phase::Idle }, member.waiting_for.clone())
         }

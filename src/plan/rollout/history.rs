@@ -45,6 +45,12 @@ impl<'a> History<'a> {
         self.rollouts.candidate(self.name).filter(|candidate| self.is_wanted(&candidate.driver))
     }
 
+    /// Whether the nodes are to get the proven driver, since the spec asks for it or has been rolled back.
+    pub fn leads_to_the_proven(&self) -> bool {
+        let proven = self.rollouts.recorded.get(self.name).and_then(|record| record.proven.as_ref());
+        proven.is_some_and(|proven| self.is_wanted(proven)) || self.candidate().is_some_and(|it| it.rollback.is_some())
+    }
+
     pub fn is_paused(&self, limits: &Limits, rules: &UpgradeRules) -> bool {
         limits.pause.is_some() || rules.paused || self.rollouts.is_paused
     }

@@ -210,7 +210,8 @@ impl<'t, 'a> Trial<'t, 'a> {
             }
         } else if size == 0 || passed < size || has_failure {
             candidate.soaking_since = None;
-            return if selected.is_empty() { Stage::NoCanary } else { Stage::Canary(size.saturating_sub(started)) };
+            let is_unmatched = selected.is_empty() && self.held_canary().is_none();
+            return if is_unmatched { Stage::NoCanary } else { Stage::Canary(size.saturating_sub(started)) };
         } else {
             let until = clock(&mut candidate.soaking_since, self.pass.now).saturating_add(self.pool.rules.soak);
             if !self.pass.has_come(until) {
@@ -221,6 +222,13 @@ impl<'t, 'a> Trial<'t, 'a> {
         let is_approved =
             canary.approval != Approval::Manual || self.history.rollouts.approved.contains(&candidate.id());
         if is_approved { Stage::Rolling } else { Stage::Approval }
+    }
+
+    /// A node that could be the canary if a maintenance did not hold it.
+    fn held_canary(&self) -> Option<&'a str> {
+        let canary = self.pool.rules.settings.staging.canary.as_ref()?;
+        let held = self.nodes().find(|node| node.draft.is_held() && node.draft.matches(&canary.node_selector))?;
+        Some(&held.draft.node.name)
     }
 
     /// The failures that are the driver's fault beyond doubt. A few restarts halt a rollout, but do not turn it round.
@@ -260,7 +268,12 @@ impl<'t, 'a> Trial<'t, 'a> {
             _ if relapse.is_some() => relapse.clone(),
             Stage::Steady | Stage::RolledBack(_) | Stage::Rolling => None,
             Stage::NoCanary => Some("a canary to be chosen".into()),
-            Stage::Canary(_) if self.canaries.is_empty() => Some("a node that may be the canary to work".into()),
+            Stage::Canary(_) if self.canaries.is_empty() => Some(match self.held_canary() {
+                Some(node) => {
+                    Wait::asked(Asked::Canary, format!("the hold on {node}, which is to be the canary, to end"))
+                }
+                None => "a node that may be the canary to work".into(),
+            }),
             Stage::Canary(0) if !is_moving => Some("the canary, which has the new driver, to work".into()),
             Stage::Canary(_) => Some(Wait::asked(Asked::Canary, "the canary to pass")),
             Stage::Soak(until) => Some(

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::either_vendor::{DAY, HOUR, Pool};
 use super::machines::modelled;
-use super::world::{NEW, merge};
+use super::world::{MISSING, NEW, merge};
 use crate::model::Kind;
 use crate::model::keys::{self, health};
 use crate::snapshot::Vendor;
@@ -284,5 +284,83 @@ fn a_node_that_loses_its_driver_is_not_tested() {
         pool.edit(json!({"driver": {switch: false}}));
         assert!(!pool.lost("train").is_empty());
         assert_eq!((pool.test_pods().len(), pool.lost("test"), pool.lost("reboot")), (0, String::new(), String::new()));
+    }
+}
+
+#[test]
+fn a_maintenance_evicts_no_job_for_a_test_that_is_skipped_or_cannot_be_pulled() {
+    let missing = burn(json!({"container": {"image": format!("registry.example/burn:{MISSING}")}}));
+    let skipped = [json!({"name": "a", "recipe": "gst_single"}), json!({"name": "a", "diagnosticLevel": 1})];
+    for (mut pool, skipped) in modelled(json!({}), json!({})).into_iter().zip(skipped) {
+        for test in [skipped, missing.clone()] {
+            pool.edit(json!({"health": {"tests": [test]}}));
+            pool.maintain(&[0], json!({"action": "Test"}));
+            pool.pass_time(HOUR);
+            assert_eq!(pool.lost("train"), "");
+            assert_eq!(pool.get(Kind::Maintenance, "work")["status"]["state"], "Stalled");
+        }
+    }
+}
+
+#[test]
+fn a_failure_stays_once_the_node_skips_its_test() {
+    let [mut pool, _] = modelled(json!({"action": "Quarantine"}), json!({}));
+    pool.edit(json!({"health": {"tests": [{"name": "diag", "diagnosticLevel": 2}]}}));
+    pool.end_job(0);
+    pool.stuck.insert("failing-test".into());
+    pool.say(0, "test");
+    pool.edit(json!({"health": {"tests": [{"name": "diag", "recipe": "gst_single"}]}}));
+    pool.pass_time(HOUR);
+    assert_eq!(pool.fences(), [health::TAINT]);
+}
+
+#[test]
+fn a_test_that_a_shutdown_cuts_short_has_not_passed() {
+    for mut pool in testing("Report", json!({"when": ["Join"]}), json!({})) {
+        pool.stuck.insert("test".into());
+        pool.arrive(&[0]);
+        let name = pool.test_pods()[0]["metadata"]["name"].as_str().unwrap().to_owned();
+        let status = json!({"status": {"phase": "Succeeded", "reason": "Terminated"}});
+        pool.patch(Kind::Pod, &format!("{}/{name}", lab::NAMESPACE), status);
+        pool.reconcile();
+        pool.settle();
+        assert_eq!(pool.fences(), [GATE]);
+    }
+}
+
+#[test]
+fn a_test_gives_way_to_a_job_that_cannot_preempt_it() {
+    for mut pool in testing("Report", json!({}), json!({})) {
+        let mut job = pool.get(Kind::Pod, &format!("default/{}", pool.job(0))).clone();
+        pool.end_job(0);
+        pool.stuck.insert("test".into());
+        pool.say(0, "test");
+        merge(&mut job, &json!({"spec": {"nodeName": null, "preemptionPolicy": "Never"}, "status": null}));
+        pool.put(Kind::Pod, "default/polite", job);
+        pool.settle();
+        assert_eq!(pool.test_pods().len(), 1);
+        pool.pass_time(10);
+        assert_eq!(pool.test_pods().len(), 0);
+    }
+}
+
+#[test]
+fn a_lost_record_of_tests_is_no_pass() {
+    let lose = json!({"metadata": {"annotations": {health::TESTS: null}}});
+    for mut pool in testing("Quarantine", json!({}), json!({})) {
+        pool.end_job(0);
+        pool.stuck.insert("failing-test".into());
+        pool.say(0, "test");
+        pool.stuck = ["test".into()].into();
+        pool.edit_node(0, lose.clone());
+        pool.maintain(&[1], json!({"action": "Test"}));
+        pool.edit_node(1, lose.clone());
+        assert_eq!(
+            (pool.fenced().contains('1'), pool.sick(), pool.test_pods().len()),
+            (true, "Quarantined0".into(), 2)
+        );
+        pool.stuck.clear();
+        pool.settle();
+        pool.assert_is_well();
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::either_vendor::{HOUR, Pool};
 use super::machines::modelled;
 use super::slices::whole;
-use super::world::NEW;
+use super::world::{MISSING, NEW, World};
 use crate::model::{Key, Kind, keys};
 
 const PLUGIN: &str = "nvidia-device-plugin-daemonset";
@@ -125,4 +125,95 @@ fn the_jobs_with_a_claim_are_named_before_their_node_returns_to_the_device_plugi
     pool.put(Kind::Pod, "default/claimant", pod);
     change(&mut pool, pools("claims", "DevicePlugin"));
     pool.assert_mentions(&["return to the device plugin", "as default/claimant do"]);
+}
+
+#[test]
+fn no_job_is_evicted_for_a_dra_driver_whose_image_cannot_be_pulled() {
+    let mut pool = fleet();
+    let mut spec = pools("claims", "DRA");
+    spec["draDriver"] = json!({"version": MISSING});
+    change(&mut pool, spec);
+    pool.pass_time(HOUR);
+    assert_eq!((pool.lost("train"), pool.fenced()), (String::new(), String::new()));
+    pool.assert_mentions(&["PullFailed"]);
+}
+
+#[test]
+fn amds_nodes_change_over_one_by_one_and_none_while_it_has_a_job() {
+    let set = |pool: &mut Pool, is_dra: bool| {
+        pool.write_spec(json!({"devicePlugin": {"enableDevicePlugin": !is_dra}, "draDriver": {"enable": is_dra}}));
+    };
+    let allocators = |world: &World, node: &str| -> Vec<String> {
+        let names = world.operands_on(node).into_iter().filter_map(|name| name.strip_prefix("instinct-"));
+        names.filter(|name| ["device-plugin", "dra-driver"].contains(name)).map(String::from).collect()
+    };
+    for is_turned_off_first in [false, true] {
+        let [_, mut pool] = modelled(json!({"action": "Repair"}), json!({}));
+        pool.protect_job(0);
+        if is_turned_off_first {
+            pool.edit(json!({"devicePlugin": {"enableDevicePlugin": false}}));
+        }
+        let kept = allocators(&pool, "amd-0");
+        (0..5).for_each(|number| pool.publish(number, whole(8)));
+        set(&mut pool, true);
+        pool.run_until(|world| {
+            assert_eq!(allocators(world, "amd-0"), kept);
+            false
+        });
+        (0..6).for_each(|_| pool.pass_time(60));
+        assert_eq!((pool.lost("train"), allocators(&pool, "amd-4")), ("1234".into(), vec!["dra-driver".into()]));
+        set(&mut pool, false);
+        (0..6).for_each(|_| pool.pass_time(60));
+        pool.assert_is_well();
+        assert_eq!((pool.lost("train"), allocators(&pool, "amd-4")), ("1234".into(), vec!["device-plugin".into()]));
+        assert!(pool.all(Kind::Node).all(|node| node["metadata"]["labels"][keys::amd::ALLOCATION].is_null()));
+    }
+}
+
+#[test]
+fn an_amd_node_under_dra_keeps_its_startup_taint_until_it_has_published_gpus() {
+    let [_, mut pool] = modelled(json!({}), json!({}));
+    let dra = json!({"devicePlugin": {"enableDevicePlugin": false}, "draDriver": {"enable": true}});
+    pool.edit(dra);
+    pool.edit(json!({"readinessGate": {"taintKey": "starting"}}));
+    pool.join(5);
+    pool.edit_node(5, json!({"spec": {"taints": [{"key": "starting", "effect": "NoSchedule"}]}}));
+    assert!(pool.fences().contains(&"starting"));
+    pool.publish(5, whole(8));
+    assert!(!pool.fences().contains(&"starting"));
+}
+
+#[test]
+fn a_node_keeps_its_job_and_its_plugin_behind_a_taint_and_when_it_loses_its_labels() {
+    for (mut pool, plugin) in modelled(json!({}), json!({})).into_iter().zip([PLUGIN, "instinct-device-plugin"]) {
+        let of_amd = json!({"devicePlugin": {"enableDevicePlugin": false}, "draDriver": {"enable": true}});
+        pool.edit_node(0, json!({"spec": {"taints": [{"key": "team", "effect": "NoSchedule"}]}}));
+        pool.edit(if plugin == PLUGIN { pools("claims", "DRA") } else { of_amd });
+        pool.assert_mentions(&["the taint team:NoSchedule to go"]);
+        pool.protect_job(0);
+        let node = pool.get(Kind::Node, &pool.name(0));
+        let keys = node["metadata"]["labels"].as_object().unwrap().keys();
+        let ours = keys.filter(|key| key.starts_with(keys::deploy::PREFIX) || *key == keys::amd::ALLOCATION);
+        let labels: serde_json::Map<_, _> = ours.map(|key| (key.clone(), Value::Null)).collect();
+        pool.edit_node(0, json!({"metadata": {"labels": labels}, "spec": {"taints": null}}));
+        let operands = pool.operands_on(&pool.name(0));
+        assert!(operands.contains(&plugin) && operands.iter().all(|name| !name.contains("dra-driver")), "{operands:?}");
+        assert!(!pool.lost("train").contains('0'));
+    }
+}
+
+#[test]
+fn a_node_stays_cordoned_while_its_old_slices_are_there_and_amds_does_not_pass_without_new_ones() {
+    let [mut pool, mut amd] = modelled(json!({}), json!({}));
+    change(&mut pool, pools("claims", "DRA"));
+    pool.publish(0, whole(8));
+    pool.pass_time(HOUR);
+    change(&mut pool, pools("claims", "DevicePlugin"));
+    assert_eq!(pool.fenced(), "0");
+    pool.pass_time(35);
+    assert_eq!(pool.fenced(), "");
+
+    amd.edit(json!({"devicePlugin": {"enableDevicePlugin": false}, "draDriver": {"enable": true}}));
+    amd.pass_time(HOUR);
+    assert_eq!((amd.lost("train"), amd.fenced()), ("0".into(), "0".into()));
 }

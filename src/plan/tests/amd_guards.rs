@@ -104,9 +104,11 @@ fn a_selector_that_is_narrowed_by_a_label_of_nfds_releases_the_other_nodes() {
 
 #[test]
 fn the_dra_driver_stays_on_a_relabelled_node_until_its_jobs_have_gone() {
-    let mut world = managed(1);
+    let driver = json!({"version": "6.4.1", "upgradePolicy": {"rebootRequired": false}});
+    let spec = json!({"driver": driver, "devicePlugin": {"enableDevicePlugin": false}, "draDriver": {"enable": true}});
+    let mut world = World::amd(&nodes(1), spec).with_workloads();
     world.relabel("amd-0", json!({"pool": "a"}));
-    world.configure(json!({"selector": {"pool": "a"}, "devicePlugin": {"enableDevicePlugin": false}, "draDriver": {"enable": true}}));
+    world.configure(json!({"selector": {"pool": "a"}}));
     world.protected = true;
     world.relabel("amd-0", json!({"pool": "b"}));
     assert!(world.operands_on("amd-0").contains(&"instinct-dra-driver"));

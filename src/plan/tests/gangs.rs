@@ -368,3 +368,41 @@ fn no_job_is_begun_on_while_a_disruption_budget_keeps_a_neighbour_on_a_node_that
     pool.settle();
     assert_eq!(pool.versions(), "nn");
 }
+
+#[test]
+fn a_job_loses_no_pod_while_a_policy_refuses_the_eviction_of_another() {
+    for mut pool in pools(&[8; 5], json!({})) {
+        pool.gang("big", &[0, 1]);
+        let eviction = Key::new(Kind::Pod, format!("default/{}/eviction", pool.job(1)));
+        pool.refused.insert(eviction);
+        pool.roll_out(NEW);
+        assert_eq!((pool.versions(), pool.fenced()), ("oonnn".into(), String::new()));
+        pool.assert_mentions(&["its eviction is refused: denied by a webhook"]);
+        pool.refused.clear();
+        pool.settle();
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+#[test]
+fn a_refusal_that_begins_during_the_notice_costs_no_pod_either() {
+    for mut pool in pools(&[8; 2], json!({})) {
+        pool.gang("big", &[0, 1]);
+        pool.edit(json!({"disruption": {"notice": "10m"}, "driver": {"version": NEW}}));
+        let eviction = Key::new(Kind::Pod, format!("default/{}/eviction", pool.job(1)));
+        pool.refused.insert(eviction);
+        pool.pass_time(600);
+        assert_eq!((pool.lost("train"), pool.fenced()), (String::new(), String::new()));
+    }
+}
+
+#[test]
+fn a_job_that_the_budget_has_no_room_for_keeps_no_smaller_one_from_pulling() {
+    for mut pool in pools(&[1, 1, 1, 8, 0], json!({})) {
+        pool.gang("big", &[0, 1, 2]);
+        pool.edit(json!({"disruption": {"maxUnavailable": 3}}));
+        pool.maintain(&[4], json!({"action": "Hold"}));
+        pool.roll_out(NEW);
+        assert_eq!(pool.lost("train"), "3");
+    }
+}

@@ -312,6 +312,7 @@ pub fn with_workflow(mapping: Value, settings: Value) -> Pool {
     pool.put(Kind::ConfigMap, "mappings", json!({"data": {"workflow": json!([entry]).to_string()}}));
     pool.write_spec(json!({"remediationWorkflow": {"enable": true, "config": {"name": "mappings"}}}));
     pool.edit(json!({"remediationWorkflow": settings}));
+    pool.gone.clear();
     pool
 }
 
@@ -436,4 +437,42 @@ fn a_new_node_keeps_its_startup_taint_while_a_fault_is_suspected() {
         pool.detect(0, "False");
         pool.assert_is_well();
     }
+}
+
+#[test]
+fn amds_plugin_comes_back_under_the_workflows_taint() {
+    let mut pool = with_workflow(json!({}), json!({"autoStartWorkflow": false}));
+    pool.detect(0, "True");
+    pool.remove(Kind::Pod, &format!("{}/instinct-device-plugin-amd-0", lab::NAMESPACE));
+    pool.settle();
+    assert!(pool.fences() == [amd::SICK_TAINT] && pool.operands_on("amd-0").contains(&"instinct-device-plugin"));
+    assert!(pool.get(Kind::DaemonSet, "instinct-device-plugin").to_string().contains(amd::SICK_TAINT));
+}
+
+#[test]
+fn amds_node_is_rebooted_for_its_other_fault_once_a_person_has_cured_the_first() {
+    let mut pool = with_workflow(json!({}), json!({}));
+    let workflow = json!([{"nodeCondition": FAULT, "physicalActionNeeded": true}, {"nodeCondition": "Hang"}]);
+    pool.put(Kind::ConfigMap, "mappings", json!({"data": {"workflow": workflow.to_string()}}));
+    pool.detect(0, "True");
+    pool.set_condition("amd-0", json!({"type": "Hang", "status": "True"}));
+    pool.detect(0, "False");
+    assert_eq!(pool.lost("reboot"), "");
+    pool.pass_time(60);
+    assert_eq!(pool.lost("reboot"), "0");
+}
+
+#[test]
+fn an_abort_and_a_users_own_marks_outlast_the_loss_of_the_record() {
+    let marks = json!({"nodeRemediationTaints": [{"key": "site/sick", "effect": "NoSchedule"}], "nodeRemediationLabels": {"sick": "1"}});
+    let mut pool = with_workflow(json!({}), marks);
+    pool.protected = true;
+    pool.detect(0, "True");
+    pool.relabel("amd-0", json!({amd::ABORT_REPAIR: "true"}));
+    pool.protected = false;
+    pool.edit_node(0, json!({"metadata": {"annotations": {keys::health::RECORD: null}}}));
+    assert_eq!((pool.lost("train"), pool.sick()), (String::new(), "Parked0".into()));
+    pool.detect(0, "False");
+    pool.pass_time(60);
+    assert_eq!((pool.fences().len(), pool.label("amd-0", "sick")), (0, None));
 }

@@ -118,6 +118,14 @@ fn a_node_with_both_vendors_gpus_is_repaired_once_and_upgraded_by_one_vendor_at_
         pool.settle();
     }
     pool.assert_mentions(&["GPUUnhealthy", "it offers 7 of 8 amd.com/gpu"]);
+
+    let mut pool = Pool { vendor: Nvidia, world: pool.world };
+    pool.maintain(&[0], json!({"action": "Hold"}));
+    let offer = json!({"amd.com/gpu": "4"});
+    pool.edit_node(0, json!({"status": {"allocatable": offer, "capacity": offer}}));
+    pool.end_maintenance();
+    assert_eq!(pool.fenced(), "0");
+    pool.assert_mentions(&["it offers 4 of 8 amd.com/gpu"]);
 }
 
 #[test]
@@ -325,4 +333,47 @@ fn a_node_whose_record_is_removed_while_it_is_verified_is_still_uncordoned() {
         pool.edit_node(0, json!({"metadata": {"annotations": {keys::DISRUPTION: null}}}));
         pool.assert_is("nnnnn", "", "ready");
     }
+}
+
+#[test]
+fn a_node_with_both_vendors_gpus_stays_fenced_between_its_two_upgrades() {
+    let node = Node::gpu("gpu-0").label(keys::amd::GPU, "true");
+    let mut pool = Pool { vendor: Nvidia, world: World::with_driver(&[node], json!({"version": OLD})) };
+    let driver = json!({"version": OLD, "upgradePolicy": {"rebootRequired": false}});
+    pool.configure(json!({"selector": {keys::amd::GPU: "true"}, "driver": driver}));
+    let mut job = lab::workload("", "gpu-0", 0);
+    job["spec"]["containers"][0]["resources"] = json!({"limits": {"amd.com/gpu": "1"}});
+    pool.put(Kind::Pod, "default/of-amd", job);
+    pool.write_spec(json!({"driver": {"version": NEW}}));
+    let mut pool = Pool { vendor: Amd, world: pool.world };
+    pool.write_spec(json!({"driver": {"version": NEW}}));
+    let has_record =
+        |world: &World| world.get(Kind::Node, "gpu-0")["metadata"]["annotations"].to_string().contains(r#"\"phase\""#);
+    pool.run_until(has_record);
+    pool.run_until(|world| !has_record(world));
+    assert_eq!(pool.versions(), "n");
+    assert_eq!(Pool { vendor: Nvidia, world: pool.world }.versions(), "n");
+}
+
+#[test]
+fn a_revert_goes_before_a_second_reboot_of_a_node_that_fell_sick_after_it_had_passed() {
+    for mut pool in modelled(json!({"action": "Repair"}), json!({"canary": {"soak": "72h"}})) {
+        pool.roll_out(NEW);
+        pool.detect(0, "True");
+        pool.roll_out(OLD);
+        pool.pass_time(HOUR / 2);
+        let place = |pod: &str| pool.gone.iter().rposition(|gone| *gone == format!("{pod}-{}", pool.name(0)));
+        assert!(pool.versions() == "ooooo" && place("driver") < place("reboot"), "{:?}", pool.gone);
+    }
+}
+
+#[test]
+fn a_repaired_node_is_not_rebooted_again_for_a_taint_that_keeps_its_validator_off() {
+    let [mut pool, _] = modelled(json!({"action": "Repair"}), json!({}));
+    pool.edit_node(0, json!({"spec": {"taints": [{"key": "team", "effect": "NoSchedule"}]}}));
+    pool.detect(0, "True");
+    pool.detect(0, "False");
+    (0..3).for_each(|_| pool.pass_time(HOUR));
+    assert_eq!(pool.lost("reboot"), "0");
+    pool.assert_mentions(&["which the taint team"]);
 }

@@ -392,3 +392,102 @@ fn an_eviction_that_was_refused_to_the_end_is_not_in_the_history() {
         assert_eq!((pool.lost("train"), pool.history()), (String::new(), vec!["0 Withdrawn maintenance".into()]));
     }
 }
+
+#[test]
+fn a_held_node_that_registers_again_is_held_whatever_the_window_and_the_budget() {
+    for has_plain_pod in [false, true] {
+        for mut pool in one_at_a_time(json!({})) {
+            pool.maintain(&[0], json!({"action": "Hold"}));
+            pool.edit(json!({"disruption": {"windows": [{"schedule": "0 0 1 12 *", "duration": "1h"}]}}));
+            pool.edit_node(4, json!({"spec": {"unschedulable": true}}));
+            let name = pool.name(0);
+            pool.remove(Kind::Node, &name);
+            pool.pass_time(HOUR);
+            if has_plain_pod {
+                pool.put(Kind::Pod, "default/plain", lab::workload("", &name, 0));
+            }
+            pool.join(0);
+            assert_eq!((pool.maintenance_state(), pool.get(Kind::Pod, "default/plain").is_null()), ("Held", true));
+        }
+    }
+}
+
+#[test]
+fn a_rollout_waits_for_the_hold_on_its_canary() {
+    for mut pool in modelled(json!({}), json!({})) {
+        let canary = json!({"nodeSelector": {"kubernetes.io/hostname": pool.name(0)}});
+        pool.set_policy(json!({"canary": canary}));
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        pool.roll_out(NEW);
+        pool.pass_time(DAY);
+        pool.assert_mentions(&["which is to be the canary"]);
+        assert!(!pool.verdict().contains("UpgradeBlocked"), "{}", pool.verdict());
+        pool.end_maintenance();
+        pool.pass_time(DAY);
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+#[test]
+fn a_clouds_notice_gets_the_next_slot() {
+    for mut pool in one_at_a_time(json!({})) {
+        pool.edit(json!({"disruption": {"paused": true}}));
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        pool.settings.cloud_lead = HOUR;
+        let time = (pool.now + 600).to_string();
+        pool.label_node(3, "cloud.google.com/scheduled-maintenance-time", Some(&time));
+        pool.edit(json!({"disruption": {"paused": false}}));
+        assert_eq!(pool.lost("train"), "3");
+    }
+}
+
+#[test]
+fn a_node_that_is_done_stays_done_when_it_registers_again_and_the_spec_is_edited() {
+    for mut pool in one_at_a_time(json!({})) {
+        pool.maintain(&[0], json!({"action": "Reboot"}));
+        let name = pool.name(0);
+        pool.remove(Kind::Node, &name);
+        pool.join(0);
+        pool.maintain(&[0, 1], json!({"reason": "edited"}));
+        assert_eq!((pool.maintenance_state(), pool.lost("reboot")), ("Complete", "01".into()));
+    }
+}
+
+#[test]
+fn no_job_is_evicted_for_a_container_whose_secret_is_missing() {
+    for mut pool in one_at_a_time(json!({})) {
+        let mut spec = patch_and_reboot();
+        spec["container"]["env"] = json!([{"name": "A", "valueFrom": {"secretKeyRef": {"name": "token", "key": "a"}}}]);
+        pool.maintain(&[0], spec);
+        pool.assert_stalled("Secret token to be created");
+        assert_eq!(pool.lost("train"), "");
+        pool.put(Kind::Secret, "token", json!({}));
+        pool.settle();
+        assert_eq!(pool.maintenance_state(), "Complete");
+    }
+}
+
+#[test]
+fn a_hold_is_not_called_drained_on_a_node_that_has_lost_only_its_jobs() {
+    for mut pool in one_at_a_time(json!({})) {
+        pool.settings.cloud_lead = HOUR;
+        let (label, time) = ("cloud.google.com/scheduled-maintenance-time", pool.now.to_string());
+        pool.label_node(0, label, Some(&time));
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        assert_eq!((pool.maintenance_state(), pool.lost("web")), ("InProgress", String::new()));
+        pool.label_node(0, label, None);
+        pool.settle();
+        assert_eq!((pool.maintenance_state(), pool.lost("web")), ("Held", "0".into()));
+    }
+}
+
+#[test]
+fn a_maintenance_keeps_to_the_window_on_a_node_whose_driver_fails() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.edit(json!({"disruption": {"windows": [{"schedule": "0 0 1 12 *", "duration": "1h"}]}}));
+        pool.end_job(0);
+        pool.crash_driver(0);
+        pool.maintain(&[0], json!({"action": "Reboot"}));
+        assert_eq!(pool.lost("web"), "");
+    }
+}

@@ -23,14 +23,14 @@ fn new_operands_name_their_manager() {
     assert!(installed().all(Kind::Pod).all(|pod| pod["metadata"]["labels"][MANAGED_BY] == "gpu-operator"));
 }
 
-/// A driver's identity is its template, so a change to that would upgrade every node when the operator is upgraded.
+/// A change to a driver's template has the operator try every failing driver on an idle node again, so it must be meant.
 #[test]
-fn the_drivers_templates_are_those_of_the_last_release() {
+fn the_drivers_templates_do_not_change_by_accident() {
     let world = World::new(&fleet(1), super::sandbox::spec()).settled();
     let mark = |name| text(&world.get(Kind::DaemonSet, name)["spec"]["template"]["metadata"]["annotations"][TEMPLATE]);
     assert_eq!(
         ["nvidia-driver-daemonset", "nvidia-vgpu-manager-daemonset"].map(mark),
-        ["a44d707981c530c4", "8d920b7936a31d67"]
+        ["9bd9d279075c918d", "8d920b7936a31d67"]
     );
 }
 

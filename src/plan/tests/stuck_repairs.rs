@@ -4,9 +4,10 @@ use serde_json::json;
 
 use super::either_vendor::{DAY, HOUR, Pool};
 use super::health::{FAULT, repairing, watched};
+use super::machines::modelled;
 use super::world::{NAMESPACE, NEW, OLD};
 use crate::model::keys::TASK;
-use crate::model::keys::health::{CONDITION, TAINT, WORD};
+use crate::model::keys::health::{CONDITION, RECORD, TAINT, WORD};
 use crate::model::keys::upgrade::SKIP;
 use crate::model::{Change, Kind};
 use crate::plan::status::rfc3339;
@@ -397,5 +398,23 @@ fn a_release_opens_no_node_that_is_going_down() {
         pool.now += 120;
         (0..5).for_each(|_| _ = pool.reconcile());
         assert_eq!(pool.fences(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_node_whose_record_is_lost_stays_tainted_while_any_detector_suspects_it_or_cannot_tell() {
+    let health = json!({"action": "Quarantine", "conditions": [{"type": FAULT, "for": "10m"}]});
+    for status in ["True", "Unknown"] {
+        for mut pool in modelled(health.clone(), json!({})) {
+            pool.detect(0, "True");
+            pool.pass_time(600);
+            pool.detect(0, status);
+            pool.edit_node(0, json!({"metadata": {"annotations": {RECORD: null}}}));
+            pool.pass_time(60);
+            assert_eq!(pool.fences(), [TAINT]);
+            pool.detect(0, "False");
+            pool.pass_time(600);
+            assert_eq!(pool.fences().len(), 0);
+        }
     }
 }

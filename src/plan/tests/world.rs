@@ -326,7 +326,7 @@ impl World {
             _ if self.refused.contains(&action.key) && !action.is_status() => {
                 return Outcome::Refused { message: "denied by a webhook".into(), lasting: true };
             }
-            Change::Rehearse(_) => {}
+            Change::Rehearse(_) | Change::RehearseEviction { .. } => {}
             Change::Apply(body) | Change::TakeOver(body) => {
                 let mut body = body.clone();
                 merge(&mut body, &json!({"status": live["status"]}));

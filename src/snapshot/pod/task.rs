@@ -62,14 +62,7 @@ impl Task {
         let mut ends = pod.status.container_statuses.iter().filter_map(|container| container.state.terminated.as_ref());
         let last_words = ends.next().map_or("", |end| end.message.trim()).into();
         let (ending, pull) = (ending(pod, is_build), is_pull.then(|| pulling(pod)));
-        Some(Self {
-            owner: owner.into(),
-            is_build,
-            is_test: labels.get(keys::TASK) == Some("test"),
-            ending,
-            last_words,
-            pull,
-        })
+        Some(Self { owner: owner.into(), is_build, is_test: is_test(pod), ending, last_words, pull })
     }
 
     /// The end of what its container has said, on one line.
@@ -109,6 +102,10 @@ fn pulling(pod: &Pod) -> Pulling {
     failing.map_or(if is_done { Pulling::Done } else { Pulling::UnderWay }, Pulling::Failing)
 }
 
+fn is_test(pod: &Pod) -> bool {
+    pod.metadata.labels.get(keys::TASK) == Some("test")
+}
+
 fn ending(pod: &Pod, is_build: bool) -> Option<Ending> {
     let status = &pod.status;
     let has_lost_a_container = status.container_statuses.iter().any(|container| {
@@ -124,6 +121,8 @@ fn ending(pod: &Pod, is_build: bool) -> Option<Ending> {
         !is_build && ends.any(|end| codes.contains(&end.exit_code))
     };
     match status.phase.as_str() {
+        // A test that a shutdown has cut short may still exit with 0.
+        "Succeeded" if is_test(pod) && !status.reason.is_empty() => Some(Ending::Lost),
         "Succeeded" => Some(Ending::Succeeded),
         "Failed" if has_lost_a_container || has_ended_with(&KILLED) || !status.reason.is_empty() => Some(Ending::Lost),
         "Failed" if has_ended_with(&NOT_STARTED) => Some(Ending::Unstartable),

@@ -40,6 +40,8 @@ pub struct Spec {
     pub node_name: String,
     pub node_selector: Labels,
     pub runtime_class_name: CompactString,
+    pub scheduler_name: CompactString,
+    pub preemption_policy: CompactString,
     pub affinity: Affinity,
     pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,

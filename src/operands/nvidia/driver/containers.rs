@@ -202,7 +202,11 @@ impl Containers<'_> {
         let startup = match options.startup_probe.as_ref().filter(|timing| is_chosen(timing)) {
             Some(timing) => retimed(timed(&check, [if compiles { 60 } else { 5 }, 10, 60, 120]), timing),
             // Six more failures make up for the initial delay, so that a driver has as long to compile.
-            None => Probe { initial_delay_seconds: None, ..timed(&[check[0], check[1], "--wait"], [0, 10, 60, 126]) },
+            None => Probe {
+                initial_delay_seconds: None,
+                success_threshold: options.startup_probe.as_ref().map(|it| it.success_threshold).filter(|it| *it != 0),
+                ..timed(&[check[0], check[1], "--wait"], [0, 10, 60, 126])
+            },
         };
         let repeated = |timing| retimed(timed(&check, [0, 30, 60, 3]), timing);
         if let Some(timing) = &options.liveness_probe {

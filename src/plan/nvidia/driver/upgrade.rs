@@ -5,7 +5,6 @@ use super::platforms::Existing;
 use crate::api::UpgradeRules;
 use crate::model::keys::{self, upgrade::*};
 use crate::model::{Edit, Kind, taints};
-use crate::plan::Purpose;
 use crate::plan::causes::driver as cause;
 use crate::plan::disruption::{self, Change, Fitness, Next, Step};
 use crate::plan::jobs::{Clear, OnJobs};
@@ -15,6 +14,7 @@ use crate::plan::nvidia::nodes::{mig, pauses, validators};
 use crate::plan::nvidia::{Deletions, PolicyPass};
 use crate::plan::rollout::{Check, Course, Driver, Standing};
 use crate::plan::status::{Place, Reason, Report};
+use crate::plan::{Purpose, orders};
 use crate::snapshot::TroubleKind;
 
 /// Nodes that share an upgrade policy.
@@ -72,10 +72,11 @@ pub fn request<'a>(
         retry(&mut member);
     }
     // A failing driver on a node that waits was replaced by hand, and most likely cannot load while the old one is in
-    // use.
+    // use. That does not follow if it waits for a maintenance.
     let is_failing = member.driver_is_failing();
     let was_replaced = member.observed == Phase::Pending
         && is_failing
+        && !orders::is_planned(member.draft.node)
         && matches!(member.goal, Goal::Run(_))
         && !member.draft.is_being_disrupted();
     let is_restarted = member.is_requested() || was_replaced || member.is_admitted_for_its_pod();

@@ -13,14 +13,16 @@ use crate::operands::nvidia::pooled::POOLED;
 /// Field managers whose labels count as ours: either operator, and the operands that pause and restore deploy labels.
 const OUR_MANAGERS: [&str; 3] = ["gpu-operator", "driver-manager", "nvidia-mig-manager"];
 /// Labels that nobody else has a reason to write.
-const LABELS: [&str; 5] = [keys::POWER_LIMIT, keys::amd::OWNER, keys::DRIVER_VARIANT, keys::DRIVER_OWNER, STATE];
-const ANNOTATIONS: [&str; 20] = [
+const LABELS: [&str; 6] =
+    [keys::POWER_LIMIT, keys::amd::OWNER, keys::amd::ALLOCATION, keys::DRIVER_VARIANT, keys::DRIVER_OWNER, STATE];
+const ANNOTATIONS: [&str; 21] = [
     keys::FORMER_LABELS,
     keys::upkeep::PROGRESS,
     keys::MIG_PASSED,
     keys::MIG_HELD,
     keys::MIG_GIVEN,
     keys::health::RECORD,
+    keys::health::MARKS,
     keys::health::WORD,
     keys::health::TESTS,
     keys::DISRUPTION,

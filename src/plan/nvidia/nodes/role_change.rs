@@ -2,10 +2,12 @@
 //! new ones come.
 
 use super::role::{Role, deploy_labels};
+use crate::api::Allocation;
 use crate::model::keys::deploy::*;
 use crate::model::{Edit, Kind, keys};
 use crate::operands::nvidia::dra::kubelet_plugin;
 use crate::plan::Pass;
+use crate::plan::causes::allocation::await_withdrawal;
 use crate::plan::disruption::{Cause, Change, Notice, Step};
 use crate::plan::jobs;
 use crate::plan::jobs::eviction::{self, Workloads};
@@ -45,6 +47,11 @@ pub fn pod_selected<'a>(pass: &Pass, draft: &Draft<'a>, test: impl Fn(&str) -> b
 
 /// Says whether the node may have its role's labels. If not, it has been moved as far as it can be.
 pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, role: Role, report: &mut Report) -> bool {
+    if !allocation::restore_labels(pass, draft, role) {
+        return false;
+    }
+    let wanted = if role.has_claims() { Allocation::Dra } else { Allocation::DevicePlugin };
+    await_withdrawal(pass.pass, pass.queue, draft, (Vendor::Nvidia, CAUSE), wanted);
     let is_changing = draft.flag(keys::CHANGING_ROLE);
     if !is_changing && !has_old_role(draft, role) {
         return true;
@@ -57,12 +64,11 @@ pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, ro
             Some(what) => Step::Hold(what),
             None => Step::edit(removal(pass, draft, role).annotation(keys::CHANGING_ROLE, Some("true"))),
         };
-        let (purpose, lead) = match allocation::purpose(draft, role) {
-            Some(purpose) => (purpose, format!("the node is to have {purpose}, and")),
-            None => ("another kind of workload", LEAD.into()),
-        };
-        let notice = Some(Notice::new(Reason::WorkloadChanging, "", lead));
-        let change = Change { purpose: purpose.into(), step, notice, ..Change::default() };
+        let notice = Some(Notice::new(Reason::WorkloadChanging, "", LEAD));
+        let mut change = Change { purpose: "another kind of workload".into(), step, notice, ..Change::default() };
+        if let Some(wanted) = allocation::wanted(draft, role) {
+            change = allocation::complete(pass, draft, wanted, change);
+        }
         pass.request(draft, CAUSE, change);
         return false;
     } else {

@@ -1,0 +1,164 @@
+//! Keeps the device plugin and the DRA driver apart, since each would hand out the GPUs that the other's jobs hold.
+//!
+//! Where a cluster uses DRA, a label says which of the two a node has, and each DaemonSet leaves the other's nodes out.
+//! Only the queue changes that label.
+
+use std::rc::Rc;
+
+use super::Config;
+use crate::api::Allocation::{self, DevicePlugin, Dra};
+use crate::api::amd::DeviceConfigSpec;
+use crate::model::keys::amd::ALLOCATION;
+use crate::model::{Edit, Key, Kind};
+use crate::operands::DaemonSet;
+use crate::operands::amd::Stack;
+use crate::operands::pull::Pull;
+use crate::plan::Pass;
+use crate::plan::causes::allocation;
+use crate::plan::causes::retirement;
+use crate::plan::disruption::{Cause, Change, Notice, Step};
+use crate::plan::node::{Draft, count};
+use crate::plan::queue::Queue;
+use crate::plan::status::Reason;
+use crate::snapshot::{Object, Vendor};
+
+const CAUSE: Cause = Cause { rank: 2, name: "allocation" };
+
+/// The component's name is also the label's value.
+fn component(allocation: Allocation) -> &'static str {
+    if allocation == Dra { "dra-driver" } else { "device-plugin" }
+}
+
+fn other(allocation: Allocation) -> Allocation {
+    if allocation == Dra { DevicePlugin } else { Dra }
+}
+
+fn named(name: &str) -> Option<Allocation> {
+    [DevicePlugin, Dra].into_iter().find(|allocation| component(*allocation) == name)
+}
+
+fn wanted_by(spec: &DeviceConfigSpec) -> Option<Allocation> {
+    match (spec.device_plugin.enable_device_plugin, spec.dra_driver.enable) {
+        (true, _) => Some(DevicePlugin),
+        (false, true) => Some(Dra),
+        (false, false) => None,
+    }
+}
+
+/// What hands out the node's GPUs now, if its DeviceConfig asks for either.
+pub fn of(spec: &DeviceConfigSpec, draft: &Draft) -> Option<Allocation> {
+    wanted_by(spec).map(|wanted| draft.label(ALLOCATION).and_then(named).unwrap_or(wanted))
+}
+
+fn has_pod(draft: &Draft, allocation: Allocation) -> bool {
+    count::plugins(draft, Vendor::Amd).any(|pod| pod.daemon_set.ends_with(component(allocation)))
+}
+
+/// Whether any DeviceConfig asks for it or has its DaemonSet, or any node has it.
+fn is_in_use(pass: &Pass, drafts: &[Draft], allocation: Allocation) -> bool {
+    let mut specs = pass.snapshot.device_configs.values().filter_map(|config| config.spec.as_ref().ok());
+    let is_its = |live: &Object| {
+        live.name.ends_with(component(allocation)) && live.owners.iter().any(|it| it.kind == Kind::DeviceConfig.name())
+    };
+    specs.any(|spec| wanted_by(spec) == Some(allocation))
+        || pass.snapshot.all(Kind::DaemonSet).any(is_its)
+        || drafts
+            .iter()
+            .any(|draft| draft.label(ALLOCATION) == Some(component(allocation)) || has_pod(draft, allocation))
+}
+
+/// What a node without the label has, once that is known. One that has lost the label gets the pods of both, and jobs
+/// outlive a device plugin that has been turned off.
+fn discover(pass: &mut Pass, draft: &Draft, wanted: Allocation) -> Option<Allocation> {
+    if let Some(oldest) = count::plugins(draft, Vendor::Amd).min_by_key(|pod| pod.created) {
+        return Some(if oldest.daemon_set.ends_with(component(Dra)) { Dra } else { DevicePlugin });
+    }
+    pass.jobs_on(&draft.node.name)?;
+    Some(allocation::of_jobs(pass, draft, Vendor::Amd).unwrap_or(wanted))
+}
+
+/// Gives each of the DeviceConfig's nodes its first label, or takes the labels off where nothing uses DRA.
+pub fn label(pass: &mut Pass, config: &Config, spec: &DeviceConfigSpec, drafts: &mut [Draft]) {
+    let is_needed = is_in_use(pass, drafts, Dra);
+    for draft in drafts.iter_mut().filter(|draft| config.owns(draft)) {
+        match wanted_by(spec) {
+            _ if !is_needed => draft.set_label(ALLOCATION, None),
+            Some(wanted) if draft.label(ALLOCATION).is_none() => {
+                let found = discover(pass, draft, wanted);
+                draft.set_label(ALLOCATION, found.map(component));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// How a DaemonSet stands to the nodes of the other allocation.
+#[derive(PartialEq)]
+pub enum Border {
+    /// None of them is its DeviceConfig's.
+    Far,
+    /// Some are its DeviceConfig's, so an older template must not be kept.
+    Near,
+    /// Some of its nodes have no label yet, so it must not be created.
+    Unknown,
+}
+
+/// Has the DaemonSet of a component leave the other allocation's nodes out.
+pub fn confine(pass: &Pass, config: &Config, name: &str, daemon_set: &mut DaemonSet, drafts: &[Draft]) -> Border {
+    let Some(rival) = named(name).map(other).filter(|rival| is_in_use(pass, drafts, *rival)) else {
+        return Border::Far;
+    };
+    daemon_set.avoid_nodes_with(ALLOCATION, Some(component(rival)));
+    let labels = || drafts.iter().filter(|draft| config.owns(draft)).map(|draft| draft.node.labels.get(ALLOCATION));
+    match () {
+        () if labels().any(|label| label.is_none()) => Border::Unknown,
+        () if labels().any(|label| label == Some(component(rival))) => Border::Near,
+        () => Border::Far,
+    }
+}
+
+/// Asks for each node that has the other allocation to be moved, and keeps that one's DaemonSet until the last has been.
+pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &Config, stack: &Stack, drafts: &[Draft<'a>]) {
+    let Some(wanted) = wanted_by(stack.spec) else { return };
+    let (snapshot, old) = (pass.snapshot, other(wanted));
+    let [new_key, old_key] =
+        [wanted, old].map(|it| Key::new(Kind::DaemonSet, format!("{}-{}", stack.name, component(it))));
+    for draft in drafts.iter().filter(|draft| config.owns(draft)) {
+        allocation::await_withdrawal(pass, queue, draft, (Vendor::Amd, CAUSE), wanted);
+    }
+    let is_left = |draft: &&Draft| draft.label(ALLOCATION) == Some(component(old)) || has_pod(draft, old);
+    let left: Vec<_> = drafts.iter().filter(|draft| config.owns(draft)).filter(is_left).collect();
+    if left.is_empty() {
+        return;
+    }
+    let can_leave = snapshot.object(Kind::DaemonSet, &old_key.name).is_none_or(|live| {
+        pass.kept.objects.insert(old_key.clone());
+        pass.kept.components.insert(component(old).into());
+        retirement::leave_out(pass, &old_key, live, ALLOCATION, component(wanted))
+    });
+    let new = snapshot.object(Kind::DaemonSet, &new_key.name);
+    let pull =
+        new.and_then(|live| Pull::of([&live.template()["spec"]], config.identity().owning("").owners)).map(Rc::new);
+    let purpose = allocation::purpose(wanted);
+    for draft in left {
+        if draft.label(ALLOCATION) != Some(component(old)) {
+            queue.expect(draft, Vendor::Amd, CAUSE, || format!("the pod of {old_key} to go"));
+            continue;
+        }
+        let step = match (new, can_leave) {
+            (None, _) => Step::Hold(format!("{new_key} to be created")),
+            (_, false) => Step::Hold(format!("{old_key} to be up to date")),
+            _ => Step::edit(Edit::default().label(ALLOCATION, Some(component(wanted)))),
+        };
+        let notice = Some(Notice::new(Reason::WorkloadChanging, "", format!("the node is to have {purpose}, and")));
+        let obstacle = new.and_then(|live| {
+            // KMM's label is missing while the node waits for its driver.
+            let mut selector = live.daemon_set().node_selector.iter().filter(|(key, _)| **key != stack.keys.loaded);
+            let is_selected = selector.all(|(key, value)| draft.label(key) == Some(value));
+            allocation::taint_in_the_way(live, draft).or((!is_selected).then(|| format!("{new_key} to select it")))
+        });
+        let change =
+            Change { purpose: purpose.into(), step, notice, obstacle, pull: pull.clone(), ..Change::default() };
+        queue.request(draft, Vendor::Amd, CAUSE, change);
+    }
+}

@@ -1,0 +1,69 @@
+//! What a move between the device plugin and the DRA driver has in common for both vendors. Neither of the two knows of the
+//! GPUs that the other has handed out.
+
+use crate::api::Allocation;
+use crate::model::keys::{amd, health};
+use crate::model::taints;
+use crate::plan::Pass;
+use crate::plan::disruption::Cause;
+use crate::plan::jobs::gangs::is_at_stake;
+use crate::plan::node::{Draft, count};
+use crate::plan::queue::Queue;
+use crate::snapshot::{Job, Object, Vendor};
+
+/// A kubelet reports a plugin's end with its next status, and removes a DRA driver's ResourceSlices after 30 s.
+const STATUS_SECONDS: i64 = 15;
+const WIPING_SECONDS: i64 = 35;
+
+/// The words that follow "drained for".
+pub fn purpose(wanted: Allocation) -> &'static str {
+    match wanted {
+        Allocation::Dra => "the DRA driver in place of the device plugin",
+        Allocation::DevicePlugin => "the device plugin in place of the DRA driver",
+    }
+}
+
+/// How the node's jobs have got their GPUs, if it has any.
+pub fn of_jobs(pass: &mut Pass, draft: &Draft, vendor: Vendor) -> Option<Allocation> {
+    let mut jobs = pass.jobs_on(&draft.node.name)?;
+    jobs.retain(|(_, job)| is_at_stake(&pass.gpu_users, &job.pod, vendor));
+    let has_slices = pass.snapshot.slices.published(&draft.node.name, vendor).devices().known > 0;
+    // A pod with a request has a claim too where DRA serves that, but its claim may as well be on another device.
+    let by_dra = |(_, job): &(_, &Job)| job.pod.usage.claimant.is_some() && (has_slices || !job.has_request);
+    match (jobs.iter().any(by_dra), jobs.iter().any(|(_, job)| job.has_request)) {
+        (true, _) => Some(Allocation::Dra),
+        (false, true) => Some(Allocation::DevicePlugin),
+        (false, false) => None,
+    }
+}
+
+/// The words that follow "waits for", if someone else's taint would keep this DaemonSet's pod off the node.
+pub fn taint_in_the_way(live: &Object, draft: &Draft) -> Option<String> {
+    let daemon_set = live.daemon_set();
+    let mut found = taints::untolerated(draft.taints(), &daemon_set.tolerations, daemon_set.host_network);
+    let taint = found.find(|taint| ![amd::UPGRADE_TAINT, health::TAINT].contains(&taint.key.as_str()))?;
+    Some(format!("the taint {} to go, or DaemonSet {} to tolerate it", taints::spell(taint), live.name))
+}
+
+/// Keeps a node that has moved cordoned while the scheduler may still see its GPUs as they were offered before.
+pub fn await_withdrawal<'a>(
+    pass: &mut Pass,
+    queue: &mut Queue<'a>,
+    draft: &Draft<'a>,
+    (vendor, cause): (Vendor, Cause),
+    wanted: Allocation,
+) {
+    if !draft.has_applied(vendor, cause.name) {
+        return;
+    }
+    let (is_left, seconds) = match wanted {
+        Allocation::Dra => (draft.node.offers(vendor), STATUS_SECONDS),
+        Allocation::DevicePlugin => {
+            (pass.snapshot.slices.published(&draft.node.name, vendor).devices().known > 0, WIPING_SECONDS)
+        }
+    };
+    let started = count::plugins(draft, vendor).map(|pod| pod.created.as_second()).max();
+    if is_left && started.is_some_and(|time| !pass.has_come(time.saturating_add(seconds))) {
+        queue.expect(draft, vendor, cause, || "the kubelet to withdraw its earlier offer of GPUs".into());
+    }
+}
