@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
 use clap::ValueEnum;
-use lab::{Cluster, POLICY, Result, bail, repository, wait_up_to};
+use lab::{Cluster, NAMESPACE, POLICY, Result, bail, repository, wait_up_to};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -83,6 +83,9 @@ pub fn compare(flags: &Flags, confined: impl Fn() -> Result<Command>) -> Result<
 pub fn measure(cluster: &Cluster, programs: &Programs, flags: &Flags, chart: &Path, program: &Path) -> Result<()> {
     let mut machine = with_programs::start(cluster, programs)?;
     cluster.helm_upgrade_to(chart, &values(), &["--no-hooks"])?;
+    // This API server checks the right to set an owner, which NVIDIA's operator does not give its feature discovery.
+    cluster.kubectl("create role owner --verb=delete --resource=nodefeatures")?;
+    cluster.kubectl(&format!("create rolebinding owner --role=owner --group=system:serviceaccounts:{NAMESPACE}"))?;
     let _operator = cluster.run_operator(program)?;
     // NVIDIA's operator can say `ready` before its pods exist.
     let settle = |machine: &Machine| {
@@ -109,6 +112,8 @@ pub fn measure(cluster: &Cluster, programs: &Programs, flags: &Flags, chart: &Pa
 fn values() -> Value {
     let mut values = with_programs::values_for_an_outside_operator(DRIVERS[1]);
     values["driver"]["env"] = json!([]);
+    // The mock answers a wait for events at once, so the plugin would take a whole core.
+    values["devicePlugin"]["env"] = json!([{"name": "DP_DISABLE_HEALTHCHECKS", "value": "all"}]);
     // NVIDIA's script does not find out by itself that this containerd needs it.
     let source = json!({"name": "RUNTIME_CONFIG_SOURCE", "value": "file"});
     values["toolkit"]["env"].as_array_mut().into_iter().for_each(|env| env.push(source.clone()));
