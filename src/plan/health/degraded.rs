@@ -23,7 +23,12 @@ fn active_ports(node: &Node) -> Option<u32> {
 
 /// What the node is known to lack, in words.
 fn shortfalls(expected: Expectation, draft: &Draft, vendor: Vendor) -> impl Iterator<Item = String> {
-    let gpus = count::text(draft, vendor).and_then(count::whole);
+    // The kubelet can offer GPUs before the plugin's pod is seen to be ready, which the count waits for.
+    let offered = || {
+        Some(draft.node.offers_of(vendor).iter().map(|offer| offer.known).fold(0, u32::saturating_add))
+            .filter(|sum| *sum > 0)
+    };
+    let gpus = count::text(draft, vendor).map_or_else(offered, count::whole);
     [(gpus, expected.gpus, "GPUs"), (active_ports(draft.node), expected.ports, "active ports")].into_iter().filter_map(
         |(found, expected, what)| {
             let (found, expected) = (found?, expected?);

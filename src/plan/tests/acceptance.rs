@@ -364,3 +364,23 @@ fn a_lost_record_of_tests_is_no_pass() {
         pool.assert_is_well();
     }
 }
+
+#[test]
+fn a_node_that_offers_too_few_gpus_stays_closed_before_it_has_been_counted() {
+    for mut pool in testing("Report", json!({}), json!({})) {
+        pool.edit(json!({"health": {"expect": {"gpus": 8}}}));
+        let (name, resource) =
+            (pool.name(0), if pool.vendor == Vendor::Amd { "amd.com/gpu" } else { "nvidia.com/gpu" });
+        let plugin =
+            pool.names(Kind::Pod).into_iter().find(|pod| pod.contains("device-plugin") && pod.ends_with(&name));
+        pool.remove(Kind::Pod, &plugin.unwrap());
+        let node = json!({
+            "metadata": {"annotations": {keys::GPUS: null, keys::amd::GPUS: null}},
+            "spec": {"taints": [{"key": GATE, "effect": "NoSchedule"}]},
+            "status": {"capacity": {resource: "7"}, "allocatable": {resource: "7"}},
+        });
+        pool.patch(Kind::Node, &name, node);
+        pool.reconcile();
+        assert_eq!(pool.fences(), [GATE]);
+    }
+}
