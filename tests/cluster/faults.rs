@@ -179,7 +179,7 @@ fn a_plan_that_has_grown_stale_evicts_no_further_pod() -> Result<()> {
     for job in 0..20 {
         scene.api.create("/api/v1/namespaces/default/pods", &workload(&format!("job-{job}"), "gpu-0", 1))?;
     }
-    let is_eviction = |call: &Call| call.path.ends_with("/eviction");
+    let is_eviction = |call: &Call| call.path.ends_with("/eviction") && !call.query.contains("dryRun");
     proxy.decide(move |call| is_eviction(call).then_some(Fault::Hold));
     scene.change(json!({"driver": {"version": "600.10.01"}}))?;
     wait_for("the first evictions", || Ok(proxy.count(is_eviction) == 16))?;

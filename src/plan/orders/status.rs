@@ -18,7 +18,7 @@ use crate::plan::node::{Draft, MAINTENANCE};
 use crate::plan::queue::Queue;
 use crate::plan::status::report::LIMIT;
 use crate::plan::status::{StatusUpdate, rfc3339, shorten};
-use crate::plan::{Pass, Purpose};
+use crate::plan::{Pass, Purpose, is_held};
 use crate::snapshot::{Maintenance, NodeMaintenance, Snapshot, Vendor};
 
 /// Mellanox's own controller comes with the CRD of its settings. Two controllers would each hand a node over.
@@ -31,6 +31,7 @@ fn of_held(pass: &mut Pass, draft: &Draft, vendor: Vendor) -> (MaintainedState, 
     let pods = jobs::at_stake(pass, &draft.node.name, vendor);
     match &pods[..] {
         _ if pass.snapshot.jobs.is_none() => (InProgress, format!("it waits for {}", jobs::LISTING)),
+        [] if !is_held(draft.node) => (InProgress, "it waits for its next step".into()),
         [] if draft.node.unschedulable => (Done, String::new()),
         [] => (InProgress, "it waits for its cordon".into()),
         _ => (Blocked, format!("{} has come to use its GPUs since it was drained", eviction::describe(pass, &pods))),
