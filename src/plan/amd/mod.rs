@@ -295,8 +295,10 @@ fn maintain<'a>(
         vendor: Vendor::Amd,
         ownership,
         runner: Runner { account: &operands::workers::account_name(), registry: &stack.spec.registry },
-        tests: &stack.spec.health.tests,
-        test: &|draft, run, program| workers.test(draft, run, program),
+        tests: &|pass, draft| {
+            let build = |draft: &Draft, run: &str, program: &_| workers.test(draft, run, program);
+            health::test_pods(pass, &stack.spec.health.tests, &build, draft, Vendor::Amd)
+        },
         reboot: &|node, boot| operands::workers::reboot(stack, node, boot),
     };
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft) && orders::vendor_of(draft) == Some(Vendor::Amd)) {

@@ -2,13 +2,12 @@
 
 use std::rc::Rc;
 
-use crate::api::{NodeTest, TaskContainer};
+use crate::api::TaskContainer;
 use crate::hash::fingerprint;
 use crate::model::Edit;
 use crate::model::keys::health::WORD;
 use crate::model::keys::upkeep::PROGRESS;
 use crate::operands::maintenance::Runner;
-use crate::operands::node_test::Seat;
 use crate::operands::pull::Pull;
 use crate::operands::{Invalid, Manifest, reboot};
 use crate::plan::disruption::{self, Cause, Change, Next, Notice, RECOVERY_SECONDS, Step, admission, tasks};
@@ -21,7 +20,7 @@ use crate::plan::objects::Ownership;
 use crate::plan::orders::{Marks, Order, Orders, Progress, Work};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Asked, Reason, Wait, shorten};
-use crate::plan::{Pass, Purpose, health};
+use crate::plan::{Pass, Purpose};
 use crate::snapshot::{Ending, Vendor};
 
 /// It comes last, so that a new driver is judged before anything else is done to its node.
@@ -30,13 +29,15 @@ pub const POD_PREFIX: &str = "gpu-maintenance-";
 /// How long a kubelet may fail to start a container.
 const START_SECONDS: i64 = 600;
 
+type Pods = Vec<Result<Manifest, Invalid>>;
+
 /// The pods with which a vendor's resource works on its nodes.
 pub struct Crew<'c> {
     pub vendor: Vendor,
     pub ownership: &'c Ownership,
     pub runner: Runner<'c>,
-    pub tests: &'c [NodeTest],
-    pub test: health::TestPod<'c>,
+    /// Builds the pods of the tests that a node does not skip.
+    pub tests: &'c dyn Fn(&Pass, &Draft) -> Pods,
     /// Builds the pod of a reboot from the node's name and its boot's ID.
     pub reboot: &'c dyn Fn(&str, &str) -> Result<Manifest, Invalid>,
 }
@@ -175,7 +176,7 @@ impl<'a> Visit<'_, 'a> {
         let (container, reboots) = match work {
             Work::Hold => return Ok(self.awaited_pods(order)),
             Work::Test => {
-                let pods = self.test_pods();
+                let pods = (self.crew.tests)(self.pass, self.draft);
                 return if pods.is_empty() {
                     Err("health.tests to have a test for it".into())
                 } else {
@@ -193,20 +194,8 @@ impl<'a> Visit<'_, 'a> {
         self.try_out(of_run.into_iter().chain(reboots.then(|| self.reboot_pod(ANY, ANY))).collect())
     }
 
-    /// The pods of the tests that the node does not skip.
-    fn test_pods(&self) -> Vec<Result<Manifest, Invalid>> {
-        let tests = match health::parse_tests(self.crew.tests) {
-            Ok(tests) => tests,
-            Err(invalid) => return vec![Err(invalid)],
-        };
-        let pods =
-            tests.iter().filter_map(|test| (self.crew.test)(self.draft, &format!("{:?}", test.program), &test.program));
-        let seat = |pod| health::with_gpus(self.pass, pod, Seat::Reserved, self.draft, self.crew.vendor);
-        pods.map(|pod| pod.map(seat)).collect()
-    }
-
     /// Has the API server look at the pods as a dry run. It gives what `obstacle` does.
-    fn try_out(&mut self, pods: Vec<Result<Manifest, Invalid>>) -> Result<Option<String>, String> {
+    fn try_out(&mut self, pods: Pods) -> Result<Option<String>, String> {
         let mut is_known = true;
         for pod in pods {
             let pod = pod.map_err(|invalid| format!("a setting to be corrected: {invalid}"))?;
@@ -232,7 +221,7 @@ impl<'a> Visit<'_, 'a> {
         let (first, pull) = match work {
             Work::Hold => (Progress::Held, None),
             Work::Test => {
-                let pods = self.test_pods();
+                let pods = (self.crew.tests)(self.pass, self.draft);
                 let specs = pods.iter().flatten().map(|pod| &pod.body["spec"]);
                 (Progress::Verifying, Pull::of(specs, self.crew.ownership.owners.clone()).map(Rc::new))
             }

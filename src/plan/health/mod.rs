@@ -37,8 +37,7 @@ use crate::operands::{Invalid, Manifest};
 use crate::snapshot::{Node, Vendor};
 pub use marks::discharge;
 pub use policy::Policy;
-pub use runner::with_gpus;
-pub use suite::parse as parse_tests;
+pub use runner::test_pods;
 
 pub const COMPONENT: &str = "health";
 /// How long after its last report a detector is still taken to run.

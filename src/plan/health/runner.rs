@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use super::Hooks;
-use super::suite::Test;
+use super::suite::{self, Test};
+use super::{Hooks, TestPod};
+use crate::api::NodeTest;
 use crate::model::keys;
 use crate::operands::Manifest;
 use crate::operands::node_test::{self, Seat};
@@ -38,10 +39,20 @@ pub fn can_request_gpus(vendor: Vendor, draft: &Draft) -> bool {
 }
 
 /// Has a test's pod request the node's GPUs, if it can.
-pub fn with_gpus(pass: &Pass, pod: Manifest, seat: Seat, draft: &Draft, vendor: Vendor) -> Manifest {
+fn with_gpus(pass: &Pass, pod: Manifest, seat: Seat, draft: &Draft, vendor: Vendor) -> Manifest {
     let offers =
         draft.node.offers_of(vendor).into_iter().filter(|offer| offer.usable > 0 && can_request_gpus(vendor, draft));
     node_test::seat(pod, seat, &Vec::from_iter(offers.map(|offer| (offer.resource, offer.usable))), pass.settings)
+}
+
+/// The pods of the tests that the node does not skip, as they would run once it is cordoned.
+pub fn test_pods(pass: &Pass, specs: &[NodeTest], build: TestPod, draft: &Draft, vendor: Vendor) -> Vec<super::Task> {
+    let tests = match suite::parse(specs) {
+        Ok(tests) => tests,
+        Err(invalid) => return vec![Err(invalid)],
+    };
+    let pods = tests.iter().filter_map(|test| build(draft, &format!("{:?}", test.program), &test.program));
+    pods.map(|pod| pod.map(|pod| with_gpus(pass, pod, Seat::Reserved, draft, vendor))).collect()
 }
 
 /// Moves a sitting on, and gives its grade once it has one.

@@ -246,8 +246,10 @@ fn maintain<'a>(pass: &mut PolicyPass<'_, 'a>, orders: &Orders<'a>, stack: &Stac
         vendor: Vendor::Nvidia,
         ownership,
         runner: Runner { account: repair::account(stack), registry: &stack.policy.registry },
-        tests: &stack.policy.health.tests,
-        test: &|draft, run, program| health::test_pod(stack, ownership, draft, run, program),
+        tests: &|pass, draft| {
+            let build = |draft: &Draft, run: &str, program: &_| health::test_pod(stack, ownership, draft, run, program);
+            super::health::test_pods(pass, &stack.policy.health.tests, &build, draft, Vendor::Nvidia)
+        },
         reboot: &|node, boot| repair::reboot(stack, node, boot),
     };
     drafts.iter_mut().for_each(|draft| maintenance::request(pass.pass, pass.queue, orders, &crew, draft));
