@@ -234,10 +234,15 @@ impl<'a> Visit<'_, 'a> {
         };
         let edit = Edit::default().annotation(PROGRESS, marks.with(&order.id, first).text().as_deref());
         let edit = if *work == Work::Test { edit.annotation(WORD, Some("test")) } else { edit };
-        let mut is_idle = || Load::on(self.pass, &node.name).is_some_and(Load::is_idle);
+        let is_idle = |pass: &mut Pass<'a>| Load::on(pass, &node.name).is_some_and(Load::is_idle);
+        // A job's pod without a GPU still works on a quarantined node, and is owed its window and its notice.
+        let serves_no_job = |pass: &mut Pass<'a>| {
+            let (gangs, pods) = (pass.gangs(), Workloads::of(pass, &node.name));
+            pods.is_some_and(|pods| pods.select(|pod| gangs.id(pod).is_some()).is_empty()) && is_idle(pass)
+        };
         let timing = match work {
-            Work::Hold if order.finds_new(node, now) && is_idle() => Timing::Joining,
-            Work::Hold if Health::of(node).is_quarantined() && is_idle() => Timing::Down,
+            Work::Hold if order.finds_new(node, now) && is_idle(self.pass) => Timing::Joining,
+            Work::Hold if Health::of(node).is_quarantined() && serves_no_job(self.pass) => Timing::Down,
             _ => Timing::Planned,
         };
         let (step, obstacle) = match self.obstacle(order, work) {

@@ -491,3 +491,16 @@ fn a_maintenance_keeps_to_the_window_on_a_node_whose_driver_fails() {
         assert_eq!(pool.lost("web"), "");
     }
 }
+
+#[test]
+fn a_hold_keeps_to_the_window_on_a_quarantined_node_with_a_jobs_launcher() {
+    for mut pool in modelled(json!({"action": "Quarantine"}), json!({})) {
+        pool.edit(json!({"disruption": {"windows": [{"schedule": "0 0 1 12 *", "duration": "1h"}]}}));
+        pool.end_job(0);
+        let launcher = format!("default/web-{}", pool.name(0));
+        pool.patch(Kind::Pod, &launcher, json!({"metadata": {"labels": {"gpu-operator/job": "pretrain"}}}));
+        pool.detect(0, "True");
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        assert_eq!((pool.maintenance_state(), pool.lost("web")), ("InProgress", String::new()));
+    }
+}
