@@ -75,11 +75,17 @@ pub struct Scope {
 }
 
 fn labels(text: &str) -> Result<StringMap, String> {
-    let pair = |part: &str| part.split_once('=').map(|(key, value)| (key.trim().into(), value.trim().into()));
-    text.split(',')
-        .map(pair)
-        .collect::<Option<_>>()
-        .ok_or_else(|| "write KEY=VALUE, with commas between several".into())
+    let mut labels = StringMap::new();
+    for part in text.split(',') {
+        let (key, value) = part.split_once('=').ok_or("write KEY=VALUE, with commas between several")?;
+        if labels.insert(key.trim().into(), value.trim().into()).is_some() {
+            return Err(format!(
+                "{} is given twice, and a node must match all; make one Maintenance for each",
+                key.trim()
+            ));
+        }
+    }
+    Ok(labels)
 }
 
 impl Scope {

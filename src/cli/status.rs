@@ -116,9 +116,8 @@ pub fn describe_rollouts(status: &api::Status, most: usize) -> String {
     let mut text = String::new();
     if let Some(api::UpgradeStatus { done, in_progress, waiting, failed, nodes }) = &status.upgrade {
         let progress = bar(*done, done + in_progress + waiting + failed);
-        text += &format!(
-            "\nDrivers {progress} {done} done, {in_progress} in progress, {waiting} waiting, {failed} failed\n"
-        );
+        text +=
+            &format!("\nNodes {progress} {done} done, {in_progress} in progress, {waiting} waiting, {failed} failed\n");
         let waits = nodes
             .iter()
             .filter(|node| {

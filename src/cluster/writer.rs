@@ -32,19 +32,11 @@ pub async fn perform(client: &Client, action: &Action) -> Outcome {
             client.write(Method::DELETE, &path, JSON, &json!({"preconditions": {"uid": uid}})).await
         }
         Change::Evict { uid, grace_seconds, .. } => {
-            let eviction = json!({
-                "apiVersion": "policy/v1", "kind": "Eviction",
-                "metadata": {"name": name.rsplit('/').next()},
-                "deleteOptions": {"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_seconds},
-            });
+            let eviction = eviction(name, json!({"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_seconds}));
             client.write(Method::POST, &format!("{path}/eviction"), JSON, &eviction).await
         }
         Change::RehearseEviction { uid } => {
-            let eviction = json!({
-                "apiVersion": "policy/v1", "kind": "Eviction",
-                "metadata": {"name": name.split('/').nth(1)},
-                "deleteOptions": {"preconditions": {"uid": uid}, "dryRun": ["All"]},
-            });
+            let eviction = eviction(name, json!({"preconditions": {"uid": uid}, "dryRun": ["All"]}));
             // A disruption budget has rules of its own.
             match client.write(Method::POST, &format!("{path}?dryRun=All"), JSON, &eviction).await {
                 Err(error) if matches!(judge(&action.change, &error), Outcome::OverBudget(_)) => Ok(String::new()),
@@ -63,6 +55,12 @@ pub async fn perform(client: &Client, action: &Action) -> Outcome {
         }
     };
     result.map_or_else(|error| judge(&action.change, &error), Outcome::Done)
+}
+
+/// `path` begins with the pod's `namespace/name`.
+fn eviction(path: &str, options: Value) -> Value {
+    let metadata = json!({"name": path.split('/').nth(1)});
+    json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options})
 }
 
 async fn merge(client: &Client, path: &str, version: Value, mut patch: Value) -> Result<String, Error> {

@@ -89,8 +89,12 @@ impl Inventory {
     fn signs(&mut self, Sight { ports, widths, answers, .. }: &Sight) -> Vec<(String, i64)> {
         let active: BTreeSet<_> = ports.iter().filter(|port| port.is_active).map(|port| port.name.clone()).collect();
         self.ports.extend(active.iter().cloned());
-        let mut signs: Vec<_> =
-            self.ports.difference(&active).map(|name| (format!("the port {name} is down"), LINK_SECONDS)).collect();
+        let state = |name: &String| if ports.iter().any(|port| port.name == *name) { "is down" } else { "has gone" };
+        let mut signs: Vec<_> = self
+            .ports
+            .difference(&active)
+            .map(|name| (format!("the port {name} {}", state(name)), LINK_SECONDS))
+            .collect();
         let narrow = widths.iter().filter(|(_, lanes, most)| (1..*most).contains(lanes));
         signs.extend(
             narrow.map(|(gpu, lanes, most)| (format!("the GPU {gpu} has {lanes} of {most} PCIe lanes"), LINK_SECONDS)),

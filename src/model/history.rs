@@ -34,6 +34,9 @@ pub struct Hit {
     pub job: String,
     pub pod: String,
     pub gpus: u32,
+    /// Only in a node's record: whether its eviction is refused, or waits for one that is. It may then end by itself.
+    #[serde(default, rename = "isHeldBack", skip_serializing_if = "std::ops::Not::not")]
+    pub is_held_back: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]

@@ -85,6 +85,8 @@ pub struct Plan {
     pub replacements: Vec<Replacement>,
     /// The objects whose dry run is still of interest.
     pub rehearsals: BTreeSet<Key>,
+    /// The `namespace/name` of the pods whose eviction has yet to reach the history.
+    pub evictions: BTreeSet<String>,
     /// The resources whose nodes' health has not been looked at.
     pub unchecked: Vec<Key>,
     /// Only in a preview: when the earliest window that a replacement waits for opens, in RFC 3339.
@@ -112,6 +114,7 @@ impl Plan {
     /// Forgets the failures of the writes that are no longer asked for.
     pub fn forget_rejections(&self, snapshot: &mut Snapshot) {
         snapshot.rehearsed.retain(|key| self.rehearsals.contains(key));
+        snapshot.evicted.retain(|path| self.evictions.contains(path));
         if snapshot.rejections.is_empty() {
             return;
         }
@@ -212,6 +215,7 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: i64) -> Plan {
 /// The guards come last and apart, since they need every node even where the rest of a plan is shortened.
 fn with_guards(plan: Plan, snapshot: &Snapshot, settings: &Settings, now: i64) -> Plan {
     let mut pass = Pass::new(Purpose::Act, snapshot, settings, now).resuming(plan);
+    guards::absent::spare_their_objects(&mut pass);
     guards::marks::plan(&mut pass);
     pass.finish()
 }

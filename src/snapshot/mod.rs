@@ -88,6 +88,8 @@ pub struct Snapshot {
     pub accepted: BTreeMap<Key, String>,
     /// The objects whose dry run has succeeded.
     pub rehearsed: BTreeSet<Key>,
+    /// The `namespace/name` of the pods whose eviction has succeeded.
+    pub evicted: BTreeSet<String>,
     /// Nodes with a write that got no answer, and the version that it was made against. It may yet have been applied.
     pub in_doubt: BTreeMap<String, u64>,
 }

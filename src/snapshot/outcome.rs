@@ -52,7 +52,8 @@ impl Snapshot {
                 self.in_doubt.retain(|node, version| self.nodes.version(node).is_none_or(|seen| seen == *version));
                 self.in_doubt.insert(key.name.clone(), *version);
             }
-            (Outcome::Done(_), Change::Delete { .. } | Change::Evict { .. } | Change::Annotate { .. }, _) => {
+            (Outcome::Done(_), Change::Evict { .. }, _) => _ = self.evicted.insert(key.name.clone()),
+            (Outcome::Done(_), Change::Delete { .. } | Change::Annotate { .. }, _) => {
                 self.accepted.remove(key);
             }
             (Outcome::Done(_), Change::Rehearse(_) | Change::RehearseEviction { .. }, _) => {

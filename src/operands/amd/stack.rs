@@ -94,7 +94,10 @@ impl Stack<'_> {
     pub(super) fn sickness_tolerations(&self) -> Vec<Toleration> {
         match &self.spec.remediation_workflow.node_remediation_taints[..] {
             [] => vec![toleration(SICK_TAINT, None, "NoSchedule")],
-            taints => taints.iter().map(|taint| toleration(&taint.key, None, &taint.effect)).collect(),
+            // A taint that only steers becomes `NoSchedule` for a repair.
+            taints => {
+                taints.iter().map(|it| toleration(&it.key, None, it.effect.trim_start_matches("Prefer"))).collect()
+            }
         }
     }
 

@@ -3,8 +3,6 @@
 //! Where a cluster uses DRA, a label says which of the two a node has, and each DaemonSet leaves the other's nodes out.
 //! Only the queue changes that label.
 
-use std::rc::Rc;
-
 use super::Config;
 use crate::api::Allocation::{self, DevicePlugin, Dra};
 use crate::api::amd::DeviceConfigSpec;
@@ -12,14 +10,12 @@ use crate::model::keys::amd::ALLOCATION;
 use crate::model::{Edit, Key, Kind};
 use crate::operands::DaemonSet;
 use crate::operands::amd::Stack;
-use crate::operands::pull::Pull;
 use crate::plan::Pass;
 use crate::plan::causes::allocation;
 use crate::plan::causes::retirement;
-use crate::plan::disruption::{Cause, Change, Notice, Step};
+use crate::plan::disruption::{Cause, Step};
 use crate::plan::node::{Draft, count};
 use crate::plan::queue::Queue;
-use crate::plan::status::Reason;
 use crate::snapshot::{Object, Vendor};
 
 const CAUSE: Cause = Cause { rank: 2, name: "allocation" };
@@ -50,10 +46,6 @@ pub fn of(spec: &DeviceConfigSpec, draft: &Draft) -> Option<Allocation> {
     wanted_by(spec).map(|wanted| draft.label(ALLOCATION).and_then(named).unwrap_or(wanted))
 }
 
-fn has_pod(draft: &Draft, allocation: Allocation) -> bool {
-    count::plugins(draft, Vendor::Amd).any(|pod| pod.daemon_set.ends_with(component(allocation)))
-}
-
 /// Whether any DeviceConfig asks for it or has its DaemonSet, or any node has it.
 fn is_in_use(pass: &Pass, drafts: &[Draft], allocation: Allocation) -> bool {
     let mut specs = pass.snapshot.device_configs.values().filter_map(|config| config.spec.as_ref().ok());
@@ -62,16 +54,16 @@ fn is_in_use(pass: &Pass, drafts: &[Draft], allocation: Allocation) -> bool {
     };
     specs.any(|spec| wanted_by(spec) == Some(allocation))
         || pass.snapshot.all(Kind::DaemonSet).any(is_its)
-        || drafts
-            .iter()
-            .any(|draft| draft.label(ALLOCATION) == Some(component(allocation)) || has_pod(draft, allocation))
+        || drafts.iter().any(|draft| {
+            draft.label(ALLOCATION) == Some(component(allocation)) || count::has_pod_for(draft, Vendor::Amd, allocation)
+        })
 }
 
 /// What a node without the label has, once that is known. One that has lost the label gets the pods of both, and jobs
 /// outlive a device plugin that has been turned off.
 fn discover(pass: &mut Pass, draft: &Draft, wanted: Allocation) -> Option<Allocation> {
     if let Some(oldest) = count::plugins(draft, Vendor::Amd).min_by_key(|pod| pod.created) {
-        return Some(if oldest.daemon_set.ends_with(component(Dra)) { Dra } else { DevicePlugin });
+        return count::allocation_by(&oldest.daemon_set, Vendor::Amd);
     }
     pass.jobs_on(&draft.node.name)?;
     Some(allocation::of_jobs(pass, draft, Vendor::Amd).unwrap_or(wanted))
@@ -126,7 +118,8 @@ pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &Config, sta
     for draft in drafts.iter().filter(|draft| config.owns(draft)) {
         allocation::await_withdrawal(pass, queue, draft, (Vendor::Amd, CAUSE), wanted);
     }
-    let is_left = |draft: &&Draft| draft.label(ALLOCATION) == Some(component(old)) || has_pod(draft, old);
+    let is_left =
+        |draft: &&Draft| draft.label(ALLOCATION) == Some(component(old)) || count::has_pod_for(draft, Vendor::Amd, old);
     let left: Vec<_> = drafts.iter().filter(|draft| config.owns(draft)).filter(is_left).collect();
     if left.is_empty() {
         return;
@@ -137,9 +130,7 @@ pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &Config, sta
         retirement::leave_out(pass, &old_key, live, ALLOCATION, component(wanted))
     });
     let new = snapshot.object(Kind::DaemonSet, &new_key.name);
-    let pull =
-        new.and_then(|live| Pull::of([&live.template()["spec"]], config.identity().owning("").owners)).map(Rc::new);
-    let purpose = allocation::purpose(wanted);
+    let moving = allocation::Move::new(wanted, new, config.identity().owning(""));
     for draft in left {
         if draft.label(ALLOCATION) != Some(component(old)) {
             queue.expect(draft, Vendor::Amd, CAUSE, || format!("the pod of {old_key} to go"));
@@ -150,15 +141,12 @@ pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &Config, sta
             (_, false) => Step::Hold(format!("{old_key} to be up to date")),
             _ => Step::edit(Edit::default().label(ALLOCATION, Some(component(wanted)))),
         };
-        let notice = Some(Notice::new(Reason::WorkloadChanging, "", format!("the node is to have {purpose}, and")));
-        let obstacle = new.and_then(|live| {
-            // KMM's label is missing while the node waits for its driver.
-            let mut selector = live.daemon_set().node_selector.iter().filter(|(key, _)| **key != stack.keys.loaded);
-            let is_selected = selector.all(|(key, value)| draft.label(key) == Some(value));
-            allocation::taint_in_the_way(live, draft).or((!is_selected).then(|| format!("{new_key} to select it")))
-        });
-        let change =
-            Change { purpose: purpose.into(), step, notice, obstacle, pull: pull.clone(), ..Change::default() };
+        let mut change = moving.change(draft, step);
+        // KMM's label is missing while the node waits for its driver.
+        let selector = new.into_iter().flat_map(|live| &live.daemon_set().node_selector);
+        if selector.filter(|(key, _)| **key != stack.keys.loaded).any(|(key, value)| draft.label(key) != Some(value)) {
+            change.obstacle.get_or_insert(format!("{new_key} to select it"));
+        }
         queue.request(draft, Vendor::Amd, CAUSE, change);
     }
 }

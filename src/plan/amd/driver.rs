@@ -1,5 +1,7 @@
 //! Plans a DeviceConfig's driver: its Module, and each node's way to what it should have.
 
+use std::collections::HashSet;
+
 use super::listing::{self, Listed};
 use super::member::{Goal, Member};
 use super::membership::has_driver;
@@ -61,15 +63,22 @@ pub fn plan<'a>(
     let proven_stack = proven_spec.as_ref().map(|spec| Stack { spec, ..*stack });
     let has_drivers = || served.iter().any(|draft| has_driver(stack.keys, draft));
     let course = proven_stack.as_ref().map(|_| history.course(&queue.limits, &translate(policy).0, has_drivers));
+    let since = history.candidate().map(|candidate| candidate.since);
+    let mut takers = served.clone();
+    if course == Some(Course::Trusted) {
+        takers.retain(|draft| proven::has_returned(pass, stack, draft, since));
+    }
     let (wanted, for_new_nodes) = match (course, &proven_stack) {
         (Some(Course::Rollback(_)), Some(proven)) => (proven, None),
-        (Some(Course::Trial), proven) if is_automatic => (stack, proven.as_ref()),
+        (Some(Course::Trial | Course::Trusted), proven) if is_automatic && !takers.is_empty() => {
+            (stack, proven.as_ref())
+        }
         _ => (stack, None),
     };
     let mut describe = |stack| has_module.then(|| Release::new(pass, stack, &served, report)).flatten();
     let (mut release, mut proven) = (describe(wanted), for_new_nodes.and_then(describe));
     let loaded_now =
-        proven.as_mut().filter(|proven| proven::has_turn(pass, stack, proven, &served)).or(release.as_mut());
+        proven.as_mut().filter(|proven| proven::has_turn(pass, stack, proven, &takers, &served)).or(release.as_mut());
     let is_loading = loaded_now.is_some_and(|release| {
         release.apply(pass, &ownership, &served, report);
         release.is_live
@@ -78,10 +87,13 @@ pub fn plan<'a>(
         pass.kept.components.insert(COMPONENT.into());
     }
 
+    let takers: HashSet<_> = takers.into_iter().map(|draft| draft.node.name.as_str()).collect();
     let (mut members, mut driverless) = (Vec::new(), Vec::new());
     for (wanted, index, draft) in &mut nodes {
         let place = Place::node(COMPONENT, &draft.node.name);
-        let first = proven.as_ref().filter(|proven| proven::is_new(pass, stack, proven, draft));
+        let first = proven
+            .as_ref()
+            .filter(|proven| takers.contains(&*draft.node.name) && proven::is_new(pass, stack, proven, draft));
         let has_failed_driver =
             |marks: &[String]| marks.iter().any(|mark| draft.annotation(amd::SETTINGS) == Some(mark));
         // Only the nodes that got a driver which is being rolled back have a cause to change.

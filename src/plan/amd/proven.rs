@@ -8,10 +8,10 @@ use super::release::Release;
 use crate::api::amd::DeviceConfigSpec;
 use crate::model::keys::amd::UNLOADED_SINCE;
 use crate::operands::amd::Stack;
-use crate::plan::Pass;
 use crate::plan::node::{DRIVER, Draft};
 use crate::plan::rollout::History;
-use crate::snapshot::{Resource, Vendor};
+use crate::plan::{Pass, jobs};
+use crate::snapshot::{Resource, Vendor, WorkloadPod};
 
 /// How long a new node may take to load the proven driver, which includes building it. Then it waits for the newest.
 pub const LOAD_SECONDS: i64 = 3600;
@@ -29,17 +29,26 @@ pub fn spec(resource: &Resource<DeviceConfigSpec>, history: &History) -> Option<
 pub fn is_new(pass: &Pass, stack: &Stack, proven: &Release, draft: &Draft) -> bool {
     let modules = pass.snapshot.node_modules.get(&draft.node.name);
     let since = draft.annotation(UNLOADED_SINCE).and_then(|time| time.parse::<i64>().ok());
-    draft.label(&stack.keys.version).is_none_or(|label| label == proven.label)
+    let (label, Ok(image)) = (draft.label(&stack.keys.version), proven.image_for(draft)) else { return false };
+    let loaded = modules.and_then(|modules| modules.of(stack.namespace, stack.name));
+    label.is_none_or(|label| label == proven.label)
         && since.is_none_or(|since| pass.now < since.saturating_add(LOAD_SECONDS))
-        && modules.and_then(|modules| modules.of(stack.namespace, stack.name)).is_none()
+        && loaded.is_none_or(|loaded| label.is_none() && proven.is(loaded, &image))
         && !draft.planned_phase(Vendor::Amd).has_started()
-        && proven.image_for(draft).is_ok()
+}
+
+/// Whether KMM has forgotten a node that still runs a job from before the rollout began at `since`, as when the node has
+/// registered again. It has the proven driver then, and must not get the next under that job.
+pub fn has_returned(pass: &mut Pass, stack: &Stack, draft: &Draft, since: Option<i64>) -> bool {
+    let is_older = |pod: &&WorkloadPod| pod.created < draft.node.created && Some(pod.created) <= since;
+    draft.label(&stack.keys.loaded).is_none()
+        && jobs::at_stake(pass, &draft.node.name, Vendor::Amd).iter().any(is_older)
 }
 
 /// Whether the Module is to have the proven version now. A node that has given up its driver needs the newest, and goes
 /// first.
-pub fn has_turn(pass: &Pass, stack: &Stack, proven: &Release, nodes: &[&Draft]) -> bool {
-    nodes.iter().any(|draft| draft.node.ready && is_new(pass, stack, proven, draft))
+pub fn has_turn(pass: &Pass, stack: &Stack, proven: &Release, takers: &[&Draft], nodes: &[&Draft]) -> bool {
+    takers.iter().any(|draft| draft.node.ready && is_new(pass, stack, proven, draft))
         && !nodes
             .iter()
             .any(|draft| draft.phase(Vendor::Amd).is_in_progress() && draft.has_applied(Vendor::Amd, DRIVER))

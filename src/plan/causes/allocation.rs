@@ -1,25 +1,52 @@
 //! What a move between the device plugin and the DRA driver has in common for both vendors. Neither of the two knows of the
 //! GPUs that the other has handed out.
 
+use std::rc::Rc;
+
 use crate::api::Allocation;
 use crate::model::keys::{amd, health};
 use crate::model::taints;
+use crate::operands::pull::Pull;
 use crate::plan::Pass;
-use crate::plan::disruption::Cause;
+use crate::plan::disruption::{Cause, Change, Notice, Step};
 use crate::plan::jobs::gangs::is_at_stake;
 use crate::plan::node::{Draft, count};
+use crate::plan::objects::Ownership;
 use crate::plan::queue::Queue;
+use crate::plan::status::Reason;
 use crate::snapshot::{Job, Object, Vendor};
 
 /// A kubelet reports a plugin's end with its next status, and removes a DRA driver's ResourceSlices after 30 s.
 const STATUS_SECONDS: i64 = 15;
 const WIPING_SECONDS: i64 = 35;
 
-/// The words that follow "drained for".
-pub fn purpose(wanted: Allocation) -> &'static str {
-    match wanted {
-        Allocation::Dra => "the DRA driver in place of the device plugin",
-        Allocation::DevicePlugin => "the device plugin in place of the DRA driver",
+/// The move of nodes to one of the two.
+pub struct Move<'m> {
+    wanted: Allocation,
+    /// The DaemonSet that the nodes are to get a pod of, if it exists.
+    live: Option<&'m Object>,
+    pull: Option<Rc<Pull>>,
+}
+
+impl<'m> Move<'m> {
+    pub fn new(wanted: Allocation, live: Option<&'m Object>, ownership: Ownership) -> Self {
+        let pull = live.and_then(|live| Pull::of([&live.template()["spec"]], ownership.owners));
+        Self { wanted, live, pull: pull.map(Rc::new) }
+    }
+
+    pub fn change<'a>(&self, draft: &Draft, step: Step<'a>) -> Change<'a> {
+        let purpose = match self.wanted {
+            Allocation::Dra => "the DRA driver in place of the device plugin",
+            Allocation::DevicePlugin => "the device plugin in place of the DRA driver",
+        };
+        Change {
+            purpose: purpose.into(),
+            step,
+            notice: Some(Notice::new(Reason::WorkloadChanging, "", format!("the node is to have {purpose}, and"))),
+            obstacle: self.live.and_then(|live| taint_in_the_way(live, draft)),
+            pull: self.pull.clone(),
+            ..Change::default()
+        }
     }
 }
 
@@ -38,7 +65,7 @@ pub fn of_jobs(pass: &mut Pass, draft: &Draft, vendor: Vendor) -> Option<Allocat
 }
 
 /// The words that follow "waits for", if someone else's taint would keep this DaemonSet's pod off the node.
-pub fn taint_in_the_way(live: &Object, draft: &Draft) -> Option<String> {
+fn taint_in_the_way(live: &Object, draft: &Draft) -> Option<String> {
     let daemon_set = live.daemon_set();
     let mut found = taints::untolerated(draft.taints(), &daemon_set.tolerations, daemon_set.host_network);
     let taint = found.find(|taint| ![amd::UPGRADE_TAINT, health::TAINT].contains(&taint.key.as_str()))?;
@@ -62,7 +89,7 @@ pub fn await_withdrawal<'a>(
             (pass.snapshot.slices.published(&draft.node.name, vendor).devices().known > 0, WIPING_SECONDS)
         }
     };
-    let started = count::plugins(draft, vendor).map(|pod| pod.created.as_second()).max();
+    let started = count::plugins(draft, vendor).map(|pod| pod.created.as_second().max(pod.since.min(pass.now))).max();
     if is_left && started.is_some_and(|time| !pass.has_come(time.saturating_add(seconds))) {
         queue.expect(draft, vendor, cause, || "the kubelet to withdraw its earlier offer of GPUs".into());
     }

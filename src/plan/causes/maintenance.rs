@@ -116,6 +116,10 @@ impl<'a> Visit<'_, 'a> {
             Progress::Rebooting { boot } if boot != self.draft.node.boot_id => order.map(|_| Progress::Verifying),
             // A node that is going down must not be opened.
             Progress::Rebooting { .. } if self.phase() == Phase::Reboot => Some(progress),
+            // A patch that has been installed may leave the node unfit until it has rebooted.
+            Progress::Rebooting { .. } if self.has_node() && order.is_some() && !self.phase().has_failed() => {
+                Some(progress)
+            }
             Progress::Verifying if !self.has_node() => order.map(|_| Progress::Done),
             Progress::Verifying if order.is_some_and(|order| order.work == Some(Work::Test)) => {
                 // The record of the node's tests has been lost, so they are asked for again.

@@ -51,6 +51,9 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
             Baseline::Sick(missing)
         }
         Verdict::Quarantined if member.fitness == Fitness::Fit => Baseline::Sick(0),
+        _ if member.fitness != Fitness::Failing && Verdict::is_restarting(draft, vendor, pass.now) => {
+            Baseline::of_working(draft)
+        }
         _ if is_idle => Baseline::Down,
         _ => Baseline::Sick(u32::MAX),
     };
@@ -258,25 +261,19 @@ impl<'a> Admission<'_, 'a> {
         }
     }
 
-    /// Starts a node in the write that ends its repair or its hold, before a job can land. It has its place in `maxUnavailable`
-    /// already, and waits for `maxParallelUpgrades` once it has started.
-    fn follow_repair(&mut self, candidate: &Candidate, pool: &mut Pool, drafts: &mut [Draft]) {
+    /// Starts a node in the write that ends its last change, before a job can land. It has its place in `maxUnavailable`
+    /// already, and planned work waits for `maxParallelUpgrades` once it has started.
+    fn follow_on(&mut self, candidate: &Candidate, pool: &mut Pool, drafts: &mut [Draft]) {
         let Candidate { id, node, load, timing, later, .. } = candidate;
         let is_failing =
             |member: &Member| self.pulls.is_some_and(|pulls| pulls.is_failing(&drafts[member.node].node.name));
         let is_open = pool.members[id.1].changes().all(|(_, change)| refusal_of(change, 0).is_none());
         let is_allowed = self.fleet.most_unavailable > 0 && self.budgets[id.0].0.most_unavailable > 0;
-        if *timing <= Timing::Down
-            && later.is_none()
-            && load.is_idle()
-            && is_open
-            && is_allowed
-            && !pool.members.iter().any(is_failing)
-        {
-            [&mut self.budgets[id.0].0, &mut self.fleet]
-                .into_iter()
-                .for_each(|budget| budget.take(*node, Timing::Planned));
-            start(self.pass, pool, id.1, Timing::Planned, true, &mut drafts[*node]);
+        let may_plan = *timing <= Timing::Down && !pool.members.iter().any(is_failing);
+        if (may_plan || timing.is_repair()) && later.is_none() && load.is_idle() && is_open && is_allowed {
+            let timing = if may_plan { Timing::Planned } else { *timing };
+            [&mut self.budgets[id.0].0, &mut self.fleet].into_iter().for_each(|budget| budget.take(*node, timing));
+            start(self.pass, pool, id.1, timing, true, &mut drafts[*node]);
             self.started.push(*id);
         }
     }
@@ -359,7 +356,7 @@ pub fn admit<'a>(
             Ok(candidate)
                 if pool.members[id.1].observed.is_in_progress() && !drafts[candidate.node].is_being_disrupted() =>
             {
-                admission.follow_repair(&candidate, pool, drafts)
+                admission.follow_on(&candidate, pool, drafts)
             }
             Ok(candidate) => candidates.push(candidate),
             Err(refusal) => admission.refuse(id, pool, refusal),

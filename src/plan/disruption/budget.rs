@@ -15,9 +15,18 @@ pub struct Budget {
     pub unavailable: BTreeSet<usize>,
     /// The nodes that hold a slot of `maxParallelUpgrades`.
     pub in_progress: BTreeSet<usize>,
+    /// The first by name of the unavailable nodes that are not in progress, and so will not return by our doing.
+    resting: Option<String>,
 }
 
 impl Budget {
+    fn note_resting(&mut self, node: usize, name: &str) {
+        self.unavailable.insert(node);
+        if self.resting.as_deref().is_none_or(|first| name < first) {
+            self.resting = Some(name.into());
+        }
+    }
+
     pub fn take(&mut self, node: usize, timing: Timing) {
         self.unavailable.insert(node);
         if !matches!(timing, Timing::Joining | Timing::Urgent) {
@@ -35,8 +44,14 @@ impl Budget {
 
     pub fn exhausted(&self, node: usize, setting: &str) -> Option<String> {
         (self.unavailable_slots() == 0 && !self.unavailable.contains(&node)).then(|| {
-            let (count, most) = (self.unavailable.len(), self.most_unavailable);
-            format!("the budget: {count} nodes take no jobs, and {setting} allows {most}")
+            let who = match (self.unavailable.len(), &self.resting) {
+                (0, _) => return format!("the budget: {setting} allows no node to be taken"),
+                (1, Some(name)) => format!("the node {name} takes no jobs"),
+                (1, None) => "1 node takes no jobs".into(),
+                (count, Some(name)) => format!("{count} nodes take no jobs, {name} among them"),
+                (count, None) => format!("{count} nodes take no jobs"),
+            };
+            format!("the budget: {who}, and {setting} allows {}", self.most_unavailable)
         })
     }
 }
@@ -58,7 +73,8 @@ pub fn count(pass: &Pass, limits: &Limits, pools: &[Pool], drafts: &[Draft]) -> 
             for budget in [Some(&mut fleet), member.counts().then_some(&mut budget)].into_iter().flatten() {
                 match timing {
                     Some(timing) => budget.take(node, timing),
-                    None => budget.unavailable.extend(is_unavailable.then_some(node)),
+                    None if is_unavailable => budget.note_resting(node, &draft.node.name),
+                    None => {}
                 }
             }
         }

@@ -66,25 +66,34 @@ impl<'a> Machine<'_, 'a> {
     /// Puts the jobs among these pods on record for the history, and says whether the cluster has them there. The record
     /// comes first, or a crash in between would leave no trace of a pod that ends at once.
     fn note_hits(&mut self, rules: &Rules, pods: &[&WorkloadPod]) -> bool {
-        let (gangs, mut is_stored) = (self.pass.gangs(), true);
+        let (gangs, going, mut is_stored) = (self.pass.gangs(), eviction::about_to_go(self.pass, pods), true);
         let is_job = |pod: &&&WorkloadPod| {
-            is_at_stake(&self.pass.gpu_users, pod, rules.vendor) || self.state.heads.contains(&pod.uid)
+            is_at_stake(&self.pass.gpu_users, pod, rules.vendor)
+                || (self.state.heads.contains(&pod.uid) && !pod.usage.terminating)
         };
         for pod in pods.iter().filter(is_job) {
-            let is_its = |hit: &Hit| hit.namespace == pod.namespace && hit.pod == pod.name;
+            let job = self.pass.snapshot.jobs.as_ref().and_then(|jobs| jobs.get(&pod.path()));
+            let hit = Hit {
+                namespace: pod.namespace.clone(),
+                job: gangs.name(pod).into(),
+                pod: pod.name.clone(),
+                gpus: job.filter(|_| !self.state.heads.contains(&pod.uid)).map_or(0, |job| job.size),
+                is_held_back: !going.contains(pod),
+            };
+            let is_its = |found: &Hit| found.namespace == pod.namespace && found.pod == pod.name;
             let first = self.draft.entry_of(self.pass.now, &self.state, Happening::Evicted);
-            let hits = &mut self.draft.record.evicting.get_or_insert(Box::new(first)).jobs;
-            if !hits.iter().any(is_its) && hits.len() < MOST_HITS {
-                let job = self.pass.snapshot.jobs.as_ref().and_then(|jobs| jobs.get(&pod.path()));
-                let gpus = job.filter(|_| !self.state.heads.contains(&pod.uid)).map_or(0, |job| job.size);
-                hits.push(Hit {
-                    namespace: pod.namespace.clone(),
-                    job: gangs.name(pod).into(),
-                    pod: pod.name.clone(),
-                    gpus,
-                });
+            let entry = self.draft.record.evicting.get_or_insert(Box::new(first));
+            if !hit.is_held_back && entry.jobs.iter().all(|found| found.is_held_back) {
+                entry.time = self.pass.now;
             }
-            is_stored &= self.draft.stored.evicting.iter().any(is_its) || !hits.iter().any(is_its);
+            let is_on_record = |found: &Hit| is_its(found) && !found.is_held_back;
+            let is_safe = hit.is_held_back || self.draft.stored.evicting.iter().any(is_on_record);
+            match entry.jobs.iter().position(is_its) {
+                Some(place) => entry.jobs[place].is_held_back = hit.is_held_back,
+                None if entry.jobs.len() < MOST_HITS => entry.jobs.push(hit),
+                None => continue,
+            }
+            is_stored &= is_safe;
         }
         is_stored
     }

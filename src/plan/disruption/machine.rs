@@ -83,8 +83,9 @@ pub fn advance<'a>(
     match state.interrupted.take_if(|_| state.phase == Phase::Idle) {
         Some(failed) => state = Disruption { owns_cordon: state.owns_cordon, ..*failed },
         None if state.phase == Phase::Idle => {
-            // A repair or a hold leaves the node empty, so a change that it waits for need cost no job.
-            let is_empty = (state.timing.is_repair() || state.was_held) && !state.applied.is_empty();
+            // The node is empty, so a change that could not share its turn need cost no job.
+            let went_alone = state.timing.is_repair() || state.was_held || member.repair().is_some();
+            let is_empty = went_alone && !state.applied.is_empty();
             release(rules, member, draft, state);
             return is_empty && member.has_change() && !draft.is_being_disrupted();
         }
@@ -152,7 +153,7 @@ impl<'m, 'a> Machine<'m, 'a> {
             self.waiting_for = "its cordon or taint to be set".into();
             return false;
         }
-        self.note_losses();
+        self.note_baseline();
         loop {
             let phase = self.state.phase;
             match self.step() {

@@ -197,8 +197,7 @@ impl<'a> Member<'a> {
             _ => OnJobs::Evict,
         };
         let mut rules = rules.for_node(clear, on_jobs, self.former_rules);
-        // A job on a GPU that has failed may hang for ever, so `waitForCompletion` does not hold there.
-        if changes.iter().any(|change| change.timing == Timing::Urgent) {
+        if changes.iter().any(|change| change.may_hang_jobs) {
             rules.jobs.clear();
         }
         if timing.is_repair() {

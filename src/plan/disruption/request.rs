@@ -163,6 +163,8 @@ pub struct Change<'a> {
     pub on_jobs: OnJobs,
     /// For a repair: how many seconds protected pods get, or 0 for no limit.
     pub grace: i64,
+    /// For a repair: whether its fault may keep a job from ever ending, so that `waitForCompletion` does not hold.
+    pub may_hang_jobs: bool,
     pub gate: Gate,
     /// Why starting the change could not end well, whatever the budget.
     pub obstacle: Option<String>,

@@ -2,16 +2,16 @@
 
 use super::machine::{Machine, Move, NOT_READY};
 use super::request::{RECOVERY_SECONDS, VERIFICATION_SECONDS};
-use super::{Next, Request, Step, Transition, kueue};
+use super::{Fitness, Next, Request, Step, Transition, kueue};
 use crate::plan::jobs::eviction::{self, LISTING, Workloads};
 use crate::plan::jobs::unevictable;
 use crate::plan::node::count::Supply;
-use crate::plan::node::{Baseline, Failure, MAINTENANCE, Phase, Verdict, mirror};
+use crate::plan::node::{Baseline, Failure, Phase, Verdict, mirror};
 use crate::plan::status::shorten;
 
 impl Machine<'_, '_> {
-    /// A node can wait long for its jobs, and what it loses meanwhile is not its change's doing.
-    pub(super) fn note_losses(&mut self) {
+    /// A node can wait long for its jobs, and what it loses or regains meanwhile is not its change's doing.
+    pub(super) fn note_baseline(&mut self) {
         let (state, vendor) = (&mut self.state, self.rules.vendor);
         if !state.phase.precedes_work() || !state.can_withdraw() || !self.draft.offers(vendor) {
             return;
@@ -19,7 +19,7 @@ impl Machine<'_, '_> {
         state.before = match (state.before, Verdict::of(self.draft, vendor)) {
             (Baseline::Working, Verdict::Sick { missing, .. }) => Baseline::Sick(missing),
             (Baseline::Sick(earlier), Verdict::Sick { missing, .. }) => Baseline::Sick(missing.max(earlier)),
-            (Baseline::Working, Verdict::Working) => Baseline::of_working(self.draft),
+            (_, Verdict::Working) if self.member.fitness == Fitness::Fit => Baseline::of_working(self.draft),
             (before, _) => before,
         };
     }
@@ -52,10 +52,10 @@ impl Machine<'_, '_> {
         self.shortfall().and_then(|what| usual(&what)).or_else(|| Some((self.others_shortfall()?, RECOVERY_SECONDS)))
     }
 
-    /// A maintenance is work on the whole machine, so a node with both vendors' GPUs must have the other's back too.
+    /// A node with both vendors' GPUs must have the other's back too.
     fn others_shortfall(&self) -> Option<String> {
         let supply = self.draft.supply(self.rules.vendor.other());
-        let is_worse = self.state.applied.contains_key(MAINTENANCE) && supply.missing() > self.state.others_missing;
+        let is_worse = !self.state.applied.is_empty() && supply.missing() > self.state.others_missing;
         is_worse.then(|| match supply {
             Supply::Short(short) => format!("its GPUs to work: {}", short.evidence()),
             _ => "its other vendor's device plugin to offer the GPUs".into(),

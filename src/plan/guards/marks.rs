@@ -3,6 +3,7 @@
 //! A mark names one job and stays until that job ends, so a busy cluster costs a write only now and then.
 
 use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
 
 use serde_json::json;
 
@@ -13,6 +14,7 @@ use crate::model::{Action, Change, Edit, Key, Kind};
 use crate::operands::{Settings, guard};
 use crate::plan::Pass;
 use crate::plan::causes::maintenance;
+use crate::plan::jobs::strays;
 use crate::plan::objects::{self, Ownership};
 use crate::plan::status::Report;
 use crate::snapshot::{Job, Object, Resource, Snapshot, Task, Vendor};
@@ -143,7 +145,7 @@ fn guard_orphans(pass: &mut Pass, marks: &mut BTreeMap<String, String>) {
 }
 
 /// The job that the resource's mark names, or else its oldest, which is likely to last longest.
-fn witness<'a, S>(pass: &Pass<'a>, kind: Kind, resource: &'a Resource<S>) -> Option<(&'a str, &'a Job)> {
+fn witness<'a, S>(pass: &mut Pass<'a>, kind: Kind, resource: &'a Resource<S>) -> Option<(&'a str, &'a Job)> {
     let (snapshot, jobs) = (pass.snapshot, pass.snapshot.jobs.as_ref()?);
     let vendor = if kind == Kind::DeviceConfig { Vendor::Amd } else { Vendor::Nvidia };
     // A node that has left a DeviceConfig's selector keeps its DRA driver for as long as it has jobs.
@@ -162,9 +164,14 @@ fn witness<'a, S>(pass: &Pass<'a>, kind: Kind, resource: &'a Resource<S>) -> Opt
             (Vendor::Amd, _) => former_nodes.contains(&node),
         })
     };
-    let is_its = |(_, job): &(&str, &Job)| pass.gpu_users.includes(&job.pod.usage, vendor) && is_served(&job.pod.node);
+    let users = Rc::clone(&pass.gpu_users);
+    let was_guarded = resource.has_finalizer(JOBS_FINALIZER);
+    let mut is_its = |(_, job): &(&str, &Job)| {
+        users.includes(&job.pod.usage, vendor)
+            && (is_served(&job.pod.node) || (was_guarded && strays::is_stray(pass, job)))
+    };
     let named = mark_of(snapshot, &resource.uid).and_then(|mark| mark.split(' ').next());
-    let current = named.and_then(|path| Some((path, jobs.get(path)?))).filter(is_its);
+    let current = named.and_then(|path| Some((path, jobs.get(path)?))).filter(&mut is_its);
     current.or_else(|| jobs.with_keys().filter(is_its).min_by_key(|(_, job)| job.pod.created))
 }
 

@@ -4,6 +4,7 @@
 //! each of its objects that jobs need. The admission policy in `operands::guard` refuses deletions by those marks. An
 //! idle cluster has neither, so all can be deleted there even once the operator has gone.
 
+pub mod absent;
 pub mod deletion;
 pub mod marks;
 pub mod stranded;

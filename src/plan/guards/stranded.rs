@@ -6,9 +6,11 @@
 use std::collections::BTreeMap;
 
 use super::{is_needed_by_jobs, mark_of};
+use crate::api::Allocation;
 use crate::model::{Kind, affinity, keys, taints};
+use crate::plan::causes::allocation;
 use crate::plan::jobs;
-use crate::plan::node::Draft;
+use crate::plan::node::{Draft, count};
 use crate::plan::status::{Place, Reason, Report};
 use crate::plan::{Pass, objects};
 use crate::snapshot::{Object, Vendor};
@@ -42,7 +44,11 @@ pub fn plan(pass: &mut Pass, vendor: Vendor, uid: &str, drafts: &[Draft], report
         {
             report.single_out(&draft.node.name);
             let change = format!("the removal of the pod {}, because {why},", pod.name);
-            match jobs::await_end(pass, draft, vendor, &change) {
+            // A DRA driver beside a device plugin's jobs serves none of them, and hands their GPUs out again.
+            let is_harmful = count::allocation_by(&live.name, vendor) == Some(Allocation::Dra)
+                && allocation::of_jobs(pass, draft, vendor) == Some(Allocation::DevicePlugin)
+                && count::has_pod_for(draft, vendor, Allocation::DevicePlugin);
+            match if is_harmful { Ok(()) } else { jobs::await_end(pass, draft, vendor, &change) } {
                 // Kubernetes tries again by itself, but after many refusals only every quarter of an hour.
                 Ok(()) => _ = pass.delete_pod(pod, &why),
                 Err(_) if mark_of(snapshot, &live.uid).is_none() => {}

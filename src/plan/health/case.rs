@@ -34,6 +34,8 @@ pub struct Case<'c, 'a> {
     pub(super) suspect_operand: Option<trial::Suspect<'a>>,
     /// Whether the node is about to get a driver that may cure it.
     pub(super) awaits_driver: bool,
+    /// Whether a fault that needs a person has come to be believed in this plan.
+    pub(super) has_called_for_a_person: bool,
 }
 
 impl<'c, 'a> Case<'c, 'a> {
@@ -74,6 +76,7 @@ impl<'c, 'a> Case<'c, 'a> {
             is_tripped: false,
             suspect_operand: None,
             awaits_driver: false,
+            has_called_for_a_person: false,
         };
         case.note_boot(pass.now);
         case.discount_the_outdated();
@@ -83,6 +86,7 @@ impl<'c, 'a> Case<'c, 'a> {
         let new = faults::update(pass, &mut case.health, &case.readings);
         new.iter()
             .for_each(|fault| case.log(Happening::Sick, &format!("{}: {}", fault.detector, fault.evidence), None));
+        case.has_called_for_a_person = new.iter().any(|fault| fault.remedy == Remedy::Person);
         if let Some(fault) = new.iter().max_by_key(|fault| faults::gravity(fault)) {
             case.health.recovery.get_or_insert_with(|| Recovery::new(fault.since)).is_restored = false;
             if !was_sick || !faults::is_symptom(fault) {
@@ -191,6 +195,15 @@ impl<'c, 'a> Case<'c, 'a> {
     /// Gives the next stage and what the node waits for there, or nothing if the node is well.
     fn step(&mut self, pass: &mut Pass, recovery: &mut Recovery) -> Option<(Stage, String)> {
         let mut stage = recovery.stage.clone();
+        let is_rebooted = match stage {
+            Stage::Attempt(attempt) => attempt.remedy == Remedy::Reboot && recovery.done.is_some(),
+            Stage::Verifying(_) => recovery.done == Some(Measure::Reboot),
+            _ => false,
+        };
+        // The reboot would wipe the fault from the log, and has not cured it.
+        if is_rebooted && self.has_called_for_a_person && self.action() == HealthAction::Repair {
+            stage = self.park_for_a_person(Motive::Fault);
+        }
         if let Stage::Attempt(attempt) = stage {
             stage = self.follow(pass, recovery, attempt);
         }

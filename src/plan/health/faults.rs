@@ -24,7 +24,7 @@ fn is_shown_by(fault: &Fault, sign: &Sign) -> bool {
     if fault.detector == FAULT {
         return fault.kind == sign.kind;
     }
-    fault.remedy == sign.remedy && (fault.kind == sign.kind || fault.is_believed())
+    fault.remedy == sign.remedy && (fault.kind == sign.kind || sign.spans_kinds || fault.is_believed())
 }
 
 fn is_dismissed(dismissals: &[Dismissal], detector: &str, sign: &Sign) -> bool {

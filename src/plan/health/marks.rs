@@ -7,7 +7,7 @@ use crate::model::Taint;
 use crate::model::keys::amd::SICK_TAINT;
 use crate::model::keys::health::{CONDITION, DEGRADED, REASON, TAINT, TESTS};
 use crate::plan::node::Draft;
-use crate::plan::node::health::{Health, Recovery};
+use crate::plan::node::health::{Health, Recovery, Stage};
 use crate::plan::status::rfc3339;
 use crate::snapshot::Node;
 
@@ -25,6 +25,11 @@ pub fn set(draft: &mut Draft, recovery: &mut Recovery, treatment: &Treatment) {
         let is_there = draft.taints().iter().any(|other| other.key == taint.key);
         if !is_there {
             draft.add_taint(taint.clone());
+        }
+        // A user's taint may only steer jobs away, which is not enough once the node is repaired or parked.
+        let is_own = !is_there || recovery.taints.contains(&taint.key);
+        if is_own && taint.effect == "PreferNoSchedule" && recovery.stage != Stage::Waiting {
+            draft.add_taint(Taint { effect: "NoSchedule".into(), ..taint.clone() });
         }
         let lacks_value = |found: &Taint| found.key == TAINT && found.value != BY_A_PERSON;
         if recovery.quarantine.is_some() && taint.key == TAINT && draft.taints().iter().any(lacks_value) {

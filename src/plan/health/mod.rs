@@ -34,7 +34,7 @@ use super::{Pass, Purpose};
 use crate::api::{Expectation, SickNode};
 use crate::operands::node_test::Program;
 use crate::operands::{Invalid, Manifest};
-use crate::snapshot::{Node, Vendor};
+use crate::snapshot::{Node, OperandPod, Vendor};
 pub use marks::discharge;
 pub use policy::Policy;
 pub use runner::test_pods;
@@ -96,6 +96,7 @@ pub fn plan<'a>(
     let (mut cases, mut nodes) = (Vec::new(), 0);
     for (index, draft) in drafts.iter_mut().enumerate().filter(|(_, draft)| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();
+        restart_unheard_agent(pass, draft);
         if draft.is_held() {
             replacement::withdraw(draft, pass.now);
             continue;
@@ -104,8 +105,9 @@ pub fn plan<'a>(
             let doubt = passing_doubt(pass, draft, hooks.vendor);
             doubt.iter().for_each(|why| report.leave_unchecked(&draft.node.name, why));
         }
-        let awaits_driver = queue.may_cure_with_driver(index, draft, hooks.vendor);
-        cases.extend(Case::open(pass, hooks, draft).map(|case| Case { awaits_driver, ..case }));
+        if let Some(case) = Case::open(pass, hooks, draft) {
+            cases.push(Case { awaits_driver: queue.may_cure_with_driver(index, case.draft, hooks.vendor), ..case });
+        }
     }
     report.has_checked_health = true;
     let [sick, waiting] =
@@ -119,6 +121,14 @@ pub fn plan<'a>(
     }
     for case in cases {
         case.advance(pass, queue, census, report);
+    }
+}
+
+/// An agent writes only changes, so it would never tell a Node that has registered again what it has found.
+fn restart_unheard_agent(pass: &mut Pass, draft: &Draft) {
+    let is_older = |pod: &&&OperandPod| pod.created.as_second() < draft.node.created && !pod.terminating;
+    for pod in draft.pods.iter().filter(is_older).filter(|pod| pod.daemon_set.ends_with("-health-agent")) {
+        pass.delete_pod(pod, "its node has registered again");
     }
 }
 
@@ -182,8 +192,8 @@ pub fn conclude(queue: &Queue, drafts: &[Draft], report: &mut Report) {
     }
     let repairs = queue.repairs(drafts);
     for node in &mut report.sick_nodes {
-        if let Some(wait) = repairs.get(node.name.as_str()).filter(|wait| !wait.what.is_empty()) {
-            node.next = shorten(format!("{}; it waits for {}", node.next, wait.what));
+        if let Some(what) = repairs.get(node.name.as_str()).filter(|what| !what.is_empty()) {
+            node.next = shorten(format!("{}; it waits for {what}", node.next));
         }
     }
 }

@@ -76,7 +76,7 @@ impl Case<'_, '_> {
             self.health.dismissals.iter().any(|found| found.detector == detector && found.kind.as_deref() == Some(kind))
         };
         if is_dismissed(signals::EXPORTER, &signals::accusation(&accused))
-            && u32::try_from(accused.len()) == Ok(short.expected.saturating_sub(short.usable))
+            && u32::try_from(accused.len()) == Ok(short.missing())
             && !is_dismissed(MISSING_GPUS, &short.kind())
         {
             self.health.dismissals.push(Dismissal::new(MISSING_GPUS, Some(short.kind()), Remedy::Reboot));
@@ -118,6 +118,10 @@ impl Case<'_, '_> {
         if word == "release" {
             self.release();
         } else if word == "repair" {
+            self.tell_jobs(
+                pass,
+                &format!("A person has asked for the job's node {} to be repaired", self.draft.node.name),
+            );
             self.request_repair(now);
         } else if let Some(reason) = word.strip_prefix(QUARANTINE) {
             let reason = shorten(reason.trim().into());

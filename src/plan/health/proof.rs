@@ -1,6 +1,7 @@
 //! What a node must show before it returns.
 
 use super::case::Case;
+use super::signals::EMPTY_RESOURCE;
 use crate::api::{HealthAction, Occasion};
 use crate::model::{Taint, taints};
 use crate::plan::Pass;
@@ -44,6 +45,15 @@ impl Case<'_, '_> {
         what.map(Shortfall::Awaits)
             .or_else(|| self.unvalidated(pass, recovery))
             .or_else(|| self.untested(pass, recovery, exam))
+            .or_else(|| self.suspicion(recovery))
+    }
+
+    /// A job that landed on an empty node now would be evicted once the fault is believed. Its own time bounds this wait.
+    fn suspicion(&self, recovery: &Recovery) -> Option<Shortfall> {
+        recovery.done?;
+        let suspect =
+            self.health.faults.iter().find(|fault| !fault.is_believed() && fault.detector != EMPTY_RESOURCE)?;
+        Some(Shortfall::HeldUp(format!("this to clear or to last: {}", suspect.evidence)))
     }
 
     /// Restarts the validator, whose old pod proves nothing.
@@ -84,9 +94,8 @@ impl Case<'_, '_> {
         Some(Shortfall::Awaits("a new validator pod to pass".into()))
     }
 
-    /// Has a node that was emptied take its tests, apart from those that it has passed since it rebooted.
-    fn untested(&mut self, pass: &mut Pass, recovery: &mut Recovery, mut exam: Exam) -> Option<Shortfall> {
-        recovery.done?;
+    /// The tests that follow a repair, apart from those that the node has passed since it rebooted.
+    fn tests_after_repair(&self, recovery: &Recovery, exam: &Exam) -> Vec<String> {
         let since = self
             .health
             .rebooted
@@ -100,7 +109,19 @@ impl Case<'_, '_> {
         };
         let of_policy = self.hooks.policy.tests.iter().filter(|test| test.when.contains(&Occasion::Repair));
         let names = of_policy.chain(&self.treatment().test).map(|test| test.name.clone());
-        let due: Vec<_> = names.filter(|name| !is_settled(name)).collect();
+        names.filter(|name| !is_settled(name)).collect()
+    }
+
+    fn untested(&mut self, pass: &mut Pass, recovery: &mut Recovery, mut exam: Exam) -> Option<Shortfall> {
+        let due = match recovery.done {
+            Some(_) => self.tests_after_repair(recovery, &exam),
+            // The node may have been quarantined for any test whose result was lost with the record.
+            None if recovery.is_restored => {
+                let names = self.hooks.policy.tests.iter().map(|test| test.name.clone());
+                names.filter(|name| !exam.grades.contains_key(name) && !exam.owed.contains(name)).collect()
+            }
+            None => return None,
+        };
         if !due.is_empty() {
             // A test loads every GPU, and would take a job's memory.
             if let Some(jobs) = eviction::gpu_users(pass, &self.draft.node.name, self.hooks.vendor) {

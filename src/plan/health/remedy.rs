@@ -50,11 +50,15 @@ impl Case<'_, '_> {
         health
             .dismissals
             .retain(|found| found.detector != FAULT || found.kind.as_deref().is_some_and(outlasts_a_reboot));
+        let needs_a_person = health.believed().any(|fault| fault.remedy == Remedy::Person);
         let Some(recovery) = &mut health.recovery else { return };
         recovery.proof = Proof::default();
         match recovery.stage {
             Stage::Parked(parking, _) if parking != Parking::Obstacle => return,
             Stage::Attempt(Attempt { motive: Motive::Repeating, .. }) => return,
+            Stage::Attempt(Attempt { remedy: Remedy::Person, progress: Progress::Evicting, .. }) if needs_a_person => {
+                return;
+            }
             Stage::Attempt(Attempt { progress: Progress::Evicting | Progress::Working(_), .. }) => {
                 health.attempts.last_mut().into_iter().for_each(|(_, measure)| *measure = Measure::Reboot);
             }
@@ -186,7 +190,7 @@ impl Case<'_, '_> {
         }
     }
 
-    fn park_for_a_person(&self, motive: Motive) -> Stage {
+    pub(super) fn park_for_a_person(&self, motive: Motive) -> Stage {
         match (motive, self.remedy_asked_for(), self.reboot_obstacle()) {
             (Motive::Repeating, ..) => {
                 let why = self.exhaustion(1).unwrap_or_else(|| "it keeps falling sick".into());
@@ -240,10 +244,10 @@ impl Case<'_, '_> {
             (Progress::Working(since), Remedy::Reboot) => {
                 let seconds = self.treatment().reboot_seconds;
                 if has_run_out(pass, since, seconds) {
-                    return Stage::Parked(
-                        Parking::Obstacle,
-                        format!("it has not rebooted in {} minutes", seconds / 60),
-                    );
+                    let trouble =
+                        pod.and_then(|pod| Some(format!("; pod {}: {}", pod.name, pod.trouble.as_ref()?.message)));
+                    let why = format!("it has not rebooted in {} minutes{}", seconds / 60, trouble.unwrap_or_default());
+                    return Stage::Parked(Parking::Obstacle, shorten(why));
                 }
                 Stage::Attempt(attempt)
             }
@@ -358,7 +362,7 @@ impl Case<'_, '_> {
     }
 
     /// What an attempt asks of the queue, and the words for that. `awaited` has to happen before the node is emptied.
-    pub(super) fn request(&self, attempt: Attempt, awaited: Option<String>) -> (Next<'static>, &'static str) {
+    pub(super) fn request(&self, attempt: Attempt, awaited: Option<String>) -> (Next<'static>, String) {
         let (node, policy) = (self.draft.node, &self.hooks.policy);
         // The pod comes only once the record names the boot, or the reboot could go unnoticed.
         let stored = Health::of(node);
@@ -368,15 +372,15 @@ impl Case<'_, '_> {
                 .is_some_and(|found| matches!(found.stage, Stage::Attempt(it) if it.remedy == attempt.remedy));
         let (step, clear, next) = match attempt.remedy {
             _ if self.draft.is_being_repaired() && !is_stored => {
-                (Step::Hold("its next attempt".into()), Clear::Jobs, "it is tried again")
+                (Step::Hold("its next attempt".into()), Clear::Jobs, "tried again")
             }
             Remedy::Reset | Remedy::ResetWhenIdle => {
-                (Step::await_only("the reset"), Clear::Jobs, "it is drained and its GPUs are reset")
+                (Step::await_only("the reset"), Clear::Jobs, "drained for a reset of its GPUs")
             }
-            Remedy::Reboot => (Step::Reboot((self.hooks.reboot)(node)), Clear::AllPods, "it is drained and rebooted"),
+            Remedy::Reboot => (Step::Reboot((self.hooks.reboot)(node)), Clear::AllPods, "drained and rebooted"),
             Remedy::Person => {
                 let clear = if policy.replacement.is_some() { Clear::AllPods } else { Clear::Jobs };
-                (Step::await_only("a person"), clear, "it is drained for a person")
+                (Step::await_only("a person"), clear, "drained for a person")
             }
         };
         let lets_jobs_end = attempt.motive != Motive::Request && self.remedy_asked_for() == Some(Remedy::ResetWhenIdle);
@@ -392,9 +396,10 @@ impl Case<'_, '_> {
             timing: if self.health.believed().next().is_some() { Timing::Urgent } else { Timing::Requested },
             on_jobs: if lets_jobs_end { OnJobs::Await } else { OnJobs::Evict },
             grace: policy.grace,
+            may_hang_jobs: self.remedy_asked_for().is_some_and(|remedy| remedy != Remedy::ResetWhenIdle),
             obstacle,
             ..repair::change()
         };
-        (change.into(), next)
+        (change.into(), format!("it is {} {next}", if self.draft.is_being_repaired() { "being" } else { "to be" }))
     }
 }

@@ -70,7 +70,7 @@ impl Case<'_, '_> {
         let (request, state, next) = match &recovery.stage {
             Stage::Attempt(attempt) => {
                 let (request, next) = self.request(*attempt, (!what.is_empty()).then_some(what));
-                (Some(request), State::Repairing, next.into())
+                (Some(request), State::Repairing, next)
             }
             Stage::Parked(parking, why) if self.needs_release(*parking) => {
                 (None, State::Parked, format!("{why}; run `kubectl gpu release` once it is fit for work"))

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::suite::{self, Test};
 use super::{Hooks, TestPod};
-use crate::api::NodeTest;
+use crate::api::{Allocation, NodeTest};
 use crate::model::keys;
 use crate::operands::Manifest;
 use crate::operands::node_test::{self, Seat};
@@ -35,7 +35,9 @@ fn figures(task: &Task) -> BTreeMap<String, f64> {
 /// claim, and a plugin that offers each GPU several times may refuse a request for more than one.
 pub fn can_request_gpus(vendor: Vendor, draft: &Draft) -> bool {
     let is_shared = draft.label(keys::GPU_REPLICAS).is_some_and(|replicas| !["0", "1"].contains(&replicas));
-    count::has_device_plugin(draft, vendor) && !is_shared && count::replicas(draft.node, vendor) <= 1
+    count::has_pod_for(draft, vendor, Allocation::DevicePlugin)
+        && !is_shared
+        && count::replicas(draft.node, vendor) <= 1
 }
 
 /// Has a test's pod request the node's GPUs, if it can.
@@ -74,8 +76,8 @@ pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Sea
     let grade = |figures, failure| Some(Grade { time: now, program: program.clone(), figures, failure });
     let failed = |why: String| {
         // One that has not ended would keep the GPUs.
-        let has_ended = |live: &&OperandPod| live.task.as_ref().is_some_and(|task| task.ending.is_some());
-        let pod = live.filter(has_ended).map(|live| live.name.clone()).unwrap_or_default();
+        let has_stopped = |live: &&OperandPod| live.task.as_ref().is_some_and(|task| task.has_stopped);
+        let pod = live.filter(has_stopped).map(|live| live.name.clone()).unwrap_or_default();
         grade(BTreeMap::new(), Some(Failure { why: shorten(why), pod, boot: node.boot_id.clone() }))
     };
     pass.tasks.extend(live.map(|live| live.name.clone()));

@@ -33,6 +33,8 @@ pub struct Sign {
     pub seconds: i64,
     /// When it began, if the detector says.
     pub began: Option<i64>,
+    /// Whether its clock goes on from that of the detector's sign of another kind.
+    pub spans_kinds: bool,
 }
 
 pub enum Signal {
@@ -71,7 +73,7 @@ impl Reading<'_> {
 
 impl Sign {
     fn new(evidence: String, remedy: Remedy, seconds: i64) -> Self {
-        Self { kind: shorten(evidence.clone()), evidence, remedy, seconds, began: None }
+        Self { kind: shorten(evidence.clone()), evidence, remedy, seconds, began: None, spans_kinds: false }
     }
 }
 
@@ -103,8 +105,8 @@ fn condition(pass: &mut Pass, rule: &Rule, node: &Node) -> Signal {
     let (reason, heartbeat) = (node.reasons.get(name).unwrap_or_default(), node.heartbeat(name));
     let is_named = |reasons: &[String]| reasons.iter().any(|named| named == reason);
     if status == "Unknown" || (status == rule.status && is_named(&rule.except_reasons)) {
-        let reason = if reason.is_empty() { String::new() } else { format!(", which says {reason}") };
-        return Signal::Silent(format!("an answer from the detector of {name}{reason}"));
+        let reason = if reason.is_empty() { String::new() } else { format!(" with the reason {reason}") };
+        return Signal::Silent(format!("an answer from the detector of {name}, which says {status}{reason}"));
     }
     let is_silent = rule.silent_seconds > 0 && has_passed(pass, heartbeat, rule.silent_seconds);
     if status != rule.status || !(rule.reasons.is_empty() || is_named(&rule.reasons)) {
@@ -114,7 +116,8 @@ fn condition(pass: &mut Pass, rule: &Rule, node: &Node) -> Signal {
     let complaint = node.complaints.get(name).filter(|message| !message.is_empty());
     let evidence = format!("{name} is {status}{}", complaint.map(|message| format!(": {message}")).unwrap_or_default());
     let (remedy, began) = (rule.treatment.remedy, node.fault_began(name));
-    let sign = Sign { kind: reason.into(), evidence, remedy, seconds: rule.seconds, began };
+    let spans_kinds = rule.reasons.len() != 1;
+    let sign = Sign { kind: reason.into(), evidence, remedy, seconds: rule.seconds, began, spans_kinds };
     // A condition stays on its node through a reboot, and the node's last start is all that shows one.
     let is_from_earlier_boot = heartbeat.is_some_and(|time| time < node.ready_since)
         && has_passed(pass, heartbeat, START_SECONDS)

@@ -148,11 +148,23 @@ fn may_be_refused(pass: &Pass, pod: &WorkloadPod, pods: &[&WorkloadPod]) -> bool
 }
 
 /// Pods that may be refused go first. While one stays, the rest would lose their work for nothing.
-pub fn evict(pass: &mut Pass, rules: &Rules, pods: &[&WorkloadPod], node: &str, why: &str) {
+fn next_to_go<'p>(pass: &Pass, pods: &[&'p WorkloadPod]) -> Vec<&'p WorkloadPod> {
     let (guarded, free): (Vec<&WorkloadPod>, _) =
         pods.iter().filter(|pod| !leaves_by_itself(pod)).partition(|pod| may_be_refused(pass, pod, pods));
+    if guarded.is_empty() { free } else { guarded }
+}
+
+/// The pods that `evict` can be expected to get off their node now.
+pub fn about_to_go<'p>(pass: &Pass, pods: &[&'p WorkloadPod]) -> Vec<&'p WorkloadPod> {
+    let rejection = |pod: &WorkloadPod| pass.snapshot.rejections.get(&Key::new(Kind::Pod, pod.path()));
+    let mut next = next_to_go(pass, pods);
+    next.retain(|pod| exhausted_budget(pass, pod).is_none() && rejection(pod).is_none_or(|found| !found.lasting));
+    next
+}
+
+pub fn evict(pass: &mut Pass, rules: &Rules, pods: &[&WorkloadPod], node: &str, why: &str) {
     let (note, gangs, mut told) = (format!("Evicted, because {why}"), pass.gangs(), BTreeSet::new());
-    for pod in if guarded.is_empty() { free } else { guarded } {
+    for pod in next_to_go(pass, pods) {
         let budgets: Vec<_> =
             pass.snapshot.budgets.values().filter(|budget| budget.namespace == pod.namespace).collect();
         let change =

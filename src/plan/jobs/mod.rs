@@ -7,6 +7,7 @@ pub mod gangs;
 pub mod notices;
 mod occupancy;
 mod rules;
+pub mod strays;
 pub mod unevictable;
 
 pub use occupancy::{LISTING, Load, at_stake, await_end, protected, running};

@@ -20,6 +20,8 @@ use crate::snapshot::{Node, Offer, OperandPod, Vendor};
 const SETTLING_SECONDS: i64 = 600;
 /// How long a node may offer no GPU at all. A kubelet offers nothing between a plugin's start and its first answer.
 pub const RESTART_SECONDS: i64 = 60;
+/// The most GPUs that an ordinary machine has.
+const USUAL_MOST_GPUS: u32 = 8;
 
 /// How a node's GPUs become the devices that it offers.
 #[derive(Default)]
@@ -70,6 +72,10 @@ pub struct Shortage {
 }
 
 impl Shortage {
+    pub fn missing(&self) -> u32 {
+        self.expected.saturating_sub(self.usable)
+    }
+
     pub fn evidence(&self) -> String {
         format!("it offers {} of {} {}", self.usable, self.expected, self.resource)
     }
@@ -101,7 +107,7 @@ impl Supply {
     /// How many devices are missing, if any are. `u32::MAX` stands for a number that is not known.
     pub fn missing(&self) -> Option<u32> {
         match self {
-            Self::Short(short) => Some(short.expected.saturating_sub(short.usable)),
+            Self::Short(short) => Some(short.missing()),
             Self::Unknown => Some(u32::MAX),
             _ => None,
         }
@@ -117,7 +123,7 @@ fn number(text: Option<&str>) -> Option<u32> {
 }
 
 /// How a DaemonSet's pods hand out the vendor's GPUs, if they do.
-fn allocation_by(daemon_set: &str, vendor: Vendor) -> Option<Allocation> {
+pub fn allocation_by(daemon_set: &str, vendor: Vendor) -> Option<Allocation> {
     match vendor {
         Vendor::Nvidia if daemon_set.contains("device-plugin-daemonset") => Some(Allocation::DevicePlugin),
         Vendor::Nvidia if daemon_set == kubelet_plugin::NAME => Some(Allocation::Dra),
@@ -141,8 +147,8 @@ pub fn has_plugin(draft: &Draft, vendor: Vendor) -> bool {
     plugins(draft, vendor).next().is_some()
 }
 
-pub fn has_device_plugin(draft: &Draft, vendor: Vendor) -> bool {
-    draft.pods.iter().any(|pod| allocation_by(&pod.daemon_set, vendor) == Some(Allocation::DevicePlugin))
+pub fn has_pod_for(draft: &Draft, vendor: Vendor, allocation: Allocation) -> bool {
+    draft.pods.iter().any(|pod| allocation_by(&pod.daemon_set, vendor) == Some(allocation))
 }
 
 /// The partition under which the node's devices were last counted.
@@ -167,11 +173,12 @@ impl Count {
             return;
         }
         let is_plain = seen.is_multiple_of(replicas) && (replicas > 1 || !resource.ends_with(".shared"));
-        // A multiple of the count more likely means sharing than further GPUs.
-        let is_no_multiple =
-            !seen.is_multiple_of(self.gpus) || number(node.labels.get(keys::GPU_COUNT)) == Some(seen / replicas);
-        if is_plain && (self.gpus == 0 || (self.replicas == replicas && is_no_multiple)) {
-            self.gpus = self.gpus.max(seen / replicas);
+        let (gpus, discovered) = (seen / replicas, number(node.labels.get(keys::GPU_COUNT)));
+        // A multiple of the count may mean sharing, unless feature discovery says otherwise or one chassis could hold it.
+        let is_no_sharing =
+            !seen.is_multiple_of(self.gpus) || (discovered.is_none() && self.gpus > 1 && gpus <= USUAL_MOST_GPUS);
+        if is_plain && (self.gpus == 0 || discovered == Some(gpus) || (self.replicas == replicas && is_no_sharing)) {
+            self.gpus = self.gpus.max(gpus);
         }
         let has_fewer_than_set = self.replicas == layout.replicas && seen < self.gpus.saturating_mul(self.replicas);
         if self.gpus > 0 && seen.is_multiple_of(self.gpus) && !has_fewer_than_set {

@@ -46,13 +46,16 @@ pub fn name(vendor: Vendor, phase: Phase) -> &'static str {
     if vendor == Vendor::Amd { amd } else { nvidia }
 }
 
-/// The phase that the vendor's state names. A node without a state, or with an unknown one, is idle.
-pub(super) fn shown(draft: &Draft, vendor: Vendor) -> Phase {
-    let state = match vendor {
+fn text<'a>(draft: &Draft<'a>, vendor: Vendor) -> Option<&'a str> {
+    match vendor {
         Vendor::Nvidia => draft.node.labels.get(upgrade::STATE),
         Vendor::Amd => draft.node.annotations.get(amd::STATE),
-    };
-    let state = state.filter(|state| *state != name(vendor, Phase::Idle));
+    }
+}
+
+/// The phase that the vendor's state names. A node without a state, or with an unknown one, is idle.
+pub(super) fn shown(draft: &Draft, vendor: Vendor) -> Phase {
+    let state = text(draft, vendor).filter(|state| *state != name(vendor, Phase::Idle));
     state.and_then(|state| NAMED.into_iter().find(|phase| name(vendor, *phase) == state)).unwrap_or_default()
 }
 
@@ -61,11 +64,12 @@ pub(super) fn obey(draft: &mut Draft) -> Option<Box<Disruption>> {
     let mut state = draft.record.disruption.take()?;
     state.owns_cordon &= draft.is_cordoned();
     let (vendor, shown) = (state.vendor, shown(draft, state.vendor));
-    if shown == Phase::Idle {
+    // A state that is lost in the middle of a change is written again, or the node would return unverified.
+    if shown == Phase::Idle && (state.phase.has_failed() || text(draft, vendor) == Some(name(vendor, Phase::Idle))) {
         lift_fence(draft, &state);
         return Some(state);
     }
-    if name(vendor, shown) != name(vendor, state.phase) {
+    if shown != Phase::Idle && name(vendor, shown) != name(vendor, state.phase) {
         (state.phase, state.waiting_since, state.deadline_from) = (shown, None, None);
     }
     if vendor == Vendor::Amd && draft.label(amd::RETRY) == Some(RETRY) && state.phase.has_failed() {

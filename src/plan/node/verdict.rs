@@ -1,9 +1,9 @@
 //! Whether a node's GPUs work. The canary, the blame, the startup taint and the release all ask this.
 
-use super::count::{Shortage, Supply};
+use super::count::{self, RESTART_SECONDS, Shortage, Supply};
 use super::health::Health;
 use super::{Baseline, Draft};
-use crate::snapshot::Vendor;
+use crate::snapshot::{OperandPod, Vendor};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
@@ -26,13 +26,26 @@ impl Verdict {
         match (draft.supply(vendor), health.evidence()) {
             _ if !draft.node.ready => Self::Unknown("the node to be ready"),
             (Supply::Short(short), _) if !is_dismissed(short) || short.usable == 0 => {
-                Self::Sick { missing: short.expected.saturating_sub(short.usable), evidence: short.evidence() }
+                Self::Sick { missing: short.missing(), evidence: short.evidence() }
             }
             (Supply::Unknown, _) => Self::Unknown("the device plugin to offer the GPUs"),
             _ if health.is_only_quarantined() => Self::Quarantined,
             (_, Some(evidence)) => Self::Sick { missing: 0, evidence },
             (_, None) => Self::Working,
         }
+    }
+
+    /// Whether the node has worked until a moment ago, and only waits for operands that are starting again.
+    pub fn is_restarting(draft: &Draft, vendor: Vendor, now: i64) -> bool {
+        let is_recent = |pod: &OperandPod| now.saturating_sub(pod.since.max(pod.created.as_second())) < RESTART_SECONDS;
+        let pods = || draft.pods.iter().copied().filter(|pod| pod.task.is_none());
+        let is_starting = |pod: &OperandPod| is_recent(pod) && pod.trouble.is_none() && pod.driver.is_none();
+        draft.node.ready
+            && count::remembered(draft.node, vendor).is_some()
+            && !matches!(draft.supply(vendor), Supply::Short(short) if short.usable > 0)
+            && Health::of(draft.node).evidence().is_none()
+            && pods().any(is_recent)
+            && pods().all(|pod| pod.ready || is_starting(pod))
     }
 
     /// What a node that stood like `before` waits for, if it is worse now.

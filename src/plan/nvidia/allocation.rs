@@ -1,8 +1,6 @@
 //! The pools of a ClusterPolicy that have the DRA driver in place of the device plugin. A node changes over as it does to
 //! any other role.
 
-use std::rc::Rc;
-
 use super::nodes::role::Role;
 use super::{PolicyPass, dra};
 use crate::api::Allocation;
@@ -12,13 +10,11 @@ use crate::model::keys::CHANGING_ROLE;
 use crate::model::keys::deploy::{DEVICE_PLUGIN, DRA_DRIVER};
 use crate::operands::nvidia::dra::{GPU_CLASS, kubelet_plugin, validator};
 use crate::operands::nvidia::{self, Stack, device_plugin};
-use crate::operands::pull::Pull;
 use crate::operands::{Invalid, Operand};
 use crate::plan::causes::allocation;
-use crate::plan::disruption::{Change, Notice};
 use crate::plan::jobs;
 use crate::plan::node::Draft;
-use crate::plan::status::{Reason, Report, shorten};
+use crate::plan::status::{Report, shorten};
 use crate::snapshot::{Object, Vendor, WorkloadPod};
 
 /// The most jobs that a notice names.
@@ -51,18 +47,9 @@ pub fn obstacle(pass: &PolicyPass, role: Role) -> Option<String> {
     Some(format!("{} {name} to be created", kind.name()))
 }
 
-/// Gives a change between the two its words, its images and what keeps it from ending well.
-pub fn complete<'a>(pass: &PolicyPass, draft: &Draft, wanted: Allocation, change: Change<'a>) -> Change<'a> {
+pub fn move_to<'a>(pass: &PolicyPass<'_, 'a>, wanted: Allocation) -> allocation::Move<'a> {
     let name = if wanted == Allocation::Dra { kubelet_plugin::NAME } else { device_plugin::DAEMON_SET };
-    let (live, purpose) = (own(pass, Kind::DaemonSet, name), allocation::purpose(wanted));
-    let pull = live.and_then(|live| Pull::of([&live.template()["spec"]], pass.owned_by_policy("").owners));
-    Change {
-        purpose: purpose.into(),
-        notice: Some(Notice::new(Reason::WorkloadChanging, "", format!("the node is to have {purpose}, and"))),
-        obstacle: live.and_then(|live| allocation::taint_in_the_way(live, draft)),
-        pull: pull.map(Rc::new),
-        ..change
-    }
+    allocation::Move::new(wanted, own(pass, Kind::DaemonSet, name), pass.owned_by_policy(""))
 }
 
 /// Gives a node that has lost its labels those of the role that its jobs rely on. Says whether that role is known.

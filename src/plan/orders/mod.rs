@@ -77,6 +77,8 @@ pub struct Order<'a> {
     nodes: Vec<&'a str>,
     /// With the time after which a node has joined too late.
     selector: Option<(&'a StringMap, i64)>,
+    /// Whether the selector matches a node that has joined too late.
+    has_latecomers: bool,
     /// A node on which it has failed.
     halted_by: Option<&'a str>,
 }
@@ -232,7 +234,11 @@ impl<'a> Order<'a> {
         match marks.0.get(&self.id) {
             Some(Progress::Failed { why, generation, .. }) => (*generation == self.generation).then_some(why),
             Some(Progress::Done | Progress::Held) => None,
-            _ => state.filter(|state| is_its && state.phase.has_failed())?.failure.as_deref(),
+            // A hold in between has taken its place in the record.
+            mark => state
+                .filter(|state| (is_its || mark == Some(&Progress::Verifying)) && state.phase.has_failed())?
+                .failure
+                .as_deref(),
         }
     }
 
@@ -289,6 +295,11 @@ impl<'a> Orders<'a> {
         };
         for draft in drafts.iter().filter(|_| !orders.by_id.is_empty()) {
             let marks = Marks::of(draft);
+            for order in orders.all.iter_mut().filter(|order| !order.has_latecomers) {
+                let is_late = |(selector, joined_by)| draft.node.created > joined_by && draft.matches(selector);
+                order.has_latecomers = vendor_of(draft).is_some() && order.selector.is_some_and(is_late);
+                pass.plan.singled_out.extend(order.has_latecomers.then(|| draft.node.name.clone()));
+            }
             for index in orders.indices_on(draft, &marks) {
                 let order = &mut orders.all[index];
                 // Each node counts in the order's status, so none can stand for another.

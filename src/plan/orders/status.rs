@@ -97,6 +97,10 @@ fn report_on_resource(pass: &mut Pass, order: &Order, resource: &Maintenance, mu
     let [done, in_progress, waiting, failed] = [&[Done][..], &[InProgress], &[Waiting, Blocked], &[Failed]].map(count);
     let (state, message) = match (&order.fault, nodes.first()) {
         (Some(fault), _) => ("Stalled", fault.clone()),
+        (None, None) if order.has_latecomers => (
+            if resource.status.state == "Complete" { "Complete" } else { "Stalled" },
+            "the nodes that spec.nodeSelector selects have joined since the work was due; for those, make another Maintenance".into(),
+        ),
         (None, None) => ("Stalled", "spec.nodeSelector selects no GPU node; correct it".into()),
         (None, Some(first)) if first.state == Done && order.work == Some(Work::Hold) => {
             ("Held", "every node is held and drained, until this resource is deleted".into())
@@ -155,7 +159,8 @@ fn report_on_request(pass: &mut Pass, order: &Order, request: &NodeMaintenance, 
         _ if request.has_failed() => {
             ("RequestorFailed", "the node stays held until the requestor has cleared its failure")
         }
-        (Some(node), _) if node.state == Done => ("Ready", "the node is cordoned and drained"),
+        (Some(node), _) if node.state == Done && request.drains => ("Ready", "the node is cordoned and drained"),
+        (Some(node), _) if node.state == Done => ("Ready", "the node is cordoned, and has no job on its GPUs"),
         (Some(node), None) => (if node.state == InProgress { "Draining" } else { "Pending" }, node.message.as_str()),
         (_, fault) => ("Pending", fault.as_deref().unwrap_or_default()),
     };

@@ -7,7 +7,13 @@ use crate::plan::node::{Draft, Phase};
 use crate::snapshot::Vendor;
 
 /// Logs the jobs that were evicted, once no more are. A disruption budget may have kept some.
-fn note_evictions(pass: &Pass, draft: &mut Draft) {
+fn note_evictions(pass: &mut Pass, draft: &mut Draft) {
+    let path = |hit: &Hit| format!("{}/{}", hit.namespace, hit.pod);
+    // A budget that allows nothing still lets a pod go that is not ready.
+    for hit in draft.record.evicting.iter_mut().flat_map(|entry| &mut entry.jobs) {
+        hit.is_held_back &= !pass.snapshot.evicted.contains(&path(hit));
+        pass.plan.evictions.insert(path(hit));
+    }
     let is_evicting = draft
         .record
         .disruption
@@ -17,16 +23,17 @@ fn note_evictions(pass: &Pass, draft: &mut Draft) {
         draft.record.disruption.as_ref().is_some_and(|state| state.phase == Phase::Work && !state.applied.is_empty());
     let Some(mut entry) = draft.record.evicting.take_if(|_| !is_evicting) else { return };
     let has_stayed = |hit: &Hit| {
-        let job = pass.snapshot.jobs.as_ref().and_then(|jobs| jobs.get(&format!("{}/{}", hit.namespace, hit.pod)));
+        let job = pass.snapshot.jobs.as_ref().and_then(|jobs| jobs.get(&path(hit)));
         job.is_some_and(|job| *job.pod.node == entry.node && !job.pod.usage.terminating)
     };
-    entry.jobs = entry.jobs.iter().filter(|hit| is_emptied || !has_stayed(hit)).cloned().collect();
+    entry.jobs =
+        entry.jobs.iter().filter(|hit| !hit.is_held_back && (is_emptied || !has_stayed(hit))).cloned().collect();
     if !entry.jobs.is_empty() {
         draft.log(*entry);
     }
 }
 
-pub fn note(pass: &Pass, vendor: Vendor, member: &Member, draft: &mut Draft) {
+pub fn note(pass: &mut Pass, vendor: Vendor, member: &Member, draft: &mut Draft) {
     note_evictions(pass, draft);
     let before = draft.stored.disruption.clone().filter(|state| state.vendor == vendor);
     let after = draft.disruption(vendor).cloned();

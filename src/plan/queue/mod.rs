@@ -17,9 +17,10 @@ use super::jobs::{OnJobs, Rules, notices};
 use super::node::health::{Health, Measure};
 use super::node::{DRIVER, Draft, MAINTENANCE, Phase, Timing};
 use super::rollout::{self, History, Progress, Records, Standing, Subject};
-use super::status::{Report, Wait};
+use super::status::Report;
 use super::{Pass, Purpose};
 use crate::model::keys::{GPU_PRESENT, IGNORE_JOBS, amd};
+use crate::operands::or;
 use crate::snapshot::Vendor;
 
 #[derive(Clone, Copy)]
@@ -241,8 +242,14 @@ impl<'a> Queue<'a> {
     }
 
     /// What each node waits for whose repair the queue has been asked to make, by its name.
-    pub fn repairs<'d>(&self, drafts: &'d [Draft]) -> BTreeMap<&'d str, &Wait> {
+    pub fn repairs<'d>(&self, drafts: &'d [Draft]) -> BTreeMap<&'d str, String> {
         let members = self.pools.iter().flat_map(|pool| &pool.members).filter(|member| member.repair().is_some());
-        members.map(|member| (drafts[member.node].node.name.as_str(), &member.waiting_for)).collect()
+        let awaited = |member: &Member| match &drafts[member.node].record.disruption {
+            Some(state) if !state.timing.is_repair() && state.phase.is_in_progress() && !state.can_withdraw() => {
+                format!("{} to pass or fail", or(&state.purpose, "its present change"))
+            }
+            _ => member.waiting_for.what.clone(),
+        };
+        members.map(|member| (drafts[member.node].node.name.as_str(), awaited(member))).collect()
     }
 }

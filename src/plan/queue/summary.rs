@@ -106,7 +106,10 @@ pub fn summarise(
             Phase::Pending => status.waiting += 1,
             Phase::Failed(_) => {
                 status.failed += 1;
-                let why = draft.disruption(vendor).and_then(|state| state.planned()?.failure.as_deref());
+                let state = draft.disruption(vendor).and_then(|state| state.planned());
+                let why = state.and_then(|state| state.failure.as_deref());
+                let is_maintenance = state.is_some_and(|state| state.admitted.keys().eq([MAINTENANCE]));
+                let place = if is_maintenance { Place::node(MAINTENANCE, &draft.node.name) } else { place };
                 report.block(Reason::UpgradeFailed, place, || why.unwrap_or("the upgrade has failed").into());
             }
             _ => {

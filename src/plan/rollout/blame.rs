@@ -58,6 +58,7 @@ fn has_other_suspect(snapshot: &Snapshot, member: &Member, state: &Disruption, d
     let is_kept_off = *draft.supply(state.vendor) == Supply::Unknown && !count::has_plugin(draft, state.vendor);
     !draft.node.ready
         || draft.is_being_drained()
+        || draft.supply(state.vendor.other()).missing() > state.others_missing
         || match requests.find(|request| matches!(request.next, Next::Await(_) | Next::Failed(_))) {
             Some(unfinished) => unfinished.cause.name != DRIVER,
             None => {

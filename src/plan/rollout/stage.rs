@@ -6,6 +6,7 @@ use crate::api::{Approval, Canary, RolloutStatus};
 use crate::operands::or;
 use crate::plan::Pass;
 use crate::plan::disruption::{Fitness, Gate, Limits, Member, Next, Pool};
+use crate::plan::jobs::strays;
 use crate::plan::node::count::Supply;
 use crate::plan::node::health::Health;
 use crate::plan::node::{DRIVER, Disruption, Draft, Phase, Timing, Verdict, clock};
@@ -132,7 +133,9 @@ impl<'t, 'a> Trial<'t, 'a> {
         });
         let stage = candidate.as_mut().map_or(Stage::Steady, |candidate| self.judge(candidate));
         let is_halted = candidate.as_ref().is_some_and(|candidate| candidate.is_halted);
-        let is_over = !is_behind && !is_unfinished && !is_halted;
+        // A node that is missing may come back with its job and the earlier driver.
+        let is_recorded = self.history.candidate().is_some();
+        let is_over = !(is_behind || is_unfinished || is_halted || (is_recorded && strays::has_any(self.pass)));
         // A node that was sick before cannot work afterwards, but it shows that the driver starts.
         let runs_it = |node: Node| node.driver.standing == Standing::Current && node.member.fitness == Fitness::Fit;
         if is_over && !stage.is_before_approval() && self.nodes().any(runs_it) {

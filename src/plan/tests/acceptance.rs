@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::either_vendor::{DAY, HOUR, Pool};
 use super::machines::modelled;
-use super::world::{MISSING, NEW, merge};
+use super::world::{MISSING, NAMESPACE, NEW, merge, text};
 use crate::model::Kind;
 use crate::model::keys::{self, health};
 use crate::snapshot::Vendor;
@@ -366,6 +366,19 @@ fn a_lost_record_of_tests_is_no_pass() {
 }
 
 #[test]
+fn a_node_that_has_failed_stays_closed_when_both_of_its_records_are_lost() {
+    for mut pool in testing("Quarantine", json!({}), json!({})) {
+        pool.end_job(0);
+        pool.stuck.insert("failing-test".into());
+        pool.say(0, "test");
+        pool.edit_node(0, json!({"metadata": {"annotations": {health::TESTS: null, health::RECORD: null}}}));
+        pool.pass_time(HOUR);
+        assert_eq!((pool.sick(), pool.fences()), ("Quarantined0".into(), vec![health::TAINT]));
+        pool.assert_mentions(&["its test burn has not passed"]);
+    }
+}
+
+#[test]
 fn a_node_that_offers_too_few_gpus_stays_closed_before_it_has_been_counted() {
     for mut pool in testing("Report", json!({}), json!({})) {
         pool.edit(json!({"health": {"expect": {"gpus": 8}}}));
@@ -382,5 +395,39 @@ fn a_node_that_offers_too_few_gpus_stays_closed_before_it_has_been_counted() {
         pool.patch(Kind::Node, &name, node);
         pool.reconcile();
         assert_eq!(pool.fences(), [GATE]);
+    }
+}
+
+#[test]
+fn a_tests_own_container_decides_though_a_sidecar_runs_on() {
+    for (code, sick, pods) in [(0, "", 0), (1, "Quarantined0", 0)] {
+        for mut pool in testing("Quarantine", json!({}), json!({})) {
+            pool.end_job(0);
+            pool.stuck.insert("test".into());
+            pool.say(0, "test");
+            let path = format!("{NAMESPACE}/{}", text(&pool.test_pods()[0]["metadata"]["name"]));
+            let statuses = json!([
+                {"name": "istio-proxy", "state": {"running": {}}},
+                {"name": "test", "state": {"terminated": {"exitCode": code}}},
+            ]);
+            pool.patch(Kind::Pod, &path, json!({"status": {"containerStatuses": statuses}}));
+            (0..2).for_each(|_| pool.pass_time(HOUR));
+            assert_eq!((pool.sick(), pool.test_pods().len()), (sick.into(), pods));
+        }
+    }
+}
+
+#[test]
+fn a_maintenance_whose_test_fails_after_a_hold_is_stalled() {
+    for mut pool in testing("Quarantine", json!({}), json!({})) {
+        pool.stuck.insert("test".into());
+        pool.maintain(&[0, 1], json!({"action": "Test"}));
+        let hold = json!({"spec": {"action": "Hold", "nodes": [pool.name(0)]}});
+        pool.put(Kind::Maintenance, "hold", hold);
+        pool.settle();
+        pool.stuck = ["failing-test".into()].into();
+        pool.remove(Kind::Maintenance, "hold");
+        pool.pass_time(HOUR);
+        assert_eq!(pool.maintenance_state(), "Stalled");
     }
 }

@@ -476,3 +476,17 @@ fn an_abort_and_a_users_own_marks_outlast_the_loss_of_the_record() {
     pool.pass_time(60);
     assert_eq!((pool.fences().len(), pool.label("amd-0", "sick")), (0, None));
 }
+
+#[test]
+fn a_workflows_taint_that_only_steers_keeps_jobs_off_a_parked_node() {
+    let taints = json!([{"key": "sick", "effect": "PreferNoSchedule"}]);
+    let settings = json!({"autoStartWorkflow": false, "nodeRemediationTaints": taints});
+    let mut pool = with_workflow(json!({"physicalActionNeeded": true}), settings);
+    pool.detect(0, "True");
+    assert_eq!(pool.fences(), [""; 0]);
+    pool.relabel("amd-0", json!({amd::RESUME_REPAIR: "true"}));
+    assert_eq!((pool.sick(), pool.fences()), ("Parked0".into(), vec!["sick"]));
+    pool.detect(0, "False");
+    (0..2).for_each(|_| pool.pass_time(HOUR));
+    pool.assert_is_well();
+}

@@ -53,6 +53,7 @@ fn the_budget_counts_every_node_that_takes_no_jobs() {
             }
             pool.roll_out(NEW);
             assert_eq!(&pool.versions()[..4], "oooo", "{mark}");
+            pool.assert_mentions(&[&format!("the node {} takes no jobs", pool.name(4))]);
         }
     }
 }
@@ -376,4 +377,45 @@ fn a_repaired_node_is_not_rebooted_again_for_a_taint_that_keeps_its_validator_of
     (0..3).for_each(|_| pool.pass_time(HOUR));
     assert_eq!(pool.lost("reboot"), "0");
     pool.assert_mentions(&["which the taint team"]);
+}
+
+#[test]
+fn a_node_stays_fenced_between_its_upgrade_and_a_repair_that_was_asked_for_meanwhile() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.write_spec(json!({"driver": {"version": NEW}}));
+        let name = pool.name(0);
+        pool.run_until(|world| world.get(Kind::Node, &name).to_string().contains(r#"\"applied\":{\"driver"#));
+        pool.patch(Kind::Node, &name, json!({"metadata": {"annotations": {keys::health::WORD: "repair"}}}));
+        pool.run_until(|world| {
+            let has_rebooted = world.gone.contains(&format!("reboot-{name}"));
+            assert!(has_rebooted || world.cordoned().contains(&&*name) || world.tainted().contains(&&*name));
+            has_rebooted
+        });
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}
+
+#[test]
+fn a_state_that_is_removed_in_the_middle_of_a_change_comes_back() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.stuck.insert("run".into());
+        pool.maintain(&[0], json!({"action": "Run", "container": {"image": "patch:1"}}));
+        pool.edit_node(
+            0,
+            json!({"metadata": {"labels": {upgrade::STATE: null}, "annotations": {keys::amd::STATE: null}}}),
+        );
+        assert_eq!(pool.fenced(), "0");
+        assert!(pool.history().iter().all(|entry| !entry.contains("Opened")));
+    }
+}
+
+#[test]
+fn a_machine_that_first_shows_half_its_gpus_is_counted_with_all() {
+    for mut pool in watched(json!({"action": "Quarantine"})) {
+        pool.offer(0, 4, 4);
+        pool.say(0, "release");
+        pool.offer(0, 8, 8);
+        pool.offer(0, 4, 4);
+        assert_eq!(pool.sick(), "Quarantined0");
+    }
 }

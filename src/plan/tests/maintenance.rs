@@ -3,18 +3,16 @@
 use serde_json::{Value, json};
 
 use super::either_vendor::{DAY, HOUR, Pool};
-use super::health::FAULT;
 use super::machines::modelled;
-use super::world::{MISSING, NEW, Stream, merge, text};
+use super::world::{MISSING, NAMESPACE, NEW, Stream, merge, text};
 use crate::model::keys::{self, upkeep};
 use crate::model::{Key, Kind};
 use crate::plan::status::rfc3339;
 use crate::preview::forecast;
 
-const NAME: &str = "work";
-const REQUEST: &str = "default/request";
+pub const NAME: &str = "work";
 
-fn one_at_a_time(health: Value) -> [Pool; 2] {
+pub fn one_at_a_time(health: Value) -> [Pool; 2] {
     modelled(health, json!({})).map(|mut pool| {
         pool.edit(json!({"disruption": {"maxUnavailable": 1}}));
         pool
@@ -38,7 +36,7 @@ impl Pool {
         self.settle();
     }
 
-    fn maintenance_state(&self) -> &str {
+    pub fn maintenance_state(&self) -> &str {
         text(&self.get(Kind::Maintenance, NAME)["status"]["state"])
     }
 
@@ -46,12 +44,6 @@ impl Pool {
     fn assert_stalled(&self, words: &str) {
         let status = self.get(Kind::Maintenance, NAME)["status"].to_string();
         assert!(self.maintenance_state() == "Stalled" && status.contains(words), "{status}");
-    }
-
-    fn set_ready(&mut self, number: usize, status: &str) {
-        let name = self.name(number);
-        self.set_condition(&name, json!({"type": "Ready", "status": status}));
-        self.settle();
     }
 }
 
@@ -149,59 +141,6 @@ fn no_job_is_evicted_for_a_mistake_in_the_spec_or_an_image_that_is_missing() {
 }
 
 #[test]
-fn a_held_node_raises_no_alarm_while_it_is_off_and_returns_only_whole() {
-    for mut pool in one_at_a_time(json!({"action": "Repair"})) {
-        pool.maintain(&[0], json!({"action": "Hold"}));
-        pool.detect(0, "True");
-        pool.set_ready(0, "Unknown");
-        pool.restart();
-        (0..3).for_each(|_| pool.pass_time(DAY));
-        assert_eq!(
-            [pool.maintenance_state(), &pool.verdict(), &pool.lost("reboot")],
-            ["Held", "ready Maintenance", ""]
-        );
-        pool.edit(json!({"health": {"action": "Quarantine"}}));
-        pool.set_ready(0, "True");
-        pool.detect(0, "False");
-        pool.leave_gpus(0, 7);
-        pool.end_maintenance();
-        (0..2).for_each(|_| pool.pass_time(HOUR));
-        assert_eq!((pool.fenced(), pool.sick()), ("00".into(), "Quarantined0".into()));
-        pool.assert_mentions(&["7 of 8"]);
-        pool.leave_gpus(0, 8);
-        pool.pass_time(HOUR);
-        pool.assert_is_well();
-    }
-}
-
-#[test]
-fn nodes_that_are_off_already_are_held_whatever_the_budget() {
-    for mut pool in one_at_a_time(json!({})) {
-        for number in 0..3 {
-            pool.end_job(number);
-            pool.set_ready(number, "Unknown");
-        }
-        pool.maintain(&[0, 1, 2], json!({"action": "Hold"}));
-        assert_eq!([pool.maintenance_state(), &pool.verdict()], ["Held", "ready Maintenance"]);
-        (0..3).for_each(|number| pool.set_ready(number, "True"));
-        pool.end_maintenance();
-        pool.assert_is_well();
-    }
-}
-
-#[test]
-fn a_held_node_holds_no_rollout_up_and_takes_the_driver_before_it_opens() {
-    for mut pool in modelled(json!({}), json!({})) {
-        pool.maintain(&[0], json!({"action": "Hold"}));
-        pool.roll_out(NEW);
-        assert_eq!([pool.versions(), pool.fenced()], ["onnnn", "0"]);
-        pool.remove(Kind::Maintenance, NAME);
-        pool.run_until(|world| world.cordoned().is_empty() && world.tainted().is_empty());
-        assert_eq!(pool.versions(), "nnnnn");
-    }
-}
-
-#[test]
 fn a_gang_loses_its_nodes_together_and_a_protected_job_none() {
     for mut pool in modelled(json!({}), json!({})) {
         pool.gang("pretrain", &[0, 1]);
@@ -211,61 +150,6 @@ fn a_gang_loses_its_nodes_together_and_a_protected_job_none() {
         assert_eq!([pool.fenced(), pool.lost("train")], ["01", ""]);
         pool.pass_time(HOUR);
         assert_eq!([pool.maintenance_state(), &pool.lost("train"), &pool.lost("reboot")], ["InProgress", "01", "01"]);
-    }
-}
-
-#[test]
-fn no_node_is_taken_that_kured_or_medik8s_holds() {
-    let of_kured = json!({"metadata": {"annotations": {keys::KURED_REBOOTING: "now"}}});
-    for mark in [of_kured, json!({"spec": {"taints": [{"key": upkeep::MEDIK8S_TAINT, "effect": "NoSchedule"}]}})] {
-        for mut pool in modelled(json!({}), json!({})) {
-            pool.edit_node(0, mark.clone());
-            pool.maintain(&[0, 1], json!({"action": "Reboot"}));
-            assert_eq!(pool.lost("train"), "1");
-        }
-    }
-}
-
-#[test]
-fn a_clouds_notice_empties_its_node_an_hour_before_outside_the_window_and_until_it_has_gone() {
-    for mut pool in one_at_a_time(json!({})) {
-        let windows = json!([{"schedule": "0 0 1 12 *", "duration": "1h"}]);
-        pool.gang("pretrain", &[0, 1]);
-        pool.edit(json!({"disruption": {"windows": windows, "evictAfter": "72h"}, "driver": {"version": NEW}}));
-        pool.settings.cloud_lead = HOUR;
-        let (label, time) = ("cloud.google.com/scheduled-maintenance-time", (pool.now + 3 * HOUR).to_string());
-        pool.label_node(0, label, Some(&time));
-        let name = pool.name(1);
-        pool.set_condition(&name, json!({"type": "VMEventScheduled", "status": "True", "message": "Freeze Scheduled"}));
-        pool.pass_time(2 * HOUR - 1);
-        assert_eq!(pool.lost("train"), "");
-        pool.pass_time(1);
-        assert_eq!([pool.lost("train"), pool.lost("web"), pool.fenced()], ["0", "", "0"]);
-        pool.label_node(0, label, None);
-        pool.settle();
-        assert_eq!([pool.fenced(), pool.versions()], ["", "ooooo"]);
-    }
-}
-
-#[test]
-fn another_operator_gets_its_node_unless_its_own_controller_runs() {
-    for mut pool in one_at_a_time(json!({})) {
-        pool.snapshot.objects.insert(Kind::MaintenanceOperatorConfig, Default::default());
-        let spec = json!({"requestorID": "network", "nodeName": pool.name(0), "drainSpec": {}});
-        pool.put(Kind::NodeMaintenance, REQUEST, json!({"spec": spec}));
-        pool.settle();
-        assert_eq!((pool.gone.len(), &pool.get(Kind::NodeMaintenance, REQUEST)["status"]), (0, &Value::Null));
-        pool.restart();
-        pool.settle();
-        let ready = &pool.get(Kind::NodeMaintenance, REQUEST)["status"]["conditions"][0];
-        assert_eq!(ready["reason"], "Ready", "{ready}");
-        let shared = json!({"metadata": {"deletionTimestamp": "now"}, "spec": {"additionalRequestors": ["sriov"]}});
-        for (patch, fenced) in [(shared, "0"), (json!({"spec": {"additionalRequestors": []}}), "")] {
-            pool.patch(Kind::NodeMaintenance, REQUEST, patch);
-            pool.settle();
-            assert_eq!([pool.lost("train"), pool.fenced()], ["0", fenced]);
-        }
-        assert!(!pool.objects.contains_key(&Key::new(Kind::NodeMaintenance, REQUEST)));
     }
 }
 
@@ -358,31 +242,6 @@ fn a_running_container_guards_its_resource() {
 }
 
 #[test]
-fn a_node_stays_cordoned_after_its_hold_while_a_fault_is_suspected() {
-    for mut pool in one_at_a_time(json!({"action": "Quarantine", "conditions": [{"type": FAULT, "for": "2h"}]})) {
-        pool.maintain(&[0], json!({"action": "Hold"}));
-        pool.detect(0, "True");
-        pool.end_maintenance();
-        pool.pass_time(HOUR);
-        assert_eq!(pool.fenced(), "0");
-        pool.detect(0, "False");
-        pool.assert_is_well();
-    }
-}
-
-#[test]
-fn a_node_that_has_not_come_back_from_one_hold_is_taken_by_the_next_and_not_repaired() {
-    for mut pool in one_at_a_time(json!({"action": "Repair"})) {
-        pool.maintain(&[0], json!({"action": "Hold"}));
-        pool.leave_gpus(0, 7);
-        pool.end_maintenance();
-        pool.maintain(&[0], json!({"action": "Hold"}));
-        (0..2).for_each(|_| pool.pass_time(HOUR));
-        assert_eq!([pool.maintenance_state(), &pool.lost("reboot")], ["Held", ""]);
-    }
-}
-
-#[test]
 fn an_eviction_that_was_refused_to_the_end_is_not_in_the_history() {
     for mut pool in one_at_a_time(json!({})) {
         let job = Key::new(Kind::Pod, format!("default/train-{}", pool.name(0)));
@@ -390,54 +249,6 @@ fn an_eviction_that_was_refused_to_the_end_is_not_in_the_history() {
         pool.maintain(&[0], json!({"action": "Reboot"}));
         pool.end_maintenance();
         assert_eq!((pool.lost("train"), pool.history()), (String::new(), vec!["0 Withdrawn maintenance".into()]));
-    }
-}
-
-#[test]
-fn a_held_node_that_registers_again_is_held_whatever_the_window_and_the_budget() {
-    for has_plain_pod in [false, true] {
-        for mut pool in one_at_a_time(json!({})) {
-            pool.maintain(&[0], json!({"action": "Hold"}));
-            pool.edit(json!({"disruption": {"windows": [{"schedule": "0 0 1 12 *", "duration": "1h"}]}}));
-            pool.edit_node(4, json!({"spec": {"unschedulable": true}}));
-            let name = pool.name(0);
-            pool.remove(Kind::Node, &name);
-            pool.pass_time(HOUR);
-            if has_plain_pod {
-                pool.put(Kind::Pod, "default/plain", lab::workload("", &name, 0));
-            }
-            pool.join(0);
-            assert_eq!((pool.maintenance_state(), pool.get(Kind::Pod, "default/plain").is_null()), ("Held", true));
-        }
-    }
-}
-
-#[test]
-fn a_rollout_waits_for_the_hold_on_its_canary() {
-    for mut pool in modelled(json!({}), json!({})) {
-        let canary = json!({"nodeSelector": {"kubernetes.io/hostname": pool.name(0)}});
-        pool.set_policy(json!({"canary": canary}));
-        pool.maintain(&[0], json!({"action": "Hold"}));
-        pool.roll_out(NEW);
-        pool.pass_time(DAY);
-        pool.assert_mentions(&["which is to be the canary"]);
-        assert!(!pool.verdict().contains("UpgradeBlocked"), "{}", pool.verdict());
-        pool.end_maintenance();
-        pool.pass_time(DAY);
-        pool.assert_is("nnnnn", "", "ready");
-    }
-}
-
-#[test]
-fn a_clouds_notice_gets_the_next_slot() {
-    for mut pool in one_at_a_time(json!({})) {
-        pool.edit(json!({"disruption": {"paused": true}}));
-        pool.maintain(&[0], json!({"action": "Hold"}));
-        pool.settings.cloud_lead = HOUR;
-        let time = (pool.now + 600).to_string();
-        pool.label_node(3, "cloud.google.com/scheduled-maintenance-time", Some(&time));
-        pool.edit(json!({"disruption": {"paused": false}}));
-        assert_eq!(pool.lost("train"), "3");
     }
 }
 
@@ -468,20 +279,6 @@ fn no_job_is_evicted_for_a_container_whose_secret_is_missing() {
 }
 
 #[test]
-fn a_hold_is_not_called_drained_on_a_node_that_has_lost_only_its_jobs() {
-    for mut pool in one_at_a_time(json!({})) {
-        pool.settings.cloud_lead = HOUR;
-        let (label, time) = ("cloud.google.com/scheduled-maintenance-time", pool.now.to_string());
-        pool.label_node(0, label, Some(&time));
-        pool.maintain(&[0], json!({"action": "Hold"}));
-        assert_eq!((pool.maintenance_state(), pool.lost("web")), ("InProgress", String::new()));
-        pool.label_node(0, label, None);
-        pool.settle();
-        assert_eq!((pool.maintenance_state(), pool.lost("web")), ("Held", "0".into()));
-    }
-}
-
-#[test]
 fn a_maintenance_keeps_to_the_window_on_a_node_whose_driver_fails() {
     for mut pool in modelled(json!({}), json!({})) {
         pool.edit(json!({"disruption": {"windows": [{"schedule": "0 0 1 12 *", "duration": "1h"}]}}));
@@ -493,14 +290,55 @@ fn a_maintenance_keeps_to_the_window_on_a_node_whose_driver_fails() {
 }
 
 #[test]
-fn a_hold_keeps_to_the_window_on_a_quarantined_node_with_a_jobs_launcher() {
-    for mut pool in modelled(json!({"action": "Quarantine"}), json!({})) {
-        pool.edit(json!({"disruption": {"windows": [{"schedule": "0 0 1 12 *", "duration": "1h"}]}}));
-        pool.end_job(0);
-        let launcher = format!("default/web-{}", pool.name(0));
-        pool.patch(Kind::Pod, &launcher, json!({"metadata": {"labels": {"gpu-operator/job": "pretrain"}}}));
-        pool.detect(0, "True");
-        pool.maintain(&[0], json!({"action": "Hold"}));
-        assert_eq!((pool.maintenance_state(), pool.lost("web")), ("InProgress", String::new()));
+fn a_node_that_is_taken_off_the_list_while_its_container_runs_still_reboots() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.stuck.insert("run".into());
+        pool.maintain(&[0, 1], patch_and_reboot());
+        pool.maintain(&[1], json!({}));
+        pool.stuck.clear();
+        pool.settle();
+        assert_eq!([pool.maintenance_state(), &pool.lost("reboot")], ["Complete", "01"]);
+        pool.assert_is_well();
+    }
+}
+
+#[test]
+fn a_plugin_that_restarts_as_the_work_begins_excuses_no_lost_gpu() {
+    for has_job in [true, false] {
+        for mut pool in modelled(json!({}), json!({})) {
+            if !has_job {
+                pool.end_job(0);
+            }
+            let name = pool.name(0);
+            let plugin =
+                pool.names(Kind::Pod).into_iter().find(|pod| pod.contains("device-plugin") && pod.ends_with(&name));
+            let path = format!("{NAMESPACE}/{}", plugin.unwrap());
+            let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": rfc3339(pool.now)});
+            pool.patch(Kind::Pod, &path, json!({"status": {"conditions": [unready]}}));
+            pool.put(Kind::Maintenance, NAME, json!({"spec": {"action": "Hold", "nodes": [name]}}));
+            (0..10).for_each(|_| _ = pool.reconcile());
+            pool.patch(Kind::Pod, &path, json!({"status": null}));
+            pool.leave_gpus(0, 7);
+            pool.end_maintenance();
+            (0..2).for_each(|_| pool.pass_time(HOUR));
+            assert_eq!(pool.fenced(), "0");
+        }
+    }
+}
+
+#[test]
+fn a_job_that_ends_by_itself_while_its_eviction_is_refused_is_not_in_the_history() {
+    for ends_by_itself in [true, false] {
+        for mut pool in one_at_a_time(json!({})) {
+            pool.refused = [Key::new(Kind::Pod, format!("default/{}", pool.job(0)))].into();
+            pool.maintain(&[0], json!({"action": "Reboot"}));
+            if ends_by_itself {
+                pool.end_job(0);
+            }
+            pool.refused.clear();
+            pool.settle();
+            let has_eviction = pool.history().iter().any(|entry| entry.contains("Evicted"));
+            assert_eq!((pool.maintenance_state(), has_eviction), ("Complete", !ends_by_itself));
+        }
     }
 }

@@ -418,3 +418,59 @@ fn a_node_whose_record_is_lost_stays_tainted_while_any_detector_suspects_it_or_c
         }
     }
 }
+
+#[test]
+fn a_fault_that_needs_a_person_parks_a_node_that_is_being_rebooted_for_another() {
+    let conditions = json!([{"type": FAULT}, {"type": "Cable", "repair": "Person"}]);
+    for mut pool in watched(json!({"action": "Repair", "conditions": conditions})) {
+        let name = pool.name(0);
+        pool.stuck.insert("reboot".into());
+        pool.detect(0, "True");
+        pool.set_condition(&name, json!({"type": "Cable", "status": "True"}));
+        pool.settle();
+        pool.reboot(&name);
+        pool.set_condition(&name, json!({"type": "Cable", "status": "False"}));
+        pool.detect(0, "False");
+        assert_eq!(pool.sick(), "Parked0");
+    }
+}
+
+#[test]
+fn a_request_keeps_waiting_for_completion_beside_a_fault_that_lets_jobs_end() {
+    let [mut pool, _] =
+        watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "repair": "ResetWhenIdle"}]}));
+    pool.edit_job(0, json!({"metadata": {"labels": {"long": "true"}}}));
+    pool.set_policy(json!({"waitForCompletion": {"podSelector": "long=true"}}));
+    pool.say(0, "repair");
+    pool.detect(0, "True");
+    assert_eq!(pool.lost("train"), "");
+}
+
+#[test]
+fn a_repaired_node_stays_closed_while_another_fault_is_suspected() {
+    let conditions = json!([{"type": FAULT}, {"type": "Slow", "for": "3h"}]);
+    for mut pool in watched(json!({"action": "Repair", "conditions": conditions, "maxUnhealthy": 1})) {
+        let name = pool.name(0);
+        pool.detect(0, "True");
+        pool.set_condition(&name, json!({"type": "Slow", "status": "True"}));
+        pool.detect(0, "False");
+        pool.pass_time(HOUR);
+        assert_eq!(pool.sick(), "Verifying0");
+        pool.set_condition(&name, json!({"type": "Slow", "status": "False"}));
+        pool.settle();
+        pool.assert_is_well();
+    }
+}
+
+#[test]
+fn a_condition_that_holds_is_believed_though_its_reason_changes() {
+    for mut pool in watched(json!({"action": "Quarantine", "conditions": [{"type": FAULT, "for": "1m"}]})) {
+        let name = pool.name(0);
+        for reason in ["Ecc", "Nvlink", "Ecc"] {
+            pool.set_condition(&name, json!({"type": FAULT, "status": "True", "reason": reason}));
+            pool.settle();
+            pool.pass_time(25);
+        }
+        assert_eq!(pool.sick(), "Quarantined0");
+    }
+}

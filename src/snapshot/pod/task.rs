@@ -20,7 +20,9 @@ pub struct Task {
     pub is_build: bool,
     pub is_test: bool,
     pub ending: Option<Ending>,
-    /// The termination message of its container.
+    /// Whether the whole pod has ended. A sidecar that a webhook has added may outlive the task.
+    pub has_stopped: bool,
+    /// The termination message of its container, or else an exit code other than 0.
     pub last_words: Box<str>,
     /// The pull's progress, if the task is to pull images.
     pub pull: Option<Pulling>,
@@ -59,10 +61,16 @@ impl Task {
             true => labels.get(MODULE_LABEL)?,
             false => &pod.controller().filter(|owner| is_ours(&owner.kind))?.name,
         };
-        let mut ends = pod.status.container_statuses.iter().filter_map(|container| container.state.terminated.as_ref());
-        let last_words = ends.next().map_or("", |end| end.message.trim()).into();
+        let end = own_containers(pod).find_map(|container| container.state.terminated.as_ref());
+        let last_words = match end {
+            Some(end) if end.message.trim().is_empty() && end.exit_code != 0 => {
+                format!("exit code {}", end.exit_code).into()
+            }
+            end => end.map_or("", |end| end.message.trim()).into(),
+        };
         let (ending, pull) = (ending(pod, is_build), is_pull.then(|| pulling(pod)));
-        Some(Self { owner: owner.into(), is_build, is_test: is_test(pod), ending, last_words, pull })
+        let has_stopped = ["Succeeded", "Failed"].contains(&pod.status.phase.as_str());
+        Some(Self { owner: owner.into(), is_build, is_test: is_test(pod), ending, has_stopped, last_words, pull })
     }
 
     /// The end of what its container has said, on one line.
@@ -106,9 +114,25 @@ fn is_test(pod: &Pod) -> bool {
     pod.metadata.labels.get(keys::TASK) == Some("test")
 }
 
+/// The container of a task that is tried only once, which has the task's name, if a webhook has put others beside it.
+fn beside_sidecars(pod: &Pod) -> Option<&ContainerStatus> {
+    let task = pod.metadata.labels.get(keys::TASK).filter(|task| ["test", "run", "reset"].contains(task))?;
+    let all = &pod.status.container_statuses;
+    all.iter().find(|container| container.name == task && all.len() > 1)
+}
+
+fn own_containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    beside_sidecars(pod).map_or(&pod.status.container_statuses[..], std::slice::from_ref).iter()
+}
+
 fn ending(pod: &Pod, is_build: bool) -> Option<Ending> {
     let status = &pod.status;
-    let has_lost_a_container = status.container_statuses.iter().any(|container| {
+    let phase = match beside_sidecars(pod).and_then(|container| container.state.terminated.as_ref()) {
+        Some(end) if end.exit_code == 0 => "Succeeded",
+        Some(_) => "Failed",
+        None => &status.phase,
+    };
+    let has_lost_a_container = own_containers(pod).any(|container| {
         container.state.waiting.as_ref().is_some_and(|waiting| waiting.reason == UNKNOWN)
             || container
                 .state
@@ -117,10 +141,10 @@ fn ending(pod: &Pod, is_build: bool) -> Option<Ending> {
                 .is_some_and(|end| [UNKNOWN, "Unknown"].contains(&end.reason.as_str()))
     });
     let has_ended_with = |codes: &[i32]| {
-        let mut ends = status.container_statuses.iter().filter_map(|container| container.state.terminated.as_ref());
+        let mut ends = own_containers(pod).filter_map(|container| container.state.terminated.as_ref());
         !is_build && ends.any(|end| codes.contains(&end.exit_code))
     };
-    match status.phase.as_str() {
+    match phase {
         // A test that a shutdown has cut short may still exit with 0.
         "Succeeded" if is_test(pod) && !status.reason.is_empty() => Some(Ending::Lost),
         "Succeeded" => Some(Ending::Succeeded),

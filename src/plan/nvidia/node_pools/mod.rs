@@ -13,6 +13,7 @@ use super::driver::pools::{awaits_discovery, is_from_gpu_discovery};
 use crate::api::{Allocation, ClusterPolicySpec, Expectation, NodePool, StringMap};
 use crate::model::keys::{self, deploy};
 use crate::operands::Invalid;
+use crate::operands::nvidia::dra::kubelet_plugin;
 use crate::operands::nvidia::pooled::POOLED;
 use crate::plan::node::Draft;
 use crate::plan::status::{Place, Reason, Report};
@@ -120,7 +121,12 @@ pub fn label(pass: &PolicyPass, drafts: &mut [Draft], report: &mut Report) {
         let is_discovered = draft.label(keys::GPU_PRODUCT).is_some();
         let former = draft.annotation(keys::FORMER_LABELS).filter(|_| !is_discovered);
         let former = former.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-        let pool = pools.find(|pool| selects(draft, &former, &pool.node_selector, current == Some(&pool.name)));
+        // A node that registers again under DRA has lost its pool's label, and the copy too.
+        let has_returned =
+            draft.node.labels.get(keys::GPU_PRESENT).is_none() && draft.pod_of(kubelet_plugin::NAME).is_some();
+        let is_current =
+            |pool: &NodePool| current == Some(&pool.name) || (has_returned && pool.allocation == Allocation::Dra);
+        let pool = pools.find(|pool| selects(draft, &former, &pool.node_selector, is_current(pool)));
         if is_discovered {
             remember_labels(draft, pool);
         }

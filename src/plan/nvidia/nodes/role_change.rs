@@ -45,6 +45,13 @@ pub fn pod_selected<'a>(pass: &Pass, draft: &Draft<'a>, test: impl Fn(&str) -> b
     })
 }
 
+/// Whether the node has anything to lose with its old role. Jobs outlive a device plugin's pod.
+fn is_in_use(pass: &mut Pass, draft: &Draft, role: Role) -> bool {
+    pod_selected(pass, draft, |key| !role.allows(key)).is_some()
+        || (allocation::wanted(draft, role).is_some()
+            && !jobs::at_stake(pass, &draft.node.name, Vendor::Nvidia).is_empty())
+}
+
 /// Says whether the node may have its role's labels. If not, it has been moved as far as it can be.
 pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, role: Role, report: &mut Report) -> bool {
     if !allocation::restore_labels(pass, draft, role) {
@@ -59,16 +66,16 @@ pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, ro
     let has_driver = draft.label(keys::DRIVER_VARIANT).is_some() || draft.pods.iter().any(|pod| pod.driver.is_some());
     let awaited = if !is_changing && has_driver && must_lose_driver(draft, role) {
         "its driver to be removed".into()
-    } else if !is_changing && pod_selected(pass, draft, |key| !role.allows(key)).is_some() {
+    } else if !is_changing && is_in_use(pass, draft, role) {
         let step = match allocation::obstacle(pass, role) {
             Some(what) => Step::Hold(what),
             None => Step::edit(removal(pass, draft, role).annotation(keys::CHANGING_ROLE, Some("true"))),
         };
         let notice = Some(Notice::new(Reason::WorkloadChanging, "", LEAD));
-        let mut change = Change { purpose: "another kind of workload".into(), step, notice, ..Change::default() };
-        if let Some(wanted) = allocation::wanted(draft, role) {
-            change = allocation::complete(pass, draft, wanted, change);
-        }
+        let change = match allocation::wanted(draft, role) {
+            Some(wanted) => allocation::move_to(pass, wanted).change(draft, step),
+            None => Change { purpose: "another kind of workload".into(), step, notice, ..Change::default() },
+        };
         pass.request(draft, CAUSE, change);
         return false;
     } else {
