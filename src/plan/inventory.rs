@@ -111,8 +111,10 @@ pub fn work(node: &Node) -> Vec<String> {
         work = vec!["repair".into()];
     }
     let record = Draft::new(node, 0, Vec::new(), 0).record;
-    if record.disruption.is_some_and(|state| state.admitted.contains_key(MAINTENANCE) && !state.phase.has_failed()) {
-        work = vec![MAINTENANCE.into()];
+    match record.disruption.filter(|state| state.admitted.contains_key(MAINTENANCE)) {
+        Some(state) if !state.phase.has_failed() => work = vec![MAINTENANCE.into()],
+        Some(state) if state.admitted.len() == 1 => work = vec!["failed maintenance".into()],
+        _ => {}
     }
     // AMD's state does not say that a node waits.
     let is_steered = node.taints.iter().any(|taint| taint.key == keys::jobs::STEERING_TAINT);

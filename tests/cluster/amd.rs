@@ -80,6 +80,9 @@ fn the_charts_own_device_config_gets_ready_without_nvidias_policy_and_goes_with_
 
     let Scene { operator, cluster } = scene;
     drop(operator);
+    cluster.kubectl("label node amd-0 gpu-operator/amd-allocation=device-plugin")?;
+    let refusal = cluster.kubectl("label node amd-0 gpu-operator/amd-allocation-").unwrap_err().to_string();
+    assert!(refusal.contains("handed out again"), "{refusal}");
     cluster.run("helm", &["uninstall", "gpu-operator"], "")?;
     wait_for("all to go", || Ok(cluster.kubectl("get deviceconfigs,daemonsets -o name")?.is_empty()))
 }

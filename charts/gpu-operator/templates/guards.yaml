@@ -66,6 +66,15 @@ spec:
       message: >-
         the driver would be unloaded under any job if the label gpu-operator/device-config changed. Change the DeviceConfig's
         selector instead, or annotate the node with gpu-operator/ignore-jobs=true
+    # A node without this label fits both the device plugin and the DRA driver.
+    - expression: >-
+        !('gpu-operator/amd-allocation' in oldObject.metadata.labels) ||
+        object.metadata.?labels[?'gpu-operator/amd-allocation'].orValue('') == oldObject.metadata.labels['gpu-operator/amd-allocation'] ||
+        object.metadata.?annotations[?'gpu-operator/ignore-jobs'].orValue('') == 'true'
+      reason: Forbidden
+      message: >-
+        the GPUs of any job would be handed out again if the label gpu-operator/amd-allocation changed. Set draDriver.enable in the
+        DeviceConfig instead, or annotate the node with gpu-operator/ignore-jobs=true
 {{- end }}
 {{- range $names }}
 ---

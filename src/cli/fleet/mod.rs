@@ -89,7 +89,9 @@ fn in_use(holders: &[(Holder, BTreeSet<String>)]) -> BTreeMap<&str, u64> {
     let mut found = BTreeMap::<_, (u64, BTreeSet<_>)>::new();
     for (holder, devices) in holders {
         let (requested, claimed) = found.entry(&*holder.pod.node).or_default();
-        *requested += holder.requests.values().copied().map(u64::from).sum::<u64>();
+        if !holder.is_served_by_dra || devices.is_empty() {
+            *requested += holder.requests.values().copied().map(u64::from).sum::<u64>();
+        }
         claimed.extend(devices);
     }
     found.into_iter().map(|(node, (requested, claimed))| (node, requested + claimed.len() as u64)).collect()
@@ -235,5 +237,21 @@ impl Fleet {
             format!("{}\nPods: {}. GPUs used: {used}.", table(&header, cells), rows.len())
         })?;
         Ok(Exit::Success)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    use super::*;
+    use crate::snapshot::Row;
+
+    #[test]
+    fn a_request_that_dra_serves_counts_once() {
+        let mut pod = lab::workload("train", "gpu-0", 2);
+        pod["status"] = json!({"extendedResourceClaimStatus": {}});
+        let holders = [(Row::<Holder>::deserialize(pod).unwrap().view, ["gpu-0".into(), "gpu-1".into()].into())];
+        assert_eq!(in_use(&holders)["gpu-0"], 2);
     }
 }

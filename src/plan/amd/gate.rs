@@ -6,15 +6,16 @@ use crate::model::keys::{GPU_PRESENT, amd};
 use crate::operands::amd::Stack;
 use crate::plan::health::gate::Gate;
 use crate::plan::node::Draft;
+use crate::plan::queue::Queue;
 use crate::snapshot::{Snapshot, Vendor};
 
-pub fn plan(snapshot: &Snapshot, config: &mut Config, stack: &Stack, drafts: &mut [Draft]) {
+pub fn plan(snapshot: &Snapshot, queue: &Queue, config: &mut Config, stack: &Stack, drafts: &mut [Draft]) {
     let spec = stack.spec;
     // A node with both vendors' GPUs is left to NVIDIA's resource.
     let is_ours = |draft: &&mut Draft| draft.label(amd::OWNER) == Some(stack.name) && !draft.is_true(GPU_PRESENT);
     let expect = &|_: &Draft| spec.health.expectation(Default::default());
     let gate = Gate { settings: &spec.readiness_gate, vendor: Vendor::Amd, tests: &spec.health.tests, expect };
-    gate.plan(drafts.iter_mut().filter(is_ours), &mut config.report, |draft| {
+    gate.plan(&queue.appointments(), drafts.iter_mut().filter(is_ours), &mut config.report, |draft| {
         let dra_driver = draft.pod_of(&format!("{}-dra-driver", stack.name));
         let allocation = allocation::of(spec, draft);
         let offers_gpus = match allocation {

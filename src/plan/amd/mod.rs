@@ -264,7 +264,7 @@ fn carry_out<'a>(
     }
     plan_components(pass, queue, config, &stack, drafts);
     allocation::plan(pass, queue, config, &stack, drafts);
-    gate::plan(pass.snapshot, config, &stack, drafts);
+    gate::plan(pass.snapshot, queue, config, &stack, drafts);
     retirement::plan(pass, queue, Vendor::Amd, &resource.uid, drafts);
     backup::save(pass, &resource.key(Kind::DeviceConfig), &config.identity().owning("rollouts"), &mut config.report);
     objects::prune(pass, &resource.uid, &mut config.report);
@@ -313,7 +313,8 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
     let policy = Policy::new(&stack.spec.health, report);
     let Some(policy) = policy.and_then(|policy| policy.with_workflow(pass, &stack.spec.remediation_workflow, report))
     else {
-        return health::stand_still(pass, queue, Vendor::Amd, drafts.iter().filter(|draft| has_node(draft)), report);
+        let nodes = drafts.iter().filter(|draft| has_node(draft));
+        return health::stand_still(pass, queue, (Vendor::Amd, &stack.spec.health.tests), nodes, report);
     };
     if pass.purpose == Purpose::Preview {
         let (tests, has_workflow) = (&stack.spec.health.tests, stack.spec.remediation_workflow.enable);

@@ -129,7 +129,7 @@ pub fn request<'a>(
         node: member.index,
         requests: cause::requests([change.map(Into::into), check]),
         is_managed: member.is_automatic,
-        shows_state: !matches!(member.goal, Goal::Remove),
+        shows_state: !matches!(member.goal, Goal::Remove) && (member.is_automatic || !member.is_outdated()),
         is_skipped: draft.is_true(SKIP),
         fitness,
         on_jobs: if draft.flag(IGNORE_JOBS) { OnJobs::Evict } else { group.on_jobs },

@@ -10,7 +10,7 @@ use crate::operands::pull::Pull;
 use crate::plan::Pass;
 use crate::plan::disruption::{Cause, Change, Notice, Step};
 use crate::plan::jobs::gangs::is_at_stake;
-use crate::plan::node::{Draft, count};
+use crate::plan::node::{CLOCK_SKEW, Draft, count};
 use crate::plan::objects::Ownership;
 use crate::plan::queue::Queue;
 use crate::plan::status::Reason;
@@ -89,7 +89,10 @@ pub fn await_withdrawal<'a>(
             (pass.snapshot.slices.published(&draft.node.name, vendor).devices().known > 0, WIPING_SECONDS)
         }
     };
-    let started = count::plugins(draft, vendor).map(|pod| pod.created.as_second().max(pod.since.min(pass.now))).max();
+    // A kubelet that has been away needs its time anew.
+    let times =
+        count::plugins(draft, vendor).flat_map(|pod| [pod.created.as_second(), pod.since, draft.node.ready_since]);
+    let started = times.filter(|time| *time <= pass.now.saturating_add(CLOCK_SKEW)).max();
     if is_left && started.is_some_and(|time| !pass.has_come(time.saturating_add(seconds))) {
         queue.expect(draft, vendor, cause, || "the kubelet to withdraw its earlier offer of GPUs".into());
     }

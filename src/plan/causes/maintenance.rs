@@ -73,7 +73,7 @@ impl<'a> Visit<'_, 'a> {
         self.pass.tasks.insert(name.into());
         let (node, generation) = (self.draft.node, order.map_or(0, |order| order.generation));
         let (live, work) = (self.pass.snapshot.pods.get(name), order.and_then(|order| order.work.as_ref()));
-        let failed = |why: String| order.map(|_| Progress::Failed { generation, why: shorten(why), pod: name.into() });
+        let failed = |why: String| Some(Progress::Failed { generation, why: shorten(why), pod: name.into() });
         let pod = match (live.and_then(|live| live.task.as_ref()?.ending), live, work) {
             (Some(Ending::Succeeded), _, Some(Work::Run { reboots: true, .. })) => {
                 return Some(Progress::Rebooting { boot: node.boot_id.clone() });
@@ -130,6 +130,8 @@ impl<'a> Visit<'_, 'a> {
             }
             Progress::Verifying | Progress::Done => order.map(|_| progress),
             Progress::Held if !self.has_node() => None,
+            // The order has gone, but the history has yet to hear of the failure.
+            Progress::Failed { .. } if order.is_none() => self.phase().is_in_progress().then_some(progress),
             Progress::Failed { generation, ref pod, .. } => {
                 let is_retried = self.has_node() && self.phase() == Phase::Pending;
                 // Its log says why.
@@ -291,7 +293,7 @@ impl<'a> Visit<'_, 'a> {
 
     fn unverified(&self) -> Option<Next<'a>> {
         let state = self.draft.disruption(self.crew.vendor).filter(|_| self.has_node())?;
-        let worse = Verdict::of(self.draft, self.crew.vendor).worse_than(state.before);
+        let worse = Verdict::shortfall(self.draft, state, self.pass.now);
         // A job that landed now would be evicted once the fault is believed. Its detector's own time bounds this wait.
         let suspect = || Health::of(self.draft.node).faults.into_iter().find(|fault| !fault.is_believed());
         let (what, seconds) = match worse {

@@ -342,7 +342,7 @@ pub fn admit<'a>(
     let budgets = budgets.into_iter().map(|budget| (budget, Tally::default())).collect();
     let pulls = (pass.purpose != Purpose::Preview).then(|| Pulls::new(pass));
     let groups = Groups::new(&limits.group_by);
-    let swaps = Swaps::of(fleet.in_progress.iter().map(|node| &drafts[*node]));
+    let swaps = Swaps::of(pass, &fleet.in_progress, drafts);
     let mut admission =
         Admission { pass, limits, budgets, fleet, groups, pulls: pulls.as_ref(), swaps, started: Vec::new() };
     for draft in admission.fleet.in_progress.iter().map(|node| &drafts[*node]) {

@@ -40,7 +40,7 @@ fn audience<'a>(pass: &mut Pass<'a>, nodes: &[Admitted]) -> Result<Vec<(&'a Work
 pub fn keep_notices(pass: &mut Pass, drafts: &[Draft]) {
     let states = drafts.iter().filter_map(|draft| Some((draft, draft.record.disruption.as_ref()?)));
     for (draft, state) in states.filter(|(_, state)| state.phase.precedes_work()) {
-        let Some(Clearance::At(time) | Clearance::Due(time)) = state.clearance else {
+        let Some(time) = state.clearance.and_then(Clearance::time) else {
             pass.notices.is_incomplete |=
                 state.phase == Phase::Evict && Workloads::if_watched(pass, &draft.node.name).is_none();
             continue;
@@ -104,19 +104,8 @@ fn decide<'a>(pass: &mut Pass<'a>, limits: &Limits, nodes: &[Admitted]) -> Resul
             let with_gpus: BTreeSet<_> =
                 pods.iter().filter(|(pod, _)| has_gpu(pod)).map(|(pod, _)| gangs.id(pod)).collect();
             pods.retain(|(pod, _)| has_gpu(pod) || !with_gpus.contains(&gangs.id(pod)));
-            if pods.iter().all(|(pod, _)| pod.told.as_ref().is_some_and(|told| told.is_ready)) {
-                return Ok(Clearance::Due(pass.now));
-            }
-            // A job that has landed on a closed node gets its whole notice too.
-            let is_late = |due: &i64| *due > time.saturating_add(leeway(notice));
-            let closed = states().map(|state| state.started).min().unwrap_or_default();
-            let is_here = |pod: &WorkloadPod| nodes.iter().any(|(draft, _)| *pod.node == draft.node.name);
-            let is_new = |pod: &WorkloadPod| is_here(pod) && (closed..=pass.now).contains(&pod.created);
-            let old_pods = pods.iter().filter(|(pod, _)| is_here(pod) && !is_new(pod));
-            let old_jobs: BTreeSet<_> = old_pods.filter_map(|(pod, _)| gangs.id(pod)).collect();
-            let is_new_job = |pod: &&WorkloadPod| is_new(pod) && gangs.id(pod).is_none_or(|id| !old_jobs.contains(&id));
-            let due = pods.iter().map(|(pod, _)| *pod).filter(is_new_job).map(|pod| pod.created.saturating_add(notice));
-            Ok(Clearance::At(due.filter(is_late).max().unwrap_or(time)))
+            let are_ready = pods.iter().all(|(pod, _)| pod.told.as_ref().is_some_and(|told| told.is_ready));
+            Ok(if are_ready { Clearance::Due(pass.now) } else { Clearance::At(time) })
         }
         Some(Clearance::At(time)) => Ok(Clearance::Due(time)),
         Some(given) => Ok(given),

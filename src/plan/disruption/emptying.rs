@@ -2,6 +2,7 @@
 
 use super::machine::{Machine, Move};
 use super::{Delay, Readiness, clearance, kueue, slinky};
+use crate::hash::fingerprint;
 use crate::model::history::{Happening, Hit};
 use crate::plan::Purpose;
 use crate::plan::jobs::eviction::{self, Workloads, leaves_by_itself};
@@ -21,7 +22,8 @@ impl<'a> Machine<'_, 'a> {
     pub(super) fn hold_back(&mut self, rules: &Rules, workloads: &Workloads<'a>) -> Option<Move> {
         let (phase, can_withdraw) = (self.state.phase, self.state.can_withdraw());
         let pods = workloads.must_go(rules, self.state.started);
-        if phase == Phase::Work || (phase != Phase::Drain && pods.iter().all(|pod| leaves_by_itself(pod))) {
+        let is_empty = pods.iter().all(|pod| leaves_by_itself(pod)) && workloads.heads(self.pass, rules).is_empty();
+        if phase == Phase::Work || (phase != Phase::Drain && is_empty) {
             return None;
         }
         if let Some(wait) = self.suspension() {
@@ -98,11 +100,26 @@ impl<'a> Machine<'_, 'a> {
         is_stored
     }
 
+    /// Puts the node's jobs on record, and says whether one has come that has had no notice. Its annotation alone would not
+    /// do, since a tenant could remove that again and again.
+    fn note_newcomers(&mut self, jobs: &[&'a WorkloadPod]) -> bool {
+        let gangs = self.pass.gangs();
+        let mark = |pod: &WorkloadPod| fingerprint(&gangs.id(pod).map_or(pod.uid.clone(), |id| format!("{id:?}")));
+        let is_told = |pod: &'a WorkloadPod| {
+            let mates = gangs.with(pod).into_iter().flat_map(|(_, gang)| gang.pods.iter().map(|mate| &mate.pod));
+            mates.chain([pod]).any(|pod| time_told(pod).is_some())
+        };
+        let mut has_newcomer = false;
+        for pod in jobs {
+            has_newcomer |= self.state.jobs.len() < MOST_HITS && self.state.jobs.insert(mark(pod)) && !is_told(pod);
+        }
+        has_newcomer
+    }
+
     /// What planned work waits for before it evicts jobs that have pods on other nodes, or that get notice.
     fn await_clearance(&mut self, rules: &Rules, workloads: &Workloads<'a>) -> Option<String> {
         let mut jobs = workloads.at_stake(rules.vendor);
         let heads = workloads.heads(self.pass, rules);
-        let has_new_job = heads.iter().any(|pod| !self.state.heads.contains(&pod.uid) && time_told(pod).is_none());
         self.state.heads = heads.iter().map(|pod| pod.uid.clone()).collect();
         jobs.extend(heads);
         self.readiness = Readiness::Free;
@@ -110,8 +127,9 @@ impl<'a> Machine<'_, 'a> {
             return None;
         }
         let (gangs, notice) = (self.pass.gangs(), self.limits.planned_terms(rules.vendor, self.draft).notice);
+        let has_new_job = notice > 0 && self.note_newcomers(&jobs);
         // A forecast begins where the notice has run out.
-        if has_new_job && notice > 0 && self.state.clearance.is_some() && self.pass.purpose != Purpose::Preview {
+        if has_new_job && self.state.clearance.is_some() && self.pass.purpose != Purpose::Preview {
             // The notice is given anew, so that this job gets all of it.
             (self.state.clearance, self.readiness) = (None, Readiness::Held);
             return Some("its jobs to be told".into());
@@ -158,6 +176,7 @@ impl<'a> Machine<'_, 'a> {
     pub(super) fn await_jobs(&mut self, rules: &Rules, workloads: &Workloads) -> Move {
         let (jobs, seconds) = (workloads.jobs(rules), rules.settings.wait_for_completion.timeout_seconds);
         if jobs.is_empty() || self.timed_out(seconds) {
+            self.state.has_skipped_wait = self.changes().iter().any(|change| change.may_hang_jobs);
             return Move::Enter(Phase::Evict);
         }
         Move::WaitAsAsked(format!("{} to finish", eviction::describe(self.pass, &jobs)))
@@ -188,6 +207,9 @@ impl<'a> Machine<'_, 'a> {
     }
 
     pub(super) fn evict(&mut self, rules: &Rules, workloads: &Workloads<'a>) -> Move {
+        if self.state.has_skipped_wait && !workloads.jobs(rules).is_empty() {
+            return Move::Enter(Phase::AwaitJobs);
+        }
         if let Some(what) = self.await_clearance(rules, workloads) {
             return Move::Spare(what.into());
         }

@@ -43,7 +43,7 @@ impl<'a> Heads<'a> {
             let (draft, changes) = (&drafts[member.node], Vec::from_iter(member.planned_changes()));
             let rules = member.rules_for(pass, &pools[id.0].rules, draft, Timing::Planned, &changes);
             if rules.evicts_more_than_jobs() {
-                let lost = heads.on(&draft.node.name).iter().copied().filter(|pod| rules.evicts_without_gpu(pod));
+                let lost = heads.on(&draft.node.name).iter().copied().filter(|pod| rules.takes_without_gpu(pod));
                 let lost: Vec<_> = lost.collect();
                 lost.iter()
                     .filter_map(|pod| gangs.id(pod))

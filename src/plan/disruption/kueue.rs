@@ -8,6 +8,9 @@ use crate::plan::status::Wait;
 use crate::plan::{Pass, Purpose, jobs};
 use crate::snapshot::{Vendor, WorkloadPod};
 
+/// How long after a node's notice, or its start, a Job may take to lose its pod there and to replace it.
+const REPLACEMENT_SECONDS: i64 = 900;
+
 /// The `namespace/name` of each workload in which Kueue would replace the node.
 pub fn workloads_on(pass: &mut Pass, vendor: Vendor, draft: &Draft) -> Vec<String> {
     let pods = jobs::at_stake(pass, &draft.node.name, vendor);
@@ -101,10 +104,23 @@ pub(super) fn hold_back(pass: &mut Pass, state: &Disruption, draft: &Draft) -> O
 pub struct Swaps(BTreeMap<String, String>);
 
 impl Swaps {
-    pub fn of<'d, 'a: 'd>(in_progress: impl Iterator<Item = &'d Draft<'a>>) -> Self {
+    pub fn of(pass: &mut Pass, in_progress: &BTreeSet<usize>, drafts: &[Draft]) -> Self {
         let mut swaps = Self::default();
-        in_progress
-            .for_each(|draft| draft.record.disruption.iter().for_each(|state| swaps.add(&state.swapped_in, draft)));
+        for (node, draft) in drafts.iter().enumerate() {
+            let Some(state) = draft.record.disruption.as_ref().filter(|state| !state.swapped_in.is_empty()) else {
+                continue;
+            };
+            // A node that is held or has failed is never verified, which is where another waits for the Job's next pod.
+            let mut lacks_a_pod = || {
+                let since = state.clearance.and_then(Clearance::time).unwrap_or(state.started);
+                !state.can_withdraw()
+                    && !pass.has_come(since.saturating_add(REPLACEMENT_SECONDS))
+                    && awaited_pod(pass, state).is_some()
+            };
+            if in_progress.contains(&node) || lacks_a_pod() {
+                swaps.add(&state.swapped_in, draft);
+            }
+        }
         swaps
     }
 

@@ -215,11 +215,19 @@ impl<'m, 'a> Machine<'m, 'a> {
         changes.collect()
     }
 
+    fn has_begun(&self, cause: Cause, change: &Change) -> bool {
+        self.state.applied.contains_key(cause.name) && self.state.admitted.get(cause.name) == Some(&change.id)
+    }
+
     /// The change whose turn it is. None has its turn while that of an earlier cause has yet to take effect.
     pub(super) fn next_change(&self) -> Option<(Cause, &'m Change<'a>)> {
         for request in &self.requests {
             match &request.next {
-                Next::Change(change) if change.order == Order::AfterVerdict && self.shortfall().is_some() => {
+                Next::Change(change)
+                    if change.order == Order::AfterVerdict
+                        && !self.has_begun(request.cause, change)
+                        && self.shortfall().is_some() =>
+                {
                     return None;
                 }
                 Next::Change(change) => return Some((request.cause, change)),
@@ -344,7 +352,8 @@ impl<'m, 'a> Machine<'m, 'a> {
         if let Some((cause, change)) = self.next_change().filter(|(_, change)| !matches!(change.step, Step::Hold(_))) {
             let is_new = self.state.admitted.insert(cause.name.into(), change.id.clone()).as_ref() != Some(&change.id);
             if is_new && !self.state.purpose.contains(&change.purpose) {
-                self.state.purpose = shorten(format!("{} and {}", self.state.purpose, change.purpose));
+                let and = if self.state.purpose.is_empty() { "" } else { " and " };
+                self.state.purpose = shorten(format!("{}{and}{}", self.state.purpose, change.purpose));
             }
             self.state.applied.insert(cause.name.into(), self.draft.node.boot_id.clone());
         }

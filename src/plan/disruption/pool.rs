@@ -29,6 +29,11 @@ impl<'a> Pool<'a> {
     pub fn new(rules: Rules, members: Vec<Member<'a>>) -> Self {
         Self { rules, members, halt: None, canaries_left: 0, has_proven_images: false, blocked: None }
     }
+
+    /// Whether any node waits for a halt to end.
+    pub fn holds_work_up(&self) -> bool {
+        self.halt.is_some() && self.members.iter().any(|member| member.phase == Phase::Pending)
+    }
 }
 
 pub fn members<'p, 'a>(pools: &'p [Pool<'a>]) -> impl Iterator<Item = (MemberId, &'p Member<'a>)> {

@@ -29,7 +29,7 @@ impl Machine<'_, '_> {
         if self.state.applied.is_empty() {
             return None;
         }
-        Verdict::of(self.draft, self.rules.vendor).worse_than(self.state.before)
+        Verdict::shortfall(self.draft, &self.state, self.pass.now)
     }
 
     /// What the node has still to show, and within how many seconds. It restarts the pods that stand in the way.

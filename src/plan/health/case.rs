@@ -5,10 +5,10 @@ use super::proof::Shortfall;
 use super::report::{Outcome, Turn};
 use super::signals::{self, EMPTY_RESOURCE, Reading, Signal};
 use super::waves::{self, Census};
-use super::{Hooks, MONTH_SECONDS, faults, marks};
+use super::{Hooks, MONTH_SECONDS, faults, lost_record, marks};
 use crate::api::{HealthAction, Remedy};
 use crate::model::history::Happening;
-use crate::model::keys::health::{CONDITION, MARKS, RECORD, TAINT, WORD};
+use crate::model::keys::health::{CONDITION, MARKS, RECORD, WORD};
 use crate::model::keys::jobs::reason;
 use crate::model::keys::{MACHINE, amd};
 use crate::plan::Pass;
@@ -34,8 +34,6 @@ pub struct Case<'c, 'a> {
     pub(super) suspect_operand: Option<trial::Suspect<'a>>,
     /// Whether the node is about to get a driver that may cure it.
     pub(super) awaits_driver: bool,
-    /// Whether a fault that needs a person has come to be believed in this plan.
-    pub(super) has_called_for_a_person: bool,
 }
 
 impl<'c, 'a> Case<'c, 'a> {
@@ -45,8 +43,10 @@ impl<'c, 'a> Case<'c, 'a> {
         let is_ours = |key: &String| marks::is_ours(key) && hooks.policy.uses_taint(key);
         let taints: Vec<_> = node.taints.iter().map(|taint| taint.key.clone()).filter(is_ours).collect();
         let mut conditions = hooks.policy.replacement.as_deref().into_iter().chain([CONDITION]);
+        let begun = lost_record::unrecorded_repair(draft, hooks.vendor);
         let has_history = [RECORD, MARKS, WORD].iter().any(|key| draft.annotation(key).is_some())
             || [amd::RESUME_REPAIR, amd::ABORT_REPAIR].iter().any(|key| draft.is_true(key))
+            || begun.is_some()
             || conditions.any(|name| marks::is_raised(node, name));
         if !has_history && taints.is_empty() && !readings.iter().any(Reading::is_remarkable) {
             return None;
@@ -59,13 +59,10 @@ impl<'c, 'a> Case<'c, 'a> {
                 [Vendor::Nvidia, Vendor::Amd].into_iter().for_each(|vendor| count::forget(draft, vendor));
             }
             health = Health { replacement_request: health.replacement_request, ..Health::default() };
-        } else if health.recovery.is_none() && (!taints.is_empty() || draft.annotation(MARKS).is_some()) {
-            // The record has been lost. The taint stays until the node is known to be well.
-            let is_by_hand = node.taints.iter().any(|taint| taint.key == TAINT && taint.value == marks::BY_A_PERSON);
-            let quarantine = is_by_hand.then(|| "the reason has been lost".into());
-            let copy = draft.annotation(MARKS).and_then(|text| serde_json::from_str(text).ok());
-            let marks = copy.unwrap_or(Recovery { taints, ..Recovery::default() });
-            health.recovery = Some(Recovery { since: pass.now, quarantine, is_restored: !is_by_hand, ..marks });
+        } else if health.recovery.is_none()
+            && (!taints.is_empty() || draft.annotation(MARKS).is_some() || begun.is_some())
+        {
+            health.recovery = Some(lost_record::restore(draft, taints, begun, pass.now));
         }
         let mut case = Self {
             hooks,
@@ -76,7 +73,6 @@ impl<'c, 'a> Case<'c, 'a> {
             is_tripped: false,
             suspect_operand: None,
             awaits_driver: false,
-            has_called_for_a_person: false,
         };
         case.note_boot(pass.now);
         case.discount_the_outdated();
@@ -86,7 +82,9 @@ impl<'c, 'a> Case<'c, 'a> {
         let new = faults::update(pass, &mut case.health, &case.readings);
         new.iter()
             .for_each(|fault| case.log(Happening::Sick, &format!("{}: {}", fault.detector, fault.evidence), None));
-        case.has_called_for_a_person = new.iter().any(|fault| fault.remedy == Remedy::Person);
+        if new.iter().any(|fault| fault.remedy == Remedy::Person) && case.action() == HealthAction::Repair {
+            case.health.recovery.iter_mut().for_each(|recovery| recovery.awaits_person |= recovery.is_rebooted());
+        }
         if let Some(fault) = new.iter().max_by_key(|fault| faults::gravity(fault)) {
             case.health.recovery.get_or_insert_with(|| Recovery::new(fault.since)).is_restored = false;
             if !was_sick || !faults::is_symptom(fault) {
@@ -195,17 +193,11 @@ impl<'c, 'a> Case<'c, 'a> {
     /// Gives the next stage and what the node waits for there, or nothing if the node is well.
     fn step(&mut self, pass: &mut Pass, recovery: &mut Recovery) -> Option<(Stage, String)> {
         let mut stage = recovery.stage.clone();
-        let is_rebooted = match stage {
-            Stage::Attempt(attempt) => attempt.remedy == Remedy::Reboot && recovery.done.is_some(),
-            Stage::Verifying(_) => recovery.done == Some(Measure::Reboot),
-            _ => false,
-        };
-        // The reboot would wipe the fault from the log, and has not cured it.
-        if is_rebooted && self.has_called_for_a_person && self.action() == HealthAction::Repair {
-            stage = self.park_for_a_person(Motive::Fault);
-        }
         if let Stage::Attempt(attempt) = stage {
             stage = self.follow(pass, recovery, attempt);
+        }
+        if !matches!(stage, Stage::Attempt(_)) && std::mem::take(&mut recovery.awaits_person) {
+            stage = self.park_for_a_person(Motive::Fault);
         }
         let what = match &stage {
             Stage::Attempt(_) => return Some((stage, String::new())),

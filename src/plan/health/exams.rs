@@ -11,14 +11,14 @@ use crate::plan::jobs::Load;
 use crate::plan::node::count::{self, Supply};
 use crate::plan::node::exam::{Exam, FAILED_TEST, Failure, Grade, Sitting};
 use crate::plan::node::health::{Health, Standing};
-use crate::plan::node::{Baseline, DRIVER, Draft, MAINTENANCE, Phase};
+use crate::plan::node::{Baseline, DRIVER, Disruption, Draft, MAINTENANCE, Phase};
 use crate::plan::queue::Queue;
 use crate::plan::status::{Place, Reason, Report, shorten};
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::{Ending, Job};
 
 /// It comes after every other check of a change.
-const CAUSE: Cause = Cause { rank: 10, name: "test" };
+pub(super) const CAUSE: Cause = Cause { rank: 10, name: "test" };
 /// How long an open node is left alone once its test could not run.
 const PAUSE_SECONDS: i64 = 3600;
 /// How long a job may be without a node before a test is taken to be in its way.
@@ -75,8 +75,9 @@ impl<'c, 'a> Candidate<'c, 'a> {
         let word = self.draft.annotation(WORD);
         for test in &policy.tests {
             let grade = exam.grades.get(&test.name);
-            // A test that was owed has a result by then, unless the record has been lost.
-            let changing = at_work.or(state.filter(|state| state.phase == Phase::Verify && grade.is_none()));
+            // A test that was owed has a result by then, unless the record was lost or the settings could not be read.
+            let is_untested = |state: &&Disruption| grade.is_none_or(|grade| grade.time < state.started);
+            let changing = at_work.or(state.filter(|state| state.phase == Phase::Verify).filter(is_untested));
             let follows = |(occasion, cause): (Occasion, &str)| {
                 test.when.contains(&occasion) && changing.is_some_and(|state| state.applied.contains_key(cause))
             };

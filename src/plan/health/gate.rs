@@ -1,5 +1,7 @@
 //! The startup taint, which keeps jobs off a new node until its GPUs work.
 
+use std::collections::BTreeSet;
+
 use super::degraded;
 use crate::api::{Expectation, NodeTest, Occasion, ReadinessGate};
 use crate::model::keys::health::RECORD;
@@ -30,9 +32,11 @@ impl Gate<'_> {
         exam.owed.first().map(|test| format!("its test {test} has passed"))
     }
 
-    /// Lifts the startup taint from each node that is well, and for which nothing is `awaited`.
+    /// Lifts the startup taint from each node that is well, and for which nothing is `awaited`. `appointments`
+    /// are the nodes that are to be handed over, whose next job would be evicted at once.
     pub fn plan<'d, 'a: 'd>(
         &self,
+        appointments: &BTreeSet<&str>,
         drafts: impl Iterator<Item = &'d mut Draft<'a>>,
         report: &mut Report,
         mut awaited: impl FnMut(&Draft) -> Option<&'static str>,
@@ -51,7 +55,8 @@ impl Gate<'_> {
                 exam.grades.retain(|_, grade| grade.failure.is_some());
                 exam.store(draft);
             }
-            let what = what.or(lack);
+            let hold = appointments.contains(&*draft.node.name).then(|| "its hold has ended".into());
+            let what = what.or(lack).or(hold);
             match what.or_else(|| self.untested(draft)) {
                 Some(what) => report.block(Reason::GateClosed, Place::node("", &draft.node.name), || {
                     format!("the taint {key} stays until {what}")

@@ -48,7 +48,8 @@ impl Case<'_, '_> {
         let is_at_rest = self.action() == HealthAction::Quarantine
             && recovery.stage == Stage::Waiting
             && recovery.quarantine.is_none()
-            && !self.draft.is_being_disrupted();
+            && !self.draft.is_being_disrupted()
+            && self.draft.taints().iter().all(|taint| taint.key != self.hooks.gate);
         let Some((ownership, devices)) = self.hooks.isolation.filter(|_| is_at_rest).zip(self.sick_devices(pass))
         else {
             return Vec::new();

@@ -7,6 +7,7 @@ mod exams;
 mod faults;
 pub mod gate;
 pub mod isolation;
+mod lost_record;
 mod marks;
 mod orders;
 mod peers;
@@ -31,7 +32,7 @@ use super::objects::Ownership;
 use super::queue::Queue;
 use super::status::{Place, Reason, Report, shorten};
 use super::{Pass, Purpose};
-use crate::api::{Expectation, SickNode};
+use crate::api::{Expectation, NodeTest, SickNode};
 use crate::operands::node_test::Program;
 use crate::operands::{Invalid, Manifest};
 use crate::snapshot::{Node, OperandPod, Vendor};
@@ -161,17 +162,26 @@ pub fn report_shortage(pass: &mut Pass, draft: &Draft, vendor: Vendor, report: &
     report.sick_nodes.push(SickNode { name, state, evidence, next, ..SickNode::default() });
 }
 
-/// Keeps each node as it stands while the settings cannot be read, and still names the sick ones.
+/// Keeps each node as it stands while the settings cannot be read, and still names the sick ones. No planned work starts or
+/// passes without its `tests`.
 pub fn stand_still<'d, 'a: 'd>(
     pass: &mut Pass,
     queue: &mut Queue<'a>,
-    vendor: Vendor,
+    (vendor, tests): (Vendor, &[NodeTest]),
     drafts: impl Iterator<Item = &'d Draft<'a>>,
     report: &mut Report,
 ) {
     const WHAT: &str = "the health settings to be corrected";
     pass.kept.components.insert(isolation::COMPONENT.into());
+    let is_test = |pod: &&OperandPod| pod.task.as_ref().is_some_and(|task| task.is_test);
+    pass.tasks.extend(pass.snapshot.pods.values().filter(is_test).map(|pod| pod.name.clone()));
     for draft in drafts {
+        if !tests.is_empty() {
+            queue.hold(draft, vendor, || WHAT.into());
+            if draft.disruption(vendor).is_some_and(|state| !state.applied.is_empty()) {
+                queue.request(draft, vendor, exams::CAUSE, repair::verify(WHAT.into()));
+            }
+        }
         let Some(state) = health_of(draft.node) else { continue };
         if draft.is_being_repaired() {
             queue.request(draft, vendor, repair::CAUSE, repair::verify(WHAT.into()));

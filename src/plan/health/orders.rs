@@ -91,7 +91,7 @@ impl Case<'_, '_> {
             _ => Progress::Asked,
         };
         recovery.stage = Stage::Attempt(Attempt { motive: Motive::Request, remedy: Remedy::Reboot, progress });
-        (self.health.attempts, self.health.dismissals) = Default::default();
+        self.health.attempts.clear();
     }
 
     /// AMD's label first approves a repair. After that it asks for a reboot, or for another test where the workflow

@@ -396,7 +396,8 @@ impl Case<'_, '_> {
             timing: if self.health.believed().next().is_some() { Timing::Urgent } else { Timing::Requested },
             on_jobs: if lets_jobs_end { OnJobs::Await } else { OnJobs::Evict },
             grace: policy.grace,
-            may_hang_jobs: self.remedy_asked_for().is_some_and(|remedy| remedy != Remedy::ResetWhenIdle),
+            may_hang_jobs: self.remedy_asked_for().is_some_and(|remedy| remedy != Remedy::ResetWhenIdle)
+                && (attempt.motive != Motive::Request || self.has_sign()),
             obstacle,
             ..repair::change()
         };

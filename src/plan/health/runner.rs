@@ -92,7 +92,11 @@ pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Sea
         Some((live, task)) if task.ending == Some(Ending::Unstartable) => {
             (sitting.running_since, sitting.obstacle) = (
                 None,
-                Some(shorten(format!("the command of pod {} to be corrected: {}", live.name, task.last_lines()))),
+                Some(shorten(format!(
+                    "the command of pod {} to be corrected, or that pod to be deleted: {}",
+                    live.name,
+                    task.last_lines()
+                ))),
             );
             return None;
         }

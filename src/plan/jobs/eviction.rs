@@ -74,7 +74,7 @@ impl<'a> Workloads<'a> {
     /// The pods for which `is_head` holds, and that these rules evict.
     pub fn heads(&self, pass: &mut Pass<'a>, rules: &Rules) -> Vec<&'a WorkloadPod> {
         let gangs = pass.gangs();
-        self.select(|pod| rules.evicts_without_gpu(pod) && is_head(&gangs, &self.gpu_users, pod))
+        self.select(|pod| rules.takes_without_gpu(pod) && is_head(&gangs, &self.gpu_users, pod))
     }
 
     pub fn jobs(&self, rules: &Rules) -> Vec<&'a WorkloadPod> {

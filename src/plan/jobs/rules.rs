@@ -167,8 +167,9 @@ impl Rules {
             && self.drained.as_ref().is_none_or(|selector| selector.matches(&pod.labels))
     }
 
-    pub fn evicts_without_gpu(&self, pod: &WorkloadPod) -> bool {
-        self.names(pod) || ((self.clear == Clear::AllPods || self.drains) && self.would_drain(pod))
+    /// Whether a pod without a GPU is lost. One that a drain spares still goes down with its node.
+    pub fn takes_without_gpu(&self, pod: &WorkloadPod) -> bool {
+        self.names(pod) || self.clear == Clear::AllPods || (self.drains && self.would_drain(pod))
     }
 
     /// The rules for one node. A node that leaves a pool still runs the jobs that were started under the `former`

@@ -139,6 +139,9 @@ pub struct Recovery {
     /// Whether it stands in for a record that was lost, and no fault has been believed since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_restored: bool,
+    /// Whether a fault that needs a person has come during its reboot, which wipes that from the log and does not cure it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_person: bool,
     /// Why the API server would not admit the pod that resets or reboots the node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
@@ -223,6 +226,15 @@ impl Stage {
 impl Recovery {
     pub fn new(since: i64) -> Self {
         Self { since, ..Self::default() }
+    }
+
+    /// Whether the node has been drained for a reboot, and has not returned or been parked.
+    pub fn is_rebooted(&self) -> bool {
+        match self.stage {
+            Stage::Attempt(attempt) => attempt.remedy == Remedy::Reboot && self.done.is_some(),
+            Stage::Verifying(_) => self.done == Some(Measure::Reboot),
+            _ => false,
+        }
     }
 
     pub fn is_being_verified(&self) -> bool {

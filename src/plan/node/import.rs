@@ -1,9 +1,9 @@
 //! Makes a record for a node whose disruption was begun without one: by NVIDIA's operator, or in formats 1 and 2, which
 //! spread it over many annotations.
 
-use super::{DRIVER, Disruption, Draft, Failure, Phase, REPAIR, Timing, mirror};
+use super::{DRIVER, Disruption, Draft, Failure, MAINTENANCE, Phase, REPAIR, Timing, mirror};
 use crate::model::keys::earlier::{self, Keys};
-use crate::model::keys::{amd, upgrade};
+use crate::model::keys::{amd, upgrade, upkeep};
 use crate::snapshot::Vendor;
 
 fn take(draft: &mut Draft, key: &str) -> Option<String> {
@@ -56,6 +56,11 @@ fn disruption(draft: &mut Draft, vendor: Vendor, keys: &Keys, now: i64) -> Optio
             (state.timing, draft.record.grace_since) = (Timing::Urgent, draft.record.protected_since.take());
             state.admitted.insert(REPAIR.into(), String::new());
             REPAIR
+        }
+        None if phase == Phase::Held && node.annotations.get(upkeep::PROGRESS).is_some() => {
+            state.admitted.insert(MAINTENANCE.into(), String::new());
+            state.was_held = true;
+            MAINTENANCE
         }
         mark => {
             state.admitted.insert(DRIVER.into(), mark.unwrap_or_default());

@@ -1,7 +1,7 @@
 //! What the queue remembers of a node. It is one annotation, so it changes in the same write as the cordon.
 //! Times are in Unix seconds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -120,6 +120,13 @@ pub enum Clearance {
 }
 
 impl Clearance {
+    pub fn time(self) -> Option<i64> {
+        match self {
+            Self::Now => None,
+            Self::Due(time) | Self::At(time) => Some(time),
+        }
+    }
+
     /// Whether evictions may have begun, so that there is no way back.
     pub fn is_final(self) -> bool {
         !matches!(self, Self::At(_))
@@ -179,6 +186,12 @@ pub struct Disruption {
     /// The UIDs of the pods without a GPU that emptying the node takes from jobs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub heads: Vec<String>,
+    /// The fingerprints of the jobs that it has had under `disruption.notice`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub jobs: BTreeSet<String>,
+    /// Whether it has gone past `waitForCompletion` for a fault, which may yet clear.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_skipped_wait: bool,
     /// The workloads in which Kueue replaces this node, by `namespace/name`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub swapped_in: Vec<String>,
@@ -210,6 +223,8 @@ impl Disruption {
             has_other_suspect: false,
             clearance: None,
             heads: Vec::new(),
+            jobs: BTreeSet::new(),
+            has_skipped_wait: false,
             swapped_in: Vec::new(),
             job_sizes: BTreeMap::new(),
             interrupted: None,

@@ -1,8 +1,8 @@
 //! Whether a node's GPUs work. The canary, the blame, the startup taint and the release all ask this.
 
 use super::count::{self, RESTART_SECONDS, Shortage, Supply};
-use super::health::Health;
-use super::{Baseline, Draft};
+use super::health::{Fault, Health, MISSING_GPUS};
+use super::{Baseline, Disruption, Draft};
 use crate::snapshot::{OperandPod, Vendor};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,11 +48,19 @@ impl Verdict {
             && pods().all(|pod| pod.ready || is_starting(pod))
     }
 
-    /// What a node that stood like `before` waits for, if it is worse now.
-    pub fn worse_than(self, before: Baseline) -> Option<String> {
-        match (self, before) {
-            (Self::Working | Self::Quarantined, _) | (_, Baseline::Down | Baseline::Sick(u32::MAX)) => None,
-            (Self::Sick { missing, .. }, Baseline::Sick(earlier)) if missing <= earlier => None,
+    /// What a node waits for, if it is worse now than before its disruption.
+    pub fn shortfall(draft: &Draft, state: &Disruption, now: i64) -> Option<String> {
+        let vendor = state.vendor;
+        // The count shows what a node has lost even if its operands did not work before.
+        let has_lost_gpus = || {
+            let is_older = |fault: &Fault| fault.detector == MISSING_GPUS && fault.since <= state.started;
+            let is_short = matches!(draft.supply(vendor), Supply::Short(short) if short.usable > 0);
+            (is_short || Self::is_restarting(draft, vendor, now)) && !Health::of(draft.node).faults.iter().any(is_older)
+        };
+        match (Self::of(draft, vendor), state.before) {
+            (Self::Working | Self::Quarantined, _) | (_, Baseline::Down) => None,
+            (_, Baseline::Sick(u32::MAX)) if !has_lost_gpus() => None,
+            (Self::Sick { missing, .. }, Baseline::Sick(earlier)) if missing <= earlier && earlier != u32::MAX => None,
             (Self::Sick { evidence, .. }, _) => Some(format!("its GPUs to work: {evidence}")),
             (Self::Unknown(what), _) => Some(what.into()),
         }

@@ -138,6 +138,7 @@ fn name_jobs<'d>(
     let more = paths.split_off(paths.len().min(MOST_NAMED)).len();
     match (&paths[..], more) {
         ([], _) => String::new(),
+        ([path], 0) => format!(", as {path} does"),
         (_, 0) => format!(", as {} do", paths.join(", ")),
         _ => format!(", as {} and {more} more do", paths.join(", ")),
     }

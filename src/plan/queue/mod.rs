@@ -59,7 +59,7 @@ impl<'a> Queue<'a> {
         self.requests.entry((&draft.node.name, vendor)).or_default().push(Request { cause, next: next.into() });
     }
 
-    /// Keeps a node from being admitted for planned work before `what` has happened.
+    /// Keeps a node from being admitted for planned work before `what` has happened. It may still be handed over.
     pub fn hold(&mut self, draft: &Draft<'a>, vendor: Vendor, what: impl FnOnce() -> String) {
         self.holds.entry((&draft.node.name, vendor)).or_insert_with(what);
     }
@@ -69,6 +69,13 @@ impl<'a> Queue<'a> {
         if draft.disruption(vendor).is_some() {
             self.request(draft, vendor, cause, Next::verify(what()));
         }
+    }
+
+    /// The names of the nodes that someone has asked to be handed over.
+    pub fn appointments(&self) -> BTreeSet<&'a str> {
+        let is_one =
+            |request: &Request| matches!(&request.next, Next::Change(change) if change.mandate >= Mandate::Appointment);
+        self.requests.iter().filter(|(_, requests)| requests.iter().any(is_one)).map(|((node, _), _)| *node).collect()
     }
 
     /// Whether the node's pool has another driver for it that may cure it. That is any driver if its own has failed, and
@@ -123,6 +130,7 @@ impl<'a> Queue<'a> {
                 for request in &mut member.requests {
                     if let (Next::Change(change), Some(what)) = (&mut request.next, self.holds.get(&key))
                         && change.timing == Timing::Planned
+                        && change.mandate < Mandate::Appointment
                     {
                         change.obstacle.get_or_insert_with(|| what.clone());
                     }

@@ -3,7 +3,7 @@
 use crate::api::{NodeUpgrade, RolloutStatus, Staging, UpgradeStatus};
 use crate::model::keys;
 use crate::plan::disruption::{Member, Pool};
-use crate::plan::node::{DRIVER, Draft, MAINTENANCE, Phase, mirror};
+use crate::plan::node::{DRIVER, Draft, Failure, MAINTENANCE, Phase, mirror};
 use crate::plan::rollout::{Progress, Stage, Subject};
 use crate::plan::status::{Place, Reason, Report, Wait, shorten};
 use crate::plan::{Pass, health_of, objects};
@@ -44,6 +44,10 @@ fn planned_work(pool: &Pool, member: &Member, draft: &Draft) -> (Phase, Wait) {
     match state.and_then(|state| state.planned()) {
         _ if draft.record.is_unreadable => {
             (Phase::Pending, format!("its annotation {} to be removed", keys::DISRUPTION).into())
+        }
+        // It raises no alarm by itself, but it is why the other nodes wait.
+        Some(state) if member.phase == Phase::Held && state.failure.is_some() && pool.holds_work_up() => {
+            (Phase::Failed(Failure::Change), member.waiting_for.clone())
         }
         _ if member.phase == Phase::Held => {
             (if has_more { Phase::Pending } else { Phase::Idle }, member.waiting_for.clone())

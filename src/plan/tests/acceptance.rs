@@ -431,3 +431,36 @@ fn a_maintenance_whose_test_fails_after_a_hold_is_stalled() {
         assert_eq!(pool.maintenance_state(), "Stalled");
     }
 }
+
+#[test]
+fn no_change_starts_or_passes_without_its_test_while_the_settings_cannot_be_read() {
+    for mut pool in testing("Report", json!({"when": ["Upgrade"]}), json!({})) {
+        let mut earlier = pool.clone();
+        earlier.edit(json!({"health": {"rebootTimeout": "1d"}, "driver": {"version": NEW}}));
+        assert_eq!(earlier.lost("train"), "");
+        pool.stuck.insert("test".into());
+        pool.roll_out(NEW);
+        pool.edit(json!({"health": {"rebootTimeout": "1d"}}));
+        pool.pass_time(HOUR / 2);
+        assert_eq!((pool.lost("train"), pool.fenced(), pool.test_pods().len()), ("0".into(), "0".into(), 1));
+        pool.stuck.clear();
+        pool.edit(json!({"health": {"rebootTimeout": "1h"}}));
+        pool.assert_is("nnnnn", "", "ready");
+    }
+}
+
+#[test]
+fn a_test_whose_init_container_fails_is_no_fault() {
+    for mut pool in testing("Repair", json!({}), json!({})) {
+        pool.end_job(0);
+        pool.stuck.insert("test".into());
+        pool.say(0, "test");
+        let path = format!("{NAMESPACE}/{}", text(&pool.test_pods()[0]["metadata"]["name"]));
+        let init = json!([{"name": "istio-init", "state": {"terminated": {"exitCode": 1}}}]);
+        let status = json!({"phase": "Failed", "conditions": null, "initContainerStatuses": init});
+        pool.patch(Kind::Pod, &path, json!({"status": status}));
+        pool.settle();
+        assert_eq!(pool.sick(), "");
+        pool.assert_mentions(&["its init container istio-init has failed"]);
+    }
+}

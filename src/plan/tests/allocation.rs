@@ -56,7 +56,7 @@ fn no_job_is_evicted_while_the_dra_driver_cannot_be_made_and_those_that_need_a_c
     pool.refused.insert(Key::new(Kind::DeviceClass, "gpu.nvidia.com"));
     change(&mut pool, pools("claims", "DRA"));
     pool.pass_time(HOUR);
-    pool.assert_mentions(&["DRAExtendedResource", "as default/train-gpu-0 do"]);
+    pool.assert_mentions(&["DRAExtendedResource", "as default/train-gpu-0 does"]);
     assert_eq!(pool.gone.len(), 0);
     pool.refused.clear();
     pool.pass_time(HOUR);
@@ -111,7 +111,7 @@ fn on_kubernetes_1_34_the_jobs_that_need_a_claim_are_named_even_with_the_feature
     pool.patch(Kind::Node, "gpu-0", json!({"status": {"nodeInfo": {"kubeletVersion": "v1.34.3"}}}));
     pool.protect_job(0);
     change(&mut pool, pools("claims", "DRA"));
-    pool.assert_mentions(&["on Kubernetes 1.34", "as default/train-gpu-0 do"]);
+    pool.assert_mentions(&["on Kubernetes 1.34", "as default/train-gpu-0 does"]);
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn the_jobs_with_a_claim_are_named_before_their_node_returns_to_the_device_plugi
     pod["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
     pool.put(Kind::Pod, "default/claimant", pod);
     change(&mut pool, pools("claims", "DevicePlugin"));
-    pool.assert_mentions(&["return to the device plugin", "as default/claimant do"]);
+    pool.assert_mentions(&["return to the device plugin", "as default/claimant does"]);
 }
 
 #[test]

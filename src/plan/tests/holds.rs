@@ -227,3 +227,27 @@ fn a_hold_keeps_to_the_window_on_a_quarantined_node_with_a_jobs_launcher() {
         assert_eq!((pool.maintenance_state(), pool.lost("web")), ("InProgress", String::new()));
     }
 }
+
+#[test]
+fn a_node_keeps_its_startup_taint_while_it_waits_to_be_held() {
+    for mut pool in one_at_a_time(json!({})) {
+        pool.edit(json!({"readinessGate": {"taintKey": "starting"}, "disruption": {"paused": true}}));
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        pool.edit_node(0, json!({"spec": {"taints": [{"key": "starting", "effect": "NoSchedule"}]}}));
+        assert_eq!(pool.fences(), ["starting"]);
+        pool.end_maintenance();
+        pool.assert_is_well();
+    }
+}
+
+#[test]
+fn a_failed_node_that_is_held_is_still_named_while_it_halts_the_others() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.roll_out(super::world::HALF);
+        (0..3).for_each(|_| pool.pass_time(HOUR));
+        let web = format!("default/web-{}", pool.name(0));
+        pool.remove(Kind::Pod, &web);
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        assert_eq!([pool.maintenance_state(), &pool.verdict()], ["Held", "UpgradeFailed"]);
+    }
+}

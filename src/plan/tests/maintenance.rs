@@ -304,7 +304,7 @@ fn a_node_that_is_taken_off_the_list_while_its_container_runs_still_reboots() {
 
 #[test]
 fn a_plugin_that_restarts_as_the_work_begins_excuses_no_lost_gpu() {
-    for has_job in [true, false] {
+    for (has_job, seconds) in [(true, 0), (false, 0), (true, HOUR)] {
         for mut pool in modelled(json!({}), json!({})) {
             if !has_job {
                 pool.end_job(0);
@@ -315,8 +315,15 @@ fn a_plugin_that_restarts_as_the_work_begins_excuses_no_lost_gpu() {
             let path = format!("{NAMESPACE}/{}", plugin.unwrap());
             let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": rfc3339(pool.now)});
             pool.patch(Kind::Pod, &path, json!({"status": {"conditions": [unready]}}));
+            pool.now += seconds;
             pool.put(Kind::Maintenance, NAME, json!({"spec": {"action": "Hold", "nodes": [name]}}));
-            (0..10).for_each(|_| _ = pool.reconcile());
+            for _ in 0..30 {
+                pool.reconcile();
+                let pods = pool.all(Kind::Pod).filter(|pod| pod["metadata"]["deletionTimestamp"].is_string());
+                let paths: Vec<_> = pods.map(|pod| format!("default/{}", text(&pod["metadata"]["name"]))).collect();
+                paths.iter().for_each(|path| pool.remove(Kind::Pod, path));
+            }
+            assert_eq!(pool.maintenance_state(), "Held");
             pool.patch(Kind::Pod, &path, json!({"status": null}));
             pool.leave_gpus(0, 7);
             pool.end_maintenance();
@@ -340,5 +347,18 @@ fn a_job_that_ends_by_itself_while_its_eviction_is_refused_is_not_in_the_history
             let has_eviction = pool.history().iter().any(|entry| entry.contains("Evicted"));
             assert_eq!((pool.maintenance_state(), has_eviction), ("Complete", !ends_by_itself));
         }
+    }
+}
+
+#[test]
+fn a_container_that_fails_once_its_maintenance_has_been_deleted_is_a_failure_in_the_history() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.stuck.insert("run".into());
+        pool.maintain(&[0], patch_and_reboot());
+        pool.end_maintenance();
+        pool.stuck = ["failing-run".into()].into();
+        pool.settle();
+        assert!(pool.history().contains(&"0 Returned maintenance".into()), "{:?}", pool.history());
+        pool.assert_is_well();
     }
 }

@@ -362,3 +362,33 @@ fn a_canary_that_is_asked_for_during_the_notice_goes_alone() {
         assert_eq!((pool.versions(), pool.lost("train")), ("nooo".into(), "0".into()));
     }
 }
+
+#[test]
+fn a_job_that_came_while_the_operator_was_down_gets_its_whole_notice() {
+    for mut pool in pools(&[1], json!({})) {
+        pool.edit(json!({"disruption": {"notice": "1h"}, "driver": {"version": NEW}}));
+        let node = pool.name(0);
+        pool.add_workload("late", &node, 1);
+        pool.now += 2 * HOUR;
+        pool.restart();
+        pool.settle();
+        assert_eq!(pool.lost("late"), "");
+        pool.pass_time(HOUR);
+        assert_eq!(pool.lost("late"), "0");
+    }
+}
+
+#[test]
+fn a_launcher_that_a_drain_spares_gets_its_notice_before_the_reboot() {
+    for mut pool in pools(&[0], json!({})) {
+        let (node, labels) =
+            (pool.name(0), json!({"ray.io/cluster": "a", crate::model::keys::upgrade::SKIP_DRAIN: "true"}));
+        pool.add_workload("head", &node, 0);
+        pool.patch(Kind::Pod, &format!("default/head-{node}"), json!({"metadata": {"labels": labels}}));
+        pool.edit(json!({"disruption": {"notice": "1h"}}));
+        pool.maintain(&[0], json!({"action": "Reboot"}));
+        assert_eq!(pool.lost("reboot"), "");
+        pool.pass_time(HOUR);
+        assert_eq!(pool.lost("reboot"), "0");
+    }
+}

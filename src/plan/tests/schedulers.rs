@@ -98,6 +98,11 @@ fn a_job_that_kueue_repairs_loses_no_second_pod_while_its_controller_backs_off()
             json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "serve", "uid": "2", "controller": true}]);
         let patch = json!({"metadata": {"annotations": marks, "ownerReferences": owners}});
         (0..3).for_each(|number| pool.edit_job(number, patch.clone()));
+        let mut held = pool.clone();
+        held.maintain(&[0, 1], json!({"action": "Hold"}));
+        assert_eq!(held.lost("train"), "0");
+        held.pass_time(900);
+        assert_eq!(held.lost("train"), "01");
         pool.roll_out(NEW);
         assert_eq!(pool.lost("train"), "0");
         pool.assert_mentions(&["to replace its pod"]);

@@ -428,6 +428,7 @@ fn a_fault_that_needs_a_person_parks_a_node_that_is_being_rebooted_for_another()
         pool.detect(0, "True");
         pool.set_condition(&name, json!({"type": "Cable", "status": "True"}));
         pool.settle();
+        assert_eq!(pool.sick(), "Repairing0", "a node that is going down stays cordoned");
         pool.reboot(&name);
         pool.set_condition(&name, json!({"type": "Cable", "status": "False"}));
         pool.detect(0, "False");
@@ -472,5 +473,45 @@ fn a_condition_that_holds_is_believed_though_its_reason_changes() {
             pool.pass_time(25);
         }
         assert_eq!(pool.sick(), "Quarantined0");
+    }
+}
+
+#[test]
+fn a_request_waits_for_completion_again_once_a_fault_has_cleared_before_any_eviction() {
+    let [mut pool, _] = repairing();
+    pool.edit_job(0, json!({"metadata": {"labels": {"long": "true"}}}));
+    pool.set_policy(json!({"waitForCompletion": {"podSelector": "long=true"}}));
+    pool.protected = true;
+    pool.say(0, "repair");
+    pool.detect(0, "True");
+    pool.detect(0, "False");
+    pool.protected = false;
+    pool.settle();
+    assert_eq!(pool.lost("train"), "");
+}
+
+#[test]
+fn a_request_brings_no_released_fault_back() {
+    for mut pool in watched(json!({"action": "Quarantine"})) {
+        pool.detect(0, "True");
+        pool.say(0, "release");
+        pool.say(0, "repair");
+        pool.assert_is_well();
+    }
+}
+
+#[test]
+fn a_requested_repair_is_still_verified_once_its_record_is_lost() {
+    for mut pool in modelled(json!({}), json!({})) {
+        let name = pool.name(0);
+        pool.stuck.insert("reboot".into());
+        pool.say(0, "repair");
+        pool.gpus.insert(name.clone(), 4);
+        pool.reboot(&name);
+        pool.settle();
+        pool.edit_node(0, json!({"metadata": {"annotations": {RECORD: null}}}));
+        assert_eq!(pool.cordoned(), [name]);
+        pool.leave_gpus(0, 8);
+        pool.assert_is_well();
     }
 }

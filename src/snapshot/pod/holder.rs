@@ -10,6 +10,8 @@ pub struct Holder {
     pub pod: WorkloadPod,
     /// How many it requests of each GPU resource.
     pub requests: BTreeMap<String, u32>,
+    /// Whether DRA serves those requests, so that the pod's claims have the same GPUs.
+    pub is_served_by_dra: bool,
     /// The kind and the name of its controller.
     pub owner: String,
 }
@@ -32,7 +34,8 @@ impl View for Holder {
             }
         }
         let owner = pod.controller().map(|owner| format!("{}/{}", owner.kind, owner.name)).unwrap_or_default();
+        let is_served_by_dra = pod.status.extended_resource_claim_status.is_some();
         let Row { key, version, view: pod } = WorkloadPod::row(pod);
-        Row { key, version, view: Self { pod, requests, owner } }
+        Row { key, version, view: Self { pod, requests, is_served_by_dra, owner } }
     }
 }

@@ -63,6 +63,7 @@ impl Task {
         };
         let end = own_containers(pod).find_map(|container| container.state.terminated.as_ref());
         let last_words = match end {
+            None if let Some(init) = failed_init(pod) => format!("its init container {} has failed", init.name).into(),
             Some(end) if end.message.trim().is_empty() && end.exit_code != 0 => {
                 format!("exit code {}", end.exit_code).into()
             }
@@ -121,6 +122,12 @@ fn beside_sidecars(pod: &Pod) -> Option<&ContainerStatus> {
     all.iter().find(|container| container.name == task && all.len() > 1)
 }
 
+fn failed_init(pod: &Pod) -> Option<&ContainerStatus> {
+    let has_failed = |init: &&ContainerStatus| init.state.terminated.as_ref().is_some_and(|end| end.exit_code != 0);
+    let has_run = own_containers(pod).any(|container| container.state.terminated.is_some());
+    if has_run { None } else { pod.status.init_container_statuses.iter().find(has_failed) }
+}
+
 fn own_containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     beside_sidecars(pod).map_or(&pod.status.container_statuses[..], std::slice::from_ref).iter()
 }
@@ -149,7 +156,9 @@ fn ending(pod: &Pod, is_build: bool) -> Option<Ending> {
         "Succeeded" if is_test(pod) && !status.reason.is_empty() => Some(Ending::Lost),
         "Succeeded" => Some(Ending::Succeeded),
         "Failed" if has_lost_a_container || has_ended_with(&KILLED) || !status.reason.is_empty() => Some(Ending::Lost),
-        "Failed" if has_ended_with(&NOT_STARTED) => Some(Ending::Unstartable),
+        "Failed" if has_ended_with(&NOT_STARTED) || (!is_build && failed_init(pod).is_some()) => {
+            Some(Ending::Unstartable)
+        }
         "Failed" => Some(Ending::Failed),
         // The kubelet starts a container of ours again by itself.
         _ => (is_build && has_lost_a_container).then_some(Ending::Lost),

@@ -6,8 +6,8 @@ use crate::api::MIG_DISABLED;
 use crate::model::keys::{self, deploy};
 use crate::plan::health::gate::Gate;
 use crate::plan::node::Draft;
-use crate::plan::nvidia::PolicyPass;
 use crate::plan::nvidia::node_pools::{expectation_of, policy_of, power};
+use crate::plan::nvidia::{PolicyPass, allocation};
 use crate::plan::status::Report;
 use crate::snapshot::Vendor;
 
@@ -15,7 +15,7 @@ pub fn plan(pass: &mut PolicyPass, drafts: &mut [Draft], report: &mut Report) {
     let policy = pass.policy;
     let expect = &|draft: &Draft| expectation_of(policy, draft);
     let gate = Gate { settings: &policy.readiness_gate, vendor: Vendor::Nvidia, tests: &policy.health.tests, expect };
-    gate.plan(drafts.iter_mut(), report, |draft| awaited(pass, draft));
+    gate.plan(&pass.queue.appointments(), drafts.iter_mut(), report, |draft| awaited(pass, draft));
 }
 
 fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
@@ -34,7 +34,9 @@ fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
     let is_laid_out = draft.label(keys::MIG_STATE) == Some("success")
         || (draft.label(keys::MIG_CONFIG) == Some(MIG_DISABLED) && mig::is_manager_silent(pass, draft));
     let has_passed = |validator| draft.operand_pod(validator).is_some_and(|pod| pod.ready && !pod.terminating);
-    if !validators::of(pass.policy, draft).is_none_or(has_passed) {
+    if allocation::wanted(draft, role).is_some() {
+        Some("the node has changed between the device plugin and the DRA driver")
+    } else if !validators::of(pass.policy, draft).is_none_or(has_passed) {
         Some("the validator has passed")
     } else if is_undiscovered {
         Some("GPU feature discovery has labelled the node")
