@@ -1,5 +1,6 @@
 //! `gpu-operator maintain`: makes, lists and ends a Maintenance.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use clap::{Args, Subcommand};
@@ -91,7 +92,7 @@ fn labels(text: &str) -> Result<StringMap, String> {
 impl Scope {
     async fn make(&self, target: &Target, action: MaintenanceAction, mut spec: Value) -> Result<Exit, Failure> {
         let Self { name, nodes, selector, reason, not_before, .. } = self;
-        let nodes = (!nodes.is_empty()).then_some(nodes);
+        let nodes = (!nodes.is_empty()).then(|| BTreeSet::from_iter(nodes.iter().filter(|name| !name.is_empty())));
         let common = json!({"action": action, "nodes": nodes, "nodeSelector": selector, "reason": reason, "notBefore": not_before});
         crate::json::merge(&mut spec, &common);
         if !keys::is_object_name(name) {
@@ -105,7 +106,7 @@ impl Scope {
         }
         let mut live = Live::connect(target).await?;
         let snapshot = live.snapshot().await?;
-        self.nodes.iter().try_for_each(|node| find_node(&snapshot, node).map(drop))?;
+        read.nodes.iter().try_for_each(|node| find_node(&snapshot, node).map(drop))?;
         if snapshot.maintenances.get(name).is_some() {
             return Err(Failure::Refused(format!("the {key} exists; choose another name, or end it first")));
         }

@@ -87,7 +87,7 @@ impl Answer {
 
         let nodes: BTreeSet<_> =
             pods.iter().map(|holder| holder.pod.node.to_string()).filter(|node| !node.is_empty()).collect();
-        let of_work = [reason::PLANNED, reason::CANCELLED, reason::EVICTION];
+        let of_work = [reason::PLANNED, reason::CANCELLED, reason::DONE, reason::EVICTION];
         let latest: BTreeMap<_, _> = (events.iter().filter(|event| of_work.contains(&&*event.reason)))
             .map(|event| (event.node.as_str(), (event.reason == reason::PLANNED).then_some(event)))
             .collect();

@@ -32,7 +32,7 @@ impl Forecast {
                 };
                 let gang = gangs.with(pod);
                 if gang.is_some() || (users.includes_for_any_vendor(&pod.usage) && !pod.usage.is_idle_worker()) {
-                    let gpus = gang.map_or(job.map_or(0, |job| job.size.into()), |(_, gang)| gang.gpus);
+                    let gpus = gang.map_or(job.map_or(0, |job| users.size_of(job).into()), |(_, gang)| gang.gpus);
                     let name = format!("{}/{}", pod.namespace, gangs.name(pod));
                     // A node that is too far back to have a batch counts as one by itself.
                     let batch = planned.batch.ok_or(&planned.node);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Snapshot, Usage, Vendor};
+use super::{Job, Snapshot, Usage, Vendor};
 use crate::json::text;
 use crate::model::{Kind, keys};
 
@@ -11,7 +11,7 @@ const NVIDIA_RUNTIME: &str = "nvidia";
 
 #[derive(Default)]
 pub struct GpuUsers<'a> {
-    /// By a pod's UID, the makers of the GPUs in the claims that it holds.
+    /// By a pod's UID, the maker of each GPU in the claims that it holds.
     claimed: HashMap<&'a str, Vec<Vendor>>,
     /// The runtime classes that lead to NVIDIA's runtime, whatever they are called.
     runtime_classes: Vec<&'a str>,
@@ -38,6 +38,12 @@ impl<'a> GpuUsers<'a> {
         pod.gpus.contains(&vendor)
             || pod.claimant.as_deref().is_some_and(has_claim)
             || (vendor == Vendor::Nvidia && pod.runtime_class.as_deref().is_some_and(is_nvidias))
+    }
+
+    /// How many GPUs a job has. Only a claim that has been allocated says how many it holds.
+    pub fn size_of(&self, job: &Job) -> u32 {
+        let claimed = job.pod.usage.claimant.as_deref().and_then(|uid| self.claimed.get(uid)).map_or(0, Vec::len);
+        job.size.max(claimed.try_into().unwrap_or(u32::MAX))
     }
 
     pub fn includes_for_any_vendor(&self, pod: &Usage) -> bool {

@@ -17,6 +17,7 @@ pub const STEERING_TAINT: &str = "gpu-operator/pending-work";
 pub mod reason {
     pub const PLANNED: &str = "GPUWorkPlanned";
     pub const CANCELLED: &str = "GPUWorkCancelled";
+    pub const DONE: &str = "GPUWorkDone";
     pub const NOTICE: &str = "GPUEvictionNotice";
     pub const NOTICE_WITHDRAWN: &str = "GPUEvictionWithdrawn";
     pub const EVICTION: &str = "GPUEviction";

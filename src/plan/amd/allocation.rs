@@ -25,6 +25,13 @@ fn component(allocation: Allocation) -> &'static str {
     if allocation == Dra { "dra-driver" } else { "device-plugin" }
 }
 
+/// A Node that is made with its DeviceConfig's label and without this one fits both DaemonSets.
+pub fn has_both(draft: &Draft) -> bool {
+    let running = count::plugins(draft, Vendor::Amd).filter(|pod| !pod.terminating);
+    let found: Vec<_> = running.filter_map(|pod| count::allocation_by(&pod.daemon_set, Vendor::Amd)).collect();
+    found.contains(&Dra) && found.contains(&DevicePlugin)
+}
+
 fn other(allocation: Allocation) -> Allocation {
     if allocation == Dra { DevicePlugin } else { Dra }
 }
@@ -75,7 +82,7 @@ pub fn label(pass: &mut Pass, config: &Config, spec: &DeviceConfigSpec, drafts: 
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft)) {
         match wanted_by(spec) {
             _ if !is_needed => draft.set_label(ALLOCATION, None),
-            Some(wanted) if draft.label(ALLOCATION).is_none() => {
+            Some(wanted) if draft.label(ALLOCATION).and_then(named).is_none() => {
                 let found = discover(pass, draft, wanted);
                 draft.set_label(ALLOCATION, found.map(component));
             }
@@ -103,7 +110,7 @@ pub fn confine(pass: &Pass, config: &Config, name: &str, daemon_set: &mut Daemon
     daemon_set.avoid_nodes_with(ALLOCATION, Some(component(rival)));
     let labels = || drafts.iter().filter(|draft| config.owns(draft)).map(|draft| draft.node.labels.get(ALLOCATION));
     match () {
-        () if labels().any(|label| label.is_none()) => Border::Unknown,
+        () if labels().any(|label| label.and_then(named).is_none()) => Border::Unknown,
         () if labels().any(|label| label == Some(component(rival))) => Border::Near,
         () => Border::Far,
     }

@@ -22,7 +22,9 @@ pub fn plan(snapshot: &Snapshot, queue: &Queue, config: &mut Config, stack: &Sta
             Some(Allocation::Dra) => snapshot.slices.published(&draft.node.name, Vendor::Amd).devices().usable > 0,
             _ => draft.node.offers(Vendor::Amd),
         };
-        if spec.driver.uses_kmm() && draft.label(&stack.keys.loaded).is_none() {
+        if allocation::has_both(draft) {
+            Some("only one of the device plugin and the DRA driver runs")
+        } else if spec.driver.uses_kmm() && draft.label(&stack.keys.loaded).is_none() {
             Some("KMM has loaded the driver")
         } else if allocation == Some(Allocation::Dra) && !dra_driver.is_some_and(|pod| pod.ready && !pod.terminating) {
             Some("the DRA driver is ready")

@@ -264,6 +264,13 @@ fn carry_out<'a>(
     }
     plan_components(pass, queue, config, &stack, drafts);
     allocation::plan(pass, queue, config, &stack, drafts);
+    let in_service =
+        drafts.iter().filter(|draft| draft.label(amd::OWNER) == Some(stack.name) && !draft.is_being_disrupted());
+    for draft in in_service.filter(|draft| allocation::has_both(draft)) {
+        config.report.block(Reason::WorkloadChanging, Place::node("", &draft.node.name), || {
+            "the device plugin and the DRA driver both hand out its GPUs, until its jobs have ended; cordon it".into()
+        });
+    }
     gate::plan(pass.snapshot, queue, config, &stack, drafts);
     retirement::plan(pass, queue, Vendor::Amd, &resource.uid, drafts);
     backup::save(pass, &resource.key(Kind::DeviceConfig), &config.identity().owning("rollouts"), &mut config.report);

@@ -117,9 +117,7 @@ impl<'a> Visit<'_, 'a> {
             // A node that is going down must not be opened.
             Progress::Rebooting { .. } if self.phase() == Phase::Reboot => Some(progress),
             // A patch that has been installed may leave the node unfit until it has rebooted.
-            Progress::Rebooting { .. } if self.has_node() && order.is_some() && !self.phase().has_failed() => {
-                Some(progress)
-            }
+            Progress::Rebooting { .. } if self.has_node() && !self.phase().has_failed() => Some(progress),
             Progress::Verifying if !self.has_node() => order.map(|_| Progress::Done),
             Progress::Verifying if order.is_some_and(|order| order.work == Some(Work::Test)) => {
                 // The record of the node's tests has been lost, so they are asked for again.

@@ -39,9 +39,12 @@ pub fn note<'a>(
     }
     if !member.threatens_jobs() || member.is_skipped {
         if let Some(Backlog { purpose, .. }) = draft.record.backlog.remove(&vendor) {
-            let note = &format!("The node {node} is no longer to be drained for {purpose}");
+            let (reason, note) = match draft.disruption(vendor).is_some_and(|state| !state.applied.is_empty()) {
+                true => (reason::DONE, &format!("The node {node} has been taken for {purpose}")),
+                false => (reason::CANCELLED, &format!("The node {node} is no longer to be drained for {purpose}")),
+            };
             let pods = [&jobs::at_stake(pass, node, vendor), heads.on(node)].concat();
-            draft.accompany(News { reason: reason::CANCELLED, is_warning: false, node, note }.for_jobs(pass, &pods));
+            draft.accompany(News { reason, is_warning: false, node, note }.for_jobs(pass, &pods));
         }
         return;
     }

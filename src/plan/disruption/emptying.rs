@@ -79,7 +79,9 @@ impl<'a> Machine<'_, 'a> {
                 namespace: pod.namespace.clone(),
                 job: gangs.name(pod).into(),
                 pod: pod.name.clone(),
-                gpus: job.filter(|_| !self.state.heads.contains(&pod.uid)).map_or(0, |job| job.size),
+                gpus: job
+                    .filter(|_| !self.state.heads.contains(&pod.uid))
+                    .map_or(0, |job| self.pass.gpu_users.size_of(job)),
                 is_held_back: !going.contains(pod),
             };
             let is_its = |found: &Hit| found.namespace == pod.namespace && found.pod == pod.name;

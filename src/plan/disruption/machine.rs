@@ -215,19 +215,11 @@ impl<'m, 'a> Machine<'m, 'a> {
         changes.collect()
     }
 
-    fn has_begun(&self, cause: Cause, change: &Change) -> bool {
-        self.state.applied.contains_key(cause.name) && self.state.admitted.get(cause.name) == Some(&change.id)
-    }
-
     /// The change whose turn it is. None has its turn while that of an earlier cause has yet to take effect.
     pub(super) fn next_change(&self) -> Option<(Cause, &'m Change<'a>)> {
         for request in &self.requests {
             match &request.next {
-                Next::Change(change)
-                    if change.order == Order::AfterVerdict
-                        && !self.has_begun(request.cause, change)
-                        && self.shortfall().is_some() =>
-                {
+                Next::Change(change) if change.order == Order::AfterVerdict && self.shortfall().is_some() => {
                     return None;
                 }
                 Next::Change(change) => return Some((request.cause, change)),
@@ -363,8 +355,8 @@ impl<'m, 'a> Machine<'m, 'a> {
         if !workloads.gpu_users(rules).is_empty() {
             return Move::Enter(Phase::AwaitJobs);
         }
-        self.note_applied();
         let Some((cause, change)) = self.next_change() else { return Move::Stay };
+        self.note_applied();
         let Step::Write { edit, delete, awaits } = &change.step else { return Move::Enter(Phase::Reboot) };
         let takes_effect = edit.labels.iter().any(|(key, value)| self.draft.label(key) != value.as_deref());
         self.draft.apply(edit);
@@ -456,7 +448,10 @@ impl<'m, 'a> Machine<'m, 'a> {
         match phase {
             Phase::Work => {
                 self.leave_time();
-                self.note_applied();
+                // Such a change begins only with its first step, or the verdict that it waits for would be its own.
+                if self.next_change().is_some_and(|(_, change)| change.order == Order::AfterEffect) {
+                    self.note_applied();
+                }
             }
             Phase::Verify => self.leave_time(),
             Phase::Held => self.state.was_held = true,

@@ -121,7 +121,7 @@ impl<'a> Linker<'_, 'a> {
             let single = pass.jobs_on(self.name(id)).unwrap_or_default().into_iter().map(|(_, job)| job);
             let single =
                 single.filter(|job| gangs.id(&job.pod).is_none() && is_at_stake(&pass.gpu_users, &job.pod, vendor));
-            unit.gpus += single.map(|job| u64::from(job.size)).sum::<u64>();
+            unit.gpus += single.map(|job| u64::from(pass.gpu_users.size_of(job))).sum::<u64>();
         }
         // A canary goes without the nodes that wait for one, in any pool, or none could ever go in a fleet of large jobs.
         let awaits_canary = |member: &Member| member.waiting_for.asked == Some(Asked::Canary);

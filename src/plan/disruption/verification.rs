@@ -6,7 +6,7 @@ use super::{Fitness, Next, Request, Step, Transition, kueue};
 use crate::plan::jobs::eviction::{self, LISTING, Workloads};
 use crate::plan::jobs::unevictable;
 use crate::plan::node::count::Supply;
-use crate::plan::node::{Baseline, Failure, Phase, Verdict, mirror};
+use crate::plan::node::{Baseline, Failure, MAINTENANCE, Phase, Verdict, mirror};
 use crate::plan::status::shorten;
 
 impl Machine<'_, '_> {
@@ -120,7 +120,12 @@ impl Machine<'_, '_> {
         let why = shorten(why);
         // Keeping the node would hold a slot and halt its pool for a fault that the change has not caused.
         let was_down = self.state.before == Baseline::Down && !self.state.timing.is_repair();
-        if was_down && failure == Failure::Change && self.changes().is_empty() && !self.draft.has_armed_change() {
+        // A container that has failed may have left the host half patched.
+        let has_failed_task =
+            |request: &&Request| request.cause.name == MAINTENANCE && matches!(request.next, Next::Failed(_));
+        let is_as_before =
+            self.changes().is_empty() && !self.draft.has_armed_change() && !self.requests.iter().any(has_failed_task);
+        if was_down && failure == Failure::Change && is_as_before {
             return (self.state.phase, self.transition) = (Phase::Idle, Some(Transition::NoBetter(why)));
         }
         (self.state.phase, self.state.waiting_since, self.state.deadline_from) = (Phase::Failed(failure), None, None);

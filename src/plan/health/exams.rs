@@ -97,6 +97,8 @@ impl<'c, 'a> Candidate<'c, 'a> {
         if matches!(word, Some("test" | "release")) {
             exam.put_off = None;
         }
+        // A pod that could not start is made anew.
+        exam.sitting.take_if(|sitting| word == Some("test") && sitting.obstacle.is_some());
         if word == Some("release") {
             let failed: Vec<_> = exam.failures().map(|(name, ..)| name.to_owned()).collect();
             let waived = std::mem::take(&mut exam.owed).into_iter().chain(failed);

@@ -2,8 +2,8 @@
 
 use super::marks;
 use crate::api::Remedy;
-use crate::model::keys::health::{MARKS, RECORD, TAINT};
-use crate::plan::node::health::{Attempt, Measure, Motive, Progress, Recovery, Stage};
+use crate::model::keys::health::{MARKS, TAINT};
+use crate::plan::node::health::{Attempt, Health, Measure, Motive, Progress, Recovery, Stage};
 use crate::plan::node::{Draft, Phase, REPAIR};
 use crate::snapshot::Vendor;
 
@@ -12,7 +12,7 @@ pub fn unrecorded_repair(draft: &Draft, vendor: Vendor) -> Option<(Stage, Measur
     let state = draft.disruption(vendor).filter(|state| state.timing.is_repair())?;
     let has_rebooted = *state.applied.get(REPAIR)? != draft.node.boot_id;
     let attempt = Attempt { motive: Motive::Request, remedy: Remedy::Reboot, progress: Progress::Evicting };
-    (draft.annotation(RECORD).is_none() && draft.other_holder().is_none()).then_some(match state.phase {
+    (Health::of(draft.node).recovery.is_none() && draft.other_holder().is_none()).then_some(match state.phase {
         _ if has_rebooted => (Stage::Verifying(None), Measure::Reboot),
         Phase::Reboot => (Stage::Attempt(attempt), Measure::Eviction),
         _ => (Stage::Verifying(None), Measure::Eviction),

@@ -27,7 +27,7 @@ use self::waves::Census;
 use super::causes::repair;
 use super::node::Draft;
 use super::node::count::Supply;
-use super::node::health::{Health, health_of};
+use super::node::health::{Health, Recovery, health_of};
 use super::objects::Ownership;
 use super::queue::Queue;
 use super::status::{Place, Reason, Report, shorten};
@@ -174,8 +174,14 @@ pub fn stand_still<'d, 'a: 'd>(
     const WHAT: &str = "the health settings to be corrected";
     pass.kept.components.insert(isolation::COMPONENT.into());
     let is_test = |pod: &&OperandPod| pod.task.as_ref().is_some_and(|task| task.is_test);
-    pass.tasks.extend(pass.snapshot.pods.values().filter(is_test).map(|pod| pod.name.clone()));
+    let test_pods: Vec<_> = pass.snapshot.pods.values().filter(is_test).collect();
     for draft in drafts {
+        // Nothing would make a test on an open node give way to a job.
+        let is_closed = draft.is_unavailable() || pass.snapshot.is_joining(draft.node);
+        let is_kept = |pod: &&&OperandPod| {
+            pod.node == draft.node.name && (is_closed || pod.task.as_ref().is_some_and(|task| task.has_stopped))
+        };
+        pass.tasks.extend(test_pods.iter().filter(is_kept).map(|pod| pod.name.clone()));
         if !tests.is_empty() {
             queue.hold(draft, vendor, || WHAT.into());
             if draft.disruption(vendor).is_some_and(|state| !state.applied.is_empty()) {
@@ -186,12 +192,15 @@ pub fn stand_still<'d, 'a: 'd>(
         if draft.is_being_repaired() {
             queue.request(draft, vendor, repair::CAUSE, repair::verify(WHAT.into()));
         }
-        let Some(evidence) = Health::of(draft.node).evidence().map(shorten) else { continue };
-        let (name, state) = (draft.node.name.clone(), state.replace("Sick", "Reported"));
+        let health = Health::of(draft.node);
+        let Some(evidence) = health.evidence().map(shorten) else { continue };
+        let is_verified = health.recovery.as_ref().is_some_and(Recovery::is_being_verified);
+        let (name, state) =
+            (draft.node.name.clone(), if is_verified { "Verifying".into() } else { state.replace("Sick", "Reported") });
         report.single_out(&name);
         pass.plan.figures.sick_nodes.push((name.clone(), state.clone()));
-        let next = format!("it waits for {WHAT}");
-        report.sick_nodes.push(SickNode { name, state, evidence, next, ..SickNode::default() });
+        let (next, [resets, reboots]) = (format!("it waits for {WHAT}"), health.resets_and_reboots());
+        report.sick_nodes.push(SickNode { name, state, evidence, resets, reboots, next });
     }
 }
 

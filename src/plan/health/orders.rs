@@ -13,24 +13,9 @@ use crate::plan::node::health::{
 };
 use crate::plan::node::{Draft, Phase, count};
 use crate::plan::status::shorten;
-use crate::snapshot::{OperandPod, Vendor};
-
-/// How long a node may go on reporting that it is ready once its reboot has begun.
-const SHUTDOWN_SECONDS: i64 = 120;
+use crate::snapshot::Vendor;
 
 impl Case<'_, '_> {
-    /// Whether the node may be going down, so that a job which landed on it now would be lost.
-    fn is_shutting_down(&self, pass: &Pass) -> bool {
-        let is_recent = |recovery: &Recovery| match recovery.stage {
-            Stage::Attempt(Attempt { remedy: Remedy::Reboot, progress: Progress::Working(since), .. }) => {
-                since.saturating_add(SHUTDOWN_SECONDS) > pass.now
-            }
-            _ => false,
-        };
-        let has_started = |pod: &OperandPod| pod.ready || pod.task.as_ref().is_some_and(|task| task.ending.is_some());
-        self.health.recovery.as_ref().is_some_and(is_recent) && self.reboot_pod(pass).is_some_and(has_started)
-    }
-
     /// Dismisses the faults on record, which are those that the person was shown.
     fn release(&mut self) {
         let (evidence, recovery) = (self.health.evidence().unwrap_or_default(), self.health.recovery.clone());
@@ -91,6 +76,7 @@ impl Case<'_, '_> {
             _ => Progress::Asked,
         };
         recovery.stage = Stage::Attempt(Attempt { motive: Motive::Request, remedy: Remedy::Reboot, progress });
+        recovery.awaits_person = false;
         self.health.attempts.clear();
     }
 
@@ -110,9 +96,8 @@ impl Case<'_, '_> {
 
     pub(super) fn obey(&mut self, pass: &mut Pass) {
         let (now, word) = (pass.now, self.draft.annotation(WORD).unwrap_or_default().to_owned());
-        if word == "release" && self.is_shutting_down(pass) {
-            // The word stays on the node, and is obeyed once that has rebooted or has had the time to.
-            pass.has_come(now + SHUTDOWN_SECONDS / 4);
+        if (word == "release" || self.draft.is_true(amd::ABORT_REPAIR)) && self.is_shutting_down(pass) {
+            // The request stays on the node, and is obeyed once that has rebooted or has had the time to.
             return;
         }
         if word == "release" {

@@ -27,6 +27,13 @@ const RECOVERY_SECONDS: i64 = 1200;
 /// How long a reset may take, and the node after it.
 const RESET_SECONDS: i64 = 600;
 
+/// How long a node may go on reporting that it is ready once its reboot has begun.
+const SHUTDOWN_SECONDS: i64 = 120;
+
+fn has_started(pod: &OperandPod) -> bool {
+    pod.ready || pod.task.as_ref().is_some_and(|task| task.ending.is_some())
+}
+
 fn has_run_out(pass: &mut Pass, since: i64, seconds: i64) -> bool {
     pass.has_come(since.min(pass.now).saturating_add(seconds))
 }
@@ -233,8 +240,9 @@ impl Case<'_, '_> {
         let has_begun = attempt.progress != Progress::Asked || (recovery.done.is_some() && phase != Phase::Idle);
         let has_no_cause = matches!(motive, Motive::Fault | Motive::Repeating) && self.remedy_asked_for().is_none();
         let has_no_witness = motive != Motive::Request && !has_begun && self.are_detectors_silent();
-        let is_called_off = ((has_no_cause || has_no_witness) && recovery.done.is_none())
+        let is_unwanted = ((has_no_cause || has_no_witness) && recovery.done.is_none())
             || (motive != Motive::Request && self.restraint(recovery, has_begun).is_some());
+        let is_called_off = is_unwanted && !self.is_shutting_down(pass);
         match (attempt.progress, attempt.remedy) {
             (Progress::Working(since), Remedy::Reset) => self.reset(pass, recovery, attempt, since),
             (Progress::Working(_), Remedy::Reboot) if is_called_off && self.draft.is_true(SKIP) => Stage::Waiting,
@@ -266,7 +274,19 @@ impl Case<'_, '_> {
         }
     }
 
-    pub(super) fn reboot_pod<'p>(&self, pass: &Pass<'p>) -> Option<&'p OperandPod> {
+    /// Whether the node may be going down, so that a job which landed on it now would be lost.
+    pub(super) fn is_shutting_down(&self, pass: &mut Pass) -> bool {
+        let since = match self.health.recovery.as_ref().map(|recovery| &recovery.stage) {
+            Some(Stage::Attempt(Attempt { remedy: Remedy::Reboot, progress, .. })) => match progress {
+                Progress::Working(since) => *since,
+                Progress::Asked | Progress::Evicting => pass.now,
+            },
+            _ => return false,
+        };
+        self.reboot_pod(pass).is_some_and(has_started) && !has_run_out(pass, since, SHUTDOWN_SECONDS)
+    }
+
+    fn reboot_pod<'p>(&self, pass: &Pass<'p>) -> Option<&'p OperandPod> {
         let pod = (self.hooks.reboot)(self.draft.node).ok()?;
         pass.snapshot.pods.get(&pod.key.name).filter(|live| !live.terminating)
     }

@@ -7,7 +7,7 @@ use crate::api::{HealthAction, Remedy, SickNode};
 use crate::model::history::{Entry, Happening};
 use crate::plan::causes::repair;
 use crate::plan::disruption::Next;
-use crate::plan::node::health::{Measure, Parking, Recovery, Stage};
+use crate::plan::node::health::{Parking, Recovery, Stage};
 use crate::plan::status::{Place, Reason, Report, shorten};
 use crate::plan::{Pass, Purpose};
 
@@ -73,6 +73,8 @@ impl Case<'_, '_> {
                 (Some(request), State::Repairing, next)
             }
             Stage::Parked(parking, why) if self.needs_release(*parking) => {
+                let is_evidence = self.health.believed().any(|fault| fault.evidence.contains(why));
+                let why = if is_evidence { "its repair has not helped" } else { why };
                 (None, State::Parked, format!("{why}; run `kubectl gpu release` once it is fit for work"))
             }
             Stage::Parked(_, why) => (None, State::Parked, why.clone()),
@@ -106,9 +108,7 @@ impl Case<'_, '_> {
         pass.plan.figures.sick_nodes.extend(evidence.is_some().then(|| (node.name.clone(), format!("{state:?}"))));
         let evidence = evidence.unwrap_or_else(|| "no fault is known".into());
         report.block(reason, Place::node(COMPONENT, &node.name), || format!("{evidence}; {next}"));
-        let count = |measure| self.health.attempts.iter().filter(|(_, found)| *found == measure).count();
-        let [resets, reboots] =
-            [Measure::Reset, Measure::Reboot].map(|measure| count(measure).try_into().unwrap_or(i32::MAX));
+        let [resets, reboots] = self.health.resets_and_reboots();
         let (name, state) = (node.name.clone(), format!("{state:?}"));
         report.sick_nodes.push(SickNode { name, state, evidence, resets, reboots, next });
     }

@@ -93,7 +93,7 @@ pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Sea
             (sitting.running_since, sitting.obstacle) = (
                 None,
                 Some(shorten(format!(
-                    "the command of pod {} to be corrected, or that pod to be deleted: {}",
+                    "the command or the init containers of pod {} to be corrected, and `kubectl gpu test`: {}",
                     live.name,
                     task.last_lines()
                 ))),
@@ -108,6 +108,9 @@ pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Sea
             let has_run_out = pass.has_come(clock(&mut sitting.running_since, now).saturating_add(test.seconds));
             return has_run_out
                 .then(|| failed(format!("it has not ended in {:#}", SignedDuration::from_secs(test.seconds))))?;
+        }
+        Some((live, task)) if task.ending == Some(Ending::Lost) && live.trouble.is_none() => {
+            Some(format!("pod {} to run without being killed", live.name))
         }
         Some((live, _)) => tasks::awaited_image(live)
             .or_else(|| live.trouble.as_ref().map(|trouble| format!("pod {} to start: {}", live.name, trouble.message)))

@@ -53,7 +53,7 @@ impl<'a> Gangs<'a> {
             let (gang, usage) = (gangs.all.entry(id).or_default(), &job.pod.usage);
             if users.includes_for_any_vendor(usage) {
                 gang.pods.push(job);
-                gang.gpus += u64::from(job.size);
+                gang.gpus += u64::from(users.size_of(job));
             }
             if usage.protection != Protection::None {
                 gang.protector = gang.protector.max(Some((usage.protection, path)));

@@ -32,7 +32,7 @@ impl<'a> Load<'a> {
         let users = jobs.iter().filter(|(_, job)| {
             pass.gpu_users.includes_for_any_vendor(&job.pod.usage) && !job.pod.usage.is_idle_worker()
         });
-        let gpus = users.map(|(_, job)| job.size).fold(0, u32::saturating_add);
+        let gpus = users.map(|(_, job)| pass.gpu_users.size_of(job)).fold(0, u32::saturating_add);
         let own = jobs.iter().find(|(_, job)| pass.is_protected(job.pod.usage.protection)).map(|(path, _)| *path);
         let mut protected = own.or_else(|| jobs.iter().find_map(|(_, job)| protector(pass, &job.pod)));
         if protected.is_none()

@@ -261,6 +261,11 @@ impl Health {
         self.faults.iter().filter(|fault| fault.is_believed())
     }
 
+    pub fn resets_and_reboots(&self) -> [i32; 2] {
+        let count = |measure| self.attempts.iter().filter(|(_, found)| *found == measure).count();
+        [Measure::Reset, Measure::Reboot].map(|measure| count(measure).try_into().unwrap_or(i32::MAX))
+    }
+
     pub fn has_suspect(&self) -> bool {
         self.faults.iter().any(|fault| !fault.is_believed())
     }

@@ -53,7 +53,7 @@ impl Verdict {
         let vendor = state.vendor;
         // The count shows what a node has lost even if its operands did not work before.
         let has_lost_gpus = || {
-            let is_older = |fault: &Fault| fault.detector == MISSING_GPUS && fault.since <= state.started;
+            let is_older = |fault: &Fault| fault.detector == MISSING_GPUS && fault.since < state.started;
             let is_short = matches!(draft.supply(vendor), Supply::Short(short) if short.usable > 0);
             (is_short || Self::is_restarting(draft, vendor, now)) && !Health::of(draft.node).faults.iter().any(is_older)
         };

@@ -1,8 +1,10 @@
 //! Tells the history what the queue has done to a node in this plan.
 
 use crate::model::history::{Entry, Happening, Hit};
+use crate::model::keys::health::RECORD;
 use crate::plan::Pass;
 use crate::plan::disruption::{Member, Transition};
+use crate::plan::node::health::Health;
 use crate::plan::node::{Draft, Phase};
 use crate::snapshot::Vendor;
 
@@ -33,6 +35,10 @@ fn note_evictions(pass: &mut Pass, draft: &mut Draft) {
     }
 }
 
+fn is_still_sick(draft: &Draft) -> bool {
+    Health::parse(draft.annotation(RECORD).unwrap_or_default()).believed().next().is_some()
+}
+
 pub fn note(pass: &mut Pass, vendor: Vendor, member: &Member, draft: &mut Draft) {
     note_evictions(pass, draft);
     let before = draft.stored.disruption.clone().filter(|state| state.vendor == vendor);
@@ -49,7 +55,9 @@ pub fn note(pass: &mut Pass, vendor: Vendor, member: &Member, draft: &mut Draft)
                 let is_repeated = before.admitted.keys().any(|cause| after.admitted.contains_key(cause));
                 if is_repeated { Happening::Retried } else { Happening::Withdrawn }
             }
-            _ if before.applied.is_empty() => Happening::Withdrawn,
+            _ if before.applied.is_empty() || (before.timing.is_repair() && is_still_sick(draft)) => {
+                Happening::Withdrawn
+            }
             _ if before.failure.is_some() => Happening::Returned,
             _ => Happening::Done,
         };

@@ -49,8 +49,9 @@ fn planned_work(pool: &Pool, member: &Member, draft: &Draft) -> (Phase, Wait) {
         Some(state) if member.phase == Phase::Held && state.failure.is_some() && pool.holds_work_up() => {
             (Phase::Failed(Failure::Change), member.waiting_for.clone())
         }
-        _ if member.phase == Phase::Held => {
-            (if has_more { Phase::Pending } else { Phase::Idle }, member.waiting_for.clone())
+        held if member.phase == Phase::Held => {
+            let is_unfinished = has_more || held.is_some_and(|state| state.failure.is_some());
+            (if is_unfinished { Phase::Pending } else { Phase::Idle }, member.waiting_for.clone())
         }
         _ if !is_repaired => (member.phase, member.waiting_for.clone()),
         Some(interrupted) => (interrupted.phase, "its repair".into()),

@@ -436,8 +436,11 @@ fn a_maintenance_whose_test_fails_after_a_hold_is_stalled() {
 fn no_change_starts_or_passes_without_its_test_while_the_settings_cannot_be_read() {
     for mut pool in testing("Report", json!({"when": ["Upgrade"]}), json!({})) {
         let mut earlier = pool.clone();
+        earlier.end_job(4);
+        earlier.stuck.insert("test".into());
+        earlier.say(4, "test");
         earlier.edit(json!({"health": {"rebootTimeout": "1d"}, "driver": {"version": NEW}}));
-        assert_eq!(earlier.lost("train"), "");
+        assert_eq!((earlier.lost("train"), earlier.test_pods().len()), (String::new(), 0));
         pool.stuck.insert("test".into());
         pool.roll_out(NEW);
         pool.edit(json!({"health": {"rebootTimeout": "1d"}}));

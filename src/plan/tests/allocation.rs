@@ -154,6 +154,7 @@ fn amds_nodes_change_over_one_by_one_and_none_while_it_has_a_job() {
             pool.edit(json!({"devicePlugin": {"enableDevicePlugin": false}}));
         }
         let kept = allocators(&pool, "amd-0");
+        pool.label_node(0, keys::amd::ALLOCATION, Some("a-mistake"));
         (0..5).for_each(|number| pool.publish(number, whole(8)));
         set(&mut pool, true);
         pool.run_until(|world| {

@@ -324,11 +324,12 @@ fn a_plugin_that_restarts_as_the_work_begins_excuses_no_lost_gpu() {
                 paths.iter().for_each(|path| pool.remove(Kind::Pod, path));
             }
             assert_eq!(pool.maintenance_state(), "Held");
-            pool.patch(Kind::Pod, &path, json!({"status": null}));
+            pool.remove(Kind::Pod, &path);
             pool.leave_gpus(0, 7);
+            assert_eq!(pool.offered(&name), 7);
             pool.end_maintenance();
             (0..2).for_each(|_| pool.pass_time(HOUR));
-            assert_eq!(pool.fenced(), "0");
+            assert_eq!(pool.fenced(), "0", "{has_job} {seconds}");
         }
     }
 }
@@ -360,5 +361,20 @@ fn a_container_that_fails_once_its_maintenance_has_been_deleted_is_a_failure_in_
         pool.settle();
         assert!(pool.history().contains(&"0 Returned maintenance".into()), "{:?}", pool.history());
         pool.assert_is_well();
+    }
+}
+
+#[test]
+fn a_maintenance_that_is_deleted_at_any_step_is_done_in_the_history_only_if_its_node_has_rebooted() {
+    for mut pool in modelled(json!({}), json!({})) {
+        let spec = json!({"spec": {"action": "Reboot", "nodes": [pool.name(0)]}});
+        pool.put(Kind::Maintenance, NAME, spec);
+        while pool.lost("reboot").is_empty() {
+            pool.reconcile();
+            pool.run_controllers();
+            let mut ended = pool.clone();
+            ended.end_maintenance();
+            assert_eq!(ended.history().contains(&"0 Done maintenance".into()), ended.lost("reboot") == "0");
+        }
     }
 }

@@ -506,12 +506,34 @@ fn a_requested_repair_is_still_verified_once_its_record_is_lost() {
         let name = pool.name(0);
         pool.stuck.insert("reboot".into());
         pool.say(0, "repair");
-        pool.gpus.insert(name.clone(), 4);
+        pool.leave_gpus(0, 4);
         pool.reboot(&name);
         pool.settle();
-        pool.edit_node(0, json!({"metadata": {"annotations": {RECORD: null}}}));
-        assert_eq!(pool.cordoned(), [name]);
+        for text in [None, Some("{oops")] {
+            assert_eq!(pool.sick(), "Verifying0");
+            pool.edit_node(0, json!({"metadata": {"annotations": {RECORD: text}}}));
+            assert_eq!(pool.fenced(), "0");
+        }
         pool.leave_gpus(0, 8);
         pool.assert_is_well();
+    }
+}
+
+#[test]
+fn no_label_uncordons_a_node_that_is_going_down() {
+    for label in [SKIP, crate::model::keys::amd::ABORT_REPAIR] {
+        for mut pool in repairing() {
+            pool.stuck.insert("reboot".into());
+            pool.detect(0, "True");
+            let pod = pool.all(Kind::Pod).find(|pod| pod["metadata"]["labels"][TASK] == "reboot").unwrap();
+            let path = format!("{NAMESPACE}/{}", super::world::text(&pod["metadata"]["name"]));
+            pool.patch(Kind::Pod, &path, json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}));
+            pool.label_node(0, label, Some("true"));
+            (0..5).for_each(|_| _ = pool.reconcile());
+            assert!(!pool.fenced().is_empty(), "{label}");
+            pool.pass_time(120);
+            assert_eq!(pool.fences(), [TAINT]);
+            assert!(pool.history().contains(&"0 Withdrawn repair".into()), "{:?}", pool.history());
+        }
     }
 }
