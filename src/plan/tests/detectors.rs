@@ -197,7 +197,8 @@ fn a_mistake_in_the_settings_hides_no_sick_node_and_opens_none() {
     let mut pool = with_agent(json!({}));
     pool.find_fault(0, Reboot);
     pool.edit(json!({"health": {"protectedJobGrace": "1d"}}));
-    assert_eq!((pool.sick(), pool.fences()), ("Repairing0".into(), vec![TAINT, "cordon"]));
+    assert_eq!((pool.sick(), pool.fences()), ("Verifying0".into(), vec![TAINT, "cordon"]));
+    assert_eq!(pool.status().sick_nodes[0].reboots, 1);
     pool.edit(json!({"health": {"protectedJobGrace": null}}));
     pool.find(0, Finding::Well);
     pool.assert_is_well();

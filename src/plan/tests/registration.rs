@@ -74,3 +74,10 @@ fn a_node_that_waits_to_move_to_dra_still_waits_for_its_job() {
     let operands = pool.operands_on("gpu-0");
     assert!(operands.iter().all(|name| !name.contains("dra-driver")), "{operands:?}");
 }
+
+#[test]
+fn an_agent_that_has_outlived_its_node_is_restarted_once() {
+    let mut pool = super::repairs::with_agent(json!({}));
+    pool.register_again(0, |_| {});
+    assert_eq!(pool.lost("gpu-health-agent"), "0");
+}
