@@ -320,7 +320,7 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
     let policy = Policy::new(&stack.spec.health, report);
     let Some(policy) = policy.and_then(|policy| policy.with_workflow(pass, &stack.spec.remediation_workflow, report))
     else {
-        let nodes = drafts.iter().filter(|draft| has_node(draft));
+        let nodes = drafts.iter_mut().filter(|draft| has_node(draft));
         return health::stand_still(pass, queue, (Vendor::Amd, &stack.spec.health.tests), nodes, report);
     };
     if pass.purpose == Purpose::Preview {

@@ -47,6 +47,15 @@ pub fn set(draft: &mut Draft, recovery: &mut Recovery, treatment: &Treatment) {
     }
 }
 
+/// Sets the taints on record again that someone has removed, for when the settings that name them cannot be read.
+pub fn put_back(draft: &mut Draft, recovery: &Recovery) {
+    for key in &recovery.taints {
+        if draft.taints().iter().all(|taint| taint.key != *key) {
+            draft.add_taint(Taint { key: key.clone(), effect: "NoSchedule".into(), ..Taint::default() });
+        }
+    }
+}
+
 pub fn lift(draft: &mut Draft, recovery: &mut Recovery) {
     recovery.taints.drain(..).chain([TAINT.into()]).for_each(|key| draft.remove_taint(&key));
     recovery.labels.drain(..).for_each(|key| draft.set_label(&key, None));

@@ -168,7 +168,7 @@ pub fn stand_still<'d, 'a: 'd>(
     pass: &mut Pass,
     queue: &mut Queue<'a>,
     (vendor, tests): (Vendor, &[NodeTest]),
-    drafts: impl Iterator<Item = &'d Draft<'a>>,
+    drafts: impl Iterator<Item = &'d mut Draft<'a>>,
     report: &mut Report,
 ) {
     const WHAT: &str = "the health settings to be corrected";
@@ -193,6 +193,7 @@ pub fn stand_still<'d, 'a: 'd>(
             queue.request(draft, vendor, repair::CAUSE, repair::verify(WHAT.into()));
         }
         let health = Health::of(draft.node);
+        health.recovery.iter().for_each(|recovery| marks::put_back(draft, recovery));
         let Some(evidence) = health.evidence().map(shorten) else { continue };
         let is_verified = health.recovery.as_ref().is_some_and(Recovery::is_being_verified);
         let (name, state) =

@@ -60,8 +60,16 @@ pub fn test_pods(pass: &Pass, specs: &[NodeTest], build: TestPod, draft: &Draft,
 /// Moves a sitting on, and gives its grade once it has one.
 pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Seat, exam: &mut Exam) -> Option<Grade> {
     let (node, now, program) = (draft.node, pass.now, test.identity());
-    let (run, sitting) =
-        (format!("{}/{}/{program}/{seat:?}/{}", node.uid, node.boot_id, exam.serial), exam.sitting.as_mut()?);
+    let run_in = |seat: Seat| format!("{}/{}/{program}/{seat:?}/{}", node.uid, node.boot_id, exam.serial);
+    // A failure holds though the node has been opened or closed before it was read.
+    let has_failed = |seat: &Seat| {
+        let pod = (hooks.test)(draft, &run_in(*seat), &test.program).and_then(Result::ok);
+        let ending = pod.and_then(|pod| pass.snapshot.pods.get(&pod.key.name)?.task.as_ref()?.ending);
+        ending == Some(Ending::Failed)
+    };
+    let seat =
+        [Seat::Reserved, Seat::Borrowed].into_iter().filter(|other| *other != seat).find(has_failed).unwrap_or(seat);
+    let (run, sitting) = (run_in(seat), exam.sitting.as_mut()?);
     let Some(pod) = (hooks.test)(draft, &run, &test.program) else {
         // A test that is not for the node any more does not undo its own failure.
         return Some(match exam.grades.get(&test.name).cloned() {

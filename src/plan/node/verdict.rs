@@ -51,15 +51,18 @@ impl Verdict {
     /// What a node waits for, if it is worse now than before its disruption.
     pub fn shortfall(draft: &Draft, state: &Disruption, now: i64) -> Option<String> {
         let vendor = state.vendor;
-        // The count shows what a node has lost even if its operands did not work before.
-        let has_lost_gpus = || {
+        // The count and the faults show what a node has lost even if its operands did not work before.
+        let has_lost_more = || {
+            let health = Health::of(draft.node);
             let is_older = |fault: &Fault| fault.detector == MISSING_GPUS && fault.since < state.started;
             let is_short = matches!(draft.supply(vendor), Supply::Short(short) if short.usable > 0);
-            (is_short || Self::is_restarting(draft, vendor, now)) && !Health::of(draft.node).faults.iter().any(is_older)
+            let has_new_fault = health.believed().any(|fault| fault.since > state.started);
+            has_new_fault
+                || ((is_short || Self::is_restarting(draft, vendor, now)) && !health.faults.iter().any(is_older))
         };
         match (Self::of(draft, vendor), state.before) {
             (Self::Working | Self::Quarantined, _) | (_, Baseline::Down) => None,
-            (_, Baseline::Sick(u32::MAX)) if !has_lost_gpus() => None,
+            (_, Baseline::Sick(u32::MAX)) if !has_lost_more() => None,
             (Self::Sick { missing, .. }, Baseline::Sick(earlier)) if missing <= earlier && earlier != u32::MAX => None,
             (Self::Sick { evidence, .. }, _) => Some(format!("its GPUs to work: {evidence}")),
             (Self::Unknown(what), _) => Some(what.into()),

@@ -20,7 +20,13 @@ use crate::snapshot::Vendor;
 pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draft<'a>], report: &mut Report) {
     let (spec, ownership) = (pass.policy, pass.owned_by_policy(health::COMPONENT));
     let Some(policy) = Policy::new(&spec.health, report) else {
-        return health::stand_still(pass.pass, pass.queue, (Vendor::Nvidia, &spec.health.tests), drafts.iter(), report);
+        return health::stand_still(
+            pass.pass,
+            pass.queue,
+            (Vendor::Nvidia, &spec.health.tests),
+            drafts.iter_mut(),
+            report,
+        );
     };
     let level = spec.health.diagnostic_level;
     if pass.purpose == Purpose::Preview {

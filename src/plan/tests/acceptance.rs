@@ -467,3 +467,23 @@ fn a_test_whose_init_container_fails_is_no_fault() {
         pool.assert_mentions(&["its init container istio-init has failed"]);
     }
 }
+
+#[test]
+fn a_failure_and_its_taint_outlast_settings_that_cannot_be_read() {
+    for mut pool in testing("Quarantine", json!({"when": ["Join"]}), json!({})) {
+        let [wrong, right] = ["1d", "1h"].map(|time| json!({"health": {"rebootTimeout": time}}));
+        let untaint = json!({"spec": {"taints": null}});
+        pool.stuck.insert("test".into());
+        pool.arrive(&[0]);
+        pool.edit(wrong.clone());
+        pool.stuck = ["failing-test".into()].into();
+        pool.settle();
+        pool.stuck = ["test".into()].into();
+        pool.edit_node(0, untaint.clone());
+        pool.edit(right);
+        assert_eq!(pool.sick(), "Quarantined0");
+        pool.edit(wrong);
+        pool.edit_node(0, untaint);
+        assert_eq!(pool.fences(), [health::TAINT]);
+    }
+}

@@ -378,3 +378,16 @@ fn a_maintenance_that_is_deleted_at_any_step_is_done_in_the_history_only_if_its_
         }
     }
 }
+
+#[test]
+fn a_busy_node_whose_driver_failed_before_does_not_pass_with_a_new_fault() {
+    let [mut pool, _] = modelled(json!({}), json!({}));
+    pool.crash_driver(0);
+    pool.stuck.insert("run".into());
+    pool.maintain(&[0], json!({"action": "Run", "container": {"image": "patch:1"}}));
+    pool.pass_time(60);
+    pool.detect(0, "True");
+    pool.stuck.clear();
+    pool.settle();
+    assert_eq!([pool.maintenance_state(), &pool.fenced()], ["InProgress", "0"]);
+}
