@@ -68,18 +68,19 @@ impl<'a> Visit<'_, 'a> {
     }
 
     /// Sees a container through, even if its order has gone: ending it might leave firmware half written.
-    fn follow_run(&mut self, order: Option<&Order>, name: &str, until: i64) -> Option<Progress> {
+    fn follow_run(&mut self, order: Option<&Order>, name: &str, until: i64, reboots: bool) -> Option<Progress> {
         // The pod is all that tells of its result, until the node is seen to have the next mark.
         self.pass.tasks.insert(name.into());
         let (node, generation) = (self.draft.node, order.map_or(0, |order| order.generation));
         let (live, work) = (self.pass.snapshot.pods.get(name), order.and_then(|order| order.work.as_ref()));
         let failed = |why: String| Some(Progress::Failed { generation, why: shorten(why), pod: name.into() });
+        let reboots = if let Some(Work::Run { reboots, .. }) = work { *reboots } else { reboots };
         let pod = match (live.and_then(|live| live.task.as_ref()?.ending), live, work) {
-            (Some(Ending::Succeeded), _, Some(Work::Run { reboots: true, .. })) => {
+            // Until the spec can be read again, nobody knows whether its edit has asked for a reboot or taken that back.
+            (Some(Ending::Succeeded), _, None) if order.is_some() => None,
+            (Some(Ending::Succeeded), ..) if reboots => {
                 return Some(Progress::Rebooting { boot: node.boot_id.clone() });
             }
-            // Until the spec can be read again, nobody knows whether a reboot is to follow.
-            (Some(Ending::Succeeded), _, None) if order.is_some() => None,
             (Some(Ending::Succeeded), ..) => return order.map(|_| Progress::Verifying),
             (Some(_), Some(live), _) => {
                 let of_kubelet = || live.trouble.as_ref().map(|trouble| trouble.message.clone());
@@ -104,7 +105,7 @@ impl<'a> Visit<'_, 'a> {
         };
         match pod.map(|pod| tasks::run(self.pass, pod)) {
             Some(Err(why)) => failed(why),
-            _ => Some(Progress::Running { pod: name.into(), until }),
+            _ => Some(Progress::Running { pod: name.into(), until, reboots }),
         }
     }
 
@@ -112,7 +113,7 @@ impl<'a> Visit<'_, 'a> {
     fn follow(&mut self, order: Option<&Order>, progress: Progress) -> Option<Progress> {
         let is_wanted = order.is_some_and(|order| order.concerns(self.draft));
         match progress {
-            Progress::Running { pod, until } => self.follow_run(order, &pod, until),
+            Progress::Running { pod, until, reboots } => self.follow_run(order, &pod, until, reboots),
             Progress::Rebooting { boot } if boot != self.draft.node.boot_id => order.map(|_| Progress::Verifying),
             // A node that is going down must not be opened.
             Progress::Rebooting { .. } if self.phase() == Phase::Reboot => Some(progress),
@@ -230,10 +231,10 @@ impl<'a> Visit<'_, 'a> {
                 (Progress::Verifying, Pull::of(specs, self.crew.ownership.owners.clone()).map(Rc::new))
             }
             Work::Reboot => (Progress::Rebooting { boot: node.boot_id.clone() }, None),
-            Work::Run { container, seconds, .. } => {
+            Work::Run { container, seconds, reboots } => {
                 let pod = pod_name(&node.uid, order, now);
                 let pull = self.crew.runner.pull(container, self.crew.ownership.owners.clone());
-                (Progress::Running { pod, until: now.saturating_add(*seconds) }, pull.map(Rc::new))
+                (Progress::Running { pod, until: now.saturating_add(*seconds), reboots: *reboots }, pull.map(Rc::new))
             }
         };
         let edit = Edit::default().annotation(PROGRESS, marks.with(&order.id, first).text().as_deref());

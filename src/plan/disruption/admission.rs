@@ -72,10 +72,10 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
         |change: &Change| refusal_of(change, pool.canaries_left).is_none() && !change.must_wait_beside(&state);
     let open: Vec<_> = member.changes().filter(|(_, change)| is_open(change)).collect();
     state.admitted = open.iter().map(|(cause, change)| (cause.name.into(), change.id.clone())).collect();
-    if !is_idle && !timing.is_repair() {
+    if !is_idle {
+        state.swapped_in = kueue::workloads_on(pass, vendor, draft);
         state.job_sizes = kueue::job_sizes(pass, vendor, draft);
     }
-    state.swapped_in = if is_idle { Vec::new() } else { kueue::workloads_on(pass, vendor, draft) };
     let purposes: Vec<_> = open.iter().map(|(_, change)| change.purpose.clone()).collect();
     state.purpose = join(&purposes);
     mirror::fence(draft, &mut state, Fence::while_emptying(timing));
@@ -342,7 +342,7 @@ pub fn admit<'a>(
     let budgets = budgets.into_iter().map(|budget| (budget, Tally::default())).collect();
     let pulls = (pass.purpose != Purpose::Preview).then(|| Pulls::new(pass));
     let groups = Groups::new(&limits.group_by);
-    let swaps = Swaps::of(pass, &fleet.in_progress, drafts);
+    let swaps = Swaps::of(pass, drafts);
     let mut admission =
         Admission { pass, limits, budgets, fleet, groups, pulls: pulls.as_ref(), swaps, started: Vec::new() };
     for draft in admission.fleet.in_progress.iter().map(|node| &drafts[*node]) {

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::machine::Move;
-use crate::plan::node::{Clearance, Disruption, Draft, Timing};
+use crate::plan::node::{Clearance, Disruption, Draft, Loss, Timing};
 use crate::plan::status::Wait;
 use crate::plan::{Pass, Purpose, jobs};
 use crate::snapshot::{Vendor, WorkloadPod};
 
-/// How long after a node's notice, or its start, a Job may take to lose its pod there and to replace it.
+/// How long after a node's notice, its start or its release a Job may take to lose its pod there and to replace it.
 const REPLACEMENT_SECONDS: i64 = 900;
 
 /// The `namespace/name` of each workload in which Kueue would replace the node.
@@ -30,18 +30,22 @@ pub fn job_sizes(pass: &mut Pass, vendor: Vendor, draft: &Draft) -> BTreeMap<Str
     of_jobs.filter_map(size).collect()
 }
 
-/// The words that follow "waits for", while a Job that runs on has yet to replace the pod that it lost on this node. Its
-/// controller backs off for 10 s or more, and nothing else shows that it lacks a pod meanwhile.
-pub(super) fn awaited_pod(pass: &mut Pass, state: &Disruption) -> Option<String> {
-    let gangs = pass.gangs();
-    state.job_sizes.iter().find_map(|(workload, size)| {
-        let namespace = workload.split('/').next()?;
-        pass.plan.watch_namespaces.insert(namespace.into());
-        let is_its = |pod: &&WorkloadPod| needs_gpu(pod) && gangs.swapped_in(pod).as_ref() == Some(workload);
-        let pods = pass.snapshot.namespaces.get(namespace).map(|pods| pods.values().filter(is_its).count());
-        pods.is_none_or(|pods| (1..*size).contains(&pods))
-            .then(|| format!("the workload {workload} to replace its pod"))
-    })
+/// Whether a Job that runs on has fewer than `size` pods. Its controller backs off for 10 s or more before it replaces
+/// one, and nothing else shows that it lacks a pod meanwhile.
+fn lacks_a_pod(pass: &mut Pass, workload: &str, size: usize) -> bool {
+    let (gangs, namespace) = (pass.gangs(), workload.split('/').next().unwrap_or_default());
+    pass.plan.watch_namespaces.insert(namespace.into());
+    let is_its = |pod: &&WorkloadPod| needs_gpu(pod) && gangs.swapped_in(pod).as_deref() == Some(workload);
+    pass.snapshot.namespaces.get(namespace).is_none_or(|pods| (1..size).contains(&pods.values().filter(is_its).count()))
+}
+
+/// Has a node that is released remember the Jobs whose pods it may have evicted.
+pub(super) fn note_release(draft: &mut Draft, state: &Disruption, now: i64) {
+    if !state.can_withdraw() {
+        let losses =
+            state.job_sizes.iter().map(|(workload, size)| (workload.clone(), Loss { size: *size, since: now }));
+        draft.record.losses.extend(losses);
+    }
 }
 
 /// Why a workload may not have all its nodes.
@@ -99,33 +103,41 @@ pub(super) fn hold_back(pass: &mut Pass, state: &Disruption, draft: &Draft) -> O
     })
 }
 
-/// The workloads that are losing a node to us, each with that node's name.
+/// The workloads that are losing a node to us or have yet to replace it, each with that node's name.
 #[derive(Default)]
-pub struct Swaps(BTreeMap<String, String>);
+pub struct Swaps {
+    under_way: BTreeMap<String, String>,
+    unreplaced: BTreeMap<String, String>,
+}
 
 impl Swaps {
-    pub fn of(pass: &mut Pass, in_progress: &BTreeSet<usize>, drafts: &[Draft]) -> Self {
+    pub fn of(pass: &mut Pass, drafts: &mut [Draft]) -> Self {
         let mut swaps = Self::default();
-        for (node, draft) in drafts.iter().enumerate() {
-            let Some(state) = draft.record.disruption.as_ref().filter(|state| !state.swapped_in.is_empty()) else {
-                continue;
+        for draft in drafts {
+            let mut is_unreplaced = |workload: &String, Loss { size, since }: Loss| {
+                let is_unreplaced =
+                    !pass.has_come(since.saturating_add(REPLACEMENT_SECONDS)) && lacks_a_pod(pass, workload, size);
+                swaps.unreplaced.extend(is_unreplaced.then(|| (workload.clone(), draft.node.name.clone())));
+                is_unreplaced
             };
-            // A node that is held or has failed is never verified, which is where another waits for the Job's next pod.
-            let mut lacks_a_pod = || {
-                let since = state.clearance.and_then(Clearance::time).unwrap_or(state.started);
-                !state.can_withdraw()
-                    && !pass.has_come(since.saturating_add(REPLACEMENT_SECONDS))
-                    && awaited_pod(pass, state).is_some()
-            };
-            if in_progress.contains(&node) || lacks_a_pod() {
+            draft.record.losses.retain(|workload, loss| is_unreplaced(workload, *loss));
+            let Some(state) = &draft.record.disruption else { continue };
+            if state.phase.is_in_progress() {
                 swaps.add(&state.swapped_in, draft);
+            } else if !state.can_withdraw() {
+                // A node that is held or has failed may not be released for days.
+                let since = state.clearance.and_then(Clearance::time).unwrap_or(state.started);
+                state
+                    .job_sizes
+                    .iter()
+                    .for_each(|(workload, size)| _ = is_unreplaced(workload, Loss { size: *size, since }));
             }
         }
         swaps
     }
 
     pub fn add(&mut self, workloads: &[String], draft: &Draft) {
-        self.0.extend(workloads.iter().map(|workload| (workload.clone(), draft.node.name.clone())));
+        self.under_way.extend(workloads.iter().map(|workload| (workload.clone(), draft.node.name.clone())));
     }
 
     /// What the node waits for, if one of its workloads lacks a node already.
@@ -135,9 +147,12 @@ impl Swaps {
         }
         jobs::at_stake(pass, &draft.node.name, vendor).into_iter().find_map(|pod| {
             let workload = pass.gangs().swapped_in(pod)?;
-            let other = self.0.get(&workload).filter(|node| **node != draft.node.name);
-            let gap = other.map(|node| Gap::Until(format!("the node {node}"))).or_else(|| gap(pass, pod))?;
-            Some(gap.wait(&workload))
+            let what = match (self.under_way.get(&workload), self.unreplaced.get(&workload)) {
+                (Some(node), _) if *node != draft.node.name => format!("the node {node}"),
+                (_, Some(node)) => format!("its job to replace its pod from the node {node}"),
+                _ => return Some(gap(pass, pod)?.wait(&workload)),
+            };
+            Some(Gap::Until(what).wait(&workload))
         })
     }
 }

@@ -1,7 +1,9 @@
 //! The state machine of one node. Each plan moves a node one step, in one write. It is the only place that carries a
 //! change out.
 
-use super::{Cause, Change, Gate, Limits, Member, Next, Order, Readiness, Request, Step, Transition, screening, tasks};
+use super::{
+    Cause, Change, Gate, Limits, Member, Next, Order, Readiness, Request, Step, Transition, kueue, screening, tasks,
+};
 use crate::model::{Key, keys};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{LISTING, Workloads};
@@ -86,6 +88,7 @@ pub fn advance<'a>(
             // The node is empty, so a change that could not share its turn need cost no job.
             let went_alone = state.timing.is_repair() || state.was_held || member.repair().is_some();
             let is_empty = went_alone && !state.applied.is_empty();
+            kueue::note_release(draft, &state, pass.now);
             release(rules, member, draft, state);
             return is_empty && member.has_change() && !draft.is_being_disrupted();
         }

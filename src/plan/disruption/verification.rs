@@ -2,7 +2,7 @@
 
 use super::machine::{Machine, Move, NOT_READY};
 use super::request::{RECOVERY_SECONDS, VERIFICATION_SECONDS};
-use super::{Fitness, Next, Request, Step, Transition, kueue};
+use super::{Fitness, Next, Request, Step, Transition};
 use crate::plan::jobs::eviction::{self, LISTING, Workloads};
 use crate::plan::jobs::unevictable;
 use crate::plan::node::count::Supply;
@@ -72,14 +72,10 @@ impl Machine<'_, '_> {
         let allowed = |request: &&Request| if let Next::Verify { seconds, .. } = request.next { seconds } else { 0 };
         let longest = self.requests.iter().map(allowed).max().unwrap_or_default();
         match self.unverified().map(|(what, seconds)| (what, if seconds == 0 { 0 } else { seconds.max(longest) })) {
-            // The workload's next node may go as soon as this one is released.
-            None => match kueue::awaited_pod(self.pass, &self.state) {
-                Some(what) if !self.timed_out(VERIFICATION_SECONDS) => Move::WaitAsAsked(what),
-                _ => {
-                    self.state.failure = None;
-                    Move::Enter(Phase::Release)
-                }
-            },
+            None => {
+                self.state.failure = None;
+                Move::Enter(Phase::Release)
+            }
             Some((what, 0)) => Move::Spare(what.into()),
             Some((what, seconds)) if self.timed_out(seconds) => {
                 Move::Fail(Failure::Change, format!("waited {seconds} s for {what}"))

@@ -145,6 +145,14 @@ pub struct Backlog {
     pub until: Option<i64>,
 }
 
+/// A pod that a Job of Kueue's has lost on a node.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Loss {
+    /// How many GPU pods the Job had.
+    pub size: usize,
+    pub since: i64,
+}
+
 /// One node's way from its admission to its release.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -275,6 +283,9 @@ pub struct Record {
     /// Whether the node waits for a canary, so that a pod with the newest driver cannot have come through the queue.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_canary: bool,
+    /// The pods that the node's last disruptions have evicted, by their workloads, until they have been replaced.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub losses: BTreeMap<String, Loss>,
     /// The entry for the jobs that are being evicted. A pod is stored here before it is evicted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evicting: Option<Box<Entry>>,

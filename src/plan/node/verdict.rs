@@ -55,7 +55,7 @@ impl Verdict {
         let has_lost_more = || {
             let health = Health::of(draft.node);
             let is_older = |fault: &Fault| fault.detector == MISSING_GPUS && fault.since < state.started;
-            let is_short = matches!(draft.supply(vendor), Supply::Short(short) if short.usable > 0);
+            let is_short = matches!(draft.supply(vendor), Supply::Short(_));
             let has_new_fault = health.believed().any(|fault| fault.since > state.started);
             has_new_fault
                 || ((is_short || Self::is_restarting(draft, vendor, now)) && !health.faults.iter().any(is_older))

@@ -15,6 +15,9 @@ pub enum Progress {
     Running {
         pod: String,
         until: i64,
+        /// Whether a reboot is to follow, even if the order has gone by then.
+        #[serde(default)]
+        reboots: bool,
     },
     /// The node has yet to leave the boot with this ID.
     Rebooting {

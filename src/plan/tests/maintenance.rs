@@ -391,3 +391,16 @@ fn a_busy_node_whose_driver_failed_before_does_not_pass_with_a_new_fault() {
     pool.settle();
     assert_eq!([pool.maintenance_state(), &pool.fenced()], ["InProgress", "0"]);
 }
+
+#[test]
+fn a_container_that_has_begun_gets_its_reboot_even_if_its_maintenance_is_deleted() {
+    for mut pool in one_at_a_time(json!({})) {
+        pool.stuck.insert("run".into());
+        pool.maintain(&[0, 1], patch_and_reboot());
+        pool.end_maintenance();
+        pool.stuck.clear();
+        pool.settle();
+        assert_eq!(pool.lost("reboot"), "0");
+        pool.assert_is_well();
+    }
+}

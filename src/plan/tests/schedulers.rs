@@ -5,6 +5,7 @@ use serde_json::json;
 use super::either_vendor::{HOUR, Pool, pools};
 use super::world::NEW;
 use crate::model::Kind;
+use crate::model::keys::health::WORD;
 use crate::model::keys::jobs::slinky::{BUSY, CORDON_REASON};
 
 fn run_slurm(pool: &mut Pool, number: usize, is_busy: bool) {
@@ -103,15 +104,21 @@ fn a_job_that_kueue_repairs_loses_no_second_pod_while_its_controller_backs_off()
         assert_eq!(held.lost("train"), "0");
         held.pass_time(900);
         assert_eq!(held.lost("train"), "01");
+        let mut repaired = pool.clone();
+        let node = repaired.name(2);
+        repaired.patch(Kind::Node, &node, json!({"metadata": {"annotations": {WORD: "repair"}}}));
+        repaired.settle();
+        repaired.roll_out(NEW);
+        assert_eq!((repaired.lost("train"), repaired.fenced()), ("2".into(), String::new()));
         pool.roll_out(NEW);
-        assert_eq!(pool.lost("train"), "0");
+        assert_eq!((pool.lost("train"), pool.fenced()), ("0".into(), String::new()));
         pool.assert_mentions(&["to replace its pod"]);
         let node = pool.name(0);
         pool.add_workload("train", &node, 1);
         pool.edit_job(0, patch);
         pool.settle();
         assert_eq!(pool.lost("train"), "01");
-        pool.pass_time(600);
+        pool.pass_time(900);
         assert_eq!(pool.lost("train"), "012");
     }
 }
