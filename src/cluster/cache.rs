@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::sync::Notify;
-use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
 use super::collection::Source;
-use super::watch::{Update, follow};
+use super::watch::{Running, Update, follow};
 use super::workloads::{Scope, Workloads};
 use super::{Client, feeds};
 use crate::model::keys::upkeep::{ARCHIVE, HISTORY};
@@ -151,15 +150,6 @@ impl Shared {
         if urgency == Urgency::Major {
             self.changed_much.notify_one();
         }
-    }
-}
-
-/// A watch that ends when this is dropped.
-struct Running(AbortHandle);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }
 
@@ -337,8 +327,7 @@ impl Cache {
                 update => Urgency::major_if(store.resume(feed)).max(take(store, update)),
             });
         };
-        let task = tokio::spawn(follow(self.client.clone(), source, deliver)).abort_handle();
-        self.watches.insert(feed, Running(task));
+        self.watches.insert(feed, Running::spawn(follow(self.client.clone(), source, deliver)));
     }
 
     /// Starts and ends the watches of the kinds that only some clusters serve or need.
@@ -378,7 +367,7 @@ impl Cache {
                 .everywhere()
                 .labelled(&format!("{}!=gpu-operator", keys::MANAGED_BY))
                 .with_fields("status.phase!=Succeeded,status.phase!=Failed");
-            Running(tokio::spawn(follow(self.client.clone(), running, deliver)).abort_handle())
+            Running::spawn(follow(self.client.clone(), running, deliver))
         });
     }
 
@@ -399,7 +388,7 @@ impl Cache {
                         }
                     });
                 };
-                Running(tokio::spawn(self.workloads.clone().follow(scope, name, deliver)).abort_handle())
+                Running::spawn(self.workloads.clone().follow(scope, name, deliver))
             });
         }
     }

@@ -164,7 +164,7 @@ impl Collection {
 }
 
 /// An event that is cut off is left out, since the next watch sends it again. kube's own reader would keep a buffer of
-/// twice the largest event, for each of a rollout's hundreds of watches.
+/// twice the largest event for each watch.
 fn read_events<T: DeserializeOwned>(body: impl AsyncBufRead) -> impl Stream<Item = kube::Result<WatchEvent<T>>> {
     let events = body.lines().map(|line| serde_json::from_str(&line.map_err(ReadEvents)?).map_err(SerdeError));
     events.take_while(|event| {

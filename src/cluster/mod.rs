@@ -11,6 +11,7 @@ mod feeds;
 pub mod lease;
 mod managers;
 mod pages;
+mod relay;
 mod rewatch;
 mod versions;
 mod watch;

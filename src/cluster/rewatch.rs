@@ -19,6 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// The API server no longer has the changes since the version that was asked for.
 const EXPIRED: u16 = 410;
 
+#[derive(Clone)]
 pub struct Failure {
     pub cause: String,
     /// The HTTP status, or `None` if the API server did not answer.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::api::WatchEvent;
+use tokio::task::AbortHandle;
 use tokio::time::{Instant, timeout};
 
 use super::Client;
@@ -38,6 +39,21 @@ pub enum Update<V> {
         answer: String,
         fault: WatchFault,
     },
+}
+
+/// A watch that ends when this is dropped.
+pub struct Running(AbortHandle);
+
+impl Running {
+    pub fn spawn(watch: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(tokio::spawn(watch).abort_handle())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
 }
 
 /// How far a watch has come.

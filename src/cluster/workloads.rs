@@ -1,4 +1,4 @@
-//! Follows all pods of the nodes whose GPUs must be known to be free, with a watch for each node.
+//! Follows all pods of the nodes whose GPUs must be known to be free.
 //!
 //! A node's first list must show every pod that was there when it was asked for. Before Kubernetes 1.31, or with an old
 //! etcd, such a list reads all the cluster's pods from etcd, and a hundred at once bring the API server down. So nodes
@@ -6,16 +6,17 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use kube::api::VersionMatch;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, timeout};
 
 use super::Client;
 use super::client::PAGE;
 use super::collection::{Collection, Listed, Source};
+use super::relay::{Relay, Subscription};
 use super::rewatch::{Failure, Rewatch};
 use super::watch::{Cursor, Update};
 use crate::model::Kind;
@@ -23,6 +24,8 @@ use crate::snapshot::{Snapshot, Table, WorkloadPod};
 
 /// A consistent list that takes less than this is not worth avoiding.
 const CHEAP: Duration = Duration::from_millis(50);
+/// So many nodes and namespaces have a watch each. Any more share the `Relay`, which reads every pod's changes.
+const OWN_WATCHES: usize = 8;
 
 /// What the pods of one watch have in common.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,11 +55,14 @@ pub struct Workloads {
     client: Client,
     /// The node whose turn it is to list holds this lock.
     experience: Arc<Mutex<Experience>>,
+    own_watches: Arc<Semaphore>,
+    relay: Arc<Mutex<Weak<Relay>>>,
 }
 
 impl Workloads {
     pub fn new(client: &Client) -> Self {
-        Self { client: client.clone(), experience: Arc::default() }
+        let own_watches = Arc::new(Semaphore::new(OWN_WATCHES));
+        Self { client: client.clone(), experience: Arc::default(), own_watches, relay: Arc::default() }
     }
 
     /// Runs until it is dropped. The first list shows the pods as they are now or later.
@@ -66,13 +72,11 @@ impl Workloads {
         name: &str,
         mut deliver: D,
     ) -> impl Future<Output = ()> + use<D> {
-        let field = if scope == Scope::Node { "spec.nodeName" } else { "metadata.namespace" };
-        let source = Source::all(Kind::Pod).everywhere().with_fields(&format!("{field}={name}"));
-        let (pods, mut asked) = (Collection::new(&self.client, Kind::Pod.api_version(), source), Instant::now());
+        let (name, mut asked) = (name.to_owned(), Instant::now());
         async move {
             let mut rewatch = Rewatch::default();
             loop {
-                let Err(failure) = self.follow_until_error(&pods, asked, &mut deliver).await;
+                let Err(failure) = self.follow_until_error(scope, &name, asked, &mut deliver).await;
                 deliver(Update::Interrupted { needs_list: true });
                 rewatch.pause(Kind::Pod, &failure, asked.elapsed()).await;
                 asked = Instant::now();
@@ -80,15 +84,39 @@ impl Workloads {
         }
     }
 
+    fn pods(&self, fields: &str) -> Collection {
+        Collection::new(&self.client, Kind::Pod.api_version(), Source::all(Kind::Pod).everywhere().with_fields(fields))
+    }
+
     async fn follow_until_error(
         &self,
-        pods: &Collection,
+        scope: Scope,
+        name: &str,
         asked: Instant,
         deliver: &mut impl FnMut(Update<WorkloadPod>),
     ) -> Result<Infallible, Failure> {
-        let Listed { table, version } = self.list_in_turn(pods, asked).await?;
+        let field = if scope == Scope::Node { "spec.nodeName" } else { "metadata.namespace" };
+        let (pods, own_watch) = (self.pods(&format!("{field}={name}")), self.own_watches.try_acquire());
+        let (subscription, asked) = match own_watch {
+            Ok(_) => (None, asked),
+            Err(_) => (Some(self.subscribe(scope, name).await?), Instant::now()),
+        };
+        let Listed { table, version } = self.list_in_turn(&pods, asked).await?;
         deliver(Update::Listed(table));
-        Cursor::at(version).watch(pods, deliver).await
+        match subscription {
+            Some(subscription) => subscription.follow(version, deliver).await,
+            None => Cursor::at(version).watch(&pods, deliver).await,
+        }
+    }
+
+    async fn subscribe(&self, scope: Scope, name: &str) -> Result<Subscription, Failure> {
+        let mut running = self.relay.lock().await;
+        if let Some(subscription) = running.upgrade().and_then(|relay| relay.subscribe(scope, name)) {
+            return Ok(subscription);
+        }
+        let relay = Relay::start(self.pods("")).await?;
+        *running = Arc::downgrade(&relay);
+        relay.subscribe(scope, name).ok_or_else(|| Failure::silence("the watch ended at once".into()))
     }
 
     async fn list_in_turn(&self, pods: &Collection, asked: Instant) -> Result<Listed<WorkloadPod>, Failure> {

@@ -31,6 +31,27 @@ fn an_upgrade_waits_silently_for_a_disruption_budget_and_then_goes_node_by_node(
 }
 
 #[test]
+fn a_dozen_nodes_share_a_watch_and_each_driver_waits_for_its_job_even_if_that_watch_breaks() -> Result<()> {
+    let (cluster, nodes) =
+        (Cluster::reused(&gpu_nodes(12))?, Vec::from_iter((0..12).map(|node| format!("gpu-{node}"))));
+    let policy =
+        json!({"maxParallelUpgrades": 0, "maxUnavailable": "100%", "waitForCompletion": {"podSelector": "app=train"}});
+    cluster.install(&json!({"driver": {"upgradePolicy": policy}}))?;
+    let proxy = cluster.proxy()?;
+    let scene = Scene { operator: cluster.run_operator_through(program(), Some(&proxy.kubeconfig))?, cluster };
+    scene.wait_until_ready()?;
+    scene.start_jobs(&Vec::from_iter(nodes.iter().map(String::as_str)))?;
+    scene.change(json!({"driver": {"version": NEW}}))?;
+    wait_for("all nodes to be cordoned", || Ok(scene.cordoned()?.len() == nodes.len()))?;
+    scene.wait_for_silence()?;
+    proxy.end_watches(Ending::Expired);
+    scene.wait_for_silence()?;
+    assert_eq!(scene.gone(), [""; 0]);
+    scene.kubectl("delete pods -n default --selector=app=train")?;
+    scene.wait_for_drivers(&["600.10.01-ubuntu22.04"; 12])
+}
+
+#[test]
 fn where_listing_a_nodes_pods_is_slow_one_node_does_it_and_the_others_ask_the_cache() -> Result<()> {
     const OF_ONE_NODE: &str = "spec.nodeName%3D";
     let (nodes, cluster) = (["gpu-0", "gpu-1", "gpu-2"], Cluster::reused(&gpu_nodes(3))?);
