@@ -109,7 +109,9 @@ pub fn remove_unselected(pass: &Pass, draft: &mut Draft, is_left_behind: impl Fn
 }
 
 fn forget_machine(pass: &Pass, draft: &mut Draft) {
-    count::forget(draft, Vendor::Amd);
+    if !health::is_unfit(draft) {
+        count::forget(draft, Vendor::Amd);
+    }
     draft.set_label(amd::ALLOCATION, None);
     if !draft.is_true(GPU_PRESENT) {
         health::discharge(draft, pass.now);

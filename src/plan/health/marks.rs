@@ -7,6 +7,7 @@ use crate::model::Taint;
 use crate::model::keys::amd::SICK_TAINT;
 use crate::model::keys::health::{CONDITION, DEGRADED, REASON, TAINT, TESTS};
 use crate::plan::node::Draft;
+use crate::plan::node::exam::Exam;
 use crate::plan::node::health::{Health, Recovery, Stage};
 use crate::plan::status::rfc3339;
 use crate::snapshot::Node;
@@ -81,16 +82,29 @@ pub fn set_condition(draft: &mut Draft, name: &str, [since, now]: [i64; 2], evid
     }));
 }
 
-/// Leaves no mark on a node that is no longer looked after.
+/// Whether anything is known against the machine that must hold again if a resource takes it back.
+pub fn is_unfit(draft: &Draft) -> bool {
+    Health::of(draft.node).evidence().is_some() || Exam::of(draft).failures().next().is_some()
+}
+
+/// Takes the taints, labels and conditions off a node that is no longer looked after. An unfit one keeps its records,
+/// since it may have left only for a mistyped selector.
 pub fn discharge(draft: &mut Draft, now: i64) {
-    let Health { recovery, replacement_request, .. } = Health::of(draft.node);
-    lift(draft, &mut recovery.unwrap_or_default());
+    let mut health = Health::of(draft.node);
+    let mut recovery = health.recovery.take().unwrap_or_default();
+    lift(draft, &mut recovery);
     draft.remove_taint(DEGRADED);
-    draft.set_annotation(TESTS, None);
     // Only the record names the condition, so it stays until that has been taken back.
-    let replacement_request = replacement_request.filter(|(name, _)| is_raised(draft.node, name));
+    let replacement_request = health.replacement_request.take().filter(|(name, _)| is_raised(draft.node, name));
     for name in replacement_request.iter().map(|(name, _)| name.as_str()).chain([CONDITION]) {
         set_condition(draft, name, [now; 2], None);
     }
-    Health { replacement_request, ..Health::default() }.store(draft);
+    if is_unfit(draft) {
+        let stage = if let Stage::Parked(..) = recovery.stage { recovery.stage } else { Stage::Waiting };
+        let recovery = Recovery { stage, quarantine: recovery.quarantine, ..Recovery::new(recovery.since) };
+        Health { recovery: Some(recovery), replacement_request, ..health }.store(draft);
+    } else {
+        draft.set_annotation(TESTS, None);
+        Health { replacement_request, ..Health::default() }.store(draft);
+    }
 }

@@ -36,7 +36,7 @@ use crate::api::{Expectation, NodeTest, SickNode};
 use crate::operands::node_test::Program;
 use crate::operands::{Invalid, Manifest};
 use crate::snapshot::{Node, OperandPod, Vendor};
-pub use marks::discharge;
+pub use marks::{discharge, is_unfit};
 pub use policy::Policy;
 pub use runner::test_pods;
 
@@ -211,9 +211,11 @@ pub fn conclude(queue: &Queue, drafts: &[Draft], report: &mut Report) {
         return;
     }
     let repairs = queue.repairs(drafts);
-    for node in &mut report.sick_nodes {
-        if let Some(what) = repairs.get(node.name.as_str()).filter(|what| !what.is_empty()) {
-            node.next = shorten(format!("{}; it waits for {what}", node.next));
+    let add_wait = |node: &str, text: &mut String| {
+        if let Some(what) = repairs.get(node).filter(|what| !what.is_empty()) {
+            *text = shorten(format!("{text}; it waits for {what}"));
         }
-    }
+    };
+    report.sick_nodes.iter_mut().for_each(|node| add_wait(&node.name, &mut node.next));
+    report.blockers_of(Reason::RepairRequested).for_each(|blocker| add_wait(&blocker.node, &mut blocker.message));
 }

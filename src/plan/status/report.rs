@@ -119,6 +119,10 @@ impl Report {
         counts.into_iter()
     }
 
+    pub fn blockers_of(&mut self, reason: Reason) -> impl Iterator<Item = &mut Blocker> {
+        self.blockers.iter_mut().filter(move |(rank, _)| rank.reason == reason).flat_map(|(_, (_, listed))| listed)
+    }
+
     pub fn single_out(&mut self, node: &str) {
         if !node.is_empty() && !self.singled_out.contains(node) {
             self.singled_out.insert(node.into());

@@ -385,6 +385,23 @@ fn a_node_returns_only_with_the_gpus_that_it_fell_sick_with() {
 }
 
 #[test]
+fn a_mistyped_selector_ends_no_parking_and_no_quarantine() {
+    let [_, mut pool] = watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "repair": "Person"}]}));
+    pool.edit(json!({"driver": {"enable": false}}));
+    ["True", "False"].into_iter().for_each(|status| pool.detect(0, status));
+    pool.say(1, "quarantine: bad riser");
+    (2..5).for_each(|number| pool.end_job(number));
+    pool.end_job(1);
+    let before = (pool.sick(), pool.fences().len());
+    pool.edit(json!({"selector": {"rack": "typo"}}));
+    pool.pass_time(HOUR);
+    assert_eq!(pool.fences(), [""; 0]);
+    pool.edit(json!({"selector": {"rack": null}}));
+    assert_eq!((pool.sick(), pool.fences().len()), before);
+    assert!(before.0.contains("Parked0") && before.0.contains("Quarantined1"), "{before:?}");
+}
+
+#[test]
 fn a_quarantined_node_that_loses_its_last_gpu_stays_in_care_and_one_that_is_let_go_keeps_no_mark() {
     for mut pool in watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "repair": "Person"}]})) {
         pool.detect(0, "True");
