@@ -23,7 +23,7 @@ use serde_json::json;
 use self::allocation::Border;
 use self::listing::Listed;
 use self::membership::remove_unselected;
-use super::causes::{maintenance, operand, retirement};
+use super::causes::{maintenance, operand, retirement, shutdown};
 use super::disruption::{Member, check_limits, tasks};
 use super::guards::{deletion, stranded};
 use super::health::{self, Hooks, Policy};
@@ -300,6 +300,7 @@ fn maintain<'a>(
     let workers = workers::Workers { stack, ownership };
     let crew = maintenance::Crew {
         vendor: Vendor::Amd,
+        owner: stack.name,
         ownership,
         runner: Runner { account: &operands::workers::account_name(), registry: &stack.spec.registry },
         tests: &|pass, draft| {
@@ -311,6 +312,7 @@ fn maintain<'a>(
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft) && orders::vendor_of(draft) == Some(Vendor::Amd)) {
         maintenance::request(pass, queue, orders, &crew, draft);
     }
+    shutdown::request(pass, queue, &crew, drafts);
 }
 
 fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, stack: &Stack, drafts: &mut [Draft<'a>]) {

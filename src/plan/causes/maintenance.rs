@@ -34,6 +34,8 @@ type Pods = Vec<Result<Manifest, Invalid>>;
 /// The pods with which a vendor's resource works on its nodes.
 pub struct Crew<'c> {
     pub vendor: Vendor,
+    /// The resource's name.
+    pub owner: &'c str,
     pub ownership: &'c Ownership,
     pub runner: Runner<'c>,
     /// Builds the pods of the tests that a node does not skip.

@@ -6,4 +6,5 @@ pub mod maintenance;
 pub mod operand;
 pub mod repair;
 pub mod retirement;
+pub mod shutdown;
 pub mod trial;

@@ -254,6 +254,7 @@ impl<'m, 'a> Machine<'m, 'a> {
         match (phase, next.map(|(_, change)| &change.step)) {
             (Phase::Idle | Phase::Release, _) => Move::Enter(Phase::Idle),
             (Phase::Pending, _) => Move::Ask,
+            (Phase::Held, _) if self.state.failure.is_some() => Move::Enter(Phase::Failed(Failure::Change)),
             (Phase::Run | Phase::Held, _) => Move::Enter(Phase::Work),
             (Phase::Failed(failure), _) => self.recover(failure),
             // The change was taken back in time.

@@ -80,6 +80,7 @@ impl<'c, 'a> Case<'c, 'a> {
         case.dismiss_the_withdrawn();
         let was_sick = case.health.believed().next().is_some();
         let new = faults::update(pass, &mut case.health, &case.readings);
+        case.recount_after_a_failure();
         new.iter()
             .for_each(|fault| case.log(Happening::Sick, &format!("{}: {}", fault.detector, fault.evidence), None));
         if new.iter().any(|fault| fault.remedy == Remedy::Person) && case.action() == HealthAction::Repair {
@@ -96,6 +97,16 @@ impl<'c, 'a> Case<'c, 'a> {
         let of_symptoms = first.filter(|_| case.health.believed().all(faults::is_symptom));
         case.suspect_operand = of_symptoms.and_then(|since| trial::suspect(pass, case.draft, since));
         Some(case)
+    }
+
+    /// No fault begins or ends while the queue judges a node, but a change that has failed may have cost it further GPUs.
+    fn recount_after_a_failure(&mut self) {
+        if let count::Supply::Short(short) = self.draft.supply(self.hooks.vendor)
+            && self.draft.phase(self.hooks.vendor).has_failed()
+        {
+            let faults = self.health.faults.iter_mut().filter(|fault| fault.detector == MISSING_GPUS);
+            faults.for_each(|fault| fault.evidence = short.evidence());
+        }
     }
 
     pub(super) fn tell_jobs(&mut self, pass: &mut Pass, note: &str) {

@@ -10,6 +10,7 @@ use crate::model::keys::health::FAULT;
 use crate::model::keys::upgrade::SKIP;
 use crate::operands::reboot;
 use crate::plan::causes::repair;
+use crate::plan::causes::shutdown::{SHUTDOWN_SECONDS, has_started};
 use crate::plan::causes::trial::Suspect;
 use crate::plan::disruption::{Change, Next, Step, tasks};
 use crate::plan::jobs::eviction::{self, Workloads};
@@ -26,13 +27,6 @@ use crate::snapshot::OperandPod;
 const RECOVERY_SECONDS: i64 = 1200;
 /// How long a reset may take, and the node after it.
 const RESET_SECONDS: i64 = 600;
-
-/// How long a node may go on reporting that it is ready once its reboot has begun.
-const SHUTDOWN_SECONDS: i64 = 120;
-
-fn has_started(pod: &OperandPod) -> bool {
-    pod.ready || pod.task.as_ref().is_some_and(|task| task.ending.is_some())
-}
 
 fn has_run_out(pass: &mut Pass, since: i64, seconds: i64) -> bool {
     pass.has_come(since.min(pass.now).saturating_add(seconds))

@@ -211,7 +211,11 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
         Supply::Unknown => unknown("the device plugin to offer the GPUs"),
         // The queue judges a node that is taking a planned change.
         _ if draft.is_being_disrupted() && !draft.is_being_repaired() && !draft.is_untouched() && !is_handed_back => {
-            unknown("its change to end")
+            unknown(if draft.phase(vendor).has_failed() {
+                "its failed change to be resolved"
+            } else {
+                "its change to end"
+            })
         }
         Supply::Leftover(short) => {
             [clear(), shows(format!("{} beside its other devices", short.evidence()), LEFTOVER_SECONDS)]

@@ -237,6 +237,11 @@ impl Recovery {
         }
     }
 
+    /// Whether a repair has begun to evict jobs, and the node has not returned or been parked.
+    pub fn has_the_node(&self) -> bool {
+        self.stage.is_under_way() || (self.is_being_verified() && self.done.is_some())
+    }
+
     pub fn is_being_verified(&self) -> bool {
         matches!(self.stage, Stage::Verifying(_))
     }

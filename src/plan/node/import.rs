@@ -1,6 +1,9 @@
 //! Makes a record for a node whose disruption was begun without one: by NVIDIA's operator, or in formats 1 and 2, which
-//! spread it over many annotations.
+//! spread it over many annotations. A record that has been lost is made anew in the same way.
 
+use serde_json::Map;
+
+use super::health::Health;
 use super::{DRIVER, Disruption, Draft, Failure, MAINTENANCE, Phase, REPAIR, Timing, mirror};
 use crate::model::keys::earlier::{self, Keys};
 use crate::model::keys::{amd, upgrade, upkeep};
@@ -35,6 +38,11 @@ pub(super) fn import(draft: &mut Draft, now: i64) {
     }
 }
 
+fn has_unfinished_maintenance(draft: &Draft) -> bool {
+    let marks = draft.node.annotations.get(upkeep::PROGRESS).and_then(|text| serde_json::from_str(text).ok());
+    marks.is_some_and(|marks: Map<_, _>| marks.values().any(|progress| progress != "Done"))
+}
+
 fn disruption(draft: &mut Draft, vendor: Vendor, keys: &Keys, now: i64) -> Option<Disruption> {
     let (node, phase) = (draft.node, mirror::shown(draft, vendor));
     let failure = node.annotations.get(if vendor == Vendor::Amd { amd::FAILURE } else { upgrade::FAILURE });
@@ -57,9 +65,14 @@ fn disruption(draft: &mut Draft, vendor: Vendor, keys: &Keys, now: i64) -> Optio
             state.admitted.insert(REPAIR.into(), String::new());
             REPAIR
         }
-        None if phase == Phase::Held && node.annotations.get(upkeep::PROGRESS).is_some() => {
+        None if Health::of(node).recovery.is_some_and(|recovery| recovery.has_the_node()) => {
+            state.timing = Timing::Urgent;
+            state.admitted.insert(REPAIR.into(), String::new());
+            REPAIR
+        }
+        None if has_unfinished_maintenance(draft) => {
             state.admitted.insert(MAINTENANCE.into(), String::new());
-            state.was_held = true;
+            state.was_held = phase == Phase::Held;
             MAINTENANCE
         }
         mark => {

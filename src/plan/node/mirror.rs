@@ -66,8 +66,12 @@ pub(super) fn obey(draft: &mut Draft) -> Option<Box<Disruption>> {
     let (vendor, shown) = (state.vendor, shown(draft, state.vendor));
     // A state that is lost in the middle of a change is written again, or the node would return unverified.
     if shown == Phase::Idle && (state.phase.has_failed() || text(draft, vendor) == Some(name(vendor, Phase::Idle))) {
-        lift_fence(draft, &state);
-        return Some(state);
+        // Nobody's word makes a node fit for a job while it is lent or going down.
+        if !matches!(state.phase, Phase::Held | Phase::Run | Phase::Reboot) {
+            lift_fence(draft, &state);
+            return Some(state);
+        }
+        state.failure = None;
     }
     if shown != Phase::Idle && name(vendor, shown) != name(vendor, state.phase) {
         (state.phase, state.waiting_since, state.deadline_from) = (shown, None, None);

@@ -19,7 +19,7 @@ use std::ops::{Deref, DerefMut};
 use self::driver::Drivers;
 use self::nodes::{gate, labels, layout, mig, pauses, runtimes, validators};
 use self::takeover::record_dormant_fields;
-use super::causes::{maintenance, retirement};
+use super::causes::{maintenance, retirement, shutdown};
 use super::disruption::{Cause, Next, check_limits, tasks};
 use super::guards::{deletion, stranded};
 use super::node::{Draft, count, mirror};
@@ -244,6 +244,7 @@ fn maintain<'a>(pass: &mut PolicyPass<'_, 'a>, orders: &Orders<'a>, stack: &Stac
     let ownership = &pass.owned_by_policy(maintenance::CAUSE.name);
     let crew = maintenance::Crew {
         vendor: Vendor::Nvidia,
+        owner: pass.owner.name,
         ownership,
         runner: Runner { account: repair::account(stack), registry: &stack.policy.registry },
         tests: &|pass, draft| {
@@ -253,6 +254,7 @@ fn maintain<'a>(pass: &mut PolicyPass<'_, 'a>, orders: &Orders<'a>, stack: &Stac
         reboot: &|node, boot| repair::reboot(stack, node, boot),
     };
     drafts.iter_mut().for_each(|draft| maintenance::request(pass.pass, pass.queue, orders, &crew, draft));
+    shutdown::request(pass.pass, pass.queue, &crew, drafts);
 }
 
 fn carry_out<'a>(

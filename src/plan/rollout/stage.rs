@@ -272,9 +272,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             Stage::Steady | Stage::RolledBack(_) | Stage::Rolling => None,
             Stage::NoCanary => Some("a canary to be chosen".into()),
             Stage::Canary(_) if self.canaries.is_empty() => Some(match self.held_canary() {
-                Some(node) => {
-                    Wait::asked(Asked::Canary, format!("the hold on {node}, which is to be the canary, to end"))
-                }
+                Some(node) => Wait::asked(Asked::Canary, format!("the hold on its canary {node} to end")),
                 None => "a node that may be the canary to work".into(),
             }),
             Stage::Canary(0) if !is_moving => Some("the canary, which has the new driver, to work".into()),

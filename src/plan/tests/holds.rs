@@ -6,9 +6,10 @@ use super::either_vendor::{DAY, HOUR, Pool};
 use super::health::FAULT;
 use super::machines::modelled;
 use super::maintenance::{NAME, one_at_a_time};
-use super::world::NEW;
+use super::world::{HALF, NEW, OLD};
 use crate::model::keys::{self, upkeep};
 use crate::model::{Key, Kind};
+use crate::snapshot::Vendor;
 
 const REQUEST: &str = "default/request";
 
@@ -180,7 +181,7 @@ fn a_rollout_waits_for_the_hold_on_its_canary() {
         pool.maintain(&[0], json!({"action": "Hold"}));
         pool.roll_out(NEW);
         pool.pass_time(DAY);
-        pool.assert_mentions(&["which is to be the canary"]);
+        pool.assert_mentions(&["the hold on its canary"]);
         assert!(!pool.verdict().contains("UpgradeBlocked"), "{}", pool.verdict());
         pool.end_maintenance();
         pool.pass_time(DAY);
@@ -243,11 +244,34 @@ fn a_node_keeps_its_startup_taint_while_it_waits_to_be_held() {
 #[test]
 fn a_failed_node_that_is_held_is_still_named_while_it_halts_the_others() {
     for mut pool in modelled(json!({}), json!({})) {
-        pool.roll_out(super::world::HALF);
+        pool.roll_out(HALF);
         (0..3).for_each(|_| pool.pass_time(HOUR));
         let web = format!("default/web-{}", pool.name(0));
         pool.remove(Kind::Pod, &web);
         pool.maintain(&[0], json!({"action": "Hold"}));
         assert_eq!([pool.maintenance_state(), &pool.verdict()], ["Held", "UpgradeFailed"]);
+    }
+}
+
+#[test]
+fn a_failed_node_stays_cordoned_in_its_hold_whatever_its_state_is_set_to_and_is_reverted_right_after() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.roll_out(HALF);
+        (0..3).for_each(|_| pool.pass_time(HOUR));
+        let (name, web) = (pool.name(0), format!("default/web-{}", pool.name(0)));
+        pool.remove(Kind::Pod, &web);
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        let mut cleared = pool.clone();
+        let done = match pool.vendor {
+            Vendor::Nvidia => json!({"labels": {keys::upgrade::STATE: "upgrade-done"}}),
+            Vendor::Amd => json!({"annotations": {keys::amd::STATE: "Upgrade-Complete"}}),
+        };
+        cleared.patch(Kind::Node, &name, json!({"metadata": done}));
+        cleared.run_until(|world| world.cordoned().is_empty());
+        assert_eq!((cleared.maintenance_state(), cleared.cordoned().len()), ("Held", 1));
+        pool.end_maintenance();
+        assert_eq!(pool.verdict(), "UpgradeFailed");
+        pool.roll_out(OLD);
+        pool.assert_is("ooooo", "", "ready");
     }
 }

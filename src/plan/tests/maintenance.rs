@@ -404,3 +404,17 @@ fn a_container_that_has_begun_gets_its_reboot_even_if_its_maintenance_is_deleted
         pool.assert_is_well();
     }
 }
+
+#[test]
+fn a_node_stays_closed_that_loses_its_record_while_its_container_runs() {
+    for mut pool in one_at_a_time(json!({})) {
+        pool.stuck.insert("run".into());
+        pool.maintain(&[0], patch_and_reboot());
+        pool.edit_node(0, json!({"metadata": {"annotations": {keys::DISRUPTION: null}}}));
+        assert_eq!(pool.fenced(), "0");
+        pool.stuck.clear();
+        pool.settle();
+        assert_eq!((pool.maintenance_state(), pool.lost("reboot")), ("Complete", "0".into()));
+        pool.assert_is_well();
+    }
+}

@@ -537,3 +537,16 @@ fn no_label_uncordons_a_node_that_is_going_down() {
         }
     }
 }
+
+#[test]
+fn a_node_that_is_going_down_stays_closed_without_any_of_its_records() {
+    for mut pool in about_to_reboot() {
+        let (node, path) = (pool.name(0), reboot_pod(&pool));
+        pool.patch(Kind::Pod, &path, json!({"status": {"phase": "Succeeded"}}));
+        pool.set_condition(&node, json!({"type": FAULT, "status": "False"}));
+        let lost = json!({RECORD: null, crate::model::keys::DISRUPTION: null});
+        pool.patch(Kind::Node, &node, json!({"metadata": {"annotations": lost}, "spec": {"taints": []}}));
+        (0..10).for_each(|_| _ = pool.reconcile());
+        assert!(pool.fenced().contains('0') && !pool.get(Kind::Pod, &path).is_null());
+    }
+}

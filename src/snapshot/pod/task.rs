@@ -19,6 +19,7 @@ pub struct Task {
     /// Whether it builds or signs a driver for KMM. Any other task is ours.
     pub is_build: bool,
     pub is_test: bool,
+    pub is_reboot: bool,
     pub ending: Option<Ending>,
     /// Whether the whole pod has ended. A sidecar that a webhook has added may outlive the task.
     pub has_stopped: bool,
@@ -71,7 +72,8 @@ impl Task {
         };
         let (ending, pull) = (ending(pod, is_build), is_pull.then(|| pulling(pod)));
         let has_stopped = ["Succeeded", "Failed"].contains(&pod.status.phase.as_str());
-        Some(Self { owner: owner.into(), is_build, is_test: is_test(pod), ending, has_stopped, last_words, pull })
+        let (is_test, is_reboot) = (is_test(pod), labels.get(keys::TASK) == Some("reboot"));
+        Some(Self { owner: owner.into(), is_build, is_test, is_reboot, ending, has_stopped, last_words, pull })
     }
 
     /// The end of what its container has said, on one line.
