@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::pull::Pull;
 use super::{Manifest, Need};
 use crate::api::StringMap;
-use crate::model::{Key, keys};
+use crate::model::{Key, Kind, keys};
 
 #[derive(Clone, Debug)]
 pub struct DaemonSet {
@@ -33,6 +33,12 @@ impl DaemonSet {
             body["metadata"]["annotations"] = json!(self.annotations);
         }
         Manifest::new(self.key.kind, &self.key.name, body)
+    }
+
+    /// The ServiceAccount of its pods.
+    pub fn account(&self) -> Option<Key> {
+        let name = self.spec.template.spec.as_ref()?.service_account_name.as_ref()?;
+        Some(Key::new(Kind::ServiceAccount, name))
     }
 
     /// The pod template as JSON, for fingerprints and comparisons.

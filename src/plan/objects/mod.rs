@@ -94,7 +94,12 @@ pub fn ensure_daemon_set(pass: &mut Pass, ownership: &Ownership, daemon_set: &Da
         .iter()
         .filter(|need| !is_met(pass, need, Place::component(&ownership.component), report))
         .count();
-    if unmet > 0 {
+    // Our own write can fail too. The DaemonSet controller's back-off after a refused pod grows to many minutes, and the
+    // account's arrival does not end it.
+    let is_to_come = |key: &Key| pass.snapshot.object(key.kind, &key.name).is_none() && pass.writes(key);
+    let account = daemon_set.account();
+    let mut needed = account.iter().chain(daemon_set.needs.iter().map(|need| &need.key));
+    if unmet > 0 || needed.any(is_to_come) {
         pass.kept.components.insert(ownership.component.clone());
         return false;
     }

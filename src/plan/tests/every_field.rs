@@ -11,7 +11,7 @@ use super::world::{BAD, NAMESPACE, NEW, OLD, World, merge};
 use super::{openshift, sandbox};
 use crate::api::GPU_CLUSTER_NAME;
 use crate::model::Kind::{self, ClusterPolicy, DeviceConfig, GpuCluster, NvidiaDriver};
-use crate::model::{keys, schema};
+use crate::model::{Action, keys, schema};
 use crate::plan::Reason;
 
 /// A kind, a field or a block of its spec, and why it has no effect. Setting one gives a notice.
@@ -164,9 +164,17 @@ impl Scene {
         let (mut world, mut trace) = (self.storing(spec), String::new());
         for _ in 0..self.rounds {
             world.catch_up();
-            // The first plan may only ask for a node's pods.
+            // The first plan may only ask for a node's pods, or make what a DaemonSet needs.
             let mut plan = world.plan();
-            if self.rounds == 1 && !plan.watch_workloads.is_empty() {
+            let is_needed = |action: &&Action| {
+                [Kind::ServiceAccount, Kind::ConfigMap].contains(&action.key.kind)
+                    && world.snapshot.object(action.key.kind, &action.key.name).is_none()
+            };
+            let needed: Vec<_> = plan.actions.iter().filter(is_needed).collect();
+            if self.rounds == 1 && !(plan.watch_workloads.is_empty() && needed.is_empty()) {
+                trace += &format!("{needed:?}");
+                needed.into_iter().for_each(|action| _ = world.write(action));
+                world.catch_up();
                 plan = world.plan();
             }
             if plan.figures.blockers.iter().any(|(_, reason, _)| *reason == Reason::InvalidSetting) {

@@ -19,6 +19,25 @@ fn a_settled_cluster_needs_no_write_even_after_a_restart() {
 }
 
 #[test]
+fn a_daemon_set_waits_for_the_account_and_the_config_map_that_we_make_for_it() {
+    let needed = [
+        (Key::new(Kind::ServiceAccount, "nvidia-container-toolkit"), "nvidia-container-toolkit-daemonset"),
+        (Key::new(Kind::ServiceAccount, "nvidia-driver"), "nvidia-driver-daemonset"),
+        (Key::new(Kind::ConfigMap, "default-gpu-clients"), "nvidia-mig-manager"),
+    ];
+    for (key, daemon_set) in needed {
+        let mut world = World::new(&fleet(1), json!({}));
+        world.refused.insert(key.clone());
+        world.settle();
+        assert!(world.get(Kind::DaemonSet, daemon_set).is_null(), "{daemon_set}");
+        assert!(world.all(Kind::ClusterPolicy).any(|policy| policy["status"].to_string().contains(&key.name)));
+        world.refused.clear();
+        world.settle();
+        assert!(world.all(Kind::ClusterPolicy).all(|policy| policy["status"]["state"] == "ready"), "{daemon_set}");
+    }
+}
+
+#[test]
 fn new_operands_name_their_manager() {
     assert!(installed().all(Kind::Pod).all(|pod| pod["metadata"]["labels"][MANAGED_BY] == "gpu-operator"));
 }
