@@ -12,6 +12,10 @@ use crate::api::{Remedy, XidAction};
 
 /// An Event with the same text is not repeated within this time.
 const QUIET_SECONDS: i64 = 600;
+/// A fault that is logged again after such a lull has come back, perhaps since a person has dismissed it. After that many
+/// bursts only its Events count, so that a fault which keeps coming costs few writes.
+const LULL_SECONDS: i64 = 3;
+const PROMPT_BURSTS: u32 = 8;
 const RECOVERY: u32 = 154;
 const MOST_REMARKS: usize = 256;
 /// How many logged faults are kept. The condition names each, so that none can hide behind another.
@@ -39,6 +43,9 @@ pub struct Ledger {
     /// When an Event with each text was last given.
     #[serde(skip)]
     remarks: BTreeMap<String, i64>,
+    /// When each fault that is in a burst was last logged, by its name.
+    #[serde(skip)]
+    bursting: BTreeMap<String, i64>,
     #[serde(skip)]
     answer: Option<Answer>,
     /// How many answers in a row have lacked a GPU.
@@ -105,9 +112,12 @@ impl Ledger {
             // A change of the recovery action replaces the one before.
             false => old.code != RECOVERY || (xid.code, &xid.device) != (RECOVERY, &old.device),
         });
+        self.bursting.retain(|_, time| now.saturating_sub(*time) < LULL_SECONDS);
         let is_burst = if let Some((_, bursts)) = self.faults.iter_mut().find(|(old, _)| *old == xid) {
-            *bursts = bursts.saturating_add(remark.is_some().into());
-            remark.is_some()
+            let is_back = !self.bursting.contains_key(&name) && *bursts < PROMPT_BURSTS && !table.needs_repeating(&xid);
+            let is_burst = is_back || remark.is_some();
+            *bursts = bursts.saturating_add(is_burst.into());
+            is_burst
         } else {
             let is_kept = table.action(&xid).remedy().is_some();
             let least = (0..self.faults.len()).min_by_key(|place| table.action(&self.faults[*place].0).remedy());
@@ -117,6 +127,8 @@ impl Ledger {
             self.faults.extend(is_kept.then_some((xid, 1)));
             is_kept
         };
+        let is_followed = self.bursting.contains_key(&name) || (is_burst && self.bursting.len() < MOST_LOGGED);
+        self.bursting.extend(is_followed.then(|| (name.clone(), now)));
         self.records.extend(is_burst.then(|| (name, (now, log::text(record)))));
         remark.map(|remark| format!("{remark} ({details})"))
     }

@@ -134,10 +134,17 @@ fn a_later_burst_is_new_evidence_and_a_recovery_action_can_be_taken_back() {
     for (sequence, action) in [(1, "0x2 (Node Reboot Required)"), (2, "0x0 (None)")] {
         ledger.read(&record(sequence, &format!("NVRM: Xid (PCI:0008:01:00): 154, to {action}")), &table, 0);
     }
-    [(3, 0), (4, 599), (5, 600)]
-        .into_iter()
-        .for_each(|(sequence, now)| _ = ledger.read(&xid(sequence, 48), &table, now));
+    (0..=600).for_each(|now: u16| _ = ledger.read(&xid((now + 3).into(), 48), &table, now.into()));
     assert_eq!(said(&ledger, &table), fault(Remedy::Reset, "Xid 48 on GPU 0000:9b:00 (burst 2)"));
+}
+
+#[test]
+fn a_fault_that_is_back_after_a_lull_is_new_evidence_until_it_has_come_too_often() {
+    let (table, mut ledger) = (Table::default(), Ledger::default());
+    for (records, bursts) in [(0..2, 2), (2..50u16, 8)] {
+        records.for_each(|number| _ = ledger.read(&xid(number.into(), 48), &table, i64::from(number) * 10));
+        assert_eq!(said(&ledger, &table), fault(Remedy::Reset, &format!("Xid 48 on GPU 0000:9b:00 (burst {bursts})")));
+    }
 }
 
 #[test]
