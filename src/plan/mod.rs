@@ -229,6 +229,7 @@ pub fn plan_for(purpose: Purpose, snapshot: &Snapshot, settings: &Settings, now:
     });
     let mut queue = Queue::new(&pass);
     let orders = Orders::of(&mut pass, &drafts);
+    amd::count_beside_nvidias(&mut pass, &mut drafts);
     let nvidia = nvidia::request(&mut pass, &mut queue, &orders, &mut drafts);
     let amd = settings.serves_amd.then(|| amd::request(&mut pass, &mut queue, &orders, &mut drafts));
     causes::retirement::forget(&pass, &mut drafts);

@@ -2,16 +2,16 @@
 
 use super::allocation;
 use crate::api::Allocation;
-use crate::api::amd::DriverType;
-use crate::operands::amd::Stack;
+use crate::api::amd::{DeviceConfigSpec, DriverType};
+use crate::model::keys::amd::NodeKeys;
 use crate::plan::Pass;
 use crate::plan::node::count::{self, Layout};
 use crate::plan::node::{DRIVER, Draft};
 use crate::snapshot::Vendor;
 
-pub fn count(pass: &mut Pass, stack: &Stack, draft: &mut Draft) {
-    let is_losing_driver = draft.has_applied(Vendor::Amd, DRIVER) && !stack.spec.driver.enable;
-    match allocation::of(stack.spec, draft).filter(|_| !is_losing_driver) {
+pub fn count(pass: &mut Pass, spec: &DeviceConfigSpec, keys: &NodeKeys, draft: &mut Draft) {
+    let is_losing_driver = draft.has_applied(Vendor::Amd, DRIVER) && !spec.driver.enable;
+    match allocation::of(spec, draft).filter(|_| !is_losing_driver) {
         None => return,
         Some(Allocation::Dra) => return count::plan_for_dra(pass, draft, Vendor::Amd, Vec::new),
         Some(Allocation::DevicePlugin) => {}
@@ -23,7 +23,7 @@ pub fn count(pass: &mut Pass, stack: &Stack, draft: &mut Draft) {
     let parts = [
         profile.filter(|_| !is_whole),
         mode.filter(|_| !is_whole),
-        draft.label(&stack.keys.driver_type).filter(|name| *name != DriverType::Container.name()),
+        draft.label(&keys.driver_type).filter(|name| *name != DriverType::Container.name()),
     ];
     let partition = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
     let layout = Layout { partition, is_discovered: profile.is_none(), replicas: 1, is_changing: false };

@@ -127,6 +127,18 @@ pub fn has_gpu(node: &Node) -> bool {
     [amd::GPU, amd::GUEST_GPU, amd::OWNER].iter().any(|key| node.labels.get(key).is_some())
 }
 
+/// NVIDIA's resource is planned first, and looks after a node with both vendors' GPUs. So it needs AMD's count too.
+pub fn count_beside_nvidias(pass: &mut Pass, drafts: &mut [Draft]) {
+    let snapshot = pass.snapshot;
+    for resource in snapshot.device_configs.values() {
+        let Ok(spec) = validate(resource, &pass.settings.namespace) else { continue };
+        let keys = NodeKeys::new(&resource.namespace, &resource.name);
+        let is_shared =
+            |draft: &&mut Draft| draft.label(amd::OWNER) == Some(&resource.name) && draft.is_true(keys::GPU_PRESENT);
+        drafts.iter_mut().filter(is_shared).for_each(|draft| layout::count(pass, spec, &keys, draft));
+    }
+}
+
 pub fn request<'a>(
     pass: &mut Pass<'a>,
     queue: &mut Queue<'a>,
@@ -236,7 +248,7 @@ fn carry_out<'a>(
         config.selects(draft) || (count::has_plugin(draft, Vendor::Amd) && !draft.has_applied(Vendor::Amd, DRIVER))
     };
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft) && is_staying(draft)) {
-        layout::count(pass, &stack, draft);
+        layout::count(pass, spec, &keys, draft);
     }
     let is_loading = driver::plan(pass, queue, config, &stack, drafts);
     maintain(pass, queue, orders, config, &stack, drafts);
@@ -339,6 +351,7 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
         policy,
         vendor: Vendor::Amd,
         has_node: &has_node,
+        guests: Default::default(),
         is_changing: &|_| false,
         driver_label: &stack.keys.version,
         agent: None,
@@ -353,7 +366,7 @@ fn tend<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &mut Config, sta
     };
     health::plan(pass, queue, &hooks, drafts, report);
     for draft in drafts.iter().filter(|draft| draft.label(amd::OWNER) == Some(stack.name) && !has_node(draft)) {
-        health::report_shortage(pass, draft, Vendor::Amd, report);
+        health::guest::report(pass, &hooks.policy, draft, report);
     }
 }
 

@@ -1,6 +1,6 @@
 //! One node's faults, from their first sign to the node's return.
 
-use super::policy::Treatment;
+use super::policy::{Rule, Treatment};
 use super::proof::Shortfall;
 use super::report::{Outcome, Turn};
 use super::signals::{self, EMPTY_RESOURCE, Reading, Signal};
@@ -133,18 +133,30 @@ impl<'c, 'a> Case<'c, 'a> {
         self.health.believed().next().is_some() && self.action() != HealthAction::Report
     }
 
-    fn treatment_of(&self, fault: &Fault) -> &'c Treatment {
-        let policy = &self.hooks.policy;
-        let rules = || policy.rules.iter().filter(|rule| rule.condition == fault.detector);
-        // Several rules can name one condition, each with other reasons.
-        let rule = rules().find(|rule| rule.treatment.remedy == fault.remedy).or(rules().next());
-        rule.map_or(&policy.treatment, |rule| &rule.treatment)
+    pub(super) fn rules(&self) -> impl Iterator<Item = &'c Rule> + use<'c> {
+        let of_guest = self.hooks.guests.on(self.draft).into_iter().flat_map(|guest| &guest.rules);
+        self.hooks.policy.rules.iter().chain(of_guest)
     }
 
-    /// The treatment of the gravest fault, also once that has cleared.
+    pub(super) fn treatment_of(&self, fault: &Fault) -> &'c Treatment {
+        let rules = || self.rules().filter(|rule| rule.condition == fault.detector);
+        // Several rules can name one condition, each with other reasons.
+        let rule = rules().find(|rule| rule.treatment.remedy == fault.remedy).or(rules().next());
+        let guest = self.hooks.guests.on(self.draft).filter(|_| !signals::OF_EVERY_NODE.contains(&&*fault.detector));
+        rule.map_or(guest.map_or(&self.hooks.policy.treatment, |guest| &guest.treatment), |rule| &rule.treatment)
+    }
+
+    /// A fault that is only to be reported decides nothing beside one that is to be repaired.
+    pub(super) fn gravest(&self, counts: impl Fn(Standing) -> bool) -> Option<&Fault> {
+        let faults = self.health.believed().filter(|fault| counts(fault.standing));
+        faults.max_by_key(|fault| (self.treatment_of(fault).action, faults::gravity(fault)))
+    }
+
+    /// The treatment of the gravest fault. One that has cleared still decides how a node returns that was emptied for it.
     pub(super) fn treatment(&self) -> &'c Treatment {
-        let gravest =
-            self.health.believed().max_by_key(|fault| (self.treatment_of(fault).action, faults::gravity(fault)));
+        let is_untouched = self.health.recovery.as_ref().is_none_or(|recovery| recovery.done.is_none());
+        let uncleared = self.gravest(|standing| is_untouched && !matches!(standing, Standing::Cleared(_)));
+        let gravest = uncleared.or_else(|| self.gravest(|_| true));
         gravest.map_or(&self.hooks.policy.treatment, |fault| self.treatment_of(fault))
     }
 

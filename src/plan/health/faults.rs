@@ -1,6 +1,6 @@
 //! Turns what the detectors say now into a node's set of faults, each with its own clock.
 
-use super::signals::{EMPTY_RESOURCE, EXPORTER, Reading, Sign, Signal};
+use super::signals::{EMPTY_RESOURCE, EXPORTER, MISSING_AMD_GPUS, Reading, Sign, Signal};
 use crate::api::Remedy;
 use crate::model::keys::health::FAULT;
 use crate::plan::Pass;
@@ -10,7 +10,7 @@ use crate::plan::status::shorten;
 
 /// Whether the fault may be only what another one has led to.
 pub fn is_symptom(fault: &Fault) -> bool {
-    [MISSING_GPUS, EMPTY_RESOURCE, EXPORTER].contains(&fault.detector.as_str())
+    [MISSING_GPUS, MISSING_AMD_GPUS, EMPTY_RESOURCE, EXPORTER].contains(&fault.detector.as_str())
 }
 
 /// Sorts the gravest last. A GPU that is withdrawn for a fault which a reset cures needs no reboot.

@@ -6,6 +6,7 @@ mod degraded;
 mod exams;
 mod faults;
 pub mod gate;
+pub mod guest;
 pub mod isolation;
 mod lost_record;
 mod marks;
@@ -22,7 +23,10 @@ mod suite;
 mod waves;
 mod workflow;
 
+use std::collections::BTreeSet;
+
 use self::case::Case;
+use self::guest::Guests;
 use self::waves::Census;
 use super::causes::repair;
 use super::node::Draft;
@@ -33,6 +37,7 @@ use super::queue::Queue;
 use super::status::{Place, Reason, Report, shorten};
 use super::{Pass, Purpose};
 use crate::api::{Expectation, NodeTest, SickNode};
+use crate::faults::Finding;
 use crate::operands::node_test::Program;
 use crate::operands::{Invalid, Manifest};
 use crate::snapshot::{Node, OperandPod, Vendor};
@@ -50,6 +55,8 @@ pub struct Hooks<'w> {
     pub policy: Policy,
     pub vendor: Vendor,
     pub has_node: &'w dyn Fn(&Draft) -> bool,
+    /// What the other vendor's resources look for on the nodes that they have too.
+    pub guests: Guests,
     /// Whether the node's GPUs are being laid out anew, so that a reboot would collide.
     pub is_changing: &'w dyn Fn(&Draft) -> bool,
     /// The label that gives a node its driver, if that is one of ours.
@@ -94,7 +101,7 @@ pub fn plan<'a>(
     peers::compare(hooks, drafts, report);
     exams::plan(pass, queue, hooks, drafts, report);
     degraded::plan(hooks, drafts, report);
-    let (mut cases, mut nodes) = (Vec::new(), 0);
+    let (mut cases, mut doubts, mut nodes) = (Vec::new(), Vec::new(), 0);
     for (index, draft) in drafts.iter_mut().enumerate().filter(|(_, draft)| (hooks.has_node)(draft)) {
         nodes += draft.node.weight();
         restart_unheard_agent(pass, draft);
@@ -103,8 +110,7 @@ pub fn plan<'a>(
             continue;
         }
         if pass.purpose != Purpose::Act && health_of(draft.node).is_none() {
-            let doubt = passing_doubt(pass, draft, hooks.vendor);
-            doubt.iter().for_each(|why| report.leave_unchecked(&draft.node.name, why));
+            doubts.extend(passing_doubt(pass, draft, hooks).map(|why| (draft.node.name.clone(), why)));
         }
         if let Some(case) = Case::open(pass, hooks, draft) {
             cases.push(Case { awaits_driver: queue.may_cure_with_driver(index, case.draft, hooks.vendor), ..case });
@@ -123,6 +129,8 @@ pub fn plan<'a>(
     for case in cases {
         case.advance(pass, queue, census, report);
     }
+    let named: BTreeSet<_> = report.unchecked_nodes.iter().map(|node| node.name.clone()).collect();
+    doubts.iter().filter(|(node, _)| !named.contains(node)).for_each(|(node, why)| report.leave_unchecked(node, why));
 }
 
 /// An agent writes only changes, so it would never tell a Node that has registered again what it has found.
@@ -135,7 +143,8 @@ fn restart_unheard_agent(pass: &mut Pass, draft: &Draft) {
 
 /// Why no fault can show on a node that may lack GPUs. A status would cost a write for each restart of a plugin, so only
 /// a command says it.
-fn passing_doubt(pass: &Pass, draft: &Draft, vendor: Vendor) -> Option<String> {
+fn passing_doubt(pass: &Pass, draft: &Draft, hooks: &Hooks) -> Option<String> {
+    let vendor = hooks.vendor;
     match draft.supply(vendor) {
         Supply::Short(short) if draft.phase(vendor).has_failed() => {
             Some(format!("{} since its change, which has failed; see `kubectl gpu rollout status`", short.evidence()))
@@ -145,21 +154,11 @@ fn passing_doubt(pass: &Pass, draft: &Draft, vendor: Vendor) -> Option<String> {
         Supply::Unknown if draft.node.ready && !draft.is_being_disrupted() => {
             Some("it waits for its plugin or DRA driver to say which GPUs it has".into())
         }
-        _ => None,
+        _ => match draft.node.finding.as_deref().filter(|_| hooks.agent.is_some() && !draft.is_being_disrupted()) {
+            Some(Finding::Unknown(why)) => Some(format!("it waits for the health agent to know: {why}")),
+            _ => None,
+        },
     }
-}
-
-/// Names a node that another vendor's resource treats, if it lacks GPUs of this vendor.
-pub fn report_shortage(pass: &mut Pass, draft: &Draft, vendor: Vendor, report: &mut Report) {
-    let (Supply::Short(short), false) = (draft.supply(vendor), draft.is_held()) else { return };
-    if short.grace_seconds > 0 || draft.is_being_disrupted() {
-        return report.leave_unchecked(&draft.node.name, &short.evidence());
-    }
-    let (name, state, evidence) = (draft.node.name.clone(), "Reported".to_owned(), short.evidence());
-    let next = "fix it, or run `kubectl gpu repair`".to_owned();
-    report.block(Reason::GPUUnhealthy, Place::node(COMPONENT, &name), || format!("{evidence}; {next}"));
-    pass.plan.figures.sick_nodes.push((name.clone(), state.clone()));
-    report.sick_nodes.push(SickNode { name, state, evidence, next, ..SickNode::default() });
 }
 
 /// Keeps each node as it stands while the settings cannot be read, and still names the sick ones. No planned work starts or

@@ -45,7 +45,7 @@ impl Case<'_, '_> {
         {
             count::forget(self.draft, self.hooks.vendor);
         }
-        // AMD's resource only names what a node with both vendors' GPUs lacks.
+        // NVIDIA's resource looks after a node with both vendors' GPUs.
         if self.hooks.vendor == Vendor::Nvidia && is_offering(self.draft, Vendor::Amd) {
             count::forget(self.draft, Vendor::Amd);
         }
@@ -55,16 +55,17 @@ impl Case<'_, '_> {
     /// AMD's plugin withdraws what the exporter accuses, up to a minute later and anew after each restart. That is the
     /// same fault, so it is dismissed with the accusation.
     pub(super) fn dismiss_the_withdrawn(&mut self) {
-        let Supply::Short(short) = self.draft.supply(self.hooks.vendor) else { return };
+        let Supply::Short(short) = self.draft.supply(Vendor::Amd) else { return };
+        let missing = if self.hooks.vendor == Vendor::Amd { MISSING_GPUS } else { signals::MISSING_AMD_GPUS };
         let accused = signals::accused(self.draft.node);
         let is_dismissed = |detector, kind: &str| {
             self.health.dismissals.iter().any(|found| found.detector == detector && found.kind.as_deref() == Some(kind))
         };
         if is_dismissed(signals::EXPORTER, &signals::accusation(&accused))
             && u32::try_from(accused.len()) == Ok(short.missing())
-            && !is_dismissed(MISSING_GPUS, &short.kind())
+            && !is_dismissed(missing, &short.kind())
         {
-            self.health.dismissals.push(Dismissal::new(MISSING_GPUS, Some(short.kind()), Remedy::Reboot));
+            self.health.dismissals.push(Dismissal::new(missing, Some(short.kind()), Remedy::Reboot));
         }
     }
 

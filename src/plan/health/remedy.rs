@@ -35,14 +35,14 @@ fn has_run_out(pass: &mut Pass, since: i64, seconds: i64) -> bool {
 impl Case<'_, '_> {
     /// Takes in a reboot, whoever has caused it.
     pub(super) fn note_boot(&mut self, now: i64) {
-        let (health, boot) = (&mut self.health, &self.draft.node.boot_id);
+        let (conditions, node) = (Vec::from_iter(self.rules().map(|rule| &rule.condition)), self.draft.node);
+        let (health, boot) = (&mut self.health, &node.boot_id);
         if health.boot.is_empty() || boot.is_empty() || health.boot == *boot {
             return;
         }
         health.rebooted = Some(now);
         for suspect in health.faults.extract_if(.., |fault| !fault.is_believed()) {
-            let (node, is_rule) =
-                (self.draft.node, self.hooks.policy.rules.iter().any(|rule| rule.condition == suspect.detector));
+            let is_rule = conditions.contains(&&suspect.detector);
             let heartbeat = node.heartbeat(&suspect.detector);
             let is_from_this_boot =
                 node.ready && node.ready_since > suspect.since && heartbeat >= Some(node.ready_since);
@@ -99,8 +99,13 @@ impl Case<'_, '_> {
 
     /// The remedy for the gravest fault that has not begun to clear.
     pub(super) fn remedy_asked_for(&self) -> Option<Remedy> {
-        let open = self.health.faults.iter().filter(|fault| fault.standing == Standing::Believed);
-        open.max_by_key(|fault| faults::gravity(fault)).map(|fault| fault.remedy)
+        self.gravest(|standing| standing == Standing::Believed).map(|fault| fault.remedy)
+    }
+
+    /// Whether all that still shows is faults which are not to be repaired.
+    fn has_only_lesser_faults(&self) -> bool {
+        let open = self.gravest(|standing| standing == Standing::Believed);
+        open.is_some_and(|fault| self.treatment_of(fault).action != HealthAction::Repair)
     }
 
     /// Why the node is not repaired unless a person asks for it, if it is not. `has_begun` says that it has lost jobs.
@@ -113,6 +118,9 @@ impl Case<'_, '_> {
                 )
             }
             HealthAction::Report | HealthAction::Quarantine => "fix it, or run `kubectl gpu repair`".into(),
+            HealthAction::Repair if recovery.done.is_none() && self.has_only_lesser_faults() => {
+                "fix it, or run `kubectl gpu repair`".into()
+            }
             HealthAction::Repair
                 if let Some(Suspect::Restarted(name)) = self.suspect_operand.filter(|_| !has_begun) =>
             {
@@ -415,6 +423,7 @@ impl Case<'_, '_> {
             obstacle,
             ..repair::change()
         };
-        (change.into(), format!("it is {} {next}", if self.draft.is_being_repaired() { "being" } else { "to be" }))
+        let has_begun = self.draft.is_being_repaired() && !(lets_jobs_end && attempt.progress == Progress::Asked);
+        (change.into(), format!("it is {} {next}", if has_begun { "being" } else { "to be" }))
     }
 }

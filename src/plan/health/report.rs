@@ -5,6 +5,7 @@ use super::case::Case;
 use super::signals::{Reading, Signal};
 use crate::api::{HealthAction, Remedy, SickNode};
 use crate::model::history::{Entry, Happening};
+use crate::model::keys::amd::RESUME_REPAIR;
 use crate::plan::causes::repair;
 use crate::plan::disruption::Next;
 use crate::plan::node::health::{Parking, Recovery, Stage};
@@ -76,6 +77,12 @@ impl Case<'_, '_> {
                 let is_evidence = self.health.believed().any(|fault| fault.evidence.contains(why));
                 let why = if is_evidence { "its repair has not helped" } else { why };
                 (None, State::Parked, format!("{why}; run `kubectl gpu release` once it is fit for work"))
+            }
+            Stage::Parked(Parking::Person | Parking::Aborted, why) => {
+                let next = format!(
+                    "it returns once its fault has cleared, and the label {RESUME_REPAIR}=true resumes its repair"
+                );
+                (None, State::Parked, format!("{why}; {next}"))
             }
             Stage::Parked(_, why) => (None, State::Parked, why.clone()),
             Stage::Verifying(_) if recovery.done.is_some() => (Some(repair::verify(what)), State::Verifying, waits),

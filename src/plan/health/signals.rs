@@ -16,6 +16,10 @@ use crate::snapshot::{Node, Vendor};
 pub const EXPORTER: &str = "ExporterUnhealthy";
 /// A resource has no usable device while others have.
 pub const EMPTY_RESOURCE: &str = "EmptyResource";
+/// A node that NVIDIA's resource looks after offers fewer of AMD's GPUs than it should.
+pub const MISSING_AMD_GPUS: &str = "MissingAMDGPUs";
+/// The detectors that no DeviceConfig adds to NVIDIA's.
+pub const OF_EVERY_NODE: [&str; 4] = [FAULT, MISSING_GPUS, EMPTY_RESOURCE, FAILED_TEST];
 /// How long a resource may be empty beside others. A kubelet keeps a resource that no plugin serves for five minutes,
 /// as after a change of layout.
 const LEFTOVER_SECONDS: i64 = 420;
@@ -201,9 +205,9 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
     let (clear, unknown) = (|| Signal::Known(Vec::new()), |what: &str| [(); 2].map(|()| Signal::Unknown(what.into())));
     let shows = |evidence, seconds| Signal::Known(vec![Sign::new(evidence, Remedy::Reboot, seconds)]);
     // What a node has lost in someone else's hands is no change of ours that could be taken back.
-    let is_handed_back = draft
-        .disruption(vendor)
-        .is_some_and(|state| state.was_held && state.applied.keys().all(|cause| cause == MAINTENANCE));
+    let state = draft.record.disruption.as_ref();
+    let is_handed_back =
+        state.is_some_and(|state| state.was_held && state.applied.keys().all(|cause| cause == MAINTENANCE));
     match draft.supply(vendor) {
         Supply::Uncounted | Supply::Complete => [clear(), clear()],
         Supply::Settling => [Signal::Unknown("the count of its new layout to settle".into()), clear()],
@@ -211,7 +215,7 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
         Supply::Unknown => unknown("the device plugin to offer the GPUs"),
         // The queue judges a node that is taking a planned change.
         _ if draft.is_being_disrupted() && !draft.is_being_repaired() && !draft.is_untouched() && !is_handed_back => {
-            unknown(if draft.phase(vendor).has_failed() {
+            unknown(if state.is_some_and(|state| state.phase.has_failed()) {
                 "its failed change to be resolved"
             } else {
                 "its change to end"
@@ -251,18 +255,26 @@ fn tests(hooks: &Hooks, draft: &Draft) -> Signal {
 pub fn read<'w>(pass: &mut Pass, hooks: &'w Hooks, draft: &Draft) -> Vec<Reading<'w>> {
     let reading = |detector, signal, clear_seconds| Reading { detector, signal, clear_seconds };
     let of_rule = |rule: &'w Rule| reading(&rule.condition, condition(pass, rule, draft.node), rule.clear_seconds);
-    let mut readings: Vec<_> = hooks.policy.rules.iter().map(of_rule).collect();
+    let guest = hooks.guests.on(draft);
+    let rules = hooks.policy.rules.iter().chain(guest.into_iter().flat_map(|guest| &guest.rules));
+    let mut readings: Vec<_> = rules.map(of_rule).collect();
     readings.extend(hooks.agent.map(|daemon_set| reading(FAULT, agent(pass, draft, daemon_set), 0)));
-    let (exporter, [mut missing, empty]) = (exporter(draft), supply(draft, hooks.vendor));
-    // The plugin withdraws whatever the exporter accuses.
-    if let Signal::Silent(what) = &exporter {
-        missing = Signal::Unknown(what.clone());
-    }
-    if pass.snapshot.slices.published(&draft.node.name, hooks.vendor).is_partial && !draft.is_being_disrupted() {
-        missing = Signal::Silent("its DRA driver to publish all the ResourceSlices of its pool".into());
-    }
+    let (has_amds, exporter) = (hooks.vendor == Vendor::Amd || guest.is_some(), exporter(draft));
+    let counted = |vendor| {
+        let [mut missing, empty] = supply(draft, vendor);
+        // The plugin withdraws whatever the exporter accuses.
+        if let (Signal::Silent(what), Vendor::Amd) = (&exporter, vendor) {
+            missing = Signal::Unknown(what.clone());
+        }
+        if pass.snapshot.slices.published(&draft.node.name, vendor).is_partial && !draft.is_being_disrupted() {
+            missing = Signal::Silent("its DRA driver to publish all the ResourceSlices of its pool".into());
+        }
+        [missing, empty]
+    };
+    let ([missing, empty], of_guest) = (counted(hooks.vendor), guest.map(|_| counted(Vendor::Amd)));
+    readings.extend(has_amds.then(|| reading(EXPORTER, exporter, RESTART_SECONDS)));
+    readings.extend(of_guest.map(|[missing, _]| reading(MISSING_AMD_GPUS, missing, 0)));
     readings.extend([
-        reading(EXPORTER, exporter, RESTART_SECONDS),
         reading(MISSING_GPUS, missing, 0),
         reading(EMPTY_RESOURCE, empty, 0),
         reading(FAILED_TEST, tests(hooks, draft), 0),

@@ -11,6 +11,7 @@ use crate::operands::node_test::Program;
 use crate::operands::nvidia::{Stack, health_agent, repair};
 use crate::operands::{Invalid, Manifest};
 use crate::plan::Purpose;
+use crate::plan::health::guest::Guests;
 use crate::plan::health::{self, Hooks, Policy, Reset};
 use crate::plan::node::Draft;
 use crate::plan::objects::Ownership;
@@ -42,10 +43,19 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         resume: pauses::resume_after_reset,
         pod: &|node, run| repair::reset(stack, node, run).map(|pod| ownership.own(pod)),
     };
+    let policy = policy.with_diagnostics(level);
+    let guests = Guests::of(pass.pass, &policy);
+    let is_unwatched = |draft: &&Draft| guests.miss_a_fault_of(&policy, draft);
+    let unwatched: Vec<_> = drafts.iter().filter(is_unwatched).map(|draft| &draft.node.name).collect();
+    if !unwatched.is_empty() {
+        let nodes = drafts.iter_mut().filter(|draft| unwatched.contains(&&draft.node.name));
+        health::stand_still(pass.pass, pass.queue, (Vendor::Nvidia, &spec.health.tests), nodes, report);
+    }
     let hooks = Hooks {
-        policy: policy.with_diagnostics(level),
+        policy,
         vendor: Vendor::Nvidia,
-        has_node: &|_| true,
+        has_node: &|draft| !unwatched.contains(&&draft.node.name),
+        guests,
         is_changing: &mig::is_changing,
         driver_label: keys::DRIVER_VARIANT,
         agent: spec.health.agent.enabled.then_some(health_agent::NAME),

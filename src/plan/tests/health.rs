@@ -457,6 +457,17 @@ fn a_new_node_keeps_its_startup_taint_while_a_fault_is_suspected() {
 }
 
 #[test]
+fn a_fault_that_is_only_reported_keeps_no_repair_going_whose_own_fault_has_cleared() {
+    let mut pool = with_workflow(json!({}), json!({}));
+    pool.protect_job(0);
+    pool.offer(0, 7, 8);
+    pool.detect(0, "True");
+    pool.detect(0, "False");
+    (0..3).for_each(|_| pool.pass_time(DAY));
+    assert_eq!((pool.gone.len(), pool.sick(), pool.fences()), (0, "Reported0".into(), vec![]));
+}
+
+#[test]
 fn amds_plugin_comes_back_under_the_workflows_taint() {
     let mut pool = with_workflow(json!({}), json!({"autoStartWorkflow": false}));
     pool.detect(0, "True");

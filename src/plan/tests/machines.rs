@@ -121,12 +121,14 @@ fn a_node_with_both_vendors_gpus_is_repaired_once_and_upgraded_by_one_vendor_at_
     pool.assert_mentions(&["GPUUnhealthy", "it offers 7 of 8 amd.com/gpu"]);
 
     let mut pool = Pool { vendor: Nvidia, world: pool.world };
+    pool.say(0, "release");
+    pool.edit(json!({"health": {"action": "Report"}}));
     pool.maintain(&[0], json!({"action": "Hold"}));
     let offer = json!({"amd.com/gpu": "4"});
     pool.edit_node(0, json!({"status": {"allocatable": offer, "capacity": offer}}));
     pool.end_maintenance();
     assert_eq!(pool.fenced(), "0");
-    pool.assert_mentions(&["it offers 4 of 8 amd.com/gpu"]);
+    pool.assert_mentions(&["it offers 4 of 7 amd.com/gpu"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod amd_guards;
 mod amd_takeover;
 mod bad_input;
 mod blame;
+mod both_vendors;
 mod config_files;
 mod controllers;
 mod counts;
