@@ -175,6 +175,27 @@ spec:
                 description: Nodes on which the work has failed.
                 format: int32
                 type: integer
+              heldNodes:
+                description: What a `Hold` remembers of its nodes, in case their Nodes are deleted and register again.
+                items:
+                  properties:
+                    annotations:
+                      additionalProperties:
+                        type: string
+                      description: Its annotations that have the count of its GPUs.
+                      type: object
+                    name:
+                      description: The node's name.
+                      type: string
+                    since:
+                      description: Since when it has taken no jobs, in Unix seconds.
+                      format: int64
+                      type: integer
+                    uid:
+                      description: The UID of its Node.
+                      type: string
+                  type: object
+                type: array
               inProgress:
                 description: Nodes that are being drained, changed or verified.
                 format: int32

@@ -83,6 +83,22 @@ pub struct MaintenanceStatus {
     /// Those of `spec.nodes` that are done, and so stay done if they register again. A `Hold` has none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub done_nodes: Vec<String>,
+    /// What a `Hold` remembers of its nodes, in case their Nodes are deleted and register again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held_nodes: Vec<HeldNode>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct HeldNode {
+    /// The node's name.
+    pub name: String,
+    /// The UID of its Node.
+    pub uid: String,
+    /// Since when it has taken no jobs, in Unix seconds.
+    pub since: i64,
+    /// Its annotations that have the count of its GPUs.
+    pub annotations: StringMap,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -358,6 +358,8 @@ pub fn request<'a>(
         marks.0.extend(holds.map(|(order, _)| (order.id.clone(), Progress::Held)));
     }
     visit.draft.set_annotation(PROGRESS, marks.text().as_deref());
+    let holders = marks.0.iter().filter(|(_, mark)| **mark == Progress::Held).filter_map(|(id, _)| orders.get(id));
+    holders.for_each(|hold| hold.remind(visit.draft));
 
     let begun = marks.0.iter().filter_map(|(id, progress)| visit.go_on(id, orders.get(id), progress));
     let mut requests: Vec<_> = begun.collect();

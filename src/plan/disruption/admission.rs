@@ -89,9 +89,10 @@ pub fn start(pass: &mut Pass, pool: &mut Pool, place: usize, timing: Timing, is_
 /// Takes in a node that serves no job already, to be held as it is. That costs nothing, so it waits for nothing.
 pub fn hold_at_once(draft: &mut Draft, vendor: Vendor, cause: Cause, purpose: &str, now: i64) {
     let before = if Health::of(draft.node).evidence().is_some() { Baseline::Sick(u32::MAX) } else { Baseline::Working };
-    let fresh = || Disruption { before, purpose: purpose.into(), ..Disruption::new(vendor, Phase::Held, now) };
+    let fresh = || Disruption { before, ..Disruption::new(vendor, Phase::Held, now) };
     let mut state = draft.record.disruption.take().map_or_else(fresh, |failed| *failed);
     (state.phase, state.was_held) = (Phase::Held, true);
+    state.add_purpose(purpose);
     state.admitted.entry(cause.name.into()).or_default();
     state.applied.insert(cause.name.into(), draft.node.boot_id.clone());
     mirror::fence(draft, &mut state, Fence::Jobs);

@@ -10,7 +10,7 @@ use crate::plan::jobs::eviction::{LISTING, Workloads};
 use crate::plan::jobs::{self, Deadline, Rules};
 use crate::plan::node::mirror::{self, Fence};
 use crate::plan::node::{Clearance, Disruption, Draft, Failure, Phase, clock};
-use crate::plan::status::{Wait, shorten};
+use crate::plan::status::Wait;
 use crate::snapshot::OperandPod;
 
 pub(super) const NOT_READY: &str = "the node to be ready";
@@ -347,9 +347,8 @@ impl<'m, 'a> Machine<'m, 'a> {
     fn note_applied(&mut self) {
         if let Some((cause, change)) = self.next_change().filter(|(_, change)| !matches!(change.step, Step::Hold(_))) {
             let is_new = self.state.admitted.insert(cause.name.into(), change.id.clone()).as_ref() != Some(&change.id);
-            if is_new && !self.state.purpose.contains(&change.purpose) {
-                let and = if self.state.purpose.is_empty() { "" } else { " and " };
-                self.state.purpose = shorten(format!("{}{and}{}", self.state.purpose, change.purpose));
+            if is_new {
+                self.state.add_purpose(&change.purpose);
             }
             self.state.applied.insert(cause.name.into(), self.draft.node.boot_id.clone());
         }

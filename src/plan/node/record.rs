@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::model::history::Entry;
+use crate::plan::status::shorten;
 use crate::snapshot::Vendor;
 
 /// The names of the two causes that earlier formats of the record know.
@@ -236,6 +237,13 @@ impl Disruption {
             swapped_in: Vec::new(),
             job_sizes: BTreeMap::new(),
             interrupted: None,
+        }
+    }
+
+    pub fn add_purpose(&mut self, purpose: &str) {
+        if !self.purpose.contains(purpose) {
+            let and = if self.purpose.is_empty() { "" } else { " and " };
+            self.purpose = shorten(format!("{}{and}{purpose}", self.purpose));
         }
     }
 

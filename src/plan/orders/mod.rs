@@ -3,6 +3,7 @@
 mod cloud;
 mod conditions;
 mod marks;
+mod memory;
 mod status;
 
 use std::collections::{BTreeMap, HashMap};

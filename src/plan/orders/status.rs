@@ -6,9 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::{Marks, Order, Orders, Progress, Source, Work, conditions, vendor_of};
+use super::{Marks, Order, Orders, Progress, Source, Work, conditions, memory, vendor_of};
 use crate::api::MaintainedState::{self, Blocked, Done, Failed, InProgress, Waiting};
-use crate::api::{MaintainedNode, MaintenanceStatus};
+use crate::api::{HeldNode, MaintainedNode, MaintenanceStatus};
 use crate::model::keys::upkeep::FINALIZER;
 use crate::model::{Action, Change, Event, Key, Kind, Subject};
 use crate::operands::or;
@@ -89,7 +89,13 @@ fn condition(
     }
 }
 
-fn report_on_resource(pass: &mut Pass, order: &Order, resource: &Maintenance, mut nodes: Vec<MaintainedNode>) {
+fn report_on_resource(
+    pass: &mut Pass,
+    order: &Order,
+    resource: &Maintenance,
+    mut nodes: Vec<MaintainedNode>,
+    held: Vec<HeldNode>,
+) {
     nodes.sort_by_key(|node| node.state);
     let count = |states: &[MaintainedState]| {
         nodes.iter().filter(|node| states.contains(&node.state)).count().try_into().unwrap_or(i32::MAX)
@@ -140,6 +146,7 @@ fn report_on_resource(pass: &mut Pass, order: &Order, resource: &Maintenance, mu
         failed,
         nodes,
         done_nodes,
+        held_nodes: memory::merge(&before.held_nodes, held),
     };
     if status != *before {
         let (key, is_new) = (Key::new(Kind::Maintenance, &resource.name), before.state != state);
@@ -147,7 +154,7 @@ fn report_on_resource(pass: &mut Pass, order: &Order, resource: &Maintenance, mu
             is_new.then(|| Event::new(Subject::new(&key, &resource.uid), is_stalled, state, shorten(message.clone())));
         // `Order::lost` goes by these.
         let counts = |status: &MaintenanceStatus| (status.done, status.in_progress, status.failed);
-        let only_details = !is_new && counts(before) == counts(&status);
+        let only_details = !is_new && counts(before) == counts(&status) && before.held_nodes == status.held_nodes;
         let change = Change::Status { uid: resource.uid.clone(), status: json!(status) };
         let action = Action { key, change, reason: message, events: Vec::from_iter(event) };
         pass.plan.statuses.push(StatusUpdate { action, only_details });
@@ -196,18 +203,19 @@ pub fn conclude(pass: &mut Pass, queue: &Queue, orders: &Orders, drafts: &mut [D
         return;
     }
     let members = queue.members(|node, vendor| !orders.all.is_empty() && vendor_of(&drafts[node]) == Some(vendor));
-    let mut nodes = vec![Vec::new(); orders.all.len()];
+    let (mut nodes, mut held) = (vec![Vec::new(); orders.all.len()], vec![Vec::new(); orders.all.len()]);
     for (index, draft) in drafts.iter_mut().enumerate() {
         let (marks, mut unfinished) = (Marks::of(draft), None);
         for place in vendor_of(draft).map(|_| orders.indices_on(draft, &marks)).unwrap_or_default() {
             let order = &orders.all[place];
             let (state, message) = standing(pass, order, members.get(&index).copied(), draft, &marks);
             nodes[place].push(MaintainedNode { name: draft.node.name.clone(), state, message: shorten(message) });
+            held[place].extend(memory::of(draft).filter(|_| marks.0.get(&order.id) == Some(&Progress::Held)));
             unfinished = unfinished.or((marks.0.get(&order.id) != Some(&Progress::Done)).then_some(&*order.purpose));
         }
         conditions::show(pass, draft, unfinished);
     }
-    for (order, mut nodes) in orders.all.iter().zip(nodes) {
+    for ((order, mut nodes), held) in orders.all.iter().zip(nodes).zip(held) {
         nodes.extend(order.lost(pass).map(|node| match node.state {
             Failed => node.clone(),
             _ => MaintainedNode {
@@ -224,7 +232,7 @@ pub fn conclude(pass: &mut Pass, queue: &Queue, orders: &Orders, drafts: &mut [D
         }));
         match order.source {
             Source::Maintenance(resource) if order.work.is_some() || order.fault.is_some() => {
-                report_on_resource(pass, order, resource, nodes)
+                report_on_resource(pass, order, resource, nodes, held)
             }
             Source::Operator(request) => report_on_request(pass, order, request, nodes.first()),
             Source::Maintenance(_) | Source::Cloud => {}

@@ -174,6 +174,28 @@ fn a_held_node_that_registers_again_is_held_whatever_the_window_and_the_budget()
 }
 
 #[test]
+fn a_held_node_that_registers_again_keeps_its_count_and_its_time() {
+    for gpus in [7, 8] {
+        for mut pool in modelled(json!({}), json!({})) {
+            pool.maintain(&[0], json!({"action": "Hold"}));
+            let name = pool.name(0);
+            pool.remove(Kind::Node, &name);
+            pool.pass_time(HOUR);
+            pool.gpus.insert(name, gpus);
+            pool.join(0);
+            pool.end_maintenance();
+            if gpus == 7 {
+                assert_eq!(pool.fenced(), "0");
+                pool.assert_mentions(&["it offers 7 of 8"]);
+            } else {
+                pool.assert_is_well();
+                assert_eq!(pool.entries_filed().iter().map(|entry| entry.seconds).sum::<i64>(), HOUR);
+            }
+        }
+    }
+}
+
+#[test]
 fn a_rollout_waits_for_the_hold_on_its_canary() {
     for mut pool in modelled(json!({}), json!({})) {
         let canary = json!({"nodeSelector": {"kubernetes.io/hostname": pool.name(0)}});
