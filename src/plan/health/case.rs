@@ -80,7 +80,7 @@ impl<'c, 'a> Case<'c, 'a> {
         case.dismiss_the_withdrawn();
         let was_sick = case.health.believed().next().is_some();
         let new = faults::update(pass, &mut case.health, &case.readings);
-        case.recount_after_a_failure();
+        case.recount();
         new.iter()
             .for_each(|fault| case.log(Happening::Sick, &format!("{}: {}", fault.detector, fault.evidence), None));
         if new.iter().any(|fault| fault.remedy == Remedy::Person) && case.action() == HealthAction::Repair {
@@ -99,10 +99,11 @@ impl<'c, 'a> Case<'c, 'a> {
         Some(case)
     }
 
-    /// No fault begins or ends while the queue judges a node, but a change that has failed may have cost it further GPUs.
-    fn recount_after_a_failure(&mut self) {
+    /// No fault begins or ends while the queue judges a node, but its change may have cost it further GPUs.
+    fn recount(&mut self) {
         if let count::Supply::Short(short) = self.draft.supply(self.hooks.vendor)
-            && self.draft.phase(self.hooks.vendor).has_failed()
+            && let phase = self.draft.phase(self.hooks.vendor)
+            && (phase.has_failed() || (phase == Phase::Verify && short.usable > 0))
         {
             let faults = self.health.faults.iter_mut().filter(|fault| fault.detector == MISSING_GPUS);
             faults.for_each(|fault| fault.evidence = short.evidence());
@@ -168,15 +169,11 @@ impl<'c, 'a> Case<'c, 'a> {
         }
     }
 
-    /// Whether a detector still shows one of the believed faults. One that has said so in this boot need not repeat it.
+    /// Whether a detector still shows one of the believed faults.
     pub(super) fn has_sign(&self) -> bool {
         let is_shown = |fault: &Fault| {
             let mut readings = self.readings.iter().filter(|reading| reading.detector == fault.detector);
-            readings.any(|reading| match &reading.signal {
-                Signal::Known(signs) => !signs.is_empty(),
-                Signal::Stale => self.health.recovery.as_ref().is_none_or(|recovery| recovery.done.is_none()),
-                Signal::Unknown(_) | Signal::Silent(_) => false,
-            })
+            readings.any(|reading| matches!(&reading.signal, Signal::Known(signs) if !signs.is_empty()))
         };
         self.health.faults.iter().any(|fault| fault.standing == Standing::Believed && is_shown(fault))
     }

@@ -263,6 +263,10 @@ impl Case<'_, '_> {
             }
             (_, Remedy::Person) if is_empty => self.park_for_a_person(motive),
             (Progress::Evicting, _) if is_called_off && motive == Motive::Repeating => self.park_for_a_person(motive),
+            // A fault that only a load brings out ends with the job, and would cost the next one too.
+            (Progress::Evicting, Remedy::Person) if is_called_off && has_no_cause => {
+                Stage::Parked(Parking::Person, "a job was evicted for a fault that needs a person".into())
+            }
             _ if is_called_off => Stage::Waiting,
             (_, Remedy::Reset) if is_empty => {
                 Stage::Attempt(Attempt { progress: Progress::Working(pass.now), ..attempt })

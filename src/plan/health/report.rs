@@ -122,7 +122,7 @@ impl Case<'_, '_> {
 
     /// Says what is not known of the node, so that nobody takes it for well.
     pub(super) fn report_doubts(&self, pass: &Pass, report: &mut Report) {
-        let silent = self.readings.iter().filter(|found| matches!(found.signal, Signal::Silent(_) | Signal::Stale));
+        let silent = self.readings.iter().filter(|found| matches!(found.signal, Signal::Silent(_)));
         let silences = silent.filter_map(Reading::doubt).map(|what| format!("it waits for {what}"));
         // A suspect would cost a status write for each restart of a plugin, so only a command lists it.
         let suspects = self.health.faults.iter().filter(|fault| !fault.is_believed() && pass.purpose != Purpose::Act);

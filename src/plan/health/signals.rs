@@ -9,7 +9,7 @@ use crate::plan::Pass;
 use crate::plan::node::count::{self, RESTART_SECONDS, Supply};
 use crate::plan::node::exam::{Exam, FAILED_TEST};
 use crate::plan::node::health::{Fault, Health, MISSING_GPUS};
-use crate::plan::node::{Draft, MAINTENANCE};
+use crate::plan::node::{Disruption, Draft};
 use crate::plan::status::shorten;
 use crate::snapshot::{Node, Vendor};
 
@@ -27,6 +27,8 @@ const LEFTOVER_SECONDS: i64 = 420;
 const HANG_SECONDS: i64 = 600;
 /// How long a detector may take to report after its node has started.
 const START_SECONDS: i64 = 900;
+/// How long before its node is ready a detector may have reported in the same boot. A reboot takes longer.
+const EARLY_SECONDS: i64 = 30;
 
 /// A fault as a detector shows it.
 pub struct Sign {
@@ -48,8 +50,6 @@ pub enum Signal {
     Unknown(String),
     /// The same, where that has lasted or will not happen by itself, so that it is reported.
     Silent(String),
-    /// The detector has long stopped reporting, and has left the sign of a fault. That is no ground for a new fault.
-    Stale,
 }
 
 pub struct Reading<'w> {
@@ -65,7 +65,6 @@ impl Reading<'_> {
         match &self.signal {
             Signal::Known(_) => None,
             Signal::Unknown(what) | Signal::Silent(what) => Some(what.clone()),
-            Signal::Stale => Some(format!("the detector of {} to report again", self.detector)),
         }
     }
 
@@ -112,10 +111,11 @@ fn condition(pass: &mut Pass, rule: &Rule, node: &Node) -> Signal {
         let reason = if reason.is_empty() { String::new() } else { format!(" with the reason {reason}") };
         return Signal::Silent(format!("an answer from the detector of {name}, which says {status}{reason}"));
     }
-    let is_silent = rule.silent_seconds > 0 && has_passed(pass, heartbeat, rule.silent_seconds);
+    if rule.silent_seconds > 0 && has_passed(pass, heartbeat, rule.silent_seconds) {
+        return Signal::Silent(format!("the detector of {name} to report again"));
+    }
     if status != rule.status || !(rule.reasons.is_empty() || is_named(&rule.reasons)) {
-        let silence = || Signal::Silent(format!("the detector of {name} to report again"));
-        return if is_silent { silence() } else { Signal::Known(Vec::new()) };
+        return Signal::Known(Vec::new());
     }
     let complaint = node.complaints.get(name).filter(|message| !message.is_empty());
     let evidence = format!("{name} is {status}{}", complaint.map(|message| format!(": {message}")).unwrap_or_default());
@@ -123,14 +123,9 @@ fn condition(pass: &mut Pass, rule: &Rule, node: &Node) -> Signal {
     let spans_kinds = rule.reasons.len() != 1;
     let sign = Sign { kind: reason.into(), evidence, remedy, seconds: rule.seconds, began, spans_kinds };
     // A condition stays on its node through a reboot, and the node's last start is all that shows one.
-    let is_from_earlier_boot = heartbeat.is_some_and(|time| time < node.ready_since)
-        && has_passed(pass, heartbeat, START_SECONDS)
+    let is_from_earlier_boot = heartbeat.is_some_and(|time| time.saturating_add(EARLY_SECONDS) < node.ready_since)
         && !is_known_from_this_boot(node, name);
-    match (is_from_earlier_boot, is_silent) {
-        (true, _) => from_earlier_boot(name),
-        (_, true) => Signal::Stale,
-        _ => Signal::Known(vec![sign]),
-    }
+    if is_from_earlier_boot { from_earlier_boot(name) } else { Signal::Known(vec![sign]) }
 }
 
 fn agent(pass: &mut Pass, draft: &Draft, daemon_set: &str) -> Signal {
@@ -204,10 +199,8 @@ fn exporter(draft: &Draft) -> Signal {
 fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
     let (clear, unknown) = (|| Signal::Known(Vec::new()), |what: &str| [(); 2].map(|()| Signal::Unknown(what.into())));
     let shows = |evidence, seconds| Signal::Known(vec![Sign::new(evidence, Remedy::Reboot, seconds)]);
-    // What a node has lost in someone else's hands is no change of ours that could be taken back.
-    let state = draft.record.disruption.as_ref();
-    let is_handed_back =
-        state.is_some_and(|state| state.was_held && state.applied.keys().all(|cause| cause == MAINTENANCE));
+    let state = draft.record.disruption.as_deref();
+    let is_handed_back = state.is_some_and(Disruption::is_handed_back);
     match draft.supply(vendor) {
         Supply::Uncounted | Supply::Complete => [clear(), clear()],
         Supply::Settling => [Signal::Unknown("the count of its new layout to settle".into()), clear()],

@@ -70,8 +70,8 @@ struct Recovery {
 fn rules(settings: &Remediation, name: &str, text: &str, notices: &mut Vec<String>) -> Result<Vec<Rule>, Invalid> {
     let field = format!("the key {ENTRY} of ConfigMap {name}");
     let unreadable = |why: String| Invalid::new(&field, format!("{why}; it must be a YAML list of mappings"));
-    let list =
-        yaml::read(text).map_err(unreadable)?.values.into_iter().next().unwrap_or_else(|| Vec::<bool>::new().into());
+    let list = yaml::read(text).map_err(unreadable)?.values.into_iter().next();
+    let list = list.ok_or_else(|| unreadable("it is empty".into()))?;
     let mappings: Vec<Mapping> =
         serde_path_to_error::deserialize(list).map_err(|error| unreadable(error.to_string()))?;
     let reboot_seconds = seconds(or(&settings.reboot_timeout, "15m"), &format!("{FIELD}.rebootTimeout"))?;

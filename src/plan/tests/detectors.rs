@@ -45,6 +45,38 @@ fn a_detector_that_has_left_is_reported_and_not_believed() {
 }
 
 #[test]
+fn no_job_is_evicted_on_the_word_of_an_earlier_boot_or_of_a_detector_that_has_left_since() {
+    for mut pool in repairing() {
+        let (node, started) = (pool.name(0), rfc3339(pool.now));
+        pool.set_condition(&node, json!({"type": "Ready", "status": "True", "lastTransitionTime": started}));
+        pool.report(0, [FAULT, "True", ""], 120);
+        pool.edit(json!({"health": {"protectedJobGrace": "48h"}}));
+        pool.protect_job(1);
+        pool.report(1, [FAULT, "True", ""], 0);
+        (0..3).for_each(|_| pool.pass_time(DAY));
+        assert_eq!((pool.unchecked(), pool.sick(), pool.gone.len()), ("01".into(), "Quarantined1".into(), 0));
+        pool.report(1, [FAULT, "True", ""], 0);
+        pool.end_job(1);
+        assert_eq!(pool.lost("reboot"), "1");
+    }
+}
+
+#[test]
+fn a_fault_for_a_person_that_ends_with_its_evicted_job_parks_the_node() {
+    for mut pool in watched(json!({"action": "Repair", "conditions": [{"type": FAULT, "repair": "Person"}]})) {
+        let due = rfc3339(pool.now + 30);
+        pool.edit_job(0, json!({"metadata": {"deletionTimestamp": due, "finalizers": ["example.com/slow"]}}));
+        pool.stuck.insert("train".into());
+        pool.detect(0, "True");
+        pool.detect(0, "False");
+        pool.assert_mentions(&["a job was evicted for a fault that needs a person"]);
+        pool.stuck.clear();
+        pool.pass_time(DAY);
+        assert_eq!((pool.sick(), pool.fences()), ("Parked0".into(), vec![TAINT]));
+    }
+}
+
+#[test]
 fn a_rule_goes_by_the_reason_and_a_detectors_own_outage_is_no_fault_and_no_cure() {
     let rule = json!({"type": FAULT, "reasons": ["Ecc", "Link"], "exceptReasons": ["DCGMError"]});
     for mut pool in watched(json!({"action": "Quarantine", "conditions": [rule]})) {
