@@ -83,14 +83,14 @@ pub struct MaintenanceStatus {
     /// Those of `spec.nodes` that are done, and so stay done if they register again. A `Hold` has none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub done_nodes: Vec<String>,
-    /// What a `Hold` remembers of its nodes, in case their Nodes are deleted and register again.
+    /// What is kept of the nodes on which the work is under way, in case their Nodes are deleted and register again.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub held_nodes: Vec<HeldNode>,
+    pub remembered_nodes: Vec<RememberedNode>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
-pub struct HeldNode {
+pub struct RememberedNode {
     /// The node's name.
     pub name: String,
     /// The UID of its Node.
@@ -106,6 +106,9 @@ pub struct HeldNode {
 pub struct MaintainedNode {
     /// The node's name.
     pub name: String,
+    /// The UID of its Node, once the work has begun.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
     /// Where it stands.
     pub state: MaintainedState,
     /// What it waits for, or why it has failed.

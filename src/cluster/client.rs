@@ -13,9 +13,8 @@ use super::address::sign_in;
 use super::{ConnectError, pages};
 use crate::json::Shallow;
 use crate::model::Kind;
+use crate::model::keys::FIELD_MANAGER;
 
-/// Our name in `managedFields`.
-pub const FIELD_MANAGER: &str = "gpu-operator";
 pub const JSON: &str = "application/json";
 /// A page of a list is small, because it is held as bytes, as text and parsed at once.
 pub const PAGE: u32 = 100;

@@ -6,7 +6,7 @@
 
 use serde_json::{Value, json};
 
-use super::client::FIELD_MANAGER;
+use crate::model::keys::FIELD_MANAGER;
 
 /// Whether we take an entry of `managedFields` for ours. NVIDIA's operator uses our manager's name. AMD's operator,
 /// like a tool that restores a backup, is recognised by having set the owner references.

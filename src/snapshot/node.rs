@@ -5,6 +5,7 @@ use std::hash::Hash;
 use compact_str::CompactString;
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::{Row, Vendor, View};
 use crate::api::{Distribution, StringMap};
@@ -26,6 +27,8 @@ pub struct Node {
     /// Whether NFD's labels show an NVIDIA GPU.
     pub has_nvidia_gpu: bool,
     pub unschedulable: bool,
+    /// Whether `managedFields` says that someone else has set its cordon.
+    pub is_cordoned_by_others: bool,
     pub ready: bool,
     pub taints: Vec<Taint>,
     pub kernel: String,
@@ -94,6 +97,7 @@ impl Node {
             complaints,
             has_nvidia_gpu,
             unschedulable,
+            is_cordoned_by_others,
             ready,
             taints,
             kernel,
@@ -107,7 +111,7 @@ impl Node {
         } = self;
         (
             [annotations, conditions, complaints, reasons, heartbeats, beginnings].map(Labels::shared_address),
-            (has_nvidia_gpu, unschedulable, ready, taints),
+            (has_nvidia_gpu, unschedulable, is_cordoned_by_others, ready, taints),
             (kernel, os_image, runtime, distribution),
             (gpus, withheld, is_bound_to_the_plugin, finding),
         )
@@ -164,6 +168,27 @@ struct Metadata {
     creation_timestamp: Option<CompactString>,
     labels: Labels,
     annotations: StringMap,
+    managed_fields: Vec<Manager>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Manager {
+    manager: CompactString,
+    fields_v1: Fields,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    #[serde(rename = "f:spec")]
+    spec: SpecFields,
+}
+
+#[derive(Default, Deserialize)]
+struct SpecFields {
+    #[serde(rename = "f:unschedulable")]
+    unschedulable: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -280,6 +305,8 @@ impl View for Node {
         let known = status.capacity.iter().filter(|(name, count)| {
             Vendor::of_resource(name).is_some() && *count != status.allocatable.get(name).unwrap_or("0")
         });
+        let has_cordoned =
+            |found: &Manager| found.fields_v1.spec.unschedulable.is_some() && found.manager != keys::FIELD_MANAGER;
         let node = Self {
             withheld: known.filter_map(|(name, count)| Some((name.into(), count.parse().ok()?))).collect(),
             is_bound_to_the_plugin: status.node_info.kubelet_version.starts_with("v1.34.")
@@ -301,6 +328,7 @@ impl View for Node {
             labels: metadata.labels,
             annotations: metadata.annotations.into(),
             unschedulable: spec.unschedulable,
+            is_cordoned_by_others: spec.unschedulable && metadata.managed_fields.iter().any(has_cordoned),
             ready: ready.is_some_and(|ready| ready.status == "True"),
             taints: spec.taints,
             runtime: Runtime::parse(&status.node_info.container_runtime_version),

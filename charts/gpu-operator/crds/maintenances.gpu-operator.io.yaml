@@ -175,27 +175,6 @@ spec:
                 description: Nodes on which the work has failed.
                 format: int32
                 type: integer
-              heldNodes:
-                description: What a `Hold` remembers of its nodes, in case their Nodes are deleted and register again.
-                items:
-                  properties:
-                    annotations:
-                      additionalProperties:
-                        type: string
-                      description: Its annotations that have the count of its GPUs.
-                      type: object
-                    name:
-                      description: The node's name.
-                      type: string
-                    since:
-                      description: Since when it has taken no jobs, in Unix seconds.
-                      format: int64
-                      type: integer
-                    uid:
-                      description: The UID of its Node.
-                      type: string
-                  type: object
-                type: array
               inProgress:
                 description: Nodes that are being drained, changed or verified.
                 format: int32
@@ -219,12 +198,36 @@ spec:
                       - Waiting
                       - Done
                       type: string
+                    uid:
+                      description: The UID of its Node, once the work has begun.
+                      type: string
                   type: object
                 type: array
               observedGeneration:
                 description: The `metadata.generation` that this status is about.
                 format: int64
                 type: integer
+              rememberedNodes:
+                description: What is kept of the nodes on which the work is under way, in case their Nodes are deleted and register again.
+                items:
+                  properties:
+                    annotations:
+                      additionalProperties:
+                        type: string
+                      description: Its annotations that have the count of its GPUs.
+                      type: object
+                    name:
+                      description: The node's name.
+                      type: string
+                    since:
+                      description: Since when it has taken no jobs, in Unix seconds.
+                      format: int64
+                      type: integer
+                    uid:
+                      description: The UID of its Node.
+                      type: string
+                  type: object
+                type: array
               state:
                 description: "`Scheduled`, `InProgress`, `Held`, `Complete` or `Stalled`."
                 type: string

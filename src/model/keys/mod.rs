@@ -163,6 +163,8 @@ pub const DISRUPTION: &str = "gpu-operator/disruption";
 pub const GPUS: &str = "gpu-operator/gpus";
 /// On a node: a fingerprint of the machine whose GPUs were counted.
 pub const MACHINE: &str = "gpu-operator/machine-id";
+/// Our name in `managedFields`.
+pub const FIELD_MANAGER: &str = "gpu-operator";
 /// The annotations that hold the count of a machine's GPUs.
 pub const COUNT: [&str; 3] = [GPUS, amd::GPUS, MACHINE];
 /// On a node that kured is draining and rebooting, if kured runs with `--annotate-nodes`.

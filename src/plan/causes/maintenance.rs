@@ -278,7 +278,12 @@ impl<'a> Visit<'_, 'a> {
         let name = order.map_or("its maintenance", |order| &order.purpose);
         Some(match progress {
             Progress::Rebooting { boot } => {
-                Change { step: Step::Reboot(self.reboot_pod(&self.draft.node.name, boot)), ..change(id, order) }.into()
+                let mut change = change(id, order);
+                // The record has the name of an order that has gone.
+                if let (None, Some(state)) = (order, self.draft.disruption(self.crew.vendor)) {
+                    change.purpose.clone_from(&state.purpose);
+                }
+                Change { step: Step::Reboot(self.reboot_pod(&self.draft.node.name, boot)), ..change }.into()
             }
             _ if !self.has_node() => return None,
             Progress::Held => Next::Lent(Phase::Held, Wait::asked(Asked::Maintenance, format!("{name} to end"))),
@@ -335,7 +340,7 @@ pub fn request<'a>(
     // A preview shows what an order will cost once its time has come.
     let due = orders.due_on(draft, if pass.purpose == Purpose::Preview { i64::MAX } else { pass.now });
     if stored.0.is_empty() && due.is_empty() && !draft.is_being_disrupted() {
-        return;
+        return orders.remind(draft, &stored);
     }
     let (mut visit, mut marks) = (Visit { pass, crew, draft }, Marks::default());
     for (id, progress) in stored.0 {
@@ -358,8 +363,7 @@ pub fn request<'a>(
         marks.0.extend(holds.map(|(order, _)| (order.id.clone(), Progress::Held)));
     }
     visit.draft.set_annotation(PROGRESS, marks.text().as_deref());
-    let holders = marks.0.iter().filter(|(_, mark)| **mark == Progress::Held).filter_map(|(id, _)| orders.get(id));
-    holders.for_each(|hold| hold.remind(visit.draft));
+    orders.remind(visit.draft, &marks);
 
     let begun = marks.0.iter().filter_map(|(id, progress)| visit.go_on(id, orders.get(id), progress));
     let mut requests: Vec<_> = begun.collect();

@@ -65,7 +65,11 @@ pub fn count(pass: &Pass, limits: &Limits, pools: &[Pool], drafts: &[Draft]) -> 
             let (node, draft) = (member.node, &drafts[member.node]);
             weights[node] = draft.node.weight();
             size += if member.counts() { draft.node.weight() } else { 0 };
-            let stored = draft.stored.disruption.as_ref().filter(|_| member.observed.is_in_progress());
+            let stored = draft
+                .stored
+                .disruption
+                .as_ref()
+                .filter(|state| member.observed.is_in_progress() && !state.is_handed_back());
             // A write that got no answer may have started its node, which therefore holds a slot until we know.
             let may_have_started = member.phase != Phase::Idle && pass.snapshot.is_in_doubt(&draft.node.name);
             let timing = stored.map(|state| state.timing).or(may_have_started.then_some(Timing::Planned));
@@ -100,6 +104,7 @@ impl AtWork {
             let draft = &drafts[member.node];
             member.observed.is_in_progress()
                 && draft.disruption(pool.rules.vendor).is_some_and(|state| match state.timing {
+                    _ if state.is_handed_back() => false,
                     Timing::Joining | Timing::Urgent => false,
                     Timing::Requested => true,
                     Timing::Planned | Timing::Down => {

@@ -22,7 +22,7 @@ pub fn mirror(pass: &mut Pass, draft: &mut Draft) {
     let is_own = draft.flag(OWN_CORDON);
     let Some(reason) = reason(draft) else {
         if is_own && !draft.record.is_unreadable {
-            draft.set_cordon(false);
+            draft.set_cordon(draft.has_foreign_cordon());
             [OWN_CORDON, CORDON_REASON].into_iter().for_each(|key| draft.set_annotation(key, None));
         }
         return;

@@ -6,8 +6,12 @@ use super::{Fitness, Next, Request, Step, Transition};
 use crate::plan::jobs::eviction::{self, LISTING, Workloads};
 use crate::plan::jobs::unevictable;
 use crate::plan::node::count::Supply;
+use crate::plan::node::health::Health;
 use crate::plan::node::{Baseline, Failure, MAINTENANCE, Phase, Verdict, mirror};
 use crate::plan::status::shorten;
+
+/// How long a sick node's repair waits after a hold. Someone may be at the machine still, and be replacing one hold by another.
+const HANDOVER_SECONDS: i64 = 120;
 
 impl Machine<'_, '_> {
     /// A node can wait long for its jobs, and what it loses or regains meanwhile is not its change's doing.
@@ -67,6 +71,14 @@ impl Machine<'_, '_> {
             if let Next::Refuted(why) = &request.next {
                 return Move::Fail(Failure::Change, why.clone());
             }
+        }
+        // Its taint keeps it closed, and its repair has it verified.
+        if self.state.is_handed_back()
+            && self.is_overtaken()
+            && Health::of(self.draft.node).is_quarantined()
+            && self.timed_out(HANDOVER_SECONDS)
+        {
+            return Move::Enter(Phase::Release);
         }
         // A node gets the longest time that any cause allows, whichever check it is at.
         let allowed = |request: &&Request| if let Next::Verify { seconds, .. } = request.next { seconds } else { 0 };

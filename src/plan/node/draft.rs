@@ -234,6 +234,11 @@ impl<'a> Draft<'a> {
         self.edit.unschedulable.unwrap_or(self.node.unschedulable)
     }
 
+    /// Whether someone else has set the cordon. They may have lifted ours and set theirs between two plans.
+    pub fn has_foreign_cordon(&self) -> bool {
+        self.node.is_cordoned_by_others && !self.record.inherits_cordon
+    }
+
     pub fn set_cordon(&mut self, cordoned: bool) {
         self.edit.unschedulable = (cordoned != self.node.unschedulable).then_some(cordoned);
     }

@@ -58,6 +58,7 @@ fn disruption(draft: &mut Draft, vendor: Vendor, keys: &Keys, now: i64) -> Optio
         Vendor::Nvidia => has_own_fence || (is_past_the_cordon && !node.annotations.is_true(upgrade::FOREIGN_CORDON)),
         Vendor::Amd => node.annotations.is_true(amd::OWN_CORDON),
     };
+    draft.record.inherits_cordon = state.owns_cordon && node.is_cordoned_by_others;
 
     let cause = match take(draft, earlier::ADMITTED_FOR) {
         Some(mark) if mark == REPAIR => {

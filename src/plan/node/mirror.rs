@@ -62,7 +62,7 @@ pub(super) fn shown(draft: &Draft, vendor: Vendor) -> Phase {
 /// Brings the record up to date with what a person has done to the node, and gives the disruption if they have ended it.
 pub(super) fn obey(draft: &mut Draft) -> Option<Box<Disruption>> {
     let mut state = draft.record.disruption.take()?;
-    state.owns_cordon &= draft.is_cordoned();
+    state.owns_cordon &= draft.is_cordoned() && !draft.has_foreign_cordon();
     let (vendor, shown) = (state.vendor, shown(draft, state.vendor));
     // A state that is lost in the middle of a change is written again, or the node would return unverified.
     if shown == Phase::Idle && (state.phase.has_failed() || text(draft, vendor) == Some(name(vendor, Phase::Idle))) {
@@ -157,6 +157,7 @@ pub fn lift_fence(draft: &mut Draft, state: &Disruption) {
     if state.owns_cordon {
         draft.set_cordon(false);
     }
+    draft.record.inherits_cordon = false;
     match state.vendor {
         Vendor::Nvidia => {
             [upgrade::FOREIGN_CORDON, upgrade::FAILURE].into_iter().for_each(|key| draft.set_annotation(key, None));

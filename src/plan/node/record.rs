@@ -240,6 +240,11 @@ impl Disruption {
         }
     }
 
+    /// Whether the node has only been in someone else's hands. What it has lost there is no change of ours.
+    pub fn is_handed_back(&self) -> bool {
+        self.was_held && self.applied.keys().all(|cause| cause == MAINTENANCE)
+    }
+
     pub fn add_purpose(&mut self, purpose: &str) {
         if !self.purpose.contains(purpose) {
             let and = if self.purpose.is_empty() { "" } else { " and " };
@@ -266,6 +271,9 @@ impl Disruption {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
+    /// Whether the cordon of the disruption came with it from a vendor's programs, under their name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherits_cordon: bool,
     #[serde(skip)]
     pub is_unreadable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

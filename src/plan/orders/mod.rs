@@ -243,8 +243,8 @@ impl<'a> Order<'a> {
         }
     }
 
-    /// The nodes that have been deleted since they failed, or before they had passed. Only the status remembers them, until
-    /// the spec changes.
+    /// The nodes that have been deleted since they failed, or before they had passed, even if they have registered again.
+    /// Only the status remembers them, until the spec changes.
     fn lost<'p>(&self, pass: &'p Pass) -> impl Iterator<Item = &'a MaintainedNode> + use<'a, 'p> {
         let status = if let Source::Maintenance(resource) = self.source { Some(&resource.status) } else { None };
         let status =
@@ -252,7 +252,7 @@ impl<'a> Order<'a> {
         let snapshot = pass.snapshot;
         status.into_iter().flat_map(|status| &status.nodes).filter(move |node| {
             matches!(node.state, MaintainedState::Failed | MaintainedState::InProgress)
-                && snapshot.nodes.get(&node.name).is_none()
+                && snapshot.nodes.get(&node.name).is_none_or(|live| !node.uid.is_empty() && live.uid != node.uid)
         })
     }
 }
@@ -315,6 +315,10 @@ impl<'a> Orders<'a> {
 
     pub fn get(&self, id: &str) -> Option<&Order<'a>> {
         self.by_id.get(id).map(|index| &self.all[*index])
+    }
+
+    pub fn remind(&self, draft: &mut Draft, marks: &Marks) {
+        self.all.iter().for_each(|order| order.remind(draft, marks));
     }
 
     /// The orders with work that name or select the node, or have begun on it.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Marks, Order, Orders, Progress, Source, Work, conditions, memory, vendor_of};
 use crate::api::MaintainedState::{self, Blocked, Done, Failed, InProgress, Waiting};
-use crate::api::{HeldNode, MaintainedNode, MaintenanceStatus};
+use crate::api::{MaintainedNode, MaintenanceStatus};
 use crate::model::keys::upkeep::FINALIZER;
 use crate::model::{Action, Change, Event, Key, Kind, Subject};
 use crate::operands::or;
@@ -94,7 +94,7 @@ fn report_on_resource(
     order: &Order,
     resource: &Maintenance,
     mut nodes: Vec<MaintainedNode>,
-    held: Vec<HeldNode>,
+    updates: memory::Updates,
 ) {
     nodes.sort_by_key(|node| node.state);
     let count = |states: &[MaintainedState]| {
@@ -112,7 +112,7 @@ fn report_on_resource(
             ("Held", "every node is held and drained, until this resource is deleted".into())
         }
         (None, Some(first)) if first.state == Done => ("Complete", "every node is done".into()),
-        (None, Some(MaintainedNode { name, state, message })) => {
+        (None, Some(MaintainedNode { name, state, message, .. })) => {
             let state = match state {
                 Failed | Blocked => "Stalled",
                 _ if order.not_before > pass.now => "Scheduled",
@@ -146,7 +146,7 @@ fn report_on_resource(
         failed,
         nodes,
         done_nodes,
-        held_nodes: memory::merge(&before.held_nodes, held),
+        remembered_nodes: memory::merge(&before.remembered_nodes, updates),
     };
     if status != *before {
         let (key, is_new) = (Key::new(Kind::Maintenance, &resource.name), before.state != state);
@@ -154,7 +154,8 @@ fn report_on_resource(
             is_new.then(|| Event::new(Subject::new(&key, &resource.uid), is_stalled, state, shorten(message.clone())));
         // `Order::lost` goes by these.
         let counts = |status: &MaintenanceStatus| (status.done, status.in_progress, status.failed);
-        let only_details = !is_new && counts(before) == counts(&status) && before.held_nodes == status.held_nodes;
+        let only_details =
+            !is_new && counts(before) == counts(&status) && before.remembered_nodes == status.remembered_nodes;
         let change = Change::Status { uid: resource.uid.clone(), status: json!(status) };
         let action = Action { key, change, reason: message, events: Vec::from_iter(event) };
         pass.plan.statuses.push(StatusUpdate { action, only_details });
@@ -203,36 +204,40 @@ pub fn conclude(pass: &mut Pass, queue: &Queue, orders: &Orders, drafts: &mut [D
         return;
     }
     let members = queue.members(|node, vendor| !orders.all.is_empty() && vendor_of(&drafts[node]) == Some(vendor));
-    let (mut nodes, mut held) = (vec![Vec::new(); orders.all.len()], vec![Vec::new(); orders.all.len()]);
+    let (mut nodes, mut updates) = (vec![Vec::new(); orders.all.len()], vec![memory::Updates::new(); orders.all.len()]);
     for (index, draft) in drafts.iter_mut().enumerate() {
         let (marks, mut unfinished) = (Marks::of(draft), None);
         for place in vendor_of(draft).map(|_| orders.indices_on(draft, &marks)).unwrap_or_default() {
             let order = &orders.all[place];
             let (state, message) = standing(pass, order, members.get(&index).copied(), draft, &marks);
-            nodes[place].push(MaintainedNode { name: draft.node.name.clone(), state, message: shorten(message) });
-            held[place].extend(memory::of(draft).filter(|_| marks.0.get(&order.id) == Some(&Progress::Held)));
+            let uid = if matches!(state, InProgress | Failed) { draft.node.uid.clone() } else { String::new() };
+            nodes[place].push(MaintainedNode { name: draft.node.name.clone(), uid, state, message: shorten(message) });
             unfinished = unfinished.or((marks.0.get(&order.id) != Some(&Progress::Done)).then_some(&*order.purpose));
+        }
+        if vendor_of(draft).is_some() {
+            orders.all.iter().zip(&mut updates).for_each(|(order, updates)| order.remember(draft, &marks, updates));
         }
         conditions::show(pass, draft, unfinished);
     }
-    for ((order, mut nodes), held) in orders.all.iter().zip(nodes).zip(held) {
+    for ((order, mut nodes), updates) in orders.all.iter().zip(nodes).zip(updates) {
+        let lost: BTreeSet<_> = order.lost(pass).map(|node| &node.name).collect();
+        nodes.retain(|node| !lost.contains(&node.name));
         nodes.extend(order.lost(pass).map(|node| match node.state {
             Failed => node.clone(),
-            _ => MaintainedNode {
-                name: node.name.clone(),
-                state: Failed,
-                message: "it was deleted before it had passed".into(),
-            },
+            _ => {
+                MaintainedNode { state: Failed, message: "it was deleted before it had passed".into(), ..node.clone() }
+            }
         }));
         let found: BTreeSet<_> = nodes.iter().map(|node| node.name.clone()).collect();
         nodes.extend(order.nodes.iter().filter(|name| !found.contains(**name)).map(|name| MaintainedNode {
             name: (*name).into(),
+            uid: String::new(),
             state: Blocked,
             message: "the operator looks after no GPU node of this name".into(),
         }));
         match order.source {
             Source::Maintenance(resource) if order.work.is_some() || order.fault.is_some() => {
-                report_on_resource(pass, order, resource, nodes, held)
+                report_on_resource(pass, order, resource, nodes, updates)
             }
             Source::Operator(request) => report_on_request(pass, order, request, nodes.first()),
             Source::Maintenance(_) | Source::Cloud => {}

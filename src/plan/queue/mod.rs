@@ -254,7 +254,10 @@ impl<'a> Queue<'a> {
         let members = self.pools.iter().flat_map(|pool| &pool.members).filter(|member| member.repair().is_some());
         let awaited = |member: &Member| match &drafts[member.node].record.disruption {
             Some(state) if !state.timing.is_repair() && state.phase.is_in_progress() && !state.can_withdraw() => {
-                format!("{} to pass or fail", or(&state.purpose, "its present change"))
+                match state.is_handed_back() && Health::of(drafts[member.node].node).is_quarantined() {
+                    true => "a moment, in case another hold follows the one that has ended".into(),
+                    false => format!("{} to pass or fail", or(&state.purpose, "its present change")),
+                }
             }
             _ => member.waiting_for.what.clone(),
         };

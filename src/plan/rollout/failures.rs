@@ -136,7 +136,7 @@ impl Failures {
             let mut states = [&draft.stored.disruption, &draft.record.disruption]
                 .into_iter()
                 .filter_map(|state| state.as_ref()?.planned());
-            states.any(|state| state.vendor == pool.rules.vendor && state.failure.is_some())
+            states.any(|state| state.vendor == pool.rules.vendor && state.failure.is_some() && !state.is_handed_back())
                 || driver.has_crashed
                 || self.has(draft.node)
         });

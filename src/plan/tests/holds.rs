@@ -187,8 +187,15 @@ fn a_held_node_that_registers_again_keeps_its_count_and_its_time() {
             if gpus == 7 {
                 assert_eq!(pool.fenced(), "0");
                 pool.assert_mentions(&["it offers 7 of 8"]);
+                for (seconds, number) in [(0, 1), (2 * HOUR, 2)] {
+                    pool.pass_time(seconds);
+                    pool.maintain(&[number], json!({"action": "Reboot"}));
+                    assert_eq!((pool.maintenance_state(), pool.fenced()), ("Complete", "0".into()));
+                    pool.end_maintenance();
+                }
             } else {
                 pool.assert_is_well();
+                assert_eq!(pool.history().iter().filter(|entry| entry.contains("Done")).count(), 1);
                 assert_eq!(pool.entries_filed().iter().map(|entry| entry.seconds).sum::<i64>(), HOUR);
             }
         }
@@ -295,5 +302,19 @@ fn a_failed_node_stays_cordoned_in_its_hold_whatever_its_state_is_set_to_and_is_
         assert_eq!(pool.verdict(), "UpgradeFailed");
         pool.roll_out(OLD);
         pool.assert_is("ooooo", "", "ready");
+    }
+}
+
+#[test]
+fn a_node_that_is_handed_back_sick_is_repaired_unless_another_hold_follows() {
+    for mut pool in modelled(json!({"action": "Repair"}), json!({})) {
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        pool.detect(0, "True");
+        pool.end_maintenance();
+        pool.assert_mentions(&["another hold"]);
+        pool.pass_time(120);
+        assert_eq!([pool.lost("reboot"), pool.sick()], ["0", "Verifying0"]);
+        pool.detect(0, "False");
+        pool.assert_is_well();
     }
 }

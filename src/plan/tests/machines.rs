@@ -132,6 +132,19 @@ fn a_node_with_both_vendors_gpus_is_repaired_once_and_upgraded_by_one_vendor_at_
 }
 
 #[test]
+fn a_cordon_that_has_taken_the_place_of_ours_stays() {
+    for (manager, fenced) in [("kubectl", "0"), (keys::FIELD_MANAGER, "")] {
+        for mut pool in modelled(json!({}), json!({})) {
+            pool.maintain(&[0], json!({"action": "Hold"}));
+            let owner = json!({"manager": manager, "fieldsV1": {"f:spec": {"f:unschedulable": {}}}});
+            pool.edit_node(0, json!({"metadata": {"managedFields": [owner]}}));
+            pool.end_maintenance();
+            assert_eq!((pool.fenced(), pool.verdict()), (fenced.into(), "ready".into()));
+        }
+    }
+}
+
+#[test]
 fn a_fence_that_is_lifted_comes_back_until_the_node_passes() {
     for mut pool in modelled(json!({}), json!({})) {
         pool.roll_out(BAD);

@@ -183,7 +183,10 @@ fn a_node_that_is_deleted_before_it_has_passed_halts_the_rest_and_no_halt_holds_
         pool.remove(Kind::Node, &halted.name(0));
         pool.pass_time(HOUR);
         pool.assert_stalled("deleted before it had passed");
-        assert_eq!(pool.lost("train"), "0");
+        pool.gpus.insert(halted.name(0), 7);
+        pool.join(0);
+        pool.assert_stalled("deleted before it had passed");
+        assert_eq!([pool.lost("train"), pool.sick()], ["0", "Reported0"]);
         halted.pass_time(HOUR);
         halted.roll_out(NEW);
         halted.edit_node(
