@@ -26,6 +26,6 @@ pub fn count(pass: &mut Pass, spec: &DeviceConfigSpec, keys: &NodeKeys, draft: &
         draft.label(&keys.driver_type).filter(|name| *name != DriverType::Container.name()),
     ];
     let partition = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
-    let layout = Layout { partition, is_discovered: profile.is_none(), replicas: 1, is_changing: false };
+    let layout = Layout { partition, is_discovered: profile.is_none(), replicas: 1, ..Layout::default() };
     count::plan(pass, draft, Vendor::Amd, &layout);
 }

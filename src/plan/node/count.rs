@@ -33,6 +33,9 @@ pub struct Layout {
     pub is_discovered: bool,
     /// How often the plugin is told to offer each device.
     pub replicas: u32,
+    /// How many GPUs feature discovery has found, and how often it says that each is offered.
+    pub discovered_gpus: Option<u32>,
+    pub discovered_replicas: Option<u32>,
     /// Whether the GPUs are being divided anew.
     pub is_changing: bool,
 }
@@ -118,10 +121,6 @@ fn key(vendor: Vendor) -> &'static str {
     if vendor == Vendor::Amd { amd::GPUS } else { keys::GPUS }
 }
 
-fn number(text: Option<&str>) -> Option<u32> {
-    text?.parse().ok()
-}
-
 /// How a DaemonSet's pods hand out the vendor's GPUs, if they do.
 pub fn allocation_by(daemon_set: &str, vendor: Vendor) -> Option<Allocation> {
     match vendor {
@@ -162,8 +161,8 @@ impl Count {
     }
 
     /// Takes in that the kubelet knows `seen` devices, the first of them under the name `resource`.
-    fn learn(&mut self, node: &Node, layout: &Layout, resource: &str, seen: u32) {
-        let labelled = number(node.labels.get(keys::GPU_REPLICAS)).unwrap_or(1);
+    fn learn(&mut self, layout: &Layout, resource: &str, seen: u32) {
+        let labelled = layout.discovered_replicas.unwrap_or(1);
         let replicas = layout.replicas.max(labelled);
         if !layout.partition.is_empty() {
             // A plugin takes a change to its sharing at no set time, so shared parts are not counted.
@@ -173,16 +172,30 @@ impl Count {
             return;
         }
         let is_plain = seen.is_multiple_of(replicas) && (replicas > 1 || !resource.ends_with(".shared"));
-        let (gpus, discovered) = (seen / replicas, number(node.labels.get(keys::GPU_COUNT)));
+        let (gpus, discovered) = (seen / replicas, layout.discovered_gpus);
         // A multiple of the count may mean sharing, unless feature discovery says otherwise or one chassis could hold it.
         let is_no_sharing =
             !seen.is_multiple_of(self.gpus) || (discovered.is_none() && self.gpus > 1 && gpus <= USUAL_MOST_GPUS);
         if is_plain && (self.gpus == 0 || discovered == Some(gpus) || (self.replicas == replicas && is_no_sharing)) {
             self.gpus = self.gpus.max(gpus);
         }
-        let has_fewer_than_set = self.replicas == layout.replicas && seen < self.gpus.saturating_mul(self.replicas);
-        if self.gpus > 0 && seen.is_multiple_of(self.gpus) && !has_fewer_than_set {
-            self.replicas = seen / self.gpus;
+        if self.gpus > 0 {
+            self.replicas = self.replicas_in(layout, seen);
+        }
+    }
+
+    /// How often each GPU is offered, given that the kubelet knows `seen` devices. Fewer GPUs can give a multiple of the
+    /// count too, so an explanation by a setting goes before one by arithmetic.
+    fn replicas_in(&self, layout: &Layout, seen: u32) -> u32 {
+        let of_all = |replicas| self.gpus.saturating_mul(replicas);
+        match (layout.discovered_gpus, layout.discovered_replicas) {
+            (Some(gpus), Some(replicas)) if replicas > 1 && gpus.saturating_mul(replicas) == seen => replicas,
+            _ if seen == of_all(self.replicas) => self.replicas,
+            _ if self.replicas == layout.replicas && seen < of_all(self.replicas) => self.replicas,
+            (_, Some(replicas)) if seen == of_all(replicas) => replicas,
+            _ if seen.is_multiple_of(layout.replicas) && seen <= of_all(layout.replicas) => layout.replicas,
+            _ if seen.is_multiple_of(self.gpus) => seen / self.gpus,
+            _ => self.replicas,
         }
     }
 
@@ -191,7 +204,8 @@ impl Count {
         if !layout.partition.is_empty() {
             return self.devices.unwrap_or_default();
         }
-        let as_set = if self.replicas == layout.replicas { self.gpus.saturating_mul(self.replicas) } else { self.gpus };
+        let is_known = self.replicas == layout.replicas || Some(self.replicas) == layout.discovered_replicas;
+        let as_set = if is_known { self.gpus.saturating_mul(self.replicas) } else { self.gpus };
         as_set.max(usable.checked_next_multiple_of(self.gpus).unwrap_or_default())
     }
 }
@@ -307,7 +321,8 @@ fn update(
         let is_accepted = count.is_accepted && !is_other_machine;
         count = Count { gpus, partition, settling_since, hides_a_loss, is_accepted, ..Count::default() };
     }
-    count.hides_a_loss &= health.recovery.as_ref().is_some_and(|recovery| recovery.done.is_none());
+    count.hides_a_loss &=
+        health.recovery.as_ref().is_some_and(|recovery| recovery.done.is_none() || !draft.is_being_repaired());
     if count.settling_since.is_some() && pass.has_come(clock(&mut count.settling_since, pass.now) + SETTLING_SECONDS) {
         count.settling_since.take_if(|_| !layout.is_changing);
     }
@@ -318,12 +333,12 @@ fn update(
     }
     // Format 2 kept a count only in the record of a sick node.
     if let Some((resource, known)) = health.expected.as_ref().filter(|_| stored.is_none()) {
-        count.learn(node, layout, resource, *known);
+        count.learn(layout, resource, *known);
     }
     if is_served && usable > 0 && count.settling_since.is_none() {
         let seen = if health.accepts_missing_gpus() { usable } else { seen };
         match allocation {
-            Allocation::DevicePlugin => count.learn(node, layout, resource, seen),
+            Allocation::DevicePlugin => count.learn(layout, resource, seen),
             Allocation::Dra => (count.gpus, count.replicas) = (count.gpus.max(seen), 1),
         }
         count.is_published = allocation == Allocation::Dra;
@@ -340,11 +355,20 @@ fn update(
     // A reboot undoes a partition, and the plugin may offer the whole GPUs before a manager has divided them again.
     let may_be_undone = !layout.partition.is_empty() && usable == seen;
     let awaits_manager = may_be_undone && draft.pods.iter().any(|pod| !pod.ready && is_manager(&pod.daemon_set));
+    let is_confirmed = layout.discovered_gpus.is_some_and(|gpus| gpus < count.gpus);
     let short = |resource: &str, usable, expected: u32| {
         let grace_seconds = match usable {
             0 => RESTART_SECONDS,
             _ if may_be_undone && (usable == count.gpus || usable <= expected / 2) => SETTLING_SECONDS,
             _ if is_settling && usable == seen => RESTART_SECONDS,
+            // The plugin may be between two settings for sharing.
+            _ if usable == seen
+                && usable.is_multiple_of(count.gpus)
+                && layout.partition.is_empty()
+                && !is_confirmed =>
+            {
+                RESTART_SECONDS
+            }
             _ => 0,
         };
         Box::new(Shortage { resource: resource.into(), usable, expected, grace_seconds })

@@ -69,3 +69,13 @@ fn the_node_stays_quarantined_while_amds_settings_cannot_be_read_and_returns_by_
     pool.assert_is_well();
     assert_eq!(amds_verdict(&pool), "ready");
 }
+
+#[test]
+fn the_sharing_of_nvidias_gpus_is_not_taken_for_amds() {
+    let mut pool = shared("Report", "Report");
+    pool.label_node(0, keys::GPU_REPLICAS, Some("4"));
+    offer(&mut pool, "7");
+    pool.say(0, "release");
+    offer(&mut pool, "6");
+    pool.assert_mentions(&["it offers 6 of 7 amd.com/gpu"]);
+}

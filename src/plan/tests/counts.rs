@@ -51,12 +51,27 @@ fn sharing_is_no_fault_in_whatever_order_it_shows_and_hides_none() {
         ("one", 8, ""),
         ("one", 7, "it offers 7 of 8"),
         ("four", 28, "it offers 28 of 32"),
+        ("one", 8, ""),
+        ("one", 6, "it offers 6 of 8"),
+        ("four", 24, "it offers 24 of 32"),
+        ("four", 32, ""),
     ] {
         choose(&mut pool, entry);
         pool.leave_gpus(0, devices);
         pool.pass_time(HOUR);
         let found = pool.status().sick_nodes.first().map(|node| node.evidence.replace(" nvidia.com/gpu", ""));
         assert_eq!(found.unwrap_or_default(), evidence, "{entry} {devices}");
+    }
+}
+
+#[test]
+fn feature_discovery_tells_a_loss_from_sharing_that_we_have_not_set_up() {
+    let [mut pool, _] = modelled(json!({}), json!({}));
+    pool.label_node(0, keys::GPU_REPLICAS, Some("4"));
+    for (gpus, sick) in [(6, "Reported0"), (8, "")] {
+        pool.label_node(0, keys::GPU_COUNT, Some(&gpus.to_string()));
+        pool.leave_gpus(0, gpus * 4);
+        assert_eq!(pool.sick(), sick);
     }
 }
 

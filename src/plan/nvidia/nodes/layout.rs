@@ -60,14 +60,21 @@ pub fn count(pass: &mut PolicyPass, draft: &mut Draft) {
     }
     let config_map = pass.snapshot.object(Kind::ConfigMap, &policy.device_plugin.config.name);
     let entry = config_map.and_then(|live| live.content.entries.get(configs::chosen_entry(policy, draft)?));
-    let replicas = entry.and_then(|entry| entry.as_plugin_config().shared.values().map(|shared| shared.replicas).max());
     let (role, is_changing) = (Role::of(pass.policy, draft), mig::is_changing(draft));
     // A node that is to change its workload keeps its plugin for as long as it has jobs.
     let serves_containers = draft.operand_pod(device_plugin::DAEMON_SET).is_some();
     let has_former_plugin = count::has_plugin(draft, Vendor::Nvidia) && serves_containers != (role == Role::Container);
     let kept = has_former_plugin.then(|| count::partition(draft.node, Vendor::Nvidia)).flatten();
     let partition = kept.unwrap_or_else(|| partition(policy, role, draft, is_changing));
+    let replicas = entry.and_then(|entry| {
+        let shared = entry.as_plugin_config().shared.iter();
+        let applying = shared.filter(|(resource, _)| !(partition.is_empty() && resource.contains("/mig-")));
+        applying.map(|(_, shared)| shared.replicas).max()
+    });
+    let number = |key| draft.node.labels.get(key)?.parse().ok();
     let layout = Layout {
+        discovered_gpus: number(keys::GPU_COUNT),
+        discovered_replicas: number(keys::GPU_REPLICAS),
         is_discovered: partition == UNNAMED_MIG,
         partition,
         replicas: replicas.unwrap_or(1).max(1),
