@@ -93,3 +93,13 @@ fn a_cluster_without_the_dra_api_is_told_so_and_one_with_its_beta_is_served() ->
     assert_eq!(access, [true; 3]);
     beta.assert_rbac_sufficed()
 }
+
+#[test]
+fn no_label_gives_a_node_both_the_device_plugin_and_the_dra_driver() -> Result<()> {
+    let pool = json!({"name": "claims", "nodeSelector": {"rack": "c"}, "allocation": "DRA"});
+    let scene = Scene::ready(&[Node::gpu("gpu-0")], json!({"nodePools": [pool]}))?;
+    let label =
+        |value| scene.kubectl(&format!("label node gpu-0 nvidia.com/gpu.deploy.dra-driver={value} --dry-run=server"));
+    wait_for("the guard", || Ok(label(true).is_err_and(|refusal| refusal.to_string().contains("both hand out"))))?;
+    label(false).map(drop)
+}

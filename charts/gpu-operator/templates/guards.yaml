@@ -1,4 +1,4 @@
-{{- /* Admission policies against two edits that would reach jobs without passing through the operator's guards. */}}
+{{- /* Admission policies against edits that would reach jobs without passing through the operator's guards. */}}
 {{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- $prefix := include "gpu-operator.own.clusterName" . }}
 {{- $names := list (print $prefix "-values") }}
@@ -35,6 +35,32 @@ spec:
         'these values set ' + variables.lost.join(', ') + ' back to the defaults, which would disturb the jobs that `kubectl gpu
         pods` lists. Render the chart with your values, or if the defaults are meant, add the value acceptDefaults: [' +
         variables.lost.join(', ') + ']'
+{{- if or (include "gpu-operator.own.hasDraPool" .) (.Values.rbac).dra }}
+{{- $names = append $names (print $prefix "-allocation") }}
+---
+# Kubernetes would start the second plugin before the operator can take its label off.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ last $names }}
+  labels: {{- include "gpu-operator.own.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    objectSelector:
+      matchLabels: {nvidia.com/gpu.deploy.device-plugin: "true", nvidia.com/gpu.deploy.dra-driver: "true"}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+  matchConditions:
+    - name: is-someone-else
+      expression: "!request.userInfo.username.startsWith('system:serviceaccount:{{ .Release.Namespace }}:')"
+  validations:
+    # The selector admits a request if the old or the new node has both labels.
+    - expression: "['device-plugin', 'dra-driver'].all(name, oldObject.metadata.?labels[?('nvidia.com/gpu.deploy.' + name)].orValue('') == 'true')"
+      reason: Forbidden
+      message: >-
+        the device plugin and the DRA driver would both hand out this node's GPUs. Set the allocation of its node pool instead
+{{- end }}
 {{- if (.Values.amd).enabled }}
 {{- $names = append $names (print $prefix "-amd-nodes") }}
 ---

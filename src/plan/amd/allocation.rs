@@ -13,7 +13,7 @@ use crate::operands::amd::Stack;
 use crate::plan::Pass;
 use crate::plan::causes::allocation;
 use crate::plan::causes::retirement;
-use crate::plan::disruption::{Cause, Step};
+use crate::plan::disruption::{Cause, Next, Step};
 use crate::plan::node::{Draft, count};
 use crate::plan::queue::Queue;
 use crate::snapshot::{Object, Vendor};
@@ -140,7 +140,13 @@ pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &Config, sta
     let moving = allocation::Move::new(wanted, new, config.identity().owning(""));
     for draft in left {
         if draft.label(ALLOCATION) != Some(component(old)) {
-            queue.expect(draft, Vendor::Amd, CAUSE, || format!("the pod of {old_key} to go"));
+            let what = format!("the pod of {old_key} to go");
+            if draft.has_applied(Vendor::Amd, CAUSE.name) {
+                // The node keeps its taint meanwhile, which keeps the new pod off.
+                queue.request(draft, Vendor::Amd, CAUSE, Next::Await(what));
+            } else {
+                queue.expect(draft, Vendor::Amd, CAUSE, || what);
+            }
             continue;
         }
         let step = match (new, can_leave) {

@@ -201,7 +201,13 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
     let shows = |evidence, seconds| Signal::Known(vec![Sign::new(evidence, Remedy::Reboot, seconds)]);
     let state = draft.record.disruption.as_deref();
     let is_handed_back = state.is_some_and(Disruption::is_handed_back);
+    let is_changing = state.is_some_and(|state| !state.timing.is_repair());
+    let lacked_one = || Health::of(draft.node).believed().any(|fault| fault.detector == MISSING_GPUS);
     match draft.supply(vendor) {
+        // Between two kinds of plugin nothing counts the GPUs.
+        Supply::Uncounted if (is_changing || count::has_plugin(draft, vendor)) && lacked_one() => {
+            unknown("its GPUs to be offered again")
+        }
         Supply::Uncounted | Supply::Complete => [clear(), clear()],
         Supply::Settling => [Signal::Unknown("the count of its new layout to settle".into()), clear()],
         Supply::Hidden => [shows("it lacked a GPU when it was partitioned".into(), 0), clear()],

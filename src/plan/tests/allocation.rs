@@ -218,3 +218,33 @@ fn a_node_stays_cordoned_while_its_old_slices_are_there_and_amds_does_not_pass_w
     amd.pass_time(HOUR);
     assert_eq!((amd.lost("train"), amd.fenced()), ("0".into(), "0".into()));
 }
+
+#[test]
+fn a_node_that_lacks_a_gpu_stays_quarantined_throughout_its_move() {
+    let [mut pool, _] = modelled(json!({"action": "Quarantine"}), json!({}));
+    pool.leave_gpus(0, 7);
+    pool.write_spec(pools("claims", "DRA"));
+    pool.run_until(|world| {
+        assert!(world.get(Kind::Node, "gpu-0")["spec"]["taints"].to_string().contains(keys::health::TAINT));
+        false
+    });
+    pool.publish(0, whole(7));
+    assert!(pool.operands_on("gpu-0").contains(&DRA));
+    assert_eq!(pool.sick(), "Quarantined0");
+}
+
+#[test]
+fn an_amd_node_gets_its_dra_driver_only_once_its_plugin_has_gone() {
+    let [_, mut pool] = modelled(json!({}), json!({}));
+    pool.write_spec(json!({"devicePlugin": {"enableDevicePlugin": false}, "draDriver": {"enable": true}}));
+    pool.run_until(|world| {
+        let node = world.get(Kind::Node, "amd-0");
+        let has_moved = node["metadata"]["labels"][keys::amd::ALLOCATION] == "dra-driver";
+        has_moved && world.operands_on("amd-0").contains(&"instinct-device-plugin")
+    });
+    (0..5).for_each(|_| _ = pool.reconcile());
+    assert!(pool.operands_on("amd-0").contains(&"instinct-device-plugin"));
+    assert!(pool.fences().contains(&keys::amd::UPGRADE_TAINT));
+    pool.settle();
+    assert!(pool.operands_on("amd-0").contains(&"instinct-dra-driver"));
+}
