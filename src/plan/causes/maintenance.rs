@@ -264,6 +264,7 @@ impl<'a> Visit<'_, 'a> {
             timing,
             obstacle,
             pull,
+            not_before: order.not_before,
             // A hold is never done, and so keeps its place in each round of a forecast.
             result: (self.pass.purpose == Purpose::Preview).then(|| match work {
                 Work::Hold => Edit::default(),

@@ -285,6 +285,7 @@ impl<'m, 'a> Machine<'m, 'a> {
             return None;
         }
         screening::suspension(self.limits, self.rules, self.member, None)
+            .or_else(|| screening::other_holder(self.draft))
             .or_else(|| self.is_overtaken().then(|| "its repair".into()))
             .or_else(|| self.closed_gate())
             .or_else(|| self.late_obstacle())

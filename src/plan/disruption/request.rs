@@ -172,6 +172,8 @@ pub struct Change<'a> {
     pub pull: Option<Rc<Pull>>,
     /// What the node's labels will be once all steps are done, if there are several. Only a preview has it.
     pub result: Option<Edit>,
+    /// When it is due, in Unix seconds. Only a preview asks for a change before that.
+    pub not_before: i64,
     pub notice: Option<Notice>,
 }
 

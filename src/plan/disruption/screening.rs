@@ -35,6 +35,10 @@ pub(super) fn suspension(limits: &Limits, rules: &Rules, member: &Member, failed
     limits.pause.as_ref().or(of_pool).map(|what| Wait::asked(Asked::Paused, what))
 }
 
+pub(super) fn other_holder(draft: &Draft) -> Option<Wait> {
+    draft.other_holder().map(|tool| format!("{tool} to let the node go").into())
+}
+
 /// What keeps a node from starting this change, whatever the budget.
 pub(super) fn refusal_of(change: &Change, canaries_left: usize) -> Option<Wait> {
     change.hindrance().map(Wait::from).or_else(|| match &change.gate {
@@ -64,7 +68,7 @@ impl<'a> Admission<'_, 'a> {
         let (member, rules, node) = (&pool.members[id.1], &pool.rules, draft.node);
         let (failed, is_repair) = (failed(rules, draft), member.repair().is_some());
         let not_ready = || (!node.ready).then(|| "the node to be ready".into());
-        let by_another = || draft.other_holder().map(|tool| format!("{tool} to let the node go").into());
+        let by_another = || other_holder(draft);
         if let Some(wait) = suspension(self.limits, rules, member, failed).or_else(not_ready).or_else(by_another) {
             return Err(Refusal::Blocked(wait));
         }

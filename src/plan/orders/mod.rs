@@ -72,7 +72,7 @@ pub struct Order<'a> {
     /// Why it has no work, if that is a fault.
     fault: Option<String>,
     /// In Unix seconds.
-    not_before: i64,
+    pub not_before: i64,
     /// When it was made, in Unix seconds. A cloud's notice has no such time.
     created: Option<i64>,
     nodes: Vec<&'a str>,

@@ -2,6 +2,8 @@
 //! every window opens, every pod that is waited for goes, every new driver passes, and a disruption budget that allows
 //! an eviction now allows them all.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::Queue;
@@ -164,9 +166,28 @@ pub fn foresee<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
         }
     }
     limits.windows.clear();
+    // Work that is due later shares no batch with earlier work, and is not in its way.
+    let mut later = BTreeMap::<_, Vec<_>>::new();
+    asking.retain(|(index, place)| {
+        let member = &mut pools[*index].members[*place];
+        let due = member.changes().map(|(_, change)| change.not_before).min().filter(|due| *due > pass.now);
+        due.map(|due| later.entry(due).or_default().push(((*index, *place), std::mem::take(&mut member.requests))))
+            .is_none()
+    });
+    let mut next_due = |pools: &mut [Pool<'a>]| {
+        let restore = |((index, place), requests): (MemberId, _)| {
+            pools[index].members[place].requests = requests;
+            (index, place)
+        };
+        Some(Vec::from_iter(later.pop_first()?.1.into_iter().map(restore)))
+    };
     let scratch = &mut Pass::new(pass.purpose, pass.snapshot, pass.settings, pass.now);
     let (mut outcomes, mut batch) = (Vec::new(), 1);
-    while batch <= MOST_BATCHES && !(asking.is_empty() && under_way.is_empty()) {
+    while batch <= MOST_BATCHES {
+        if asking.is_empty() && under_way.is_empty() {
+            let Some(next) = next_due(pools) else { break };
+            asking = next;
+        }
         for ((pool, (subject, _)), progress) in pools.iter_mut().zip(&*subjects).zip(&progress) {
             pool.halt = progress.halt(pool, subject, &copies);
         }
@@ -199,6 +220,7 @@ pub fn foresee<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, drafts: &mut [Dra
             }
         }
     }
+    asking.extend(std::iter::from_fn(|| next_due(pools)).flatten());
     for (index, place) in asking {
         let pool = &mut pools[index];
         let draft = &mut copies[pool.members[place].node];

@@ -239,11 +239,14 @@ fn a_node_waits_for_kured_without_a_deadline_whether_it_has_passed_or_is_taken_b
     for (version, after) in [(NEW, "nnnnn"), (OLD, "ooooo")] {
         for mut pool in modelled(json!({}), json!({"autoRollback": true})) {
             let mark = |value: Option<&str>| json!({"metadata": {"annotations": {keys::KURED_REBOOTING: value}}});
-            pool.protected = true;
+            let slow = format!("kmm-{}", pool.name(0));
+            pool.protected = version == OLD;
+            pool.stuck
+                .extend((version == NEW).then(|| [slow, "nvidia-operator-validator".into()]).into_iter().flatten());
             pool.roll_out(NEW);
             pool.edit_node(0, mark(Some("now")));
             pool.roll_out(version);
-            pool.protected = false;
+            (pool.protected, pool.stuck) = Default::default();
             pool.settle();
             (0..4).for_each(|_| pool.pass_time(HOUR));
             // Emptying an AMD node sets no cordon that kured could rely on.

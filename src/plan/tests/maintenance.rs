@@ -234,6 +234,24 @@ fn a_forecast_has_later_work_both_causes_of_a_node_and_the_holds_that_the_budget
 }
 
 #[test]
+fn a_forecast_gives_a_gang_two_batches_for_work_that_is_a_week_apart() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.gang("pretrain", &[0, 1]);
+        for (number, name) in ["soon", "later"].into_iter().enumerate() {
+            let time = rfc3339(pool.now + if number == 0 { 0 } else { 7 * DAY });
+            let spec = json!({"action": "Reboot", "nodes": [pool.name(number)], "notBefore": time});
+            pool.put(Kind::Maintenance, name, json!({"spec": spec}));
+        }
+        pool.catch_up();
+        pool.relist(Stream::Jobs);
+        pool.names(Kind::Node).into_iter().for_each(|node| pool.relist(Stream::Workloads(node)));
+        let foreseen = forecast(&pool.snapshot, &pool.settings, pool.now);
+        assert_eq!([0, 1].map(|number| foreseen.replacements[&pool.name(number)].batch), [Some(1), Some(2)]);
+        assert_eq!(foreseen.interruptions(&pool.snapshot)[0].restarts, 2);
+    }
+}
+
+#[test]
 fn a_running_container_guards_its_resource() {
     for mut pool in modelled(json!({}), json!({})) {
         (0..5).for_each(|number| pool.end_job(number));

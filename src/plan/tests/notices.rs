@@ -392,3 +392,16 @@ fn a_launcher_that_a_drain_spares_gets_its_notice_before_the_reboot() {
         assert_eq!(pool.lost("reboot"), "0");
     }
 }
+
+#[test]
+fn a_job_is_spared_while_kured_has_taken_one_of_its_nodes_during_the_notice() {
+    for mut pool in under_notice() {
+        let mark = |value: Option<&str>| json!({"metadata": {"annotations": {keys::KURED_REBOOTING: value}}});
+        pool.edit_node(1, mark(Some("now")));
+        pool.pass_time(2 * HOUR);
+        assert_eq!((pool.lost("train"), told(&pool, EVICTION_TIME)), (String::new(), vec![]));
+        pool.edit_node(1, mark(None));
+        pool.pass_time(HOUR);
+        assert_eq!(pool.lost("train").len(), 2);
+    }
+}
