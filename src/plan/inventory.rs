@@ -87,7 +87,8 @@ pub fn expected(node: &Node) -> u32 {
     let [count, replicas] = [keys::GPU_COUNT, keys::GPU_REPLICAS].map(|key| number(node.labels.get(key)));
     let discovered = count.unwrap_or_default().saturating_mul(replicas.unwrap_or(1));
     let counted = [Vendor::Nvidia, Vendor::Amd].into_iter().filter_map(|vendor| count::remembered(node, vendor));
-    counts.into_values().reduce(u32::saturating_add).unwrap_or(discovered).max(counted.fold(0, u32::saturating_add))
+    let (counted, of_kubelet) = (counted.reduce(u32::saturating_add), counts.into_values().reduce(u32::saturating_add));
+    counted.max(of_kubelet).unwrap_or(discovered)
 }
 
 /// How the node's GPUs are divided.

@@ -100,6 +100,7 @@ fn no_label_gives_a_node_both_the_device_plugin_and_the_dra_driver() -> Result<(
     let scene = Scene::ready(&[Node::gpu("gpu-0")], json!({"nodePools": [pool]}))?;
     let label =
         |value| scene.kubectl(&format!("label node gpu-0 nvidia.com/gpu.deploy.dra-driver={value} --dry-run=server"));
-    wait_for("the guard", || Ok(label(true).is_err_and(|refusal| refusal.to_string().contains("both hand out"))))?;
-    label(false).map(drop)
+    wait_for("the guard", || Ok(label("true").is_err_and(|refusal| refusal.to_string().contains("both hand out"))))?;
+    assert!(label("true nvidia.com/gpu.deploy.device-plugin-").is_err());
+    label("false").map(drop)
 }

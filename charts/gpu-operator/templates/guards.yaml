@@ -48,15 +48,19 @@ spec:
   failurePolicy: Ignore
   matchConstraints:
     objectSelector:
-      matchLabels: {nvidia.com/gpu.deploy.device-plugin: "true", nvidia.com/gpu.deploy.dra-driver: "true"}
+      matchLabels: {nvidia.com/gpu.deploy.dra-driver: "true"}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
   matchConditions:
     - name: is-someone-else
       expression: "!request.userInfo.username.startsWith('system:serviceaccount:{{ .Release.Namespace }}:')"
+  variables:
+    - name: plugins
+      expression: >-
+        [oldObject, object].map(node, ['device-plugin', 'dra-driver'].filter(name,
+        node.metadata.?labels[?('nvidia.com/gpu.deploy.' + name)].orValue('') == 'true'))
   validations:
-    # The selector admits a request if the old or the new node has both labels.
-    - expression: "['device-plugin', 'dra-driver'].all(name, oldObject.metadata.?labels[?('nvidia.com/gpu.deploy.' + name)].orValue('') == 'true')"
+    - expression: size(variables.plugins[0]) == 0 || variables.plugins[1].all(name, name in variables.plugins[0])
       reason: Forbidden
       message: >-
         the device plugin and the DRA driver would both hand out this node's GPUs. Set the allocation of its node pool instead

@@ -2,7 +2,7 @@
 
 use super::policy::Rule;
 use super::{Hooks, RECENT_SECONDS};
-use crate::api::Remedy;
+use crate::api::{Allocation, Remedy};
 use crate::faults::{Finding, smi};
 use crate::model::keys::health::FAULT;
 use crate::plan::Pass;
@@ -210,7 +210,7 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
         }
         Supply::Uncounted | Supply::Complete => [clear(), clear()],
         Supply::Settling => [Signal::Unknown("the count of its new layout to settle".into()), clear()],
-        Supply::Hidden => [shows("it lacked a GPU when it was partitioned".into(), 0), clear()],
+        Supply::Hidden => [shows("it lacked a GPU before it got its present partition or plugin".into(), 0), clear()],
         Supply::Unknown => unknown("the device plugin to offer the GPUs"),
         // The queue judges a node that is taking a planned change.
         _ if draft.is_being_disrupted() && !draft.is_being_repaired() && !draft.is_untouched() && !is_handed_back => {
@@ -265,7 +265,11 @@ pub fn read<'w>(pass: &mut Pass, hooks: &'w Hooks, draft: &Draft) -> Vec<Reading
         if let (Signal::Silent(what), Vendor::Amd) = (&exporter, vendor) {
             missing = Signal::Unknown(what.clone());
         }
-        if pass.snapshot.slices.published(&draft.node.name, vendor).is_partial && !draft.is_being_disrupted() {
+        let is_unpublished = *draft.supply(vendor) == Supply::Uncounted
+            && count::has_pod_for(draft, vendor, Allocation::Dra)
+            && count::remembered(draft.node, vendor).is_some();
+        let is_partial = pass.snapshot.slices.published(&draft.node.name, vendor).is_partial;
+        if (is_partial || is_unpublished) && !draft.is_being_disrupted() {
             missing = Signal::Silent("its DRA driver to publish all the ResourceSlices of its pool".into());
         }
         [missing, empty]

@@ -54,7 +54,7 @@ struct Count {
     devices: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     settling_since: Option<i64>,
-    /// Whether the GPUs were partitioned while one was missing, and the node has not been repaired since.
+    /// Whether the GPUs were partitioned, or got another kind of plugin, while one was missing, and the node has not been repaired since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     hides_a_loss: bool,
     /// Whether the GPUs were last counted in ResourceSlices.
@@ -98,7 +98,7 @@ pub enum Supply {
     Unknown,
     /// The layout or the machine is new, so only the kubelet's own count has been checked.
     Settling,
-    /// The node lacked a GPU before it got its partition, whose count cannot show whether it still does.
+    /// The node lacked a GPU before it got its partition or its kind of plugin, whose count cannot show whether it still does.
     Hidden,
     Complete,
     /// A resource has no usable device while others have. It may be what an earlier layout has left.
@@ -312,9 +312,9 @@ fn update(
     let is_other_machine = node.annotations.get(keys::MACHINE).unwrap_or_default() != node.machine;
     // Part of what names a partition goes while the node's operands restart.
     let is_other_partition = (layout.is_changing || (is_served && usable > 0)) && count.partition != layout.partition;
+    let lacks_one = |fault: &Fault| fault.detector == MISSING_GPUS && fault.standing == Standing::Believed;
     if stored.is_some() && (is_other_machine || is_other_partition) {
         let gpus = if is_other_machine { 0 } else { count.gpus };
-        let lacks_one = |fault: &Fault| fault.detector == MISSING_GPUS && fault.standing == Standing::Believed;
         let was_short = count.hides_a_loss || (count.partition.is_empty() && health.faults.iter().any(lacks_one));
         let hides_a_loss = was_short && gpus > 0 && !layout.partition.is_empty() && !layout.is_discovered;
         let (partition, settling_since) = (layout.partition.clone(), Some(pass.now));
@@ -341,6 +341,11 @@ fn update(
             Allocation::DevicePlugin => count.learn(layout, resource, seen),
             Allocation::Dra => (count.gpus, count.replicas) = (count.gpus.max(seen), 1),
         }
+        // The new plugin has not seen the error for which the former one withdrew a GPU.
+        let has_moved = stored.is_some() && count.is_published != (allocation == Allocation::Dra);
+        let is_uncured = |fault: &Fault| lacks_one(fault) && health.rebooted < Some(fault.since);
+        count.hides_a_loss |=
+            has_moved && usable >= count.expected(layout, usable) && health.faults.iter().any(is_uncured);
         count.is_published = allocation == Allocation::Dra;
     }
     let is_known = stored.is_some() || count.gpus > 0 || count.devices.is_some();

@@ -248,3 +248,21 @@ fn an_amd_node_gets_its_dra_driver_only_once_its_plugin_has_gone() {
     pool.settle();
     assert!(pool.operands_on("amd-0").contains(&"instinct-dra-driver"));
 }
+
+#[test]
+fn a_gpu_that_the_dra_driver_has_withdrawn_is_not_cured_by_the_way_back_and_no_slices_are_no_pass() {
+    let [mut pool, _] = modelled(json!({"action": "Quarantine"}), json!({}));
+    change(&mut pool, pools("claims", "DRA"));
+    pool.pass_time(HOUR);
+    pool.assert_mentions(&["its DRA driver to publish"]);
+    let mut devices = whole(8);
+    devices[3]["taints"] = json!([{"key": "gpu.nvidia.com/xid", "value": "79", "effect": "NoSchedule"}]);
+    pool.publish(0, devices);
+    change(&mut pool, pools("claims", "DevicePlugin"));
+    pool.pass_time(HOUR);
+    assert!(pool.operands_on("gpu-0").contains(&PLUGIN));
+    assert_eq!(pool.sick(), "Quarantined0");
+    pool.say(0, "repair");
+    pool.pass_time(HOUR);
+    pool.assert_is_well();
+}
