@@ -14,11 +14,11 @@ use crate::plan::Pass;
 use crate::plan::causes::allocation;
 use crate::plan::causes::retirement;
 use crate::plan::disruption::{Cause, Next, Step};
-use crate::plan::node::{Draft, count};
+use crate::plan::node::{self, Draft, count};
 use crate::plan::queue::Queue;
 use crate::snapshot::{Object, Vendor};
 
-const CAUSE: Cause = Cause { rank: 2, name: "allocation" };
+const CAUSE: Cause = Cause { rank: 2, name: node::ALLOCATION };
 
 /// The component's name is also the label's value.
 fn component(allocation: Allocation) -> &'static str {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::health::{Fault, Health, MISSING_GPUS, Standing};
-use super::{DRIVER, Draft, clock};
+use super::{ALLOCATION, DRIVER, Draft, WORKLOAD, clock};
 use crate::api::Allocation;
 use crate::model::Kind;
 use crate::model::keys::{self, amd};
@@ -342,7 +342,8 @@ fn update(
             Allocation::Dra => (count.gpus, count.replicas) = (count.gpus.max(seen), 1),
         }
         // The new plugin has not seen the error for which the former one withdrew a GPU.
-        let has_moved = stored.is_some() && count.is_published != (allocation == Allocation::Dra);
+        let has_moved = (stored.is_some() && count.is_published != (allocation == Allocation::Dra))
+            || [WORKLOAD, ALLOCATION].iter().any(|cause| draft.has_applied(vendor, cause));
         let is_uncured = |fault: &Fault| lacks_one(fault) && health.rebooted < Some(fault.since);
         count.hides_a_loss |=
             has_moved && usable >= count.expected(layout, usable) && health.faults.iter().any(is_uncured);

@@ -13,7 +13,7 @@ mod verdict;
 
 pub use draft::{Draft, Stored, selected_by};
 pub use record::{
-    Backlog, Baseline, CLOCK_SKEW, Clearance, DRIVER, Disruption, Failure, Loss, MAINTENANCE, Phase, REPAIR, Record,
-    Timing, clock,
+    ALLOCATION, Backlog, Baseline, CLOCK_SKEW, Clearance, DRIVER, Disruption, Failure, Loss, MAINTENANCE, Phase,
+    REPAIR, Record, Timing, WORKLOAD, clock,
 };
 pub use verdict::Verdict;

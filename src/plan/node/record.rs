@@ -14,6 +14,9 @@ pub const DRIVER: &str = "driver";
 pub const REPAIR: &str = "repair";
 /// The status of a maintenance goes by this one.
 pub const MAINTENANCE: &str = "maintenance";
+/// NVIDIA's and AMD's causes that give a node another kind of plugin.
+pub const WORKLOAD: &str = "workload";
+pub const ALLOCATION: &str = "allocation";
 
 /// How far, in seconds, another replica's clock may be ahead without a time limit starting afresh.
 pub const CLOCK_SKEW: i64 = 10;

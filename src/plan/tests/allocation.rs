@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::either_vendor::{HOUR, Pool};
 use super::machines::modelled;
 use super::slices::whole;
-use super::world::{MISSING, NEW, World};
+use super::world::{MISSING, NEW, World, text};
 use crate::model::{Key, Kind, keys};
 
 const PLUGIN: &str = "nvidia-device-plugin-daemonset";
@@ -265,4 +265,37 @@ fn a_gpu_that_the_dra_driver_has_withdrawn_is_not_cured_by_the_way_back_and_no_s
     pool.say(0, "repair");
     pool.pass_time(HOUR);
     pool.assert_is_well();
+}
+
+#[test]
+fn a_move_that_is_taken_back_midway_cures_no_gpu() {
+    let [mut pool, _] = modelled(json!({"action": "Quarantine"}), json!({}));
+    pool.leave_gpus(0, 7);
+    pool.write_spec(pools("claims", "DRA"));
+    pool.run_until(|world| world.get(Kind::Node, "gpu-0")["metadata"]["labels"][keys::deploy::DEVICE_PLUGIN].is_null());
+    pool.gpus.insert("gpu-0".into(), 8);
+    change(&mut pool, pools("claims", "DevicePlugin"));
+    pool.pass_time(HOUR);
+    assert_eq!(pool.sick(), "Quarantined0");
+}
+
+#[test]
+fn the_dra_driver_waits_for_the_pod_of_a_pools_own_plugin() {
+    let mut pool = fleet();
+    let mut own = pools("claims", "DevicePlugin");
+    own["nodePools"][0]["devicePlugin"] = json!({"env": [{"name": "A", "value": "b"}]});
+    pool.edit(own);
+    pool.pass_time(HOUR);
+    let is_plugin = |pod: &&Value| text(&pod["metadata"]["name"]).starts_with(&format!("{PLUGIN}-pool"));
+    let mut slow = pool.all(Kind::Pod).find(is_plugin).unwrap().clone();
+    let path = format!("{}/{}", lab::NAMESPACE, text(&slow["metadata"]["name"]));
+    pool.write_spec(pools("claims", "DRA"));
+    pool.run_until(|world| world.get(Kind::Pod, &path).is_null());
+    slow["metadata"]["deletionTimestamp"] = json!(crate::plan::status::rfc3339(pool.now));
+    pool.remove(Kind::DaemonSet, text(&slow["metadata"]["ownerReferences"][0]["name"]));
+    pool.put(Kind::Pod, &path, slow);
+    (0..5).for_each(|_| _ = pool.reconcile());
+    assert_eq!(pool.label("gpu-0", keys::deploy::DRA_DRIVER), None);
+    pool.settle();
+    assert!(pool.operands_on("gpu-0").contains(&DRA));
 }

@@ -11,12 +11,12 @@ use crate::plan::causes::allocation::await_withdrawal;
 use crate::plan::disruption::{Cause, Change, Notice, Step};
 use crate::plan::jobs;
 use crate::plan::jobs::eviction::{self, Workloads};
-use crate::plan::node::Draft;
+use crate::plan::node::{Draft, WORKLOAD, count};
 use crate::plan::nvidia::{PolicyPass, allocation};
 use crate::plan::status::{Place, Reason, Report};
 use crate::snapshot::{OperandPod, Vendor};
 
-const CAUSE: Cause = Cause { rank: 2, name: "workload" };
+const CAUSE: Cause = Cause { rank: 2, name: WORKLOAD };
 const LEAD: &str = "the node is to run another kind of workload, and";
 
 /// Whether the label lets pods run, now or after a pause.
@@ -80,7 +80,10 @@ pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, ro
         return false;
     } else {
         draft.apply(&removal(pass, draft, role));
-        let left = pod_selected(pass, draft, |key| key == DRA_DRIVER || draft.label(key).is_none());
+        // A pool's DaemonSet may have gone before its pod.
+        let is_rival = |pod: &&OperandPod| count::allocation_by(&pod.daemon_set, Vendor::Nvidia) != Some(wanted);
+        let left = pod_selected(pass, draft, |key| key == DRA_DRIVER || draft.label(key).is_none())
+            .or_else(|| count::plugins(draft, Vendor::Nvidia).find(is_rival));
         draft.set_flag(keys::CHANGING_ROLE, left.is_some());
         let Some(pod) = left else { return true };
         format!("the pod {} to go", pod.name)
