@@ -346,7 +346,12 @@ pub fn admit<'a>(
     let swaps = Swaps::of(pass, drafts);
     let mut admission =
         Admission { pass, limits, budgets, fleet, groups, pulls: pulls.as_ref(), swaps, started: Vec::new() };
-    for draft in admission.fleet.in_progress.iter().map(|node| &drafts[*node]) {
+    // A node that returns from a hold has no slot, but its group is not finished.
+    let is_returning = |draft: &&Draft| {
+        draft.stored.disruption.as_ref().is_some_and(|state| state.is_handed_back() && state.phase.is_in_progress())
+    };
+    for draft in admission.fleet.in_progress.iter().map(|node| &drafts[*node]).chain(drafts.iter().filter(is_returning))
+    {
         admission.groups.note_in_progress(draft, admission.pass.snapshot.is_in_doubt(&draft.node.name));
     }
 

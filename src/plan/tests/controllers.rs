@@ -242,8 +242,9 @@ impl World {
             if has_lost_its_node || (is_terminating(&pod) && (bound_to.is_empty() || is_task)) {
                 self.remove(Kind::Pod, &path);
             } else if bound_to.is_empty() {
-                let lacks_gpus =
-                    is_task && self.pods_on(node).any(|other| other["metadata"]["labels"]["app"] == "train");
+                let holds_gpus =
+                    |pod: &Value| pod["metadata"]["labels"]["app"] == "train" && pod["status"]["phase"] != "Failed";
+                let lacks_gpus = is_task && self.pods_on(node).any(holds_gpus);
                 if !node.is_empty()
                     && !lacks_gpus
                     && !self.pods_on(node).any(|other| repels(&pod, other) || repels(other, &pod))

@@ -318,3 +318,17 @@ fn a_node_that_is_handed_back_sick_is_repaired_unless_another_hold_follows() {
         pool.assert_is_well();
     }
 }
+
+#[test]
+fn a_group_keeps_its_turn_while_one_of_its_nodes_returns_from_a_hold() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.edit(json!({"disruption": {"groupBy": "rack"}}));
+        pool.maintain(&[0], json!({"action": "Hold"}));
+        pool.leave_gpus(0, 7);
+        pool.end_maintenance();
+        pool.maintain(&[1], json!({"action": "Reboot"}));
+        assert_eq!(pool.lost("train"), "0");
+        pool.leave_gpus(0, 8);
+        assert_eq!(pool.lost("train"), "01");
+    }
+}
