@@ -117,3 +117,9 @@ impl ClusterPolicySpec {
         [self].into_iter().chain(self.node_pools.iter().filter_map(|pool| pool.policy.as_deref()))
     }
 }
+
+impl Allocation {
+    pub fn other(self) -> Self {
+        if self == Self::Dra { Self::DevicePlugin } else { Self::Dra }
+    }
+}

@@ -84,14 +84,17 @@ impl DaemonSet {
         self.node_selector = selector;
     }
 
-    /// Keeps the pods off every node that has this label, with this value if one is given.
-    pub fn avoid_nodes_with(&mut self, label: &str, value: Option<&str>) {
+    /// Keeps the pods off every node that has this label, with one of these values if any is given.
+    pub fn avoid_nodes_with(&mut self, label: &str, values: &[&str]) {
         let affinity = self.spec.template.spec.get_or_insert_default().affinity.get_or_insert_default();
         let required =
             &mut affinity.node_affinity.get_or_insert_default().required_during_scheduling_ignored_during_execution;
         let terms = &mut required.get_or_insert_default().node_selector_terms;
         terms.resize(terms.len().max(1), Default::default());
-        let (operator, values) = (value.map_or("DoesNotExist", |_| "NotIn").into(), value.map(|it| vec![it.into()]));
+        let (operator, values) = match values {
+            [] => ("DoesNotExist".into(), None),
+            _ => ("NotIn".into(), Some(values.iter().copied().map(String::from).collect())),
+        };
         let test = core::NodeSelectorRequirement { key: label.into(), operator, values };
         terms.iter_mut().for_each(|term| term.match_expressions.get_or_insert_default().push(test.clone()));
     }

@@ -31,17 +31,31 @@ pub struct Census {
     pub driver_tags: BTreeMap<String, Box<str>>,
     pub models: BTreeMap<String, Model>,
     pub slices: Table<Slice>,
+    /// The DeviceConfigs that ask for neither a device plugin nor a DRA driver.
+    pub without_plugin: BTreeSet<String>,
 }
 
 async fn views<V: View>(client: &Client, kind: Kind, labels: &str, fields: &str) -> Result<Vec<V>, Error> {
     Ok(client.list_cached(kind, labels, fields).await?.into_iter().map(|wire| V::row(wire).view).collect())
 }
 
-async fn of_dra(client: &Client, kind: Kind) -> Result<Vec<Value>, Error> {
+async fn of_optional_kind(client: &Client, kind: Kind) -> Result<Vec<Value>, Error> {
     match client.list_cached(kind, "", "").await {
         Err(error) if error.code() == Some(404) => Ok(Vec::new()),
         listed => Ok(listed?.into_iter().map(|Shallow(object)| object).collect()),
     }
+}
+
+/// It is empty for a user who may not list DeviceConfigs.
+async fn without_plugin(client: &Client) -> Result<BTreeSet<String>, Error> {
+    let configs = match of_optional_kind(client, Kind::DeviceConfig).await {
+        Err(error) if error.code() == Some(403) => Vec::new(),
+        listed => listed?,
+    };
+    let has_none = |config: &&Value| {
+        config["spec"]["devicePlugin"]["enableDevicePlugin"] == false && config["spec"]["draDriver"]["enable"] != true
+    };
+    Ok(configs.iter().filter(has_none).map(|config| text(&config["metadata"]["name"]).into()).collect())
 }
 
 fn models_by_node(slices: &[Value]) -> BTreeMap<String, Model> {
@@ -114,13 +128,14 @@ impl Census {
         // Most pods are operands, so the pods of DaemonSets in the operator's namespace are not listed as holders.
         let [here, elsewhere] =
             ["=", "!="].map(|test| format!("metadata.namespace{test}{},{UNFINISHED}", client.namespace()));
-        let (nodes, outside, inside, drivers, slices, claims) = tokio::try_join!(
+        let (nodes, outside, inside, drivers, slices, claims, without_plugin) = tokio::try_join!(
             views::<Node>(&client, Kind::Node, selector, ""),
             views::<Holder>(&client, Kind::Pod, "", &elsewhere),
             views::<Holder>(&client, Kind::Pod, "!pod-template-generation", &here),
             views::<OperandPod>(&client, Kind::Pod, "app.kubernetes.io/component=nvidia-driver", &here),
-            of_dra(&client, Kind::ResourceSlice),
-            of_dra(&client, Kind::ResourceClaim),
+            of_optional_kind(&client, Kind::ResourceSlice),
+            of_optional_kind(&client, Kind::ResourceClaim),
+            without_plugin(&client),
         )?;
         let driver_tags =
             drivers.into_iter().filter(|pod| pod.ready).filter_map(|pod| Some((pod.node, pod.driver?.tag)));
@@ -131,6 +146,7 @@ impl Census {
             driver_tags: driver_tags.collect(),
             models: models_by_node(&slices),
             slices: Table::default(),
+            without_plugin,
         };
         slices.into_iter().for_each(|slice| census.slices.put(Slice::row(Shallow(slice))));
         census.nodes.sort_by(|a, b| a.name.cmp(&b.name));

@@ -16,7 +16,7 @@ use super::{Exit, Failure, Target};
 use crate::model::selector::Selector;
 use crate::plan::inventory::{self, Equipment};
 use crate::plan::{Health, health_of, is_being_changed, is_held, is_in_queue};
-use crate::snapshot::{Holder, Node};
+use crate::snapshot::{Holder, Node, Vendor};
 use crate::suggest::did_you_mean;
 
 #[derive(Debug, Args)]
@@ -130,6 +130,7 @@ fn node_row(census: &Census, node: &Node, used: u64) -> Option<NodeRow> {
             Some("Repairing") if offered >= expected && Health::of(node).evidence().is_none() => "Healthy",
             Some(state) => state,
             None if offered == 0 && inventory::is_left_out(node) => "LeftOut",
+            None if offered == 0 && vendor == Vendor::Amd && census.without_plugin.contains(driver_pool) => "LeftOut",
             None if offered < expected && is_being_changed(node) => "Changing",
             None if offered == 0 || offered < expected => "MissingGPUs",
             None => "Healthy",

@@ -21,7 +21,8 @@ pub const OPERATOR_LABELS: [(&str, &str); 2] =
 pub const EMPTY_ARGS: &str = "gpu-operator/empty-args";
 /// A label: the name of the node's DeviceConfig.
 pub const OWNER: &str = "gpu-operator/device-config";
-/// A label in a cluster that uses DRA: `device-plugin` or `dra-driver`, whichever hands out the node's GPUs.
+/// A label in a cluster that uses DRA: `device-plugin` or `dra-driver`, whichever hands out the node's GPUs, or
+/// `changing` between the two.
 pub const ALLOCATION: &str = "gpu-operator/amd-allocation";
 /// On a Module: the driver's version. The version in the Module's spec may have a suffix besides.
 pub const VERSION: &str = "gpu-operator/driver-version";

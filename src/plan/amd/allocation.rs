@@ -10,15 +10,17 @@ use crate::model::keys::amd::ALLOCATION;
 use crate::model::{Edit, Key, Kind};
 use crate::operands::DaemonSet;
 use crate::operands::amd::Stack;
-use crate::plan::Pass;
 use crate::plan::causes::allocation;
 use crate::plan::causes::retirement;
-use crate::plan::disruption::{Cause, Next, Step};
+use crate::plan::disruption::{Cause, Step};
 use crate::plan::node::{self, Draft, count};
 use crate::plan::queue::Queue;
+use crate::plan::{Pass, Purpose};
 use crate::snapshot::{Object, Vendor};
 
 const CAUSE: Cause = Cause { rank: 2, name: node::ALLOCATION };
+/// The label of a node that both DaemonSets leave out, so that the new pod cannot start before the old one has gone.
+const CHANGING: &str = "changing";
 
 /// The component's name is also the label's value.
 fn component(allocation: Allocation) -> &'static str {
@@ -32,12 +34,12 @@ pub fn has_both(draft: &Draft) -> bool {
     found.contains(&Dra) && found.contains(&DevicePlugin)
 }
 
-fn other(allocation: Allocation) -> Allocation {
-    if allocation == Dra { DevicePlugin } else { Dra }
-}
-
 fn named(name: &str) -> Option<Allocation> {
     [DevicePlugin, Dra].into_iter().find(|allocation| component(*allocation) == name)
+}
+
+fn is_known(label: Option<&str>) -> bool {
+    label.is_some_and(|label| label == CHANGING || named(label).is_some())
 }
 
 fn wanted_by(spec: &DeviceConfigSpec) -> Option<Allocation> {
@@ -61,9 +63,13 @@ fn is_in_use(pass: &Pass, drafts: &[Draft], allocation: Allocation) -> bool {
     };
     specs.any(|spec| wanted_by(spec) == Some(allocation))
         || pass.snapshot.all(Kind::DaemonSet).any(is_its)
-        || drafts.iter().any(|draft| {
-            draft.label(ALLOCATION) == Some(component(allocation)) || count::has_pod_for(draft, Vendor::Amd, allocation)
-        })
+        || drafts.iter().any(|draft| may_have(draft, allocation))
+}
+
+/// Whether the node has this one, or has yet to finish a move.
+fn may_have(draft: &Draft, allocation: Allocation) -> bool {
+    draft.label(ALLOCATION).is_some_and(|label| [component(allocation), CHANGING].contains(&label))
+        || count::has_pod_for(draft, Vendor::Amd, allocation)
 }
 
 /// What a node without the label has, once that is known. One that has lost the label gets the pods of both, and jobs
@@ -82,7 +88,7 @@ pub fn label(pass: &mut Pass, config: &Config, spec: &DeviceConfigSpec, drafts: 
     for draft in drafts.iter_mut().filter(|draft| config.owns(draft)) {
         match wanted_by(spec) {
             _ if !is_needed => draft.set_label(ALLOCATION, None),
-            Some(wanted) if draft.label(ALLOCATION).and_then(named).is_none() => {
+            Some(wanted) if !is_known(draft.label(ALLOCATION)) => {
                 let found = discover(pass, draft, wanted);
                 draft.set_label(ALLOCATION, found.map(component));
             }
@@ -104,57 +110,61 @@ pub enum Border {
 
 /// Has the DaemonSet of a component leave the other allocation's nodes out.
 pub fn confine(pass: &Pass, config: &Config, name: &str, daemon_set: &mut DaemonSet, drafts: &[Draft]) -> Border {
-    let Some(rival) = named(name).map(other).filter(|rival| is_in_use(pass, drafts, *rival)) else {
+    let Some(rival) = named(name).map(Allocation::other).filter(|rival| is_in_use(pass, drafts, *rival)) else {
         return Border::Far;
     };
-    daemon_set.avoid_nodes_with(ALLOCATION, Some(component(rival)));
+    daemon_set.avoid_nodes_with(ALLOCATION, &[component(rival), CHANGING]);
     let labels = || drafts.iter().filter(|draft| config.owns(draft)).map(|draft| draft.node.labels.get(ALLOCATION));
     match () {
-        () if labels().any(|label| label.and_then(named).is_none()) => Border::Unknown,
-        () if labels().any(|label| label == Some(component(rival))) => Border::Near,
+        () if labels().any(|label| !is_known(label)) => Border::Unknown,
+        () if labels().any(|label| label != Some(name)) => Border::Near,
         () => Border::Far,
     }
 }
 
 /// Asks for each node that has the other allocation to be moved, and keeps that one's DaemonSet until the last has been.
-pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &Config, stack: &Stack, drafts: &[Draft<'a>]) {
+pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &Config, stack: &Stack, drafts: &mut [Draft<'a>]) {
     let Some(wanted) = wanted_by(stack.spec) else { return };
-    let (snapshot, old) = (pass.snapshot, other(wanted));
+    let (snapshot, old) = (pass.snapshot, wanted.other());
     let [new_key, old_key] =
         [wanted, old].map(|it| Key::new(Kind::DaemonSet, format!("{}-{}", stack.name, component(it))));
-    for draft in drafts.iter().filter(|draft| config.owns(draft)) {
-        allocation::await_withdrawal(pass, queue, draft, (Vendor::Amd, CAUSE), wanted);
+    for draft in drafts.iter_mut().filter(|draft| config.owns(draft)) {
+        allocation::follow_up(pass, queue, draft, (Vendor::Amd, CAUSE), wanted);
+        // The move was taken back, and the node's jobs have their GPUs from the one that it is to keep.
+        if draft.label(ALLOCATION) == Some(CHANGING)
+            && !count::has_pod_for(draft, Vendor::Amd, old)
+            && allocation::of_jobs(pass, draft, Vendor::Amd) == Some(wanted)
+        {
+            draft.set_label(ALLOCATION, Some(component(wanted)));
+        }
     }
-    let is_left =
-        |draft: &&Draft| draft.label(ALLOCATION) == Some(component(old)) || count::has_pod_for(draft, Vendor::Amd, old);
-    let left: Vec<_> = drafts.iter().filter(|draft| config.owns(draft)).filter(is_left).collect();
+    let left: Vec<_> = drafts.iter().filter(|draft| config.owns(draft) && may_have(draft, old)).collect();
     if left.is_empty() {
         return;
     }
     let can_leave = snapshot.object(Kind::DaemonSet, &old_key.name).is_none_or(|live| {
         pass.kept.objects.insert(old_key.clone());
         pass.kept.components.insert(component(old).into());
-        retirement::leave_out(pass, &old_key, live, ALLOCATION, component(wanted))
+        retirement::leave_out(pass, &old_key, live, ALLOCATION, &[component(wanted), CHANGING])
     });
     let new = snapshot.object(Kind::DaemonSet, &new_key.name);
     let moving = allocation::Move::new(wanted, new, config.identity().owning(""));
+    let relabel = |value| Edit::default().label(ALLOCATION, Some(value));
     for draft in left {
-        if draft.label(ALLOCATION) != Some(component(old)) {
-            let what = format!("the pod of {old_key} to go");
-            if draft.has_applied(Vendor::Amd, CAUSE.name) {
-                // The node keeps its taint meanwhile, which keeps the new pod off.
-                queue.request(draft, Vendor::Amd, CAUSE, Next::Await(what));
-            } else {
-                queue.expect(draft, Vendor::Amd, CAUSE, || what);
-            }
-            continue;
-        }
+        let (label, departure) = (draft.label(ALLOCATION), format!("the pod of {old_key} to go"));
         let step = match (new, can_leave) {
+            _ if label != Some(component(old)) && label != Some(CHANGING) => {
+                queue.expect(draft, Vendor::Amd, CAUSE, || departure);
+                continue;
+            }
             (None, _) => Step::Hold(format!("{new_key} to be created")),
             (_, false) => Step::Hold(format!("{old_key} to be up to date")),
-            _ => Step::edit(Edit::default().label(ALLOCATION, Some(component(wanted)))),
+            _ if label != Some(CHANGING) => Step::edit(relabel(CHANGING)),
+            _ if count::has_pod_for(draft, Vendor::Amd, old) => Step::await_only(departure),
+            _ => Step::edit(relabel(component(wanted))),
         };
         let mut change = moving.change(draft, step);
+        change.result = (pass.purpose == Purpose::Preview).then(|| relabel(component(wanted)));
         // KMM's label is missing while the node waits for its driver.
         let selector = new.into_iter().flat_map(|live| &live.daemon_set().node_selector);
         if selector.filter(|(key, _)| **key != stack.keys.loaded).any(|(key, value)| draft.label(key) != Some(value)) {

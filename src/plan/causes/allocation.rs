@@ -20,6 +20,13 @@ use crate::snapshot::{Job, Object, Vendor};
 const STATUS_SECONDS: i64 = 15;
 const WIPING_SECONDS: i64 = 35;
 
+fn purpose(wanted: Allocation) -> &'static str {
+    match wanted {
+        Allocation::Dra => "the DRA driver in place of the device plugin",
+        Allocation::DevicePlugin => "the device plugin in place of the DRA driver",
+    }
+}
+
 /// The move of nodes to one of the two.
 pub struct Move<'m> {
     wanted: Allocation,
@@ -35,10 +42,7 @@ impl<'m> Move<'m> {
     }
 
     pub fn change<'a>(&self, draft: &Draft, step: Step<'a>) -> Change<'a> {
-        let purpose = match self.wanted {
-            Allocation::Dra => "the DRA driver in place of the device plugin",
-            Allocation::DevicePlugin => "the device plugin in place of the DRA driver",
-        };
+        let purpose = purpose(self.wanted);
         Change {
             purpose: purpose.into(),
             step,
@@ -72,16 +76,20 @@ fn taint_in_the_way(live: &Object, draft: &Draft) -> Option<String> {
     Some(format!("the taint {} to go, or DaemonSet {} to tolerate it", taints::spell(taint), live.name))
 }
 
-/// Keeps a node that has moved cordoned while the scheduler may still see its GPUs as they were offered before.
-pub fn await_withdrawal<'a>(
+/// Keeps a node whose move has begun cordoned while the scheduler may still see its GPUs as they were offered before. If
+/// the move is taken back, the node's record names what it gets now.
+pub fn follow_up<'a>(
     pass: &mut Pass,
     queue: &mut Queue<'a>,
-    draft: &Draft<'a>,
+    draft: &mut Draft<'a>,
     (vendor, cause): (Vendor, Cause),
     wanted: Allocation,
 ) {
     if !draft.has_applied(vendor, cause.name) {
         return;
+    }
+    if let Some(state) = &mut draft.record.disruption {
+        state.purpose = state.purpose.replace(purpose(wanted.other()), purpose(wanted));
     }
     let (is_left, seconds) = match wanted {
         Allocation::Dra => (draft.node.offers(vendor), STATUS_SECONDS),

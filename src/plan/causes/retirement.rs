@@ -20,9 +20,9 @@ fn label_of(component: &str) -> String {
     format!("{}{component}", keys::WITHOUT)
 }
 
-/// Makes the DaemonSet leave out the nodes where the label has this value, and says whether its controller knows.
-pub fn leave_out(pass: &mut Pass, key: &Key, live: &Object, label: &str, value: &str) -> bool {
-    let test = json!({"key": label, "operator": "NotIn", "values": [value]});
+/// Makes the DaemonSet leave out the nodes where the label has one of these values, and says whether its controller knows.
+pub fn leave_out(pass: &mut Pass, key: &Key, live: &Object, label: &str, values: &[&str]) -> bool {
+    let test = json!({"key": label, "operator": "NotIn", "values": values});
     let mut terms: Vec<_> =
         items(&live.daemon_set().affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]).cloned().collect();
     if terms.first().is_some_and(|term| items(&term["matchExpressions"]).any(|found| *found == test)) {
@@ -63,7 +63,7 @@ pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, vendor: Vendor, uid:
         }
         pass.kept.objects.insert(key.clone());
         pass.kept.components.insert(name.into());
-        let can_leave = leave_out(pass, &key, live, &label, &live.uid);
+        let can_leave = leave_out(pass, &key, live, &label, &[&live.uid]);
         for draft in served {
             let step = match draft.label(&label) == Some(&live.uid) {
                 true => Step::await_only(format!("the pod of {key} to go")),

@@ -54,12 +54,16 @@ struct Count {
     devices: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     settling_since: Option<i64>,
-    /// Whether the GPUs were partitioned, or got another kind of plugin, while one was missing, and the node has not been repaired since.
+    /// Whether the GPUs were partitioned, or got a plugin that does not know of the fault, while one was missing, and the
+    /// node has not been repaired since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     hides_a_loss: bool,
     /// Whether the GPUs were last counted in ResourceSlices.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_published: bool,
+    /// Whether one of them had a taint there.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_tainted: bool,
     /// Whether a person has said that the machine is right to have fewer GPUs than others of its kind.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_accepted: bool,
@@ -98,7 +102,7 @@ pub enum Supply {
     Unknown,
     /// The layout or the machine is new, so only the kubelet's own count has been checked.
     Settling,
-    /// The node lacked a GPU before it got its partition or its kind of plugin, whose count cannot show whether it still does.
+    /// The node lacked a GPU before it got its partition or its plugin, whose count cannot show whether it still does.
     Hidden,
     Complete,
     /// A resource has no usable device while others have. It may be what an earlier layout has left.
@@ -155,6 +159,10 @@ pub fn partition(node: &Node, vendor: Vendor) -> Option<String> {
     Count::of(node, vendor).map(|count| count.partition)
 }
 
+fn lacks_one(fault: &Fault) -> bool {
+    fault.detector == MISSING_GPUS && fault.standing == Standing::Believed
+}
+
 impl Count {
     fn of(node: &Node, vendor: Vendor) -> Option<Self> {
         serde_json::from_str(node.annotations.get(key(vendor))?).ok()
@@ -197,6 +205,18 @@ impl Count {
             _ if seen.is_multiple_of(self.gpus) => seen / self.gpus,
             _ => self.replicas,
         }
+    }
+
+    /// Whether the node's plugin has not seen the error for which an earlier one withdrew a GPU. A device plugin's mere
+    /// restart does not count, since it withdraws GPUs for harmless XIDs too, and does not say for which.
+    fn is_loss_forgotten(&self, draft: &Draft, health: &Health, (vendor, allocation): (Vendor, Allocation)) -> bool {
+        let has_moved = self.is_published != (allocation == Allocation::Dra)
+            || [WORKLOAD, ALLOCATION].iter().any(|cause| draft.has_applied(vendor, cause));
+        let is_repaired = health.recovery.as_ref().is_some_and(|recovery| recovery.done.is_some());
+        let mut uncured = health.faults.iter().filter(|fault| lacks_one(fault) && health.rebooted < Some(fault.since));
+        uncured.any(|fault| {
+            has_moved || (self.is_tainted && !is_repaired && plugins(draft, vendor).any(|pod| pod.since > fault.since))
+        })
     }
 
     /// How many devices the node should offer, given that it offers `usable`.
@@ -312,7 +332,6 @@ fn update(
     let is_other_machine = node.annotations.get(keys::MACHINE).unwrap_or_default() != node.machine;
     // Part of what names a partition goes while the node's operands restart.
     let is_other_partition = (layout.is_changing || (is_served && usable > 0)) && count.partition != layout.partition;
-    let lacks_one = |fault: &Fault| fault.detector == MISSING_GPUS && fault.standing == Standing::Believed;
     if stored.is_some() && (is_other_machine || is_other_partition) {
         let gpus = if is_other_machine { 0 } else { count.gpus };
         let was_short = count.hides_a_loss || (count.partition.is_empty() && health.faults.iter().any(lacks_one));
@@ -341,12 +360,9 @@ fn update(
             Allocation::DevicePlugin => count.learn(layout, resource, seen),
             Allocation::Dra => (count.gpus, count.replicas) = (count.gpus.max(seen), 1),
         }
-        // The new plugin has not seen the error for which the former one withdrew a GPU.
-        let has_moved = (stored.is_some() && count.is_published != (allocation == Allocation::Dra))
-            || [WORKLOAD, ALLOCATION].iter().any(|cause| draft.has_applied(vendor, cause));
-        let is_uncured = |fault: &Fault| lacks_one(fault) && health.rebooted < Some(fault.since);
-        count.hides_a_loss |=
-            has_moved && usable >= count.expected(layout, usable) && health.faults.iter().any(is_uncured);
+        count.hides_a_loss |= usable >= count.expected(layout, usable)
+            && stored.as_ref().is_some_and(|stored| stored.is_loss_forgotten(draft, &health, (vendor, allocation)));
+        count.is_tainted = allocation == Allocation::Dra && offered().any(|offer| offer.usable < offer.known);
         count.is_published = allocation == Allocation::Dra;
     }
     let is_known = stored.is_some() || count.gpus > 0 || count.devices.is_some();

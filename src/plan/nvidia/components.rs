@@ -19,7 +19,7 @@ use crate::snapshot::{Object, Vendor};
 fn keep_off_pools(component: &str, daemon_set: &mut DaemonSet) {
     let mut operands = pooled::POOLED.iter().filter(|operand| operand.is_reset_by_mig_manager());
     if let Some(operand) = operands.find(|operand| operand.components.contains(&component)) {
-        daemon_set.avoid_nodes_with(operand.pool_label, None);
+        daemon_set.avoid_nodes_with(operand.pool_label, &[]);
     }
 }
 

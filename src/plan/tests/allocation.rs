@@ -233,20 +233,84 @@ fn a_node_that_lacks_a_gpu_stays_quarantined_throughout_its_move() {
     assert_eq!(pool.sick(), "Quarantined0");
 }
 
-#[test]
-fn an_amd_node_gets_its_dra_driver_only_once_its_plugin_has_gone() {
-    let [_, mut pool] = modelled(json!({}), json!({}));
-    pool.write_spec(json!({"devicePlugin": {"enableDevicePlugin": false}, "draDriver": {"enable": true}}));
-    pool.run_until(|world| {
-        let node = world.get(Kind::Node, "amd-0");
-        let has_moved = node["metadata"]["labels"][keys::amd::ALLOCATION] == "dra-driver";
-        has_moved && world.operands_on("amd-0").contains(&"instinct-device-plugin")
+fn ask_for(pool: &mut Pool, allocation: &str) {
+    let is_dra = allocation == "DRA";
+    pool.write_spec(match pool.resource().0 {
+        Kind::DeviceConfig => json!({"devicePlugin": {"enableDevicePlugin": !is_dra}, "draDriver": {"enable": is_dra}}),
+        _ => pools("claims", allocation),
     });
-    (0..5).for_each(|_| _ = pool.reconcile());
-    assert!(pool.operands_on("amd-0").contains(&"instinct-device-plugin"));
-    assert!(pool.fences().contains(&keys::amd::UPGRADE_TAINT));
+}
+
+/// Both vendors' fleets at the moment when the first node's plugin has been told to go, each with its DRA driver's name.
+fn in_the_middle_of_a_move() -> impl Iterator<Item = (Pool, &'static str)> {
+    modelled(json!({}), json!({})).into_iter().zip([DRA, "instinct-dra-driver"]).map(|(mut pool, driver)| {
+        let node = pool.name(0);
+        (1..5).for_each(|number| pool.protect_job(number));
+        ask_for(&mut pool, "DRA");
+        pool.run_until(|world| {
+            world.label(&node, keys::amd::ALLOCATION) == Some("changing")
+                || world.get(Kind::Node, &node)["metadata"]["annotations"][keys::CHANGING_ROLE] == "true"
+        });
+        (pool, driver)
+    })
+}
+
+fn add_late_job(pool: &mut Pool) {
+    let (node, mut job) = (pool.name(0), pool.get(Kind::Pod, &format!("default/{}", pool.job(1))).clone());
+    job["spec"]["nodeName"] = json!(node);
+    job["metadata"] = json!({"annotations": {"karpenter.sh/do-not-disrupt": "true"}});
+    pool.put(Kind::Pod, "default/late", job);
+    pool.patch(Kind::Node, &node, json!({"spec": {"unschedulable": null, "taints": null}}));
+}
+
+#[test]
+fn a_job_that_comes_while_the_fence_is_lifted_in_a_move_never_meets_the_dra_driver() {
+    for (mut pool, driver) in in_the_middle_of_a_move() {
+        add_late_job(&mut pool);
+        let node = pool.name(0);
+        pool.run_until(|world| {
+            assert!(!world.operands_on(&node).contains(&driver));
+            false
+        });
+        pool.assert_mentions(&["default/late"]);
+        pool.remove(Kind::Pod, "default/late");
+        pool.settle();
+        assert!(pool.operands_on(&node).contains(&driver));
+    }
+}
+
+#[test]
+fn a_move_that_is_taken_back_spares_such_a_job_and_is_not_recorded_as_done() {
+    for (mut pool, _) in in_the_middle_of_a_move() {
+        add_late_job(&mut pool);
+        ask_for(&mut pool, "DevicePlugin");
+        (0..3).for_each(|_| pool.pass_time(60));
+        assert!(!pool.get(Kind::Pod, "default/late").is_null());
+        pool.assert_is_well();
+        let history = pool.get(Kind::ConfigMap, &crate::plan::history::journal().name).to_string();
+        assert!(history.contains("the device plugin in place of the DRA driver"), "{history}");
+    }
+}
+
+#[test]
+fn a_restart_of_the_dra_driver_does_not_cure_a_gpu_that_it_had_tainted() {
+    let [mut pool, _] = modelled(json!({"action": "Quarantine"}), json!({}));
+    change(&mut pool, pools("claims", "DRA"));
+    pool.publish(0, whole(8));
+    pool.pass_time(HOUR);
+    let mut devices = whole(8);
+    devices[3]["taints"] = json!([{"key": "gpu.nvidia.com/xid", "value": "79", "effect": "NoSchedule"}]);
+    pool.publish(0, devices);
+    pool.pass_time(HOUR);
+    let pod = pool.entries(Kind::Pod).find(|(key, _)| key.name.contains(DRA)).unwrap().0.name.clone();
+    pool.remove(Kind::Pod, &pod);
     pool.settle();
-    assert!(pool.operands_on("amd-0").contains(&"instinct-dra-driver"));
+    pool.publish(0, whole(8));
+    pool.pass_time(HOUR);
+    assert_eq!(pool.sick(), "Quarantined0");
+    pool.say(0, "repair");
+    pool.pass_time(HOUR);
+    pool.assert_is_well();
 }
 
 #[test]

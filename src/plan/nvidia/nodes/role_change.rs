@@ -7,7 +7,7 @@ use crate::model::keys::deploy::*;
 use crate::model::{Edit, Kind, keys};
 use crate::operands::nvidia::dra::kubelet_plugin;
 use crate::plan::Pass;
-use crate::plan::causes::allocation::await_withdrawal;
+use crate::plan::causes::allocation::{follow_up, of_jobs};
 use crate::plan::disruption::{Cause, Change, Notice, Step};
 use crate::plan::jobs;
 use crate::plan::jobs::eviction::{self, Workloads};
@@ -52,13 +52,25 @@ fn is_in_use(pass: &mut Pass, draft: &Draft, role: Role) -> bool {
             && !jobs::at_stake(pass, &draft.node.name, Vendor::Nvidia).is_empty())
 }
 
+fn change(step: Step) -> Change {
+    let notice = Some(Notice::new(Reason::WorkloadChanging, "", LEAD));
+    Change { purpose: "another kind of workload".into(), step, notice, ..Change::default() }
+}
+
+/// Whether a job has got GPUs from the old plugin since the node was drained, as one can while someone lifts the cordon. It
+/// may stay if the move is taken back.
+fn has_late_job(pass: &mut PolicyPass, draft: &Draft, wanted: Allocation) -> bool {
+    gpu_users(pass, draft).is_some()
+        && (pass.policy.sandbox_workloads.enabled || of_jobs(pass, draft, Vendor::Nvidia) != Some(wanted))
+}
+
 /// Says whether the node may have its role's labels. If not, it has been moved as far as it can be.
 pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, role: Role, report: &mut Report) -> bool {
     if !allocation::restore_labels(pass, draft, role) {
         return false;
     }
     let wanted = if role.has_claims() { Allocation::Dra } else { Allocation::DevicePlugin };
-    await_withdrawal(pass.pass, pass.queue, draft, (Vendor::Nvidia, CAUSE), wanted);
+    follow_up(pass.pass, pass.queue, draft, (Vendor::Nvidia, CAUSE), wanted);
     let is_changing = draft.flag(keys::CHANGING_ROLE);
     if !is_changing && !has_old_role(draft, role) {
         return true;
@@ -71,12 +83,16 @@ pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, ro
             Some(what) => Step::Hold(what),
             None => Step::edit(removal(pass, draft, role).annotation(keys::CHANGING_ROLE, Some("true"))),
         };
-        let notice = Some(Notice::new(Reason::WorkloadChanging, "", LEAD));
         let change = match allocation::wanted(draft, role) {
             Some(wanted) => allocation::move_to(pass, wanted).change(draft, step),
-            None => Change { purpose: "another kind of workload".into(), step, notice, ..Change::default() },
+            None => change(step),
         };
         pass.request(draft, CAUSE, change);
+        return false;
+    } else if is_changing && Workloads::of(pass, &draft.node.name).is_none() {
+        eviction::LISTING.into()
+    } else if is_changing && has_late_job(pass, draft, wanted) {
+        pass.request(draft, CAUSE, change(Step::await_only("its GPUs to be free")));
         return false;
     } else {
         draft.apply(&removal(pass, draft, role));
