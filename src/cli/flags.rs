@@ -54,7 +54,7 @@ pub struct Flags {
     /// Serve the NodeMaintenance of Mellanox's maintenance operator, unless that operator is installed
     #[arg(long)]
     pub serve_node_maintenance: bool,
-    /// How long before a cloud's maintenance of its host a node is emptied; 0s ignores the clouds' notices
+    /// How long before a cloud's maintenance of its host a node is drained; 0s ignores the clouds' notices
     #[arg(long, default_value = CLOUD_LEAD, value_name = "DURATION", value_parser = cloud_lead)]
     pub cloud_notice_lead: i64,
     /// Where to serve /metrics; 0 turns it off
@@ -81,7 +81,7 @@ pub struct Flags {
 pub enum Command {
     /// Show components, pools and upgrades, and why any node is blocked. Exits with 3 unless all is ready
     Status(Status),
-    /// List the GPU nodes with their model, use, driver, sharing, pool, health and pending work
+    /// List the GPU nodes with their model, use, driver, sharing, node pool, health and pending work
     Nodes(Fleet),
     /// List the pods that hold GPUs
     Pods(Fleet),
@@ -96,13 +96,13 @@ pub enum Command {
     Why(super::why::Why),
     /// Show what would change on the cluster, and write nothing. Exits with 3 if anything would
     Plan(Plan),
-    /// Show, pause, resume, approve or retry the rollouts of one pool or of the fleet
+    /// Show, pause, resume, approve or retry the rollouts of one driver pool or of the fleet
     #[command(subcommand)]
     Rollout(Rollout),
     /// List the nodes whose GPUs are sick, with the evidence and what comes next. Exits with 3 if there is any, or if
     /// some node's health is not known
     Health(Health),
-    /// Have a node emptied and rebooted within the budget, whatever health.action says
+    /// Have a node drained and rebooted within the budget, whatever health.action says
     Repair(Word),
     /// Keep new jobs off a node until it is released. Its jobs keep running
     Quarantine(Quarantine),

@@ -22,9 +22,9 @@ use crate::yaml;
 
 #[derive(Debug, Subcommand)]
 pub enum Maintain {
-    /// Have nodes emptied and rebooted
+    /// Have nodes drained and rebooted
     Reboot(Scope),
-    /// Have nodes emptied, and run a privileged container on each
+    /// Have nodes drained, and run a privileged container on each
     Run {
         #[command(flatten)]
         scope: Scope,
@@ -41,9 +41,9 @@ pub enum Maintain {
         #[arg(last = true)]
         command: Vec<String>,
     },
-    /// Have nodes emptied and kept out of service until `maintain end`
+    /// Have nodes drained and kept out of service until `maintain end`
     Hold(Scope),
-    /// Have nodes emptied, and run all of health.tests on each
+    /// Have nodes drained, and run all of health.tests on each
     Test(Scope),
     /// Show each maintenance, and what its nodes wait for. Exits with 3 if any is stalled
     List(Output),

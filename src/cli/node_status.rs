@@ -11,7 +11,7 @@ use super::status::next_step;
 use super::verdicts::Verdicts;
 use crate::api::Blocker;
 use crate::model::{Kind, keys};
-use crate::plan::Reason;
+use crate::plan::{Reason, is_held};
 use crate::snapshot::{Node, Snapshot, Vendor};
 
 #[derive(Serialize)]
@@ -67,14 +67,19 @@ impl Chain {
                         "no GPU",
                         "fix the links above, or read the log of the device plugin or the DRA driver",
                     ),
-                    offered => Link::ok(
-                        "allocatable",
-                        offered.join(", ") + if node.unschedulable { "; the node is cordoned" } else { "" },
-                    ),
+                    offered => Link::ok("allocatable", offered.join(", ") + cordon(node)),
                 },
             );
         }
         Ok(Self { node: name.into(), ready: links.iter().all(|link| link.ok), links })
+    }
+}
+
+fn cordon(node: &Node) -> &'static str {
+    match node.unschedulable {
+        true if is_held(node) => "; a maintenance holds the node, see `kubectl gpu maintain list`",
+        true => "; the node is cordoned",
+        false => "",
     }
 }
 
@@ -130,7 +135,7 @@ fn operands(node: &Node, snapshot: &Snapshot, verdicts: &Verdicts) -> Vec<Link> 
 
 fn mig(node: &Node) -> Option<Link> {
     let (profile, state) = (node.labels.get(keys::MIG_CONFIG)?, node.labels.get(keys::MIG_STATE));
-    let detail = format!("{profile}, {}", state.unwrap_or("not yet applied"));
+    let detail = format!("{profile}, {}", state.unwrap_or("no change reported"));
     Some(match state {
         None | Some("success") => Link::ok("MIG", detail),
         Some(keys::MIG_FAILED) => Link::broken("MIG", detail, Reason::MigChangeFailed.next_step()),

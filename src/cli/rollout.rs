@@ -30,9 +30,9 @@ pub enum Rollout {
         #[command(flatten)]
         output: Output,
     },
-    /// Start no further node, and open those whose work has not begun
+    /// Start no further node, and uncordon those whose work has not begun
     Pause(Pool),
-    /// Undo `pause`. Without a pool, it resumes every pool too
+    /// Undo `pause`. Without a name, it resumes every driver pool too
     Resume(Pool),
     /// Let a new driver go on from its canary
     Approve(Pool),

@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 /// How long entries are kept.
 pub const KEPT_SECONDS: i64 = 90 * 24 * 3600;
 
+/// A node's entries of one second are listed in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum Happening {
+    Evicted,
     /// The change has been given up before it was made, or after it had failed.
     Withdrawn,
     /// A person has ended the node's change.
@@ -20,7 +22,6 @@ pub enum Happening {
     Held,
     Well,
     Released,
-    Evicted,
     Quarantined,
     Sick,
     Failed,

@@ -1,18 +1,20 @@
 //! Shortens a plan: of each group of settled nodes that are alike, only the first is planned, and it counts for all.
 //!
 //! A node is settled if it is in service, its operands are ready, and the last plan had nothing to do or say about it.
-//! It stays so until it or one of its pods or slices changes. Any other change unsettles all nodes, since a selector can name a
-//! node and a ConfigMap can be one node's own. The planner's tests compare each shortened plan with the full one.
+//! It stays so until it or one of its pods, slices or modules changes. Any other change unsettles all nodes, since a
+//! selector can name a node and a ConfigMap can be one node's own. The planner's tests compare each shortened plan with
+//! the full one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::mem::swap;
+use std::sync::Arc;
 
 use super::node::{Draft, Phase};
-use super::{Plan, Purpose, amd, plan_for, with_guards};
+use super::{Plan, Purpose, plan_for, with_guards};
 use crate::model::{Kind, keys};
 use crate::operands::Settings;
-use crate::snapshot::{Node, OperandPod, RowChange, Slice, Snapshot, Vendor};
+use crate::snapshot::{Node, OperandPod, RowChange, Snapshot, Vendor};
 
 /// Copying or planning this many nodes costs next to nothing.
 pub const FEW: usize = 32;
@@ -27,7 +29,7 @@ fn is_few(count: usize, snapshot: &Snapshot) -> bool {
 fn is_always_read(key: &str) -> bool {
     const DOMAINS: [&str; 5] = ["nvidia.com", "amd.com", "node.kubernetes.io", "openshift.io", "gpu-operator"];
     let domain = key.split('/').next().unwrap_or_default();
-    (DOMAINS.iter().any(|known| domain.ends_with(known)) && key != keys::CLIQUE) || key.contains("maintenance")
+    (DOMAINS.iter().any(|known| domain.contains(known)) && key != keys::CLIQUE) || key.contains("maintenance")
 }
 
 /// The index of settled nodes, kept between plans. There is none while shortening would not pay or is not safe.
@@ -37,7 +39,7 @@ pub struct Shortcut(Option<Index>);
 #[derive(Clone, Default)]
 struct Index {
     /// The settled nodes, by the hash of all that a plan can read of them but their identity.
-    groups: HashMap<u64, BTreeSet<String>>,
+    groups: HashMap<u64, Arc<BTreeSet<String>>>,
     /// Each settled node's group and operand pods.
     settled: HashMap<String, (u64, Vec<String>)>,
     other_nodes: BTreeSet<String>,
@@ -51,8 +53,10 @@ impl Shortcut {
     pub fn plan(&mut self, snapshot: &mut Snapshot, settings: &Settings, now: i64) -> Plan {
         let (nodes, pods) = (snapshot.nodes.take_changes(), snapshot.pods.take_changes());
         let (slices, is_local) = (snapshot.slices.take_changes(), !snapshot.take_other_changes());
+        let modules = snapshot.node_modules.take_changes();
         let short = self.0.take().filter(|_| is_local).and_then(|mut index| {
-            index.unsettle(snapshot, nodes?, pods?, &slices?);
+            let others = slices?.into_iter().map(|(key, _)| key).chain(modules?.into_iter().map(|(key, _)| key));
+            index.unsettle(snapshot, nodes?, pods?, &Vec::from_iter(others));
             Some((index.plan(snapshot, settings, now)?, Some(index)))
         });
         let (plan, index) = short.unwrap_or_else(|| {
@@ -68,20 +72,22 @@ impl Shortcut {
 }
 
 /// Whether no node may be left out. A rollout chooses its canaries among all nodes, the record of failures names nodes,
-/// a GPUCluster's removal waits for each pod, and a plan that could not see a kind has not shown any node to be
+/// the removal of a GPUCluster or a DeviceConfig waits for each pod, and a plan that could not see a kind has not shown any node to be
 /// settled.
 fn needs_every_node(snapshot: &Snapshot, plan: &Plan) -> bool {
     !snapshot.unseen.is_empty()
         || snapshot.gpu_clusters.values().any(|cluster| cluster.terminating)
+        || snapshot.device_configs.values().any(|config| config.terminating)
         || plan.verdicts.iter().any(|(key, status)| {
             !status.rollouts.is_empty() || snapshot.rollouts(key).is_some_and(|record| !record.failures.is_empty())
         })
 }
 
-/// AMD's nodes never settle, because a DeviceConfig's status lists each of them.
 fn may_settle(node: &Node, plan: &Plan) -> bool {
-    let is_in_service = |draft: Draft| !draft.is_unavailable() && draft.phase(Vendor::Nvidia) == Phase::Idle;
-    !plan.singled_out.contains(&node.name) && !amd::has_gpu(node) && is_in_service(Draft::new(node, 0, Vec::new(), 0))
+    let is_in_service = |draft: Draft| {
+        !draft.is_unavailable() && !draft.is_being_disrupted() && draft.phase(Vendor::Nvidia) == Phase::Idle
+    };
+    !plan.singled_out.contains(&node.name) && is_in_service(Draft::new(node, 0, Vec::new(), 0))
 }
 
 impl Index {
@@ -94,18 +100,24 @@ impl Index {
         }
     }
 
+    /// `others` are the keys of further rows that have changed, each of which begins with its node's name.
     fn unsettle(
         &mut self,
         snapshot: &Snapshot,
         nodes: Vec<RowChange<Node>>,
         pods: Vec<RowChange<OperandPod>>,
-        slices: &[RowChange<Slice>],
+        others: &[String],
     ) {
         let versions = pods.iter().flat_map(|(key, before)| snapshot.pods.get(key).into_iter().chain(before));
-        let of_slices = slices.iter().filter_map(|(key, _)| key.split('/').next());
-        for node in nodes.iter().map(|(name, _)| &**name).chain(versions.map(|pod| &*pod.node)).chain(of_slices) {
+        let of_others = others.iter().filter_map(|key| key.split('/').next());
+        for node in nodes.iter().map(|(name, _)| &**name).chain(versions.map(|pod| &*pod.node)).chain(of_others) {
             let Some((group, pods)) = self.settled.remove(node) else { continue };
-            if self.groups.get_mut(&group).is_some_and(|members| members.remove(node) && members.is_empty()) {
+            if self
+                .groups
+                .get_mut(&group)
+                .map(Arc::make_mut)
+                .is_some_and(|names| names.remove(node) && names.is_empty())
+            {
                 self.groups.remove(&group);
             }
             self.other_nodes.insert(node.into());
@@ -122,10 +134,9 @@ impl Index {
         if !is_few(self.other_nodes.len() + self.groups.len(), snapshot) {
             return None;
         }
-        let firsts: Vec<_> =
-            self.groups.values().filter_map(|members| Some((members.first()?, members.len()))).collect();
+        let firsts: Vec<_> = self.groups.values().filter_map(|members| Some((members.first()?, members))).collect();
         let mut nodes = snapshot.nodes.part(self.other_nodes.iter().chain(firsts.iter().map(|(name, _)| *name)));
-        firsts.iter().for_each(|(name, count)| nodes.edit(name, |node| node.stands_for_others = count - 1));
+        firsts.iter().for_each(|(name, members)| nodes.edit(name, |node| node.stands_for = Some(Arc::clone(members))));
         let pods_of_firsts = firsts.iter().filter_map(|(name, _)| self.settled.get(*name)).flat_map(|(_, pods)| pods);
         let mut pods = snapshot.pods.part(self.other_pods.iter().chain(pods_of_firsts));
 
@@ -160,7 +171,7 @@ impl Index {
             });
             let group = self.group_of(snapshot, node, kind, &pods);
             let pods = pods.iter().filter_map(|pod| self.other_pods.take(&pod.name)).collect();
-            self.groups.entry(group).or_default().insert(name.clone());
+            Arc::make_mut(self.groups.entry(group).or_default()).insert(name.clone());
             self.settled.insert(name, (group, pods));
         }
     }
@@ -169,8 +180,12 @@ impl Index {
     fn group_of(&self, snapshot: &Snapshot, node: &Node, kind: u64, pods: &[&OperandPod]) -> u64 {
         let mut pods: Vec<_> = pods.iter().map(|pod| self.hasher.hash_one(pod.without_identity())).collect();
         pods.sort_unstable();
-        let published = snapshot.slices.published(&node.name, Vendor::Nvidia);
-        let gpus = published.gpus(&[]);
-        self.hasher.hash_one((kind, node.without_identity(), pods, gpus.usable, gpus.known, published.is_partial))
+        let published = [Vendor::Nvidia, Vendor::Amd].map(|vendor| {
+            let published = snapshot.slices.published(&node.name, vendor);
+            let gpus = published.gpus(&[]);
+            (gpus.usable, gpus.known, published.is_partial)
+        });
+        let modules = snapshot.node_modules.get(&node.name).map(|modules| modules.without_identity(&node.boot_id));
+        self.hasher.hash_one((kind, node.without_identity(), pods, published, modules))
     }
 }

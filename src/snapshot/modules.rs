@@ -1,5 +1,7 @@
 //! KMM's Module, and what KMM has loaded on a node, from its NodeModulesConfig.
 
+use std::hash::Hash;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -78,6 +80,14 @@ pub struct Loaded {
 impl NodeModules {
     pub fn of(&self, namespace: &str, name: &str) -> Option<&Loaded> {
         self.0.iter().find(|module| module.namespace == namespace && module.name == name)
+    }
+
+    /// What nodes with the same drivers have in common. `boot` is the ID of this one's boot.
+    pub fn without_identity(&self, boot: &str) -> impl Hash {
+        let common = self.0.iter().map(|Loaded { namespace, name, image, kernel, since: _, boot_id, options }| {
+            (namespace, name, image, kernel, options, boot_id.is_empty() || boot_id == boot)
+        });
+        Vec::from_iter(common)
     }
 }
 

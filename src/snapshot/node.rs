@@ -1,6 +1,8 @@
 //! A node, without its heartbeats and images.
 
+use std::collections::BTreeSet;
 use std::hash::Hash;
+use std::sync::Arc;
 
 use compact_str::CompactString;
 use k8s_openapi::jiff::Timestamp;
@@ -58,8 +60,8 @@ pub struct Node {
     pub ready_since: i64,
     /// What our health agent reports in its condition.
     pub finding: Option<Box<Finding>>,
-    /// In a shortened plan, how many nodes like it have been left out.
-    pub stands_for_others: usize,
+    /// In a shortened plan, the names of all the nodes that it counts for, with its own.
+    pub stands_for: Option<Arc<BTreeSet<String>>>,
 }
 
 /// The devices that a node has under one name.
@@ -74,7 +76,13 @@ pub struct Offer<'n> {
 impl Node {
     /// How many nodes it counts for.
     pub fn weight(&self) -> usize {
-        1 + self.stands_for_others
+        self.stands_for.as_ref().map_or(1, |names| names.len())
+    }
+
+    /// The names of the nodes that it counts for, in order.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        let own = self.stands_for.is_none().then_some(&self.name);
+        self.stands_for.iter().flat_map(|names| names.iter()).chain(own)
     }
 
     /// What nodes of one kind and in one state have in common, apart from labels. Every field is named, so that none
@@ -86,7 +94,7 @@ impl Node {
             created: _,
             boot_id: _,
             machine: _,
-            stands_for_others: _,
+            stands_for: _,
             ready_since: _,
             reasons,
             heartbeats,
@@ -318,7 +326,7 @@ impl View for Node {
             beginnings: reported(&Condition::beginning),
             ready_since: ready.and_then(|ready| unix_time(&ready.last_transition_time)).unwrap_or_default(),
             finding,
-            stands_for_others: 0,
+            stands_for: None,
             name: metadata.name.clone(),
             uid: metadata.uid,
             created: unix_time(&metadata.creation_timestamp).unwrap_or_default(),

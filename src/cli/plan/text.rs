@@ -152,7 +152,7 @@ impl std::fmt::Display for Preview {
             ("Objects", self.objects()?),
             ("Node labels", grouped(labels)),
             ("Pods", grouped(restarts)),
-            ("Drivers, node by node; each node's operands restart with it", self.rollout()),
+            ("Nodes that would be drained; a new driver restarts its node's operands", self.rollout()),
             ("Jobs that would be interrupted", self.price()),
             ("Jobs on nodes that are not drained", self.jobs.iter().map(concern).collect()),
             ("Blocked", self.blockers.iter().map(blocker).collect()),

@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::listing::{self, Listed};
 use super::member::{Goal, Member};
 use super::membership::has_driver;
 use super::policy::translate;
 use super::release::Release;
 use super::workers::Workers;
-use super::{Config, builds, proven, upgrade};
+use super::{Config, builds, listing, proven, upgrade};
 use crate::api::amd::{DriverType, UpgradePolicy};
 use crate::model::Kind;
 use crate::model::keys::amd;
@@ -137,7 +136,7 @@ pub fn plan<'a>(
     members.iter_mut().for_each(|member| place(pass, &workers, member, report));
     listing::count(&members, report);
     let (uid, reboots) = (&config.resource.uid, policy.is_some_and(|policy| policy.reboot_required));
-    let listed = members.iter().map(Listed::of).chain(driverless.iter().map(|_| Listed::driverless())).collect();
+    let listed = members.iter().map(Member::resting_state).chain(driverless.iter().map(|_| Some(""))).collect();
     let is_building = builds::is_running(pass, stack.name);
     let awaits_jobs = resource.terminating && deletion::is_on(pass.snapshot, resource, Some(&stack.spec.disruption));
     let on_jobs = if awaits_jobs { OnJobs::Await } else { OnJobs::Evict };

@@ -21,7 +21,7 @@ mod workers;
 use serde_json::json;
 
 use self::allocation::Border;
-use self::listing::Listed;
+use self::listing::RestingState;
 use self::membership::remove_unselected;
 use super::causes::{maintenance, operand, retirement, shutdown};
 use super::disruption::{Member, check_limits, tasks};
@@ -60,7 +60,7 @@ struct Config<'a> {
     selector_fingerprint: String,
     report: Report,
     /// The DeviceConfig's pool in the queue, and its nodes in the order of their requests.
-    queued: Option<(PoolId, Vec<Listed<'a>>)>,
+    queued: Option<(PoolId, Vec<RestingState>)>,
 }
 
 impl<'a> Config<'a> {
@@ -182,7 +182,8 @@ impl Planned<'_> {
                 queue.summarise(pass, pool, drafts, &mut report);
                 let nodes =
                     queue.phases(pool).zip(listed).map(|((node, phase), listed)| (&drafts[node], phase, listed));
-                listing::list(nodes.collect(), &mut report);
+                let loaded = |node: &str| pass.snapshot.node_modules.get(node)?.of(&resource.namespace, &resource.name);
+                listing::list(nodes, loaded, &mut report);
                 health::conclude(queue, drafts, &mut report);
                 tasks::remove_the_rest(pass, &resource.name);
             }
@@ -231,7 +232,7 @@ fn carry_out<'a>(
     };
     pass.kept = Kept::default();
     config.report.notices.extend(operands::notices(spec));
-    let nodes = drafts.iter().filter(|draft| config.owns(draft)).count();
+    let nodes: usize = drafts.iter().filter(|draft| config.owns(draft)).map(|draft| draft.node.weight()).sum();
     let is_contested = config.report.has(Reason::ConflictingNodeSelector);
     if nodes == 0 && !resource.terminating && !is_contested {
         let holder = drafts.iter().filter(|draft| config.selects(draft)).find_map(|draft| draft.label(amd::OWNER));

@@ -193,7 +193,11 @@ impl<'a> Machine<'_, 'a> {
         }
         let named = eviction::describe(self.pass, &pods);
         let are_ending = pods.iter().all(|pod| pod.usage.terminating);
-        let what = format!("{named} {}", if are_ending { "to finish terminating" } else { "to be evicted" });
+        let what = match pods.iter().all(|pod| leaves_by_itself(pod)) {
+            _ if are_ending => format!("{named} to finish terminating"),
+            true => format!("{named} to end"),
+            false => format!("{named} to be evicted"),
+        };
         Some(if let Some(pod) = unevictable::among(self.pass, &pods, rules, Method::PodDeletion) {
             Move::Fail(Failure::Unevictable, pod.to_string())
         } else if self.state.timing.is_repair() {

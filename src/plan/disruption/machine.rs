@@ -8,6 +8,7 @@ use crate::model::{Key, keys};
 use crate::plan::Pass;
 use crate::plan::jobs::eviction::{LISTING, Workloads};
 use crate::plan::jobs::{self, Deadline, Rules};
+use crate::plan::node::health::health_of;
 use crate::plan::node::mirror::{self, Fence};
 use crate::plan::node::{Clearance, Disruption, Draft, Failure, Phase, clock};
 use crate::plan::status::Wait;
@@ -158,7 +159,6 @@ impl<'m, 'a> Machine<'m, 'a> {
         }
         self.note_baseline();
         loop {
-            let phase = self.state.phase;
             match self.step() {
                 Move::Stay => {}
                 Move::Ask => return true,
@@ -180,10 +180,9 @@ impl<'m, 'a> Machine<'m, 'a> {
                 Move::Fail(failure, why) => self.fail(failure, why),
                 Move::Enter(next) => {
                     self.enter(next);
-                    // Phases that the vendor has one name for are not worth a write each.
-                    if next.precedes_work()
-                        && mirror::name(self.rules.vendor, next) == mirror::name(self.rules.vendor, phase)
-                    {
+                    // A phase with nothing to wait for is not worth a write. A sick node needs the one in `Release`, since
+                    // its taint must be back before its cordon goes.
+                    if next.precedes_work() || (next == Phase::Release && health_of(self.draft.node).is_none()) {
                         continue;
                     }
                 }
@@ -266,6 +265,7 @@ impl<'m, 'a> Machine<'m, 'a> {
             (Phase::Reboot, _) if !self.draft.node.ready => Move::Wait(NOT_READY.into()),
             (Phase::Reboot | Phase::Verify, _) => Move::Enter(Phase::Work),
             (_, Some(Step::Hold(what))) => Move::Wait(what.clone()),
+            (Phase::Fence, _) if Workloads::of(self.pass, &self.draft.node.name).is_none() => self.await_list(LISTING),
             (Phase::Fence, _) => Move::Enter(Phase::AwaitJobs),
             (Phase::AwaitJobs, _) => self.with_workloads(Self::await_jobs),
             (Phase::Evict, _) => self.with_workloads(Self::evict),

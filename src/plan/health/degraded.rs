@@ -46,7 +46,7 @@ pub fn unmet(expected: Expectation, draft: &Draft, vendor: Vendor) -> Option<Str
         .or_else(|| is_uncounted.then(|| "the health agent has counted its ports".into()))
 }
 
-/// For each node with a figure that lies below the median of its like: the index of its draft, and the finding.
+/// For each node with a figure that lies below the median of like nodes: the index of its draft, and the finding.
 fn laggards(hooks: &Hooks, drafts: &[Draft]) -> Vec<(usize, Finding)> {
     let mut all = BTreeMap::<_, Vec<_>>::new();
     let is_tested = |(_, draft): &(usize, &Draft)| draft.annotation(TESTS).is_some() && (hooks.has_node)(draft);
@@ -69,7 +69,7 @@ fn laggards(hooks: &Hooks, drafts: &[Draft]) -> Vec<(usize, Finding)> {
         for (value, index) in
             values.into_iter().take_while(|(value, _)| settings.is_some_and(|test| test.falls_short(*value, median)))
         {
-            let words = format!("its test {test} gave {figure} {value}, and the median of its like is {median}");
+            let words = format!("its test {test} gave {figure} {value}, and the median of like nodes is {median}");
             found.push((index, (format!("{test}/{figure}/{value}"), words)));
         }
     }

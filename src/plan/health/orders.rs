@@ -121,7 +121,7 @@ impl Case<'_, '_> {
         } else if self.draft.is_true(amd::RESUME_REPAIR) {
             self.resume(now);
         } else if let Some(recovery) = self.health.recovery.as_mut().filter(|_| self.draft.is_true(amd::ABORT_REPAIR)) {
-            recovery.stage = Stage::Parked(Parking::Aborted, "a person has aborted its repair".into());
+            recovery.stage = Stage::Parked(Parking::Aborted, "an admin has aborted its repair".into());
         }
         self.draft.set_annotation(WORD, None);
         [amd::RESUME_REPAIR, amd::ABORT_REPAIR].into_iter().for_each(|key| self.draft.set_label(key, None));

@@ -208,7 +208,7 @@ impl Case<'_, '_> {
             (_, remedy, Some(why)) if remedy != Some(Remedy::Person) => {
                 Stage::Parked(Parking::Obstacle, format!("it is drained, and cannot be rebooted, since {why}"))
             }
-            _ => Stage::Parked(Parking::Person, "it is drained, and its fault needs a person".into()),
+            _ => Stage::Parked(Parking::Person, "it is drained, and its fault needs a technician".into()),
         }
     }
 
@@ -265,7 +265,7 @@ impl Case<'_, '_> {
             (Progress::Evicting, _) if is_called_off && motive == Motive::Repeating => self.park_for_a_person(motive),
             // A fault that only a load brings out ends with the job, and would cost the next one too.
             (Progress::Evicting, Remedy::Person) if is_called_off && has_no_cause => {
-                Stage::Parked(Parking::Person, "a job was evicted for a fault that needs a person".into())
+                Stage::Parked(Parking::Person, "a job was evicted for a fault that needs a technician".into())
             }
             _ if is_called_off => Stage::Waiting,
             (_, Remedy::Reset) if is_empty => {
@@ -406,7 +406,7 @@ impl Case<'_, '_> {
             Remedy::Reboot => (Step::Reboot((self.hooks.reboot)(node)), Clear::AllPods, "drained and rebooted"),
             Remedy::Person => {
                 let clear = if policy.replacement.is_some() { Clear::AllPods } else { Clear::Jobs };
-                (Step::await_only("a person"), clear, "drained for a person")
+                (Step::await_only("a technician"), clear, "drained for a technician")
             }
         };
         let lets_jobs_end = attempt.motive != Motive::Request && self.remedy_asked_for() == Some(Remedy::ResetWhenIdle);

@@ -281,7 +281,7 @@ impl Health {
         let is_over = |fault: &&Fault| matches!(fault.standing, Standing::Cleared(_));
         let has_open_fault = !self.believed().all(|fault| is_over(&fault));
         let faults = self.believed().filter(|fault| !(has_open_fault && is_over(fault)));
-        let quarantine = recovery.quarantine.iter().map(|reason| format!("a person has quarantined it: {reason}"));
+        let quarantine = recovery.quarantine.iter().map(|reason| format!("an admin has quarantined it: {reason}"));
         let mut all: Vec<_> = faults
             .map(|fault| {
                 let since_then = match fault.standing {

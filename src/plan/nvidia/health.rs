@@ -82,7 +82,7 @@ pub fn test_pod(
     // DCGM refuses to diagnose a GPU that is partitioned, and any test needs the driver that containers use.
     let is_whole = draft.label(keys::MIG_CONFIG).is_none_or(|profile| profile == MIG_DISABLED)
         && draft.node.gpus.iter().all(|(resource, _)| !resource.contains("/mig-"));
-    let allocation = match Role::of(stack.policy, draft) {
+    let allocation = match Role::at_present(stack.policy, draft) {
         Role::Container => Allocation::DevicePlugin,
         Role::Dra | Role::DraPool => Allocation::Dra,
         Role::KubeVirt | Role::Kata | Role::Vgpu => return None,

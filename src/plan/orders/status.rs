@@ -118,7 +118,8 @@ fn report_on_resource(
                 _ if order.not_before > pass.now => "Scheduled",
                 _ => "InProgress",
             };
-            (state, format!("{done} of {} nodes are done; {name}: {message}", nodes.len()))
+            let reached = if order.work == Some(Work::Hold) { "held" } else { "done" };
+            (state, format!("{done} of {} nodes are {reached}; {name}: {message}", nodes.len()))
         }
     };
     let (before, is_stalled) = (&resource.status, state == "Stalled");

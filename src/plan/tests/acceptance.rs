@@ -191,7 +191,7 @@ fn a_slow_node_is_named_once_there_are_enough_to_compare_and_loses_nothing() {
         pool.assert_is_well();
         assert_eq!(
             (&*pool.degraded(), pool.avoided()),
-            ("0: its test burn gave tflops 410, and the median of its like is 640", 1)
+            ("0: its test burn gave tflops 410, and the median of like nodes is 640", 1)
         );
         assert!(pool.entries_filed().iter().any(|entry| entry.detail == "the test burn has passed, tflops 410"));
         pool.say(0, "release");

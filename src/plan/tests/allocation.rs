@@ -363,3 +363,41 @@ fn the_dra_driver_waits_for_the_pod_of_a_pools_own_plugin() {
     pool.settle();
     assert!(pool.operands_on("gpu-0").contains(&DRA));
 }
+
+#[test]
+fn a_node_that_waits_to_move_is_tested_through_the_plugin_that_it_has() {
+    for (before, after, has_claim) in [("DevicePlugin", "DRA", false), ("DRA", "DevicePlugin", true)] {
+        let mut pool = fleet();
+        change(&mut pool, pools("claims", before));
+        pool.publish(0, whole(if has_claim { 8 } else { 0 }));
+        pool.pass_time(HOUR);
+        let test = json!({"name": "burn", "when": ["Maintenance"], "container": {"image": "burn:1"}});
+        pool.edit(json!({"health": {"tests": [test]}}));
+        pool.put(
+            Kind::Maintenance,
+            "visit",
+            json!({"spec": {"nodes": ["gpu-0"], "action": "Hold", "reason": "a cable"}}),
+        );
+        pool.settle();
+        change(&mut pool, pools("claims", after));
+        pool.stuck.insert("test".into());
+        pool.remove(Kind::Maintenance, "visit");
+        pool.settle();
+        let test = pool.all(Kind::Pod).find(|pod| pod["metadata"]["labels"][keys::TASK] == "test").unwrap();
+        assert_eq!(test["spec"]["resourceClaims"].is_array(), has_claim);
+    }
+}
+
+#[test]
+fn a_new_node_under_dra_of_which_gpus_are_expected_keeps_its_startup_taint_until_it_has_published_them() {
+    let (mut pool, mut spec) = (fleet(), json!({"readinessGate": {"taintKey": "starting"}}));
+    let selector = json!({"kubernetes.io/hostname": "gpu-5"});
+    spec["nodePools"] =
+        json!([{"name": "claims", "nodeSelector": selector, "allocation": "DRA", "expect": {"gpus": 8}}]);
+    pool.edit(spec);
+    pool.join(5);
+    pool.edit_node(5, json!({"spec": {"taints": [{"key": "starting", "effect": "NoSchedule"}]}}));
+    assert!(pool.fences().contains(&"starting"));
+    pool.publish(5, whole(8));
+    assert!(!pool.fences().contains(&"starting"));
+}

@@ -69,7 +69,7 @@ fn a_fault_for_a_person_that_ends_with_its_evicted_job_parks_the_node() {
         pool.stuck.insert("train".into());
         pool.detect(0, "True");
         pool.detect(0, "False");
-        pool.assert_mentions(&["a job was evicted for a fault that needs a person"]);
+        pool.assert_mentions(&["a job was evicted for a fault that needs a technician"]);
         pool.stuck.clear();
         pool.pass_time(DAY);
         assert_eq!((pool.sick(), pool.fences()), ("Parked0".into(), vec![TAINT]));

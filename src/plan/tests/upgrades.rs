@@ -40,10 +40,7 @@ fn a_node_goes_through_nvidias_states_and_the_policy_stays_not_ready_until_the_u
     }
     states.dedup();
     verdicts.dedup();
-    assert_eq!(
-        states.join(" "),
-        "upgrade cordon wait-for-jobs pod-deletion pod-restart validation uncordon upgrade-done"
-    );
+    assert_eq!(states.join(" "), "upgrade cordon pod-deletion pod-restart validation upgrade-done");
     assert_eq!(verdicts, [State::NotReady, State::Ready]);
     assert_eq!(
         world.gone,

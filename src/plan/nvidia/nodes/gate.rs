@@ -19,7 +19,7 @@ pub fn plan(pass: &mut PolicyPass, drafts: &mut [Draft], report: &mut Report) {
 }
 
 fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
-    let policy = policy_of(pass.policy, draft);
+    let (policy, snapshot) = (policy_of(pass.policy, draft), pass.snapshot);
     let role = Role::of(pass.policy, draft);
     let partitions = role == Role::Container && policy.mig_manager.component.on_unless_disabled();
     // Until GPU feature discovery has run, nobody knows whether the node is due a layout.
@@ -34,6 +34,7 @@ fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
     let is_laid_out = draft.label(keys::MIG_STATE) == Some("success")
         || (draft.label(keys::MIG_CONFIG) == Some(MIG_DISABLED) && mig::is_manager_silent(pass, draft));
     let has_passed = |validator| draft.operand_pod(validator).is_some_and(|pod| pod.ready && !pod.terminating);
+    let has_published = || snapshot.slices.published(&draft.node.name, Vendor::Nvidia).devices().usable > 0;
     if allocation::wanted(draft, role).is_some() {
         Some("the node has changed between the device plugin and the DRA driver")
     } else if !validators::of(pass.policy, draft).is_none_or(has_passed) {
@@ -46,6 +47,8 @@ fn awaited(pass: &mut PolicyPass, draft: &Draft) -> Option<&'static str> {
         Some("the power limit is applied")
     } else if !role.has_claims() && !draft.node.offers(Vendor::Nvidia) {
         Some("the node offers GPUs")
+    } else if role.has_claims() && expectation_of(pass.policy, draft).gpus.is_some() && !has_published() {
+        Some("the DRA driver has published GPUs")
     } else {
         None
     }

@@ -5,6 +5,7 @@ use crate::model::keys;
 use crate::model::keys::deploy::*;
 use crate::operands::nvidia::{dra, sandbox, validator};
 use crate::plan::node::Draft;
+use crate::plan::nvidia::allocation;
 use crate::plan::nvidia::node_pools::{is_adrift, pool_of};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,6 +43,16 @@ impl Role {
             Some(WorkloadKind::VmPassthrough) if sandbox.mode == SandboxMode::Kata => Self::Kata,
             Some(WorkloadKind::VmPassthrough) => Self::KubeVirt,
             Some(WorkloadKind::VmVgpu) => Self::Vgpu,
+        }
+    }
+
+    /// The same, but a node that still waits to move between the device plugin and DRA has the role that it is to leave.
+    pub fn at_present(policy: &ClusterPolicySpec, draft: &Draft) -> Self {
+        let role = Self::of(policy, draft);
+        match allocation::wanted(draft, role) {
+            Some(Allocation::Dra) if draft.label(DRA_DRIVER).is_none() => Self::Container,
+            Some(Allocation::DevicePlugin) if draft.label(DEVICE_PLUGIN).is_none() => Self::DraPool,
+            _ => role,
         }
     }
 

@@ -16,7 +16,7 @@ use crate::snapshot::{Object, OperandPod, TroubleKind, Vendor};
 
 /// The DaemonSet of the validator that proves the node, unless the node has opted out of it.
 pub fn of(policy: &ClusterPolicySpec, draft: &Draft) -> Option<&'static str> {
-    let (label, daemon_set) = Role::of(policy, draft).validator();
+    let (label, daemon_set) = Role::at_present(policy, draft).validator();
     let is_wanted = draft.label(label).is_some_and(|value| value != "false");
     (is_wanted && draft.has_affinity(&policy_of(policy, draft).validator.pod.affinity.0)).then_some(daemon_set)
 }
