@@ -135,7 +135,7 @@ async fn finish(live: &mut Live) -> Result<Exit, Failure> {
                     found["metadata"]["uid"] == pod.uid
                         && newest.is_some_and(|hash| found["metadata"]["labels"][REVISION] != hash)
                 };
-                live.edit(&Key::new(Kind::Pod, &pod.name), &Edit::default().label(REVISION, newest), is_due).await?;
+                live.edit(&Key::new(Kind::Pod, &*pod.name), &Edit::default().label(REVISION, newest), is_due).await?;
             }
         }
     }

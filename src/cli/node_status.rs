@@ -116,7 +116,7 @@ fn operands(node: &Node, snapshot: &Snapshot, verdicts: &Verdicts) -> Vec<Link> 
             .map(|module| Link::ok("module", &module.container_image)),
     );
     for counts in policies.flat_map(|(_, status)| &status.components) {
-        let is_its = |daemon_set: &String| !daemon_set.is_empty() && *daemon_set == counts.daemon_set;
+        let is_its = |daemon_set: &str| !daemon_set.is_empty() && *daemon_set == counts.daemon_set;
         let pod = snapshot.pods.values().find(|pod| pod.node == node.name && is_its(&pod.daemon_set));
         let own: Vec<_> = blockers.extract_if(.., |blocker| blocker.component == counts.name).collect();
         match (own.first(), pod) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use litemap::LiteMap;
 use serde_json::{Value, json};
 
 use super::{Event, Key, Kind, Taint, keys};
@@ -62,11 +63,13 @@ pub enum Change {
     },
 }
 
-/// Labels and annotations to set, or with `None` to remove.
+/// Values to set, or with `None` to remove. The start of a rollout has a few for every node, for which a tree is too large.
+pub type Changes = LiteMap<String, Option<String>>;
+
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Edit {
-    pub labels: BTreeMap<String, Option<String>>,
-    pub annotations: BTreeMap<String, Option<String>>,
+    pub labels: Changes,
+    pub annotations: Changes,
     pub unschedulable: Option<bool>,
     /// Replaces the node's whole list of taints.
     pub taints: Option<Vec<Taint>>,
@@ -84,7 +87,8 @@ impl Edit {
     }
 
     pub fn merge_patch(&self) -> Value {
-        let mut patch = json!({"metadata": {"labels": self.labels, "annotations": self.annotations}});
+        let [labels, annotations] = [&self.labels, &self.annotations].map(BTreeMap::from_iter);
+        let mut patch = json!({"metadata": {"labels": labels, "annotations": annotations}});
         if let Some(unschedulable) = self.unschedulable {
             patch["spec"] = json!({"unschedulable": unschedulable.then_some(true)});
         }

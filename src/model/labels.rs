@@ -2,7 +2,7 @@
 //! node's heartbeats repeats them.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use std::sync::Arc;
 use serde::de::{DeserializeSeed, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::action::Changes;
 use crate::api::StringMap;
 
 type Pair = (String, String);
@@ -224,7 +225,7 @@ impl Labels {
     }
 
     /// A copy in which each label in `changes` is set, or removed if its value is `None`.
-    pub fn edited(&self, changes: &BTreeMap<String, Option<String>>) -> Self {
+    pub fn edited(&self, changes: &Changes) -> Self {
         let kept = self.iter().filter(|(key, _)| !changes.contains_key(*key));
         let set = changes.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?)));
         kept.chain(set).map(|(key, value)| (key.into(), value.into())).collect::<StringMap>().into()

@@ -175,11 +175,11 @@ impl<'a> Pass<'a> {
             .retain(|action| !matches!(action.change, Change::Delete { .. }) || deleted.insert(action.key.clone()));
         plan.actions.sort_by_key(Action::stage);
         let written = plan.actions.iter().filter_map(|Action { key, .. }| match key.kind {
-            Kind::Node => Some(&key.name),
-            Kind::Pod => Some(&snapshot.pods.get(key.name.rsplit('/').next()?)?.node),
+            Kind::Node => Some(key.name.clone()),
+            Kind::Pod => Some(snapshot.pods.get(key.name.rsplit('/').next()?)?.node.to_string()),
             _ => None,
         });
-        plan.singled_out.extend(written.chain(&plan.watch_workloads).cloned());
+        plan.singled_out.extend(written.chain(plan.watch_workloads.iter().cloned()));
         plan
     }
 }

@@ -10,6 +10,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::mem::swap;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::node::{Draft, Phase};
 use super::{Plan, Purpose, plan_for, with_guards};
 use crate::model::{Kind, keys};
@@ -41,9 +43,9 @@ struct Index {
     /// The settled nodes, by the hash of all that a plan can read of them but their identity.
     groups: HashMap<u64, Arc<BTreeSet<String>>>,
     /// Each settled node's group and operand pods.
-    settled: HashMap<String, (u64, Vec<String>)>,
+    settled: HashMap<String, (u64, Vec<ArcStr>)>,
     other_nodes: BTreeSet<String>,
-    other_pods: BTreeSet<String>,
+    other_pods: BTreeSet<ArcStr>,
     /// The hasher has a random key, so nobody can make two groups collide.
     hasher: RandomState,
 }
@@ -95,7 +97,7 @@ impl Index {
         let other_nodes = snapshot.nodes.with_keys().map(|(key, _)| key.into()).collect();
         Self {
             other_nodes,
-            other_pods: snapshot.pods.with_keys().map(|(key, _)| key.into()).collect(),
+            other_pods: snapshot.pods.values().map(|pod| pod.name.clone()).collect(),
             ..Self::default()
         }
     }
@@ -106,9 +108,10 @@ impl Index {
         snapshot: &Snapshot,
         nodes: Vec<RowChange<Node>>,
         pods: Vec<RowChange<OperandPod>>,
-        others: &[String],
+        others: &[ArcStr],
     ) {
-        let versions = pods.iter().flat_map(|(key, before)| snapshot.pods.get(key).into_iter().chain(before));
+        let versions =
+            pods.iter().flat_map(|(key, before)| snapshot.pods.get(key).into_iter().chain(before.as_deref()));
         let of_others = others.iter().filter_map(|key| key.split('/').next());
         for node in nodes.iter().map(|(name, _)| &**name).chain(versions.map(|pod| &*pod.node)).chain(of_others) {
             let Some((group, pods)) = self.settled.remove(node) else { continue };
@@ -123,7 +126,7 @@ impl Index {
             self.other_nodes.insert(node.into());
             self.other_pods.extend(pods);
         }
-        self.other_nodes.extend(nodes.into_iter().map(|(name, _)| name));
+        self.other_nodes.extend(nodes.into_iter().map(|(name, _)| name.to_string()));
         self.other_pods.extend(pods.into_iter().map(|(name, _)| name));
         self.other_nodes.retain(|name| snapshot.nodes.get(name).is_some());
         self.other_pods.retain(|name| snapshot.pods.get(name).is_some());
@@ -135,10 +138,12 @@ impl Index {
             return None;
         }
         let firsts: Vec<_> = self.groups.values().filter_map(|members| Some((members.first()?, members))).collect();
-        let mut nodes = snapshot.nodes.part(self.other_nodes.iter().chain(firsts.iter().map(|(name, _)| *name)));
+        let mut nodes = snapshot
+            .nodes
+            .part(self.other_nodes.iter().chain(firsts.iter().map(|(name, _)| *name)).map(String::as_str));
         firsts.iter().for_each(|(name, members)| nodes.edit(name, |node| node.stands_for = Some(Arc::clone(members))));
         let pods_of_firsts = firsts.iter().filter_map(|(name, _)| self.settled.get(*name)).flat_map(|(_, pods)| pods);
-        let mut pods = snapshot.pods.part(self.other_pods.iter().chain(pods_of_firsts));
+        let mut pods = snapshot.pods.part(self.other_pods.iter().chain(pods_of_firsts).map(ArcStr::as_str));
 
         let mut exchange = |snapshot: &mut Snapshot| {
             swap(&mut snapshot.nodes, &mut nodes);

@@ -166,9 +166,9 @@ impl Forecast {
                     || (daemon_set.daemon_set().is_on_delete && daemon_set.annotation(keys::FIRST_TEMPLATE).is_none())
             });
             (!stays || self.deleted_pods.contains(&pod.uid)).then(|| Restart {
-                daemon_set: pod.daemon_set.clone(),
-                node: pod.node.clone(),
-                pod: pod.name.clone(),
+                daemon_set: pod.daemon_set.to_string(),
+                node: pod.node.to_string(),
+                pod: pod.name.to_string(),
                 comes_back: daemon_set.is_some() || successors.any(|other| selects(&other)),
             })
         });

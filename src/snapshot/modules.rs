@@ -117,6 +117,6 @@ impl View for NodeModules {
         });
         // KMM makes an entry before it has loaded anything.
         let view = Self(loaded.filter(|module| !module.image.is_empty()).collect());
-        Row::new(text(&object["metadata"]["name"]).into(), text(&object["metadata"]["resourceVersion"]), view)
+        Row::new(text(&object["metadata"]["name"]), text(&object["metadata"]["resourceVersion"]), view)
     }
 }

@@ -357,7 +357,7 @@ impl View for Node {
     fn is_minor_change(&self, before: Option<&Self>) -> bool {
         let has_count = |node: &Self| keys::COUNT.iter().any(|key| node.annotations.get(key).is_some());
         before.filter(|before| !has_count(before) && has_count(self)).is_some_and(|before| {
-            let annotations = self.annotations.edited(&keys::COUNT.map(|key| (key.into(), None)).into());
+            let annotations = self.annotations.edited(&keys::COUNT.map(|key| (key.into(), None)).into_iter().collect());
             *before == Self { annotations, ..self.clone() }
         })
     }

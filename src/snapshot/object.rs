@@ -149,7 +149,7 @@ impl View for CreateFailure {
             .or_else(|| message.split_once("Error creating: "))
             .map_or(message, |(_, cause)| cause);
         let view = Self { daemon_set_uid: text(&event["involvedObject"]["uid"]).into(), message: cause.into() };
-        Row::new(text(&event["metadata"]["name"]).into(), text(&event["metadata"]["resourceVersion"]), view)
+        Row::new(text(&event["metadata"]["name"]), text(&event["metadata"]["resourceVersion"]), view)
     }
 }
 

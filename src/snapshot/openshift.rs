@@ -27,7 +27,7 @@ impl OpenShiftViews {
 pub struct Version(String);
 
 fn row<V>(object: &Value, view: V) -> Row<V> {
-    Row::new(text(&object["metadata"]["name"]).into(), text(&object["metadata"]["resourceVersion"]), view)
+    Row::new(text(&object["metadata"]["name"]), text(&object["metadata"]["resourceVersion"]), view)
 }
 
 impl View for Version {

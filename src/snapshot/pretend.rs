@@ -58,7 +58,7 @@ impl Snapshot {
             Kind::DeviceConfig => put_resource(&mut self.device_configs, body),
             Kind::Maintenance => {
                 let mut row = Maintenance::row(Shallow(body));
-                row.view.uid.clone_from(&row.key);
+                row.view.uid = row.key.to_string();
                 if let Some(live) = self.maintenances.get(&row.key) {
                     let generation = live.generation + i64::from(live.spec != row.view.spec);
                     row.view = Maintenance { generation, spec: row.view.spec, ..live.clone() };

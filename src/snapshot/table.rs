@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
+use arcstr::ArcStr;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
@@ -34,15 +35,15 @@ pub trait View: Clone + PartialEq + std::fmt::Debug + Send + 'static {
 
 #[derive(Clone, Debug)]
 pub struct Row<V> {
-    pub key: String,
+    pub key: ArcStr,
     /// The `resourceVersion`, a number that grows with every write to a kind.
     pub version: u64,
     pub view: V,
 }
 
 impl<V> Row<V> {
-    pub fn new(key: String, version: &str, view: V) -> Self {
-        Self { key, version: version.parse().unwrap_or_default(), view }
+    pub fn new(key: impl Into<ArcStr>, version: &str, view: V) -> Self {
+        Self { key: key.into(), version: version.parse().unwrap_or_default(), view }
     }
 }
 
@@ -53,14 +54,15 @@ impl<'de, V: View> Deserialize<'de> for Row<V> {
 }
 
 /// A row's key, and the view that it had before, if it had one.
-pub type RowChange<V> = (String, Option<V>);
+pub type RowChange<V> = (ArcStr, Option<Box<V>>);
 
 /// Beyond this many, a record of changes saves nobody any work.
 const MOST_CHANGES: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub struct Table<V> {
-    rows: BTreeMap<String, (u64, V)>,
+    /// The views are boxed, since a tree's nodes are little more than half full.
+    rows: BTreeMap<ArcStr, (u64, Box<V>)>,
     /// The newest version that the watch has delivered.
     watched: u64,
     /// See `take_changes`.
@@ -75,7 +77,7 @@ impl<V> Default for Table<V> {
 
 impl<V: PartialEq> Table<V> {
     pub fn get(&self, key: &str) -> Option<&V> {
-        self.rows.get(key).map(|(_, view)| view)
+        self.rows.get(key).map(|(_, view)| &**view)
     }
 
     pub fn len(&self) -> usize {
@@ -87,20 +89,20 @@ impl<V: PartialEq> Table<V> {
     }
 
     pub fn values(&self) -> impl Iterator<Item = &V> {
-        self.rows.values().map(|(_, view)| view)
+        self.rows.values().map(|(_, view)| &**view)
     }
 
     pub fn with_keys(&self) -> impl Iterator<Item = (&str, &V)> {
-        self.rows.iter().map(|(key, (_, view))| (key.as_str(), view))
+        self.rows.iter().map(|(key, (_, view))| (key.as_str(), &**view))
     }
 
     pub fn with_prefix<'t, 'p>(&'t self, prefix: &'p str) -> impl Iterator<Item = &'t V> + use<'t, 'p, V> {
         let rest = self.rows.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
-        rest.take_while(move |(key, _)| key.starts_with(prefix)).map(|(_, (_, view))| view)
+        rest.take_while(move |(key, _)| key.starts_with(prefix)).map(|(_, (_, view))| &**view)
     }
 
     pub fn with_versions(&self) -> impl Iterator<Item = (u64, &V)> {
-        self.rows.values().map(|(version, view)| (*version, view))
+        self.rows.values().map(|(version, view)| (*version, &**view))
     }
 
     /// Takes a row from the watch, and says whether the view changed.
@@ -132,7 +134,7 @@ impl<V: PartialEq> Table<V> {
         let old = std::mem::replace(self, Self { changes: None, ..listed });
         for (key, (version, view)) in old.rows.into_iter().filter(|(_, (version, _))| *version > old.watched) {
             if self.rows.contains_key(&key) {
-                self.store(Row { key, version, view });
+                self.store(Row { key, version, view: *view });
             }
         }
     }
@@ -146,7 +148,7 @@ impl<V: PartialEq> Table<V> {
     /// Stores a row whatever its version.
     pub fn put(&mut self, row: Row<V>) {
         self.changes = None;
-        self.rows.insert(row.key, (row.version, row.view));
+        self.rows.insert(row.key, (row.version, Box::new(row.view)));
     }
 
     pub fn edit(&mut self, key: &str, change: impl FnOnce(&mut V)) {
@@ -162,11 +164,12 @@ impl<V: PartialEq> Table<V> {
     }
 
     /// A copy with only these rows.
-    pub fn part<'k>(&self, keys: impl Iterator<Item = &'k String>) -> Self
+    pub fn part<'k>(&self, keys: impl Iterator<Item = &'k str>) -> Self
     where
         V: Clone,
     {
-        let rows = keys.filter_map(|key| Some((key.clone(), self.rows.get(key)?.clone()))).collect();
+        let rows =
+            keys.filter_map(|key| self.rows.get_key_value(key)).map(|(key, row)| (key.clone(), row.clone())).collect();
         Self { rows, ..Self::default() }
     }
 
@@ -191,17 +194,17 @@ impl<V: PartialEq> Table<V> {
     fn store(&mut self, row: Row<V>) -> bool {
         let Some((version, view)) = self.rows.get_mut(&row.key) else {
             self.record((row.key.clone(), None));
-            self.rows.insert(row.key, (row.version, row.view));
+            self.rows.insert(row.key, (row.version, Box::new(row.view)));
             return true;
         };
         if *version > row.version {
             return false;
         }
         *version = row.version;
-        if *view == row.view {
+        if **view == row.view {
             return false;
         }
-        let before = std::mem::replace(view, row.view);
+        let before = std::mem::replace(view, Box::new(row.view));
         self.record((row.key, Some(before)));
         true
     }

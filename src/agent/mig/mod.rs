@@ -218,7 +218,7 @@ impl Agent<'_> {
         if edit.annotations.iter().all(|(key, value)| node.view.annotations.get(key) == value.as_deref()) {
             return Ok(());
         }
-        self.write(Key::new(Kind::Node, &node.key), Change::Patch { version: node.version, edit }).await
+        self.write(Key::new(Kind::Node, &*node.key), Change::Patch { version: node.version, edit }).await
     }
 
     async fn write(&self, key: Key, change: Change) -> Result<(), String> {

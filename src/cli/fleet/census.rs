@@ -138,7 +138,7 @@ impl Census {
             without_plugin(&client),
         )?;
         let driver_tags =
-            drivers.into_iter().filter(|pod| pod.ready).filter_map(|pod| Some((pod.node, pod.driver?.tag)));
+            drivers.into_iter().filter(|pod| pod.ready).filter_map(|pod| Some((pod.node.to_string(), pod.driver?.tag)));
         let mut census = Self {
             operators_namespace: deployment.map(|_| client.namespace().into()),
             nodes,

@@ -47,5 +47,8 @@ pub fn check<'a>(pass: &mut Pass, check: &Check) -> Option<Next<'a>> {
 }
 
 pub fn requests<'a>(all: impl IntoIterator<Item = Option<Next<'a>>>) -> Vec<Request<'a>> {
-    all.into_iter().flatten().map(|next| Request { cause: CAUSE, next }).collect()
+    let mut requests: Vec<_> = all.into_iter().flatten().map(|next| Request { cause: CAUSE, next }).collect();
+    // Every node that waits in a rollout has one, and a vector would grow to hold four.
+    requests.shrink_to_fit();
+    requests
 }

@@ -26,7 +26,7 @@ pub fn request<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, crew: &Crew, draf
             && draft.disruption(crew.vendor).is_some()
             && !pass.has_come(pod.since.max(pod.created.as_second()).saturating_add(SHUTDOWN_SECONDS))
         {
-            pass.tasks.insert(pod.name.clone());
+            pass.tasks.insert(pod.name.to_string());
             queue.request(draft, crew.vendor, CAUSE, Next::Await("the node to reboot".into()));
         }
     }

@@ -38,7 +38,7 @@ pub fn note<'a>(
         return;
     }
     if !member.threatens_jobs() || member.is_skipped {
-        if let Some(Backlog { purpose, .. }) = draft.record.backlog.remove(&vendor) {
+        if let Some(Backlog { purpose, .. }) = draft.record.backlog.remove(&vendor).map(|backlog| *backlog) {
             let (reason, note) = match draft.disruption(vendor).is_some_and(|state| !state.applied.is_empty()) {
                 true => (reason::DONE, &format!("The node {node} has been taken for {purpose}")),
                 false => (reason::CANCELLED, &format!("The node {node} is no longer to be drained for {purpose}")),
@@ -51,7 +51,7 @@ pub fn note<'a>(
     let terms = limits.planned_terms(vendor, draft);
     let pods = [&jobs::at_stake(pass, node, vendor), heads.lost_by(id)].concat();
     pass.notices.is_incomplete |= terms.notice > 0 && !heads.are_known_on(id);
-    let stored = draft.record.backlog.get(&vendor).cloned();
+    let stored = draft.record.backlog.get(&vendor).map(|backlog| Backlog::clone(backlog));
     if stored.is_none() && pods.is_empty() && terms.evict_after == 0 {
         return;
     }
@@ -89,7 +89,7 @@ pub fn note<'a>(
     if stored.as_ref() != Some(&backlog) && heads.are_known_on(id) {
         let news = News { reason: reason::PLANNED, is_warning: false, node, note: &outlook };
         draft.accompany(news.for_jobs(pass, &pods));
-        draft.record.backlog.insert(vendor, backlog);
+        draft.record.backlog.insert(vendor, Box::new(backlog));
     }
 }
 

@@ -106,7 +106,7 @@ impl<'a> Pulls<'a> {
     /// Deletes the pods that this plan has not run.
     pub fn remove_the_rest(self, pass: &mut Pass) {
         let mut spent: Vec<_> =
-            self.pods.into_values().flatten().filter(|pod| !pass.tasks.contains(&pod.name)).collect();
+            self.pods.into_values().flatten().filter(|pod| !pass.tasks.contains(&*pod.name)).collect();
         spent.sort_by_key(|pod| &pod.name);
         spent.into_iter().for_each(|pod| _ = pass.delete_pod(pod, "its work is over"));
     }

@@ -145,7 +145,7 @@ impl Notice {
     }
 
     pub fn about(self, pod: &OperandPod) -> Self {
-        Self { pod: pod.name.clone(), ..self }
+        Self { pod: pod.name.to_string(), ..self }
     }
 }
 

@@ -111,7 +111,7 @@ pub fn run_once(pass: &mut Pass, pod: Result<Manifest, Invalid>) -> Result<bool,
         live.task.as_ref().is_some_and(|task| matches!(task.ending, Some(Ending::Failed | Ending::Unstartable)))
     }) {
         Some(live) => {
-            pass.tasks.insert(live.name.clone());
+            pass.tasks.insert(live.name.to_string());
             Err(format!("pod {} has failed", live.name))
         }
         None => run(pass, pod),
@@ -124,11 +124,11 @@ pub fn remove_the_rest(pass: &mut Pass, owner: &str) {
         let is_its = pod.task.as_ref().is_some_and(|task| !task.is_build && task.pull.is_none() && task.owner == owner);
         // A task waits for its node's pods to be listed again after a restart, and is not over meanwhile.
         let is_undecided =
-            pass.plan.watch_workloads.contains(&pod.node) && !pass.snapshot.workloads.contains_key(&pod.node);
+            pass.plan.watch_workloads.contains(&*pod.node) && !pass.snapshot.workloads.contains_key(&*pod.node);
         if is_its
             && !is_undecided
             && !pod.terminating
-            && !pass.tasks.contains(&pod.name)
+            && !pass.tasks.contains(&*pod.name)
             && pass.purpose != Purpose::Preview
         {
             pass.delete_pod(pod, "its work is over");

@@ -180,7 +180,7 @@ pub fn stand_still<'d, 'a: 'd>(
         let is_kept = |pod: &&&OperandPod| {
             pod.node == draft.node.name && (is_closed || pod.task.as_ref().is_some_and(|task| task.has_stopped))
         };
-        pass.tasks.extend(test_pods.iter().filter(is_kept).map(|pod| pod.name.clone()));
+        pass.tasks.extend(test_pods.iter().filter(is_kept).map(|pod| pod.name.to_string()));
         if !tests.is_empty() {
             queue.hold(draft, vendor, || WHAT.into());
             if draft.disruption(vendor).is_some_and(|state| !state.applied.is_empty()) {

@@ -85,10 +85,10 @@ pub fn sit(pass: &mut Pass, hooks: &Hooks, draft: &Draft, test: &Test, seat: Sea
     let failed = |why: String| {
         // One that has not ended would keep the GPUs.
         let has_stopped = |live: &&OperandPod| live.task.as_ref().is_some_and(|task| task.has_stopped);
-        let pod = live.filter(has_stopped).map(|live| live.name.clone()).unwrap_or_default();
+        let pod = live.filter(has_stopped).map(|live| live.name.to_string()).unwrap_or_default();
         grade(BTreeMap::new(), Some(Failure { why: shorten(why), pod, boot: node.boot_id.clone() }))
     };
-    pass.tasks.extend(live.map(|live| live.name.clone()));
+    pass.tasks.extend(live.map(|live| live.name.to_string()));
     // A reboot or an edit of the test has given it another pod.
     sitting.running_since.take_if(|_| live.is_none());
     let obstacle = match live.and_then(|live| Some((live, live.task.as_deref()?))) {

@@ -283,7 +283,7 @@ pub struct Record {
     pub disruption: Option<Box<Disruption>>,
     /// It is kept where jobs have been told of it, or are given time.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub backlog: BTreeMap<Vendor, Backlog>,
+    pub backlog: BTreeMap<Vendor, Box<Backlog>>,
     /// Since when planned work has waited for the node's protected pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protected_since: Option<i64>,

@@ -53,7 +53,9 @@ fn mixed_fleet(count: usize, prepare: impl Fn(&mut World)) -> World {
     let spec = json!({"driver": {"upgradePolicy": {"autoUpgrade": true}}, "health": health});
     let mut world = World::new(&[Node::gpu("gpu-0").full_size(), Node::amd("amd-0").full_size()], spec);
     let driver = json!({"enable": true, "version": OLD});
-    world.configure(json!({"selector": {keys::amd::GPU: "true"}, "driver": driver, "devicePlugin": {}, "health": health}));
+    world.configure(
+        json!({"selector": {keys::amd::GPU: "true"}, "driver": driver, "devicePlugin": {}, "health": health}),
+    );
     ["gpu-0", "amd-0"].into_iter().for_each(|node| world.add_workload("train", node, 1));
     prepare(&mut world);
     world.settle();

@@ -10,6 +10,7 @@ mod workload;
 
 use std::hash::Hash;
 
+use arcstr::ArcStr;
 pub use gang::Pace;
 pub use holder::Holder;
 pub use job::Job;
@@ -19,17 +20,17 @@ pub use trouble::{Trouble, TroubleKind};
 pub use workload::{Controller, Protection, Scratch, Slurm, Usage, WorkloadPod};
 
 use super::{Object, Row, Snapshot, View};
-use crate::model::{Labels, keys};
+use crate::model::{Labels, keys, shared_name};
 use crate::operands::image;
 use crate::operands::nvidia::driver;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OperandPod {
-    pub name: String,
+    pub name: ArcStr,
     pub uid: String,
-    pub node: String,
+    pub node: ArcStr,
     /// Empty if no DaemonSet has made the pod.
-    pub daemon_set: String,
+    pub daemon_set: ArcStr,
     /// When it was created, by the API server's clock.
     pub created: Timestamp,
     pub ready: bool,
@@ -43,7 +44,7 @@ pub struct OperandPod {
     pub trouble: Option<Box<Trouble>>,
     pub driver: Option<Box<Installed>>,
     /// Its annotation `keys::TEMPLATE`.
-    pub template: Option<Box<str>>,
+    pub template: Option<ArcStr>,
     /// Its label `keys::POD_GENERATION`.
     pub generation: Option<u32>,
     pub task: Option<Box<Task>>,
@@ -114,10 +115,10 @@ impl View for OperandPod {
             annotations: metadata.annotations.clone(),
         };
         let view = Self {
-            name: metadata.name.clone(),
+            name: metadata.name.as_str().into(),
             uid: metadata.uid.clone(),
-            node: pod.node().unwrap_or_default().into(),
-            daemon_set: pod.daemon_set().unwrap_or_default().into(),
+            node: shared_name(pod.node().unwrap_or_default()),
+            daemon_set: shared_name(pod.daemon_set().unwrap_or_default()),
             created: metadata.creation_timestamp.parse().unwrap_or_default(),
             ready,
             since: readiness.and_then(|condition| condition.last_transition_time.as_deref()).map_or(0, seconds),
@@ -128,11 +129,11 @@ impl View for OperandPod {
                 .all(|(key, value)| metadata.labels.get(key) == Some(value)),
             trouble: if ready { None } else { trouble::diagnose(&pod).map(Box::new) },
             driver: is_driver.then(installed).map(Box::new),
-            template: metadata.annotations.get(keys::TEMPLATE).map(Box::from),
+            template: metadata.annotations.get(keys::TEMPLATE).map(shared_name),
             generation: metadata.labels.get(keys::POD_GENERATION).and_then(|text| text.parse().ok()),
             task: Task::of(&pod).map(Box::new),
         };
-        Row::new(metadata.name.clone(), &metadata.resource_version, view)
+        Row::new(view.name.clone(), &metadata.resource_version, view)
     }
 
     /// An installation changes thousands of operands' pods. A task's pod is different, since a node waits for its end.

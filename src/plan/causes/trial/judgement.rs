@@ -99,7 +99,7 @@ pub fn judge(pass: &mut Pass, draft: &Draft, vendor: Vendor, pod: &OperandPod, s
     let was_working =
         draft.disruption(vendor).is_some_and(|state| state.before == Baseline::Working && !state.timing.is_repair());
     let has_shown = pod.ready && pass.has_come(ready_since(pass, pod).saturating_add(REPORT_SECONDS));
-    pass.plan.singled_out.extend((!has_shown || has_joined_since).then(|| pod.node.clone()));
+    pass.plan.singled_out.extend((!has_shown || has_joined_since).then(|| pod.node.to_string()));
     match Verdict::of(draft, vendor) {
         // Its GPUs were counted with the new pod.
         Verdict::Working if has_joined_since => Outcome::Unfit,

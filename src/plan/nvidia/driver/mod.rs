@@ -313,11 +313,11 @@ fn report_unsupported(pool: &mut Pool, draft: &Draft, why: &impl ToString) {
 fn daemon_sets_in_use<'a>(pass: &PolicyPass<'_, 'a>, drafts: &[Draft]) -> Vec<(Key, &'a str)> {
     let assigned: BTreeSet<_> = drafts.iter().filter_map(|draft| draft.label(keys::DRIVER_VARIANT)).collect();
     let running: BTreeSet<_> =
-        pass.snapshot.pods.values().filter(|pod| pod.driver.is_some()).map(|pod| &pod.daemon_set).collect();
+        pass.snapshot.pods.values().filter(|pod| pod.driver.is_some()).map(|pod| &*pod.daemon_set).collect();
     let drivers = pass.snapshot.all(Kind::DaemonSet).filter(|daemon_set| variants::is_driver(daemon_set));
     drivers
         .filter(|daemon_set| {
-            running.contains(&daemon_set.name)
+            running.contains(&*daemon_set.name)
                 || variants::variant_of(daemon_set).is_some_and(|id| assigned.contains(id))
         })
         .map(|daemon_set| {
