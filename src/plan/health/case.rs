@@ -1,6 +1,6 @@
 //! One node's faults, from their first sign to the node's return.
 
-use super::policy::{Rule, Treatment};
+use super::policy::Treatment;
 use super::proof::Shortfall;
 use super::report::{Outcome, Turn};
 use super::signals::{self, EMPTY_RESOURCE, Reading, Signal};
@@ -134,13 +134,8 @@ impl<'c, 'a> Case<'c, 'a> {
         self.health.believed().next().is_some() && self.action() != HealthAction::Report
     }
 
-    pub(super) fn rules(&self) -> impl Iterator<Item = &'c Rule> + use<'c> {
-        let of_guest = self.hooks.guests.on(self.draft).into_iter().flat_map(|guest| &guest.rules);
-        self.hooks.policy.rules.iter().chain(of_guest)
-    }
-
     pub(super) fn treatment_of(&self, fault: &Fault) -> &'c Treatment {
-        let rules = || self.rules().filter(|rule| rule.condition == fault.detector);
+        let rules = || self.hooks.rules_on(self.draft).filter(|rule| rule.condition == fault.detector);
         // Several rules can name one condition, each with other reasons.
         let rule = rules().find(|rule| rule.treatment.remedy == fault.remedy).or(rules().next());
         let guest = self.hooks.guests.on(self.draft).filter(|_| !signals::OF_EVERY_NODE.contains(&&*fault.detector));

@@ -2,7 +2,7 @@
 //! after both. Each vendor's operands tolerate our taint only if their own resource asks for it, so the milder of the two
 //! actions holds for a fault of AMD's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::policy::{Policy, Rule, Treatment};
 use super::{COMPONENT, signals};
@@ -44,8 +44,11 @@ impl Guest {
 pub struct Guests(BTreeMap<String, Option<Guest>>);
 
 impl Guests {
-    pub fn of(pass: &Pass, host: &Policy) -> Self {
-        let configs = pass.snapshot.device_configs.values().filter(|found| found.namespace == pass.settings.namespace);
+    pub fn of(pass: &Pass, host: &Policy, drafts: &[Draft]) -> Self {
+        let owners: BTreeSet<_> = drafts.iter().filter_map(|draft| draft.label(OWNER)).collect();
+        let configs = pass.snapshot.device_configs.values();
+        let configs =
+            configs.filter(|found| found.namespace == pass.settings.namespace && owners.contains(&*found.name));
         let guest = |config: &Resource<DeviceConfigSpec>| {
             let (spec, unheard) = (config.spec.as_ref().ok()?, &mut Report::new(pass.purpose));
             let own = Policy::new(&spec.health, unheard)?.with_workflow(pass, &spec.remediation_workflow, unheard)?;

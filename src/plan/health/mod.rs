@@ -77,6 +77,13 @@ pub struct Hooks<'w> {
     pub gate: &'w str,
 }
 
+impl Hooks<'_> {
+    /// The resource's own rules, and on a node with both vendors' GPUs the other's too.
+    fn rules_on<'h>(&'h self, draft: &Draft) -> impl Iterator<Item = &'h policy::Rule> + use<'h> {
+        self.policy.rules.iter().chain(self.guests.on(draft).into_iter().flat_map(|guest| &guest.rules))
+    }
+}
+
 type Task = Result<Manifest, Invalid>;
 /// Builds a test's pod, unless the test is not for this node. The text tells the pod from the node's earlier ones.
 pub type TestPod<'w> = &'w dyn Fn(&Draft, &str, &Program) -> Option<Task>;

@@ -35,7 +35,8 @@ fn has_run_out(pass: &mut Pass, since: i64, seconds: i64) -> bool {
 impl Case<'_, '_> {
     /// Takes in a reboot, whoever has caused it.
     pub(super) fn note_boot(&mut self, now: i64) {
-        let (conditions, node) = (Vec::from_iter(self.rules().map(|rule| &rule.condition)), self.draft.node);
+        let (conditions, node) =
+            (Vec::from_iter(self.hooks.rules_on(self.draft).map(|rule| &rule.condition)), self.draft.node);
         let (health, boot) = (&mut self.health, &node.boot_id);
         if health.boot.is_empty() || boot.is_empty() || health.boot == *boot {
             return;

@@ -255,8 +255,7 @@ pub fn read<'w>(pass: &mut Pass, hooks: &'w Hooks, draft: &Draft) -> Vec<Reading
     let reading = |detector, signal, clear_seconds| Reading { detector, signal, clear_seconds };
     let of_rule = |rule: &'w Rule| reading(&rule.condition, condition(pass, rule, draft.node), rule.clear_seconds);
     let guest = hooks.guests.on(draft);
-    let rules = hooks.policy.rules.iter().chain(guest.into_iter().flat_map(|guest| &guest.rules));
-    let mut readings: Vec<_> = rules.map(of_rule).collect();
+    let mut readings: Vec<_> = hooks.rules_on(draft).map(of_rule).collect();
     readings.extend(hooks.agent.map(|daemon_set| reading(FAULT, agent(pass, draft, daemon_set), 0)));
     let (has_amds, exporter) = (hooks.vendor == Vendor::Amd || guest.is_some(), exporter(draft));
     let counted = |vendor| {

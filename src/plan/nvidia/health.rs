@@ -44,7 +44,7 @@ pub fn plan<'a>(pass: &mut PolicyPass<'_, 'a>, stack: &Stack, drafts: &mut [Draf
         pod: &|node, run| repair::reset(stack, node, run).map(|pod| ownership.own(pod)),
     };
     let policy = policy.with_diagnostics(level);
-    let guests = Guests::of(pass.pass, &policy);
+    let guests = Guests::of(pass.pass, &policy, drafts);
     let is_unwatched = |draft: &&Draft| guests.miss_a_fault_of(&policy, draft);
     let unwatched: Vec<_> = drafts.iter().filter(is_unwatched).map(|draft| &draft.node.name).collect();
     if !unwatched.is_empty() {
