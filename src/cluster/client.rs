@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, HeaderValue, USER_AGENT};
+use http::header::{CONNECTION, CONTENT_TYPE, HeaderValue, USER_AGENT};
 use http::{Method, Request};
 use kube::api::ListParams;
 use kube::core::Status;
@@ -18,6 +18,8 @@ use crate::model::keys::FIELD_MANAGER;
 pub const JSON: &str = "application/json";
 /// A page of a list is small, because it is held as bytes, as text and parsed at once.
 pub const PAGE: u32 = 100;
+/// In bytes. The answer to a write repeats its object.
+const LARGE_WRITE: usize = 32 * 1024;
 
 #[derive(Clone)]
 pub struct Client {
@@ -61,6 +63,11 @@ pub fn explain(error: &dyn std::error::Error) -> String {
 
 pub(super) fn api_path(api_version: &str) -> String {
     format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+}
+
+/// For a request with a long answer. A connection keeps the buffer that it has grown, of up to 400 KiB.
+pub(super) fn close_afterwards(request: &mut Request<Vec<u8>>) {
+    request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
 }
 
 impl Client {
@@ -183,8 +190,11 @@ impl Client {
     }
 
     async fn send(&self, request: Result<Request<Vec<u8>>, impl std::error::Error>) -> Result<String, Error> {
-        let request = request
+        let mut request = request
             .map_err(|error| Error::Answer(Status::failure(&explain(&error), "BadRequest").with_code(400).boxed()))?;
+        if request.body().len() > LARGE_WRITE {
+            close_afterwards(&mut request);
+        }
         match tokio::time::timeout(self.deadline, self.kube.request_text(request)).await {
             Ok(Ok(text)) => Ok(text),
             Ok(Err(kube::Error::Api(status))) => Err(Error::Answer(status)),

@@ -4,7 +4,7 @@ use std::future::ready;
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use futures::{AsyncBufRead, AsyncBufReadExt, Stream, StreamExt};
+use futures::{AsyncBufRead, AsyncBufReadExt, Stream, StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::Error::{BuildRequest, ReadEvents, SerdeError};
 use kube::api::{ListParams, WatchEvent, WatchParams};
@@ -12,13 +12,15 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::timeout;
 
-use super::client::api_path;
+use super::client::{api_path, close_afterwards};
 use super::rewatch::Failure;
 use super::{Client, pages};
 use crate::model::Kind;
 use crate::snapshot::{Row, Table, View};
 
 const PAGE_DEADLINE: Duration = Duration::from_secs(70);
+/// In bytes.
+const USUAL_EVENT: usize = 16 * 1024;
 
 #[derive(Clone)]
 pub struct Source {
@@ -123,7 +125,11 @@ impl Collection {
         let ask = || async {
             let Self { kube, requests, source } = self;
             let request = if source.only_metadata { requests.list_metadata(params) } else { requests.list(params) };
-            kube.request_text(request.map_err(BuildRequest)?).await
+            let mut request = request.map_err(BuildRequest)?;
+            if params.continue_token.is_some() {
+                close_afterwards(&mut request);
+            }
+            kube.request_text(request).await
         };
         let may_pass = |error: &_| !matches!(error, kube::Error::Api(status) if !pages::may_pass(status.code));
         let text = answer(PAGE_DEADLINE, pages::ask_for(params, ask, may_pass)).await?;
@@ -166,7 +172,16 @@ impl Collection {
 /// An event that is cut off is left out, since the next watch sends it again. kube's own reader would keep a buffer of
 /// twice the largest event for each watch.
 fn read_events<T: DeserializeOwned>(body: impl AsyncBufRead) -> impl Stream<Item = kube::Result<WatchEvent<T>>> {
-    let events = body.lines().map(|line| serde_json::from_str(&line.map_err(ReadEvents)?).map_err(SerdeError));
+    let events = stream::unfold((Box::pin(body), String::new()), async |(mut body, mut line)| {
+        let event = match body.read_line(&mut line).await {
+            Ok(0) => return None,
+            Ok(_) => serde_json::from_str(&line).map_err(SerdeError),
+            Err(error) => Err(ReadEvents(error)),
+        };
+        line.clear();
+        line.shrink_to(USUAL_EVENT);
+        Some((event, (body, line)))
+    });
     events.take_while(|event| {
         ready(match event {
             Err(ReadEvents(error)) => error.kind() != ErrorKind::UnexpectedEof,

@@ -32,7 +32,7 @@ const JOBS_PATIENCE: Duration = Duration::from_secs(30);
 const DETAIL_INTERVAL: Duration = Duration::from_secs(2);
 /// While a large fleet lacks pods, the plans for minor changes take one part in this many of the time, but come at least
 /// every `LONGEST_MINOR_WAIT`.
-const MINOR_PLANNING_SHARE: u32 = 200;
+const MINOR_PLANNING_SHARE: u32 = 500;
 const LONGEST_MINOR_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Reconciler<'a> {

@@ -88,6 +88,8 @@ spec:
               "VALIDATOR_IMAGE" (dict "value" (include "gpu-operator.own.image" (list (.Values.validator | default dict) "validator")))
               "DRIVER_MANAGER_IMAGE" (dict "value" (include "gpu-operator.own.image" (list (.Values.driver.manager | default dict) "driver.manager")))
             }}
+            {{- /* Left to itself, glibc raises this threshold, and then keeps the memory of every large buffer. */}}
+            {{- $_ := set $own "MALLOC_MMAP_THRESHOLD_" (dict "value" "65536") }}
             {{- range $operator.env | default list }}{{ $_ := unset $own .name }}{{ end }}
             {{- range $name, $source := $own }}
             - {{ set $source "name" $name | toJson }}
