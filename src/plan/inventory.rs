@@ -1,6 +1,6 @@
 //! What GPUs a node has, for the metrics and for the command line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use super::node::count::gpus as physical;
 use super::node::health::health_of;
@@ -102,8 +102,13 @@ pub fn sharing(node: &Node) -> Vec<String> {
     [mig, shared, label("amd.com/compute-memory-partition").map(String::from)].into_iter().flatten().collect()
 }
 
-/// What is being done to the node, or waits to be.
-pub fn work(node: &Node) -> Vec<String> {
+/// AMD's name for the state of a node that waits for its turn.
+pub fn amd_waiting() -> &'static str {
+    mirror::name(Vendor::Amd, Phase::Pending)
+}
+
+/// What is being done to the node, or waits to be. `waiting` has nodes that are known to wait.
+pub fn work(node: &Node, waiting: &BTreeSet<String>) -> Vec<String> {
     let states = [node.labels.get(upgrade::STATE), node.annotations.get(amd::STATE)].into_iter().flatten();
     let is_over = |state: &str| ["", "upgrade-done", "Upgrade-Complete"].contains(&state);
     let mut work: Vec<_> = states.filter(|state| !is_over(state)).map(String::from).collect();
@@ -119,8 +124,8 @@ pub fn work(node: &Node) -> Vec<String> {
     }
     // AMD's state does not say that a node waits.
     let is_steered = node.taints.iter().any(|taint| taint.key == keys::jobs::STEERING_TAINT);
-    if work.is_empty() && (is_steered || !record.backlog.is_empty()) {
-        work.push(mirror::name(Vendor::Amd, Phase::Pending).into());
+    if work.is_empty() && (is_steered || !record.backlog.is_empty() || waiting.contains(&node.name)) {
+        work.push(amd_waiting().into());
     }
     work.extend(
         node.labels.get(keys::MIG_STATE).filter(|state| *state != "success").map(|state| format!("MIG {state}")),

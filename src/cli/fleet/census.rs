@@ -10,6 +10,7 @@ use crate::cli::{Failure, Target};
 use crate::cluster::{Client, Error};
 use crate::json::{Shallow, items, text};
 use crate::model::Kind;
+use crate::plan::inventory::amd_waiting;
 use crate::snapshot::{GpuUsers, Holder, Node, OperandPod, Protection, Row, Slice, Table, View, devices_of};
 
 const DRA_DRIVERS: [&str; 2] = ["gpu.nvidia.com", "gpu.amd.com"];
@@ -33,6 +34,8 @@ pub struct Census {
     pub slices: Table<Slice>,
     /// The DeviceConfigs that ask for neither a device plugin nor a DRA driver.
     pub without_plugin: BTreeSet<String>,
+    /// The nodes whose DeviceConfig says that they wait for their turn, which the node itself need not show.
+    pub waiting_amd_nodes: BTreeSet<String>,
 }
 
 async fn views<V: View>(client: &Client, kind: Kind, labels: &str, fields: &str) -> Result<Vec<V>, Error> {
@@ -46,16 +49,24 @@ async fn of_optional_kind(client: &Client, kind: Kind) -> Result<Vec<Value>, Err
     }
 }
 
-/// It is empty for a user who may not list DeviceConfigs.
-async fn without_plugin(client: &Client) -> Result<BTreeSet<String>, Error> {
-    let configs = match of_optional_kind(client, Kind::DeviceConfig).await {
-        Err(error) if error.code() == Some(403) => Vec::new(),
-        listed => listed?,
-    };
+/// There are none for a user who may not list them.
+async fn device_configs(client: &Client) -> Result<Vec<Value>, Error> {
+    match of_optional_kind(client, Kind::DeviceConfig).await {
+        Err(error) if error.code() == Some(403) => Ok(Vec::new()),
+        listed => listed,
+    }
+}
+
+fn without_plugin(configs: &[Value]) -> BTreeSet<String> {
     let has_none = |config: &&Value| {
         config["spec"]["devicePlugin"]["enableDevicePlugin"] == false && config["spec"]["draDriver"]["enable"] != true
     };
-    Ok(configs.iter().filter(has_none).map(|config| text(&config["metadata"]["name"]).into()).collect())
+    configs.iter().filter(has_none).map(|config| text(&config["metadata"]["name"]).into()).collect()
+}
+
+fn waiting_nodes(configs: &[Value]) -> BTreeSet<String> {
+    let listed = configs.iter().filter_map(|config| config["status"]["nodeModuleStatus"].as_object()).flatten();
+    listed.filter(|(_, module)| module["status"] == amd_waiting()).map(|(node, _)| node.clone()).collect()
 }
 
 fn models_by_node(slices: &[Value]) -> BTreeMap<String, Model> {
@@ -128,14 +139,14 @@ impl Census {
         // Most pods are operands, so the pods of DaemonSets in the operator's namespace are not listed as holders.
         let [here, elsewhere] =
             ["=", "!="].map(|test| format!("metadata.namespace{test}{},{UNFINISHED}", client.namespace()));
-        let (nodes, outside, inside, drivers, slices, claims, without_plugin) = tokio::try_join!(
+        let (nodes, outside, inside, drivers, slices, claims, configs) = tokio::try_join!(
             views::<Node>(&client, Kind::Node, selector, ""),
             views::<Holder>(&client, Kind::Pod, "", &elsewhere),
             views::<Holder>(&client, Kind::Pod, "!pod-template-generation", &here),
             views::<OperandPod>(&client, Kind::Pod, "app.kubernetes.io/component=nvidia-driver", &here),
             of_optional_kind(&client, Kind::ResourceSlice),
             of_optional_kind(&client, Kind::ResourceClaim),
-            without_plugin(&client),
+            device_configs(&client),
         )?;
         let driver_tags =
             drivers.into_iter().filter(|pod| pod.ready).filter_map(|pod| Some((pod.node.to_string(), pod.driver?.tag)));
@@ -146,7 +157,8 @@ impl Census {
             driver_tags: driver_tags.collect(),
             models: models_by_node(&slices),
             slices: Table::default(),
-            without_plugin,
+            without_plugin: without_plugin(&configs),
+            waiting_amd_nodes: waiting_nodes(&configs),
         };
         slices.into_iter().for_each(|slice| census.slices.put(Slice::row(Shallow(slice))));
         census.nodes.sort_by(|a, b| a.name.cmp(&b.name));

@@ -135,7 +135,7 @@ fn node_row(census: &Census, node: &Node, used: u64) -> Option<NodeRow> {
             None if offered == 0 || offered < expected => "MissingGPUs",
             None => "Healthy",
         },
-        pending: inventory::work(node),
+        pending: inventory::work(node, &census.waiting_amd_nodes),
         is_in_queue: is_in_queue(node),
     })
 }

@@ -21,6 +21,7 @@ pub use recipe::System;
 pub use stack::Stack;
 
 use super::{Invalid, Operand};
+use crate::api::Allocation;
 
 type Build = fn(&Stack) -> Result<Operand, Invalid>;
 
@@ -37,4 +38,9 @@ pub fn operands(stack: &Stack) -> Vec<(&'static str, Result<Operand, Invalid>)> 
         ("health-agent", spec.health.agent.enabled, health_agent::build),
     ];
     components.into_iter().filter(|(_, enabled, _)| *enabled).map(|(name, _, build)| (name, build(stack))).collect()
+}
+
+/// The device plugin or the DRA driver, whether or not it is enabled.
+pub fn plugin(stack: &Stack, allocation: Allocation) -> Result<Operand, Invalid> {
+    if allocation == Allocation::Dra { dra_driver::build(stack) } else { device_plugin::build(stack) }
 }

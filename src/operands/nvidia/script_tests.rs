@@ -110,13 +110,16 @@ fn a_probe_without_a_delay_passes_in_the_first_minute_only_once_the_driver_has_f
         // An earlier container's root is still there.
         ("mkdir run/nvidia/driver", "", "Completed", 5, false),
         (mount, "", "In Progress", 5, false),
+        (mount, "", "Not Started", 5, false),
+        (mount, "", "no such field", 5, false),
         (mount, "", "In Progress", 6, true),
+        (mount, "", "no such field", 6, true),
         ("", "", "[N/A]", 6, true),
     ] {
         let tree = Tree::new();
         tree.write("sys/module/nvidia/refcnt", "0");
         tree.write("run/driver-probes", &"\n".repeat(earlier_runs));
-        tree.program("nvidia-smi", &format!("echo '{fabric}'"));
+        tree.program("nvidia-smi", &format!("echo '{fabric}'; [ $# = 0 ] || [ '{fabric}' != 'no such field' ]"));
         tree.run(before, &[], "");
         let has_passed = tree.run(&script, &[], meanwhile).succeeded;
         assert_eq!([has_passed, tree.path(PROBE_RESULT).exists()], [passes; 2], "{before} {fabric} {earlier_runs}");

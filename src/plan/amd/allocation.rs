@@ -9,11 +9,12 @@ use crate::api::amd::DeviceConfigSpec;
 use crate::model::keys::amd::ALLOCATION;
 use crate::model::{Edit, Key, Kind};
 use crate::operands::DaemonSet;
-use crate::operands::amd::Stack;
+use crate::operands::amd::{Stack, plugin};
 use crate::plan::causes::allocation;
 use crate::plan::causes::retirement;
 use crate::plan::disruption::{Cause, Step};
 use crate::plan::node::{self, Draft, count};
+use crate::plan::objects::readiness;
 use crate::plan::queue::Queue;
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::{Object, Vendor};
@@ -122,8 +123,23 @@ pub fn confine(pass: &Pass, config: &Config, name: &str, daemon_set: &mut Daemon
     }
 }
 
+/// Reports on the pods that still hand out the GPUs of the nodes which wait to move.
+fn check_the_former(pass: &mut Pass, config: &mut Config, stack: &Stack, old: Allocation, drafts: &[Draft]) {
+    let Some(mut daemon_set) = plugin(stack, old).ok().and_then(|operand| operand.daemon_set) else { return };
+    let Some(live) = pass.snapshot.object(Kind::DaemonSet, &daemon_set.key.name) else { return };
+    daemon_set.node_selector.clone_from(&live.daemon_set().node_selector);
+    daemon_set.node_selector.insert(ALLOCATION.into(), component(old).into());
+    readiness::check(pass, component(old), &daemon_set, drafts, &mut config.report);
+}
+
 /// Asks for each node that has the other allocation to be moved, and keeps that one's DaemonSet until the last has been.
-pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &Config, stack: &Stack, drafts: &mut [Draft<'a>]) {
+pub fn plan<'a>(
+    pass: &mut Pass<'a>,
+    queue: &mut Queue<'a>,
+    config: &mut Config,
+    stack: &Stack,
+    drafts: &mut [Draft<'a>],
+) {
     let Some(wanted) = wanted_by(stack.spec) else { return };
     let (snapshot, old) = (pass.snapshot, wanted.other());
     let [new_key, old_key] =
@@ -147,6 +163,7 @@ pub fn plan<'a>(pass: &mut Pass<'a>, queue: &mut Queue<'a>, config: &Config, sta
         pass.kept.components.insert(component(old).into());
         retirement::leave_out(pass, &old_key, live, ALLOCATION, &[component(wanted), CHANGING])
     });
+    check_the_former(pass, config, stack, old, drafts);
     let new = snapshot.object(Kind::DaemonSet, &new_key.name);
     let moving = allocation::Move::new(wanted, new, config.identity().owning(""));
     let relabel = |value| Edit::default().label(ALLOCATION, Some(value));

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use crate::api::Allocation;
 use crate::model::keys::{amd, health};
 use crate::model::taints;
+use crate::operands::nvidia::dra::validator;
 use crate::operands::pull::Pull;
 use crate::plan::Pass;
 use crate::plan::disruption::{Cause, Change, Notice, Step};
@@ -76,8 +77,8 @@ fn taint_in_the_way(live: &Object, draft: &Draft) -> Option<String> {
     Some(format!("the taint {} to go, or DaemonSet {} to tolerate it", taints::spell(taint), live.name))
 }
 
-/// Keeps a node whose move has begun cordoned while the scheduler may still see its GPUs as they were offered before. If
-/// the move is taken back, the node's record names what it gets now.
+/// Keeps a node whose move has begun cordoned while the scheduler may still see its GPUs as they were offered before, or
+/// they have yet to be counted. If the move is taken back, the node's record names what it gets now.
 pub fn follow_up<'a>(
     pass: &mut Pass,
     queue: &mut Queue<'a>,
@@ -91,17 +92,21 @@ pub fn follow_up<'a>(
     if let Some(state) = &mut draft.record.disruption {
         state.purpose = state.purpose.replace(purpose(wanted.other()), purpose(wanted));
     }
-    let (is_left, seconds) = match wanted {
-        Allocation::Dra => (draft.node.offers(vendor), STATUS_SECONDS),
-        Allocation::DevicePlugin => {
-            (pass.snapshot.slices.published(&draft.node.name, vendor).devices().known > 0, WIPING_SECONDS)
-        }
+    let has_slices = pass.snapshot.slices.published(&draft.node.name, vendor).devices().known > 0;
+    let withdrawal = "the kubelet to withdraw its earlier offer of GPUs";
+    let (what, seconds) = match wanted {
+        Allocation::Dra if draft.node.offers(vendor) => (withdrawal, STATUS_SECONDS),
+        // The validator's claim can be seen before the slices that it was served from, which may show a lost GPU.
+        Allocation::Dra if !has_slices => ("its DRA driver to publish the GPUs", STATUS_SECONDS),
+        Allocation::DevicePlugin if has_slices => (withdrawal, WIPING_SECONDS),
+        _ => return,
     };
+    let validators = draft.pods.iter().copied().filter(|pod| pod.daemon_set == validator::NAME && !has_slices);
     // A kubelet that has been away needs its time anew.
-    let times =
-        count::plugins(draft, vendor).flat_map(|pod| [pod.created.as_second(), pod.since, draft.node.ready_since]);
+    let pods = count::plugins(draft, vendor).chain(validators);
+    let times = pods.flat_map(|pod| [pod.created.as_second(), pod.since, draft.node.ready_since]);
     let started = times.filter(|time| *time <= pass.now.saturating_add(CLOCK_SKEW)).max();
-    if is_left && started.is_some_and(|time| !pass.has_come(time.saturating_add(seconds))) {
-        queue.expect(draft, vendor, cause, || "the kubelet to withdraw its earlier offer of GPUs".into());
+    if started.is_some_and(|time| !pass.has_come(time.saturating_add(seconds))) {
+        queue.expect(draft, vendor, cause, || what.into());
     }
 }

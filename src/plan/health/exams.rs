@@ -4,6 +4,7 @@ use super::suite::Test;
 use super::{COMPONENT, Hooks, runner};
 use crate::api::Occasion;
 use crate::model::history::Happening;
+use crate::model::keys::CHANGING_ROLE;
 use crate::model::keys::health::{TESTS, WORD};
 use crate::operands::node_test::Seat;
 use crate::plan::disruption::{Cause, Next};
@@ -132,6 +133,7 @@ impl<'c, 'a> Candidate<'c, 'a> {
             && draft.node.ready
             && !draft.is_being_drained()
             && !(self.hooks.is_changing)(draft)
+            && !draft.flag(CHANGING_ROLE)
             && (is_running || (!has_other_fault && is_validated() && is_served()))
             && Load::on(pass, &draft.node.name).is_some_and(|load| load.gpus == 0)
     }

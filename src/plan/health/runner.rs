@@ -42,8 +42,9 @@ pub fn can_request_gpus(vendor: Vendor, draft: &Draft) -> bool {
 
 /// Has a test's pod request the node's GPUs, if it can.
 fn with_gpus(pass: &Pass, pod: Manifest, seat: Seat, draft: &Draft, vendor: Vendor) -> Manifest {
-    let offers =
-        draft.node.offers_of(vendor).into_iter().filter(|offer| offer.usable > 0 && can_request_gpus(vendor, draft));
+    // The kubelet's offer outlasts a move to DRA by some seconds.
+    let requests = can_request_gpus(vendor, draft) && !pod.body["spec"]["resourceClaims"].is_array();
+    let offers = draft.node.offers_of(vendor).into_iter().filter(|offer| offer.usable > 0 && requests);
     node_test::seat(pod, seat, &Vec::from_iter(offers.map(|offer| (offer.resource, offer.usable))), pass.settings)
 }
 

@@ -210,7 +210,14 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
         }
         Supply::Uncounted | Supply::Complete => [clear(), clear()],
         Supply::Settling => [Signal::Unknown("the count of its new layout to settle".into()), clear()],
-        Supply::Hidden => [shows("it lacked a GPU before its present partition or plugin began".into(), 0), clear()],
+        Supply::Hidden => [
+            shows(
+                "it lacked a GPU before its plugin or its partition last changed; `kubectl gpu history` has that fault"
+                    .into(),
+                0,
+            ),
+            clear(),
+        ],
         Supply::Unknown => unknown("the device plugin to offer the GPUs"),
         // The queue judges a node that is taking a planned change.
         _ if draft.is_being_disrupted() && !draft.is_being_repaired() && !draft.is_untouched() && !is_handed_back => {

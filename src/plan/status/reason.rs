@@ -56,7 +56,7 @@ reasons! {
     DriverOutdated: "drain the node and do as the message says, or turn automatic upgrades on",
     Removing: "wait, or see what its nodes wait for",
     DriverNotLoaded: "wait, since building a driver takes minutes; then read the logs of the pods that build and load it",
-    WorkloadChanging: "wait, or end the pod that is named",
+    WorkloadChanging: "wait, or see to what the node waits for",
     MigChanging: "wait",
     PodNotReady: "wait, since building a driver takes minutes; then read the pod's log",
     InitContainerWaiting: "fix the driver or the toolkit on the node first; then read the init container's log",

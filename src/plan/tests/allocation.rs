@@ -401,3 +401,27 @@ fn a_new_node_under_dra_of_which_gpus_are_expected_keeps_its_startup_taint_until
     pool.publish(5, whole(8));
     assert!(!pool.fences().contains(&"starting"));
 }
+
+#[test]
+fn a_node_that_has_lost_a_gpu_in_its_move_is_not_uncordoned_before_its_slices_are_seen() {
+    let mut pool = fleet();
+    change(&mut pool, pools("claims", "DRA"));
+    pool.pass_time(5);
+    assert_eq!(pool.fenced(), "0");
+    pool.publish(0, whole(7));
+    pool.pass_time(60);
+    assert_eq!(pool.cordoned(), ["gpu-0"]);
+}
+
+#[test]
+fn the_plugin_of_an_amd_node_that_waits_to_move_is_still_watched() {
+    let [_, mut pool] = modelled(json!({}), json!({}));
+    (0..5).for_each(|number| pool.protect_job(number));
+    ask_for(&mut pool, "DRA");
+    pool.settle();
+    let ready = |pool: &Pool| pool.status().components.iter().find(|it| it.name == "device-plugin").unwrap().ready;
+    assert_eq!((ready(&pool), pool.verdict().starts_with("ready")), (5, true));
+    pool.stuck.insert("instinct-device-plugin".into());
+    pool.settle();
+    assert_eq!((ready(&pool), pool.verdict().starts_with("ready")), (0, false));
+}

@@ -13,11 +13,13 @@ refuse() {
 has_finished() {
   # shellcheck disable=SC3013 # dash, bash and busybox all have -ef.
   [ / -ef /run/nvidia/driver ] &&
-    ! nvidia-smi --query-gpu=fabric.state --format=csv,noheader | grep -q 'In Progress'
+    fabric=$(nvidia-smi --query-gpu=fabric.state --format=csv,noheader) &&
+    ! echo "$fabric" | grep -q -e 'In Progress' -e 'Not Started'
 }
 
 # With this argument the probe has no initial delay, and each run waits until the next is due. A driver that gives no
-# sign of having finished is checked from the seventh run on, which is a minute after its container's start.
+# sign of having finished is checked from the seventh run on, which is a minute after its container's start. That
+# includes a shared NVSwitch, whose fabric is in progress until a partition is activated.
 if [ "${1:-}" = --wait ]; then
   echo >>/tmp/driver-probes
   next_run=$(($(date +%s) + 10))
