@@ -60,10 +60,16 @@ impl<'a> Pass<'a> {
     /// behind, so it can show that a node is busy, but never that it is idle.
     pub fn jobs_on(&mut self, node: &str) -> Option<Vec<(&'a str, &'a Job)>> {
         self.plan.watch_jobs = true;
-        let all = self.snapshot.jobs.as_ref()?;
+        let (all, nodes) = (self.snapshot.jobs.as_ref()?, &self.snapshot.nodes);
+        // A shortened plan has few of the nodes, and the index of all would take most of its time.
+        let is_indexed = |node: &str| node.is_empty() || nodes.get(node).is_some();
+        if !is_indexed(node) {
+            return Some(all.with_keys().filter(|(_, job)| *job.pod.node == *node).collect());
+        }
         let by_node = self.jobs.get_or_insert_with(|| {
             let mut by_node = HashMap::<_, Vec<_>>::new();
-            all.with_keys().for_each(|(path, job)| by_node.entry(&*job.pod.node).or_default().push((path, job)));
+            let jobs = all.with_keys().filter(|(_, job)| is_indexed(&job.pod.node));
+            jobs.for_each(|(path, job)| by_node.entry(&*job.pod.node).or_default().push((path, job)));
             by_node
         });
         Some(by_node.get(node).cloned().unwrap_or_default())

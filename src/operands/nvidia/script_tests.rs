@@ -100,21 +100,23 @@ fn the_validator_waits_for_a_toolkit_that_is_on_its_way_and_for_no_other() {
 }
 
 #[test]
-fn a_probe_without_a_delay_passes_in_the_first_minute_only_once_the_driver_has_finished() {
-    let probe = driver::startup_probe().body["data"]["startup-probe.sh"].as_str().unwrap().replace("/tmp/", "/run/");
+fn a_probe_without_a_delay_passes_in_the_modules_first_minute_only_once_the_driver_has_finished() {
+    let probe = driver::startup_probe().body["data"]["startup-probe.sh"].as_str().unwrap().replace("/var/", "/run/");
     let script = format!("set -- --wait; date() {{ echo $((naps * 5)); }}\n{probe}");
     let mount = "ln -s / run/nvidia/driver";
     for (before, meanwhile, fabric, earlier_runs, passes) in [
         (mount, "", "Completed", 0, true),
         ("", mount, "[N/A]", 0, true),
         // An earlier container's root is still there.
-        ("mkdir run/nvidia/driver", "", "Completed", 5, false),
-        (mount, "", "In Progress", 5, false),
-        (mount, "", "Not Started", 5, false),
-        (mount, "", "no such field", 5, false),
-        (mount, "", "In Progress", 6, true),
-        (mount, "", "no such field", 6, true),
-        ("", "", "[N/A]", 6, true),
+        ("mkdir run/nvidia/driver", "", "Completed", 4, false),
+        (mount, "", "In Progress", 4, false),
+        (mount, "", "Not Started", 4, false),
+        (mount, "", "no such field", 4, false),
+        (mount, "", "In Progress", 5, true),
+        (mount, "", "no such field", 5, true),
+        ("", "", "[N/A]", 5, true),
+        // A slow build does not use that minute up.
+        ("rm sys/module/nvidia/refcnt", "touch sys/module/nvidia/refcnt", "In Progress", 15, false),
     ] {
         let tree = Tree::new();
         tree.write("sys/module/nvidia/refcnt", "0");

@@ -16,6 +16,7 @@ use crate::plan::disruption::{Cause, Step};
 use crate::plan::node::{self, Draft, count};
 use crate::plan::objects::readiness;
 use crate::plan::queue::Queue;
+use crate::plan::status::Place;
 use crate::plan::{Pass, Purpose};
 use crate::snapshot::{Object, Vendor};
 
@@ -126,6 +127,15 @@ pub fn confine(pass: &Pass, config: &Config, name: &str, daemon_set: &mut Daemon
 /// Reports on the pods that still hand out the GPUs of the nodes which wait to move.
 fn check_the_former(pass: &mut Pass, config: &mut Config, stack: &Stack, old: Allocation, drafts: &[Draft]) {
     let Some(mut daemon_set) = plugin(stack, old).ok().and_then(|operand| operand.daemon_set) else { return };
+    // A node that has come from another DeviceConfig has that one's pod.
+    let waits = |draft: &&Draft| config.owns(draft) && draft.label(ALLOCATION) == Some(component(old));
+    for draft in Vec::from_iter(drafts.iter().filter(waits)) {
+        let failing = count::plugins(draft, Vendor::Amd).filter(|pod| !pod.ready && !pod.terminating);
+        for pod in failing.filter(|pod| pod.daemon_set != daemon_set.key.name) {
+            let place = Place { pod: &pod.name, ..Place::node(component(old), &draft.node.name) };
+            readiness::report_pod(pass, &[], pod, place, &mut config.report);
+        }
+    }
     let Some(live) = pass.snapshot.object(Kind::DaemonSet, &daemon_set.key.name) else { return };
     daemon_set.node_selector.clone_from(&live.daemon_set().node_selector);
     daemon_set.node_selector.insert(ALLOCATION.into(), component(old).into());

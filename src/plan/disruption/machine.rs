@@ -10,7 +10,7 @@ use crate::plan::jobs::eviction::{LISTING, Workloads};
 use crate::plan::jobs::{self, Deadline, Rules};
 use crate::plan::node::health::health_of;
 use crate::plan::node::mirror::{self, Fence};
-use crate::plan::node::{Clearance, Disruption, Draft, Failure, Phase, clock};
+use crate::plan::node::{Clearance, Disruption, Draft, Failure, Phase, Verdict, clock};
 use crate::plan::status::Wait;
 use crate::snapshot::OperandPod;
 
@@ -182,7 +182,7 @@ impl<'m, 'a> Machine<'m, 'a> {
                     self.enter(next);
                     // A phase with nothing to wait for is not worth a write. A sick node needs the one in `Release`, since
                     // its taint must be back before its cordon goes.
-                    if next.precedes_work() || (next == Phase::Release && health_of(self.draft.node).is_none()) {
+                    if next.precedes_work() || (next == Phase::Release && self.is_well()) {
                         continue;
                     }
                 }
@@ -190,6 +190,10 @@ impl<'m, 'a> Machine<'m, 'a> {
             self.keep_fence();
             return false;
         }
+    }
+
+    fn is_well(&self) -> bool {
+        Verdict::of(self.draft, self.rules.vendor) == Verdict::Working && health_of(self.draft.node).is_none()
     }
 
     /// Keeps jobs off the node until its change has been verified, and says whether they were kept off.

@@ -2,6 +2,7 @@
 //!
 //! A mark names one job and stays until that job ends, so a busy cluster costs a write only now and then.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
@@ -149,19 +150,18 @@ fn witness<'a, S>(pass: &mut Pass<'a>, kind: Kind, resource: &'a Resource<S>) ->
     let (snapshot, jobs) = (pass.snapshot, pass.snapshot.jobs.as_ref()?);
     let vendor = if kind == Kind::DeviceConfig { Vendor::Amd } else { Vendor::Nvidia };
     // A node that has left a DeviceConfig's selector keeps its DRA driver for as long as it has jobs.
-    let former_nodes: Vec<_> = match owned(pass, &resource.uid).find(|(kind, _)| *kind == Kind::DaemonSet) {
-        Some((_, plugin)) if vendor == Vendor::Amd => {
-            snapshot.pods.values().filter(|pod| pod.daemon_set == plugin.name).map(|pod| &*pod.node).collect()
-        }
-        _ => Vec::new(),
-    };
+    let plugin = owned(pass, &resource.uid).find(|(kind, _)| *kind == Kind::DaemonSet);
+    let former_nodes = LazyCell::new(|| {
+        let pods = snapshot.pods.values().filter(|pod| plugin.is_some_and(|(_, live)| pod.daemon_set == live.name));
+        HashSet::<_>::from_iter(pods.map(|pod| &*pod.node))
+    });
     let is_served = |node: &str| {
         snapshot.nodes.get(node).is_some_and(|found| match (vendor, found.labels.get(amd::OWNER)) {
             (Vendor::Nvidia, _) => {
                 [deploy::DRIVER, deploy::CLIENT, deploy::DRA_DRIVER].iter().any(|key| found.labels.get(key).is_some())
             }
             (Vendor::Amd, Some(owner)) if owner == resource.name => true,
-            (Vendor::Amd, _) => former_nodes.contains(&node),
+            (Vendor::Amd, _) => former_nodes.contains(node),
         })
     };
     let users = Rc::clone(&pass.gpu_users);

@@ -9,7 +9,7 @@ use crate::plan::Pass;
 use crate::plan::node::count::{self, RESTART_SECONDS, Supply};
 use crate::plan::node::exam::{Exam, FAILED_TEST};
 use crate::plan::node::health::{Fault, Health, MISSING_GPUS};
-use crate::plan::node::{Disruption, Draft};
+use crate::plan::node::{Draft, Phase};
 use crate::plan::status::shorten;
 use crate::snapshot::{Node, Vendor};
 
@@ -200,7 +200,8 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
     let (clear, unknown) = (|| Signal::Known(Vec::new()), |what: &str| [(); 2].map(|()| Signal::Unknown(what.into())));
     let shows = |evidence, seconds| Signal::Known(vec![Sign::new(evidence, Remedy::Reboot, seconds)]);
     let state = draft.record.disruption.as_deref();
-    let is_handed_back = state.is_some_and(Disruption::is_handed_back);
+    // A node that has passed may still lack a GPU, and must have its taint by the time its cordon goes.
+    let is_judged = state.is_some_and(|state| state.is_handed_back() || state.phase == Phase::Release);
     let is_changing = state.is_some_and(|state| !state.timing.is_repair());
     let lacked_one = || Health::of(draft.node).believed().any(|fault| fault.detector == MISSING_GPUS);
     match draft.supply(vendor) {
@@ -218,9 +219,9 @@ fn supply(draft: &Draft, vendor: Vendor) -> [Signal; 2] {
             ),
             clear(),
         ],
-        Supply::Unknown => unknown("the device plugin to offer the GPUs"),
+        Supply::Unknown => unknown("its plugin or DRA driver to offer the GPUs"),
         // The queue judges a node that is taking a planned change.
-        _ if draft.is_being_disrupted() && !draft.is_being_repaired() && !draft.is_untouched() && !is_handed_back => {
+        _ if draft.is_being_disrupted() && !draft.is_being_repaired() && !draft.is_untouched() && !is_judged => {
             unknown(if state.is_some_and(|state| state.phase.has_failed()) {
                 "its failed change to be resolved"
             } else {

@@ -28,7 +28,7 @@ impl Verdict {
             (Supply::Short(short), _) if !is_dismissed(short) || short.usable == 0 => {
                 Self::Sick { missing: short.missing(), evidence: short.evidence() }
             }
-            (Supply::Unknown, _) => Self::Unknown("the device plugin to offer the GPUs"),
+            (Supply::Unknown, _) => Self::Unknown("its plugin or DRA driver to offer the GPUs"),
             _ if health.is_only_quarantined() => Self::Quarantined,
             (_, Some(evidence)) => Self::Sick { missing: 0, evidence },
             (_, None) => Self::Working,

@@ -86,7 +86,7 @@ pub fn check_deployment(pass: &Pass, component: &str, name: &str, report: &mut R
     report.components.push(ComponentStatus { name: component.into(), ready, desired: 1, ..Default::default() });
 }
 
-fn report_pod(pass: &Pass, pull_secrets: &[String], pod: &OperandPod, place: Place, report: &mut Report) {
+pub fn report_pod(pass: &Pass, pull_secrets: &[String], pod: &OperandPod, place: Place, report: &mut Report) {
     let Some(trouble) = pod.trouble.as_ref().filter(|_| !pod.terminating) else {
         let message =
             if pod.terminating { "the pod is being replaced" } else { "the pod has not passed its checks yet" };

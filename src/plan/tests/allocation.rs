@@ -425,3 +425,42 @@ fn the_plugin_of_an_amd_node_that_waits_to_move_is_still_watched() {
     pool.settle();
     assert_eq!((ready(&pool), pool.verdict().starts_with("ready")), (0, false));
 }
+
+#[test]
+fn a_node_that_did_not_work_and_returns_with_too_few_gpus_is_tainted_before_its_cordon_goes() {
+    let [mut pool, _] = modelled(json!({"action": "Quarantine"}), json!({}));
+    pool.end_job(0);
+    pool.stuck.insert(PLUGIN.into());
+    pool.pass_time(HOUR);
+    pool.publish(0, whole(7));
+    pool.write_spec(pools("claims", "DRA"));
+    pool.run_until(|world| world.cordoned() == ["gpu-0"]);
+    for _ in 0..2 {
+        pool.run_until(|world| {
+            let spec = &world.get(Kind::Node, "gpu-0")["spec"];
+            assert!(spec["unschedulable"] == true || spec["taints"].to_string().contains(keys::health::TAINT));
+            false
+        });
+        pool.now += 60;
+    }
+    assert_eq!(pool.sick(), "Quarantined0");
+}
+
+#[test]
+fn a_failing_dra_driver_that_a_node_has_from_its_former_device_config_is_named() {
+    let [_, mut pool] = modelled(json!({}), json!({}));
+    (0..5).for_each(|number| pool.publish(number, whole(8)));
+    ask_for(&mut pool, "DRA");
+    (0..6).for_each(|_| pool.pass_time(60));
+    let mut job = lab::workload("", "amd-0", 0);
+    job["spec"]["resourceClaims"] = json!([{"name": "device"}]);
+    job["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
+    pool.put(Kind::Pod, "default/claimant", job);
+    pool.label_node(0, "rack", Some("c"));
+    pool.edit_config("next", json!({"selector": {"rack": "c"}, "devicePlugin": {}}));
+    pool.label_node(0, keys::amd::GPU, Some("false"));
+    pool.stuck.insert("instinct-dra-driver".into());
+    pool.settle();
+    let has_it = |name| pool.config(name)["status"]["blockers"].to_string().contains("instinct-dra-driver-amd-0");
+    assert!(has_it("next") || has_it("instinct"));
+}

@@ -18,14 +18,16 @@ has_finished() {
 }
 
 # With this argument the probe has no initial delay, and each run waits until the next is due. A driver that gives no
-# sign of having finished is checked from the seventh run on, which is a minute after its container's start. That
-# includes a shared NVSwitch, whose fabric is in progress until a partition is activated.
+# sign of having finished is checked once its module has been loaded for six runs, which is a minute. That includes a
+# shared NVSwitch, whose fabric is in progress until a partition is activated. The count must end with the container,
+# so it is kept where nobody mounts a volume.
 if [ "${1:-}" = --wait ]; then
-  echo >>/tmp/driver-probes
+  runs=/var/driver-probes
+  if [ -e /sys/module/nvidia/refcnt ]; then echo >>"$runs"; else : >"$runs"; fi
   next_run=$(($(date +%s) + 10))
   until has_finished; do
     if [ "$(date +%s)" -ge "$next_run" ]; then
-      [ "$(wc -l </tmp/driver-probes)" -ge 7 ] || refuse "the driver has not finished loading"
+      [ "$(wc -l <"$runs")" -ge 6 ] || refuse "the driver has not finished loading"
       break
     fi
     sleep 1
