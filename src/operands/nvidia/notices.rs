@@ -1,8 +1,7 @@
 //! Settings that are accepted, for the sake of existing resources, but have no effect.
 
 use crate::api::{
-    Allocation, ClusterPolicySpec, DraDriver, DriverOptions, ImageSpec, NodePool, NvidiaDriverSpec, Sidecar,
-    UpdateStrategy,
+    Allocation, ClusterPolicySpec, DraDriver, DriverOptions, ImageSpec, NvidiaDriverSpec, Sidecar, UpdateStrategy,
 };
 use crate::operands::image::PULL_POLICIES;
 use crate::operands::without_effect;
@@ -51,15 +50,18 @@ fn sidecars(gds: &Sidecar, gdrcopy: &Sidecar) -> Vec<String> {
 pub fn policy_notices(spec: &ClusterPolicySpec) -> Vec<String> {
     let health = &spec.health;
     let counts_ports = spec.node_pools.iter().any(|pool| pool.expect.ports.is_some());
-    let lacks_mig_manager = |pool: &NodePool| pool.allocation == Allocation::Dra && !pool.mig_profile.is_empty();
+    let under_dra = || spec.node_pools.iter().filter(|pool| pool.allocation == Allocation::Dra);
+    let mut of_dra_pools = under_dra().filter_map(|pool| pool.policy.as_deref());
+    let has_own_dcgm = of_dra_pools.any(|own| own.dcgm != spec.dcgm || own.dcgm_exporter != spec.dcgm_exporter);
     let checks = [
+        ("nodePools[].dcgm or dcgmExporter", has_own_dcgm, "all pools under DRA have the policy's"),
         ("dcgm.hostPort", spec.dcgm.host_port != 0, "the engine is reached through its Service"),
         ("health.xids", !health.xids.is_empty() && !health.agent.enabled, "health.agent.enabled is off"),
         ("nodePools[].expect.ports", counts_ports && !health.agent.enabled, "health.agent.enabled is off"),
         ("draDriver", spec.dra_driver.is_some() && !spec.wants_dra(), "no pool has the allocation DRA"),
         (
             "nodePools[].migProfile",
-            spec.node_pools.iter().any(lacks_mig_manager),
+            under_dra().any(|pool| !pool.mig_profile.is_empty()),
             "a pool under DRA has no MIG manager",
         ),
     ];

@@ -70,11 +70,21 @@ impl<'a> Visit<'_, 'a> {
     }
 
     /// Sees a container through, even if its order has gone: ending it might leave firmware half written.
-    fn follow_run(&mut self, order: Option<&Order>, name: &str, until: i64, reboots: bool) -> Option<Progress> {
+    fn follow_run(
+        &mut self,
+        order: Option<&Order>,
+        name: &str,
+        until: i64,
+        reboots: bool,
+        mut begun: String,
+    ) -> Option<Progress> {
         // The pod is all that tells of its result, until the node is seen to have the next mark.
         self.pass.tasks.insert(name.into());
-        let (node, generation) = (self.draft.node, order.map_or(0, |order| order.generation));
         let (live, work) = (self.pass.snapshot.pods.get(name), order.and_then(|order| order.work.as_ref()));
+        // The failure of a container that has been edited since is that of an earlier generation, so the new one is tried.
+        let is_edited =
+            matches!(work, Some(Work::Run { container, .. }) if !begun.is_empty() && begun != identity(container));
+        let (node, generation) = (self.draft.node, order.map_or(0, |order| order.generation - i64::from(is_edited)));
         let failed = |why: String| Some(Progress::Failed { generation, why: shorten(why), pod: name.into() });
         let reboots = if let Some(Work::Run { reboots, .. }) = work { *reboots } else { reboots };
         let pod = match (live.and_then(|live| live.task.as_ref()?.ending), live, work) {
@@ -101,13 +111,14 @@ impl<'a> Visit<'_, 'a> {
             }
             (_, Some(_), _) => None,
             (_, None, Some(Work::Run { container, .. })) if self.has_node() => {
+                begun = identity(container);
                 Some(self.run_pod(container, &node.name, name))
             }
             (_, None, _) => return None,
         };
         match pod.map(|pod| tasks::run(self.pass, pod)) {
             Some(Err(why)) => failed(why),
-            _ => Some(Progress::Running { pod: name.into(), until, reboots }),
+            _ => Some(Progress::Running { pod: name.into(), until, reboots, container: begun }),
         }
     }
 
@@ -115,7 +126,9 @@ impl<'a> Visit<'_, 'a> {
     fn follow(&mut self, order: Option<&Order>, progress: Progress) -> Option<Progress> {
         let is_wanted = order.is_some_and(|order| order.concerns(self.draft));
         match progress {
-            Progress::Running { pod, until, reboots } => self.follow_run(order, &pod, until, reboots),
+            Progress::Running { pod, until, reboots, container } => {
+                self.follow_run(order, &pod, until, reboots, container)
+            }
             Progress::Rebooting { boot } if boot != self.draft.node.boot_id => order.map(|_| Progress::Verifying),
             // A node that is going down must not be opened.
             Progress::Rebooting { .. } if self.phase() == Phase::Reboot => Some(progress),
@@ -236,7 +249,8 @@ impl<'a> Visit<'_, 'a> {
             Work::Run { container, seconds, reboots } => {
                 let pod = pod_name(&node.uid, order, now);
                 let pull = self.crew.runner.pull(container, self.crew.ownership.owners.clone());
-                (Progress::Running { pod, until: now.saturating_add(*seconds), reboots: *reboots }, pull.map(Rc::new))
+                let (until, container) = (now.saturating_add(*seconds), identity(container));
+                (Progress::Running { pod, until, reboots: *reboots, container }, pull.map(Rc::new))
             }
         };
         let edit = Edit::default().annotation(PROGRESS, marks.with(&order.id, first).text().as_deref());
@@ -309,6 +323,11 @@ impl<'a> Visit<'_, 'a> {
         };
         Some(Next::Verify { what, seconds, restart: Vec::new() })
     }
+}
+
+fn identity(container: &TaskContainer) -> String {
+    let env = Vec::from_iter(container.env.iter().map(|variable| (&variable.name, &variable.value)));
+    fingerprint(&serde_json::json!([container.image, container.command, container.args, env]).to_string())
 }
 
 /// `serial` tells the pod from the order's earlier ones on that node.

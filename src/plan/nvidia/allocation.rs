@@ -33,8 +33,13 @@ fn own<'a>(pass: &PolicyPass<'_, 'a>, kind: Kind, name: &str) -> Option<&'a Obje
     pass.snapshot.object(kind, name).filter(|live| live.owners.iter().any(|owner| owner.uid == pass.owner.uid))
 }
 
-/// What has to be there before a node is emptied for the role. It is not if a right or the API is missing.
-pub fn obstacle(pass: &PolicyPass, role: Role) -> Option<String> {
+/// What has to happen before a node is emptied for the role. An object is missing if a right or the API is.
+pub fn obstacle(pass: &PolicyPass, draft: &Draft, role: Role) -> Option<String> {
+    // The other plugin would offer the GPUs that someone has withheld.
+    let withheld = [DEVICE_PLUGIN, DRA_DRIVER].into_iter().find(|key| draft.label(key) == Some("false"));
+    if let Some(key) = withheld.filter(|_| wanted(draft, role).is_some()) {
+        return Some(format!("the label {key}=false to be removed"));
+    }
     let parts = [
         (Kind::DeviceClass, GPU_CLASS),
         (Kind::RoleBinding, kubelet_plugin::VALIDATION_ROLE),

@@ -18,6 +18,9 @@ pub enum Progress {
         /// Whether a reboot is to follow, even if the order has gone by then.
         #[serde(default)]
         reboots: bool,
+        /// The fingerprint of the container that the pod was made from.
+        #[serde(default)]
+        container: String,
     },
     /// The node has yet to leave the boot with this ID.
     Rebooting {

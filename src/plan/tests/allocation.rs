@@ -464,3 +464,16 @@ fn a_failing_dra_driver_that_a_node_has_from_its_former_device_config_is_named()
     let has_it = |name| pool.config(name)["status"]["blockers"].to_string().contains("instinct-dra-driver-amd-0");
     assert!(has_it("next") || has_it("instinct"));
 }
+
+#[test]
+fn a_node_whose_plugin_is_turned_off_does_not_move_and_a_pools_own_exporter_is_said_to_have_no_effect() {
+    let (mut pool, mut spec) = (fleet(), pools("claims", "DRA"));
+    pool.end_job(0);
+    pool.label_node(0, keys::deploy::DEVICE_PLUGIN, Some("false"));
+    spec["nodePools"][0]["dcgmExporter"] = json!({"enabled": true});
+    change(&mut pool, spec);
+    pool.assert_mentions(&["device-plugin=false to be removed", "dcgmExporter has no effect"]);
+    assert!(!pool.operands_on("gpu-0").contains(&DRA));
+    pool.label_node(0, keys::deploy::DEVICE_PLUGIN, Some("true"));
+    assert!(pool.operands_on("gpu-0").contains(&DRA));
+}

@@ -439,3 +439,20 @@ fn a_node_stays_closed_that_loses_its_record_while_its_container_runs() {
         pool.assert_is_well();
     }
 }
+
+#[test]
+fn a_container_that_fails_after_an_edit_is_tried_again_only_if_the_edit_has_changed_it() {
+    let edits = [json!({"container": {"image": "registry.example/patch:2"}}), json!({"reason": "another"})];
+    for (edit, state) in edits.into_iter().zip(["Complete", "Stalled"]) {
+        for mut pool in modelled(json!({}), json!({})) {
+            pool.stuck.insert("run".into());
+            pool.maintain(&[0], patch_and_reboot());
+            pool.maintain(&[0], edit.clone());
+            let pod = pool.entries(Kind::Pod).find(|(key, _)| key.name.contains("gpu-maintenance-")).unwrap().0.clone();
+            pool.patch(Kind::Pod, &pod.name, json!({"status": {"phase": "Failed"}}));
+            pool.stuck.clear();
+            pool.pass_time(60);
+            assert_eq!(pool.maintenance_state(), state);
+        }
+    }
+}

@@ -79,7 +79,7 @@ pub fn is_ready_for<'a>(pass: &mut PolicyPass<'_, 'a>, draft: &mut Draft<'a>, ro
     let awaited = if !is_changing && has_driver && must_lose_driver(draft, role) {
         "its driver to be removed".into()
     } else if !is_changing && is_in_use(pass, draft, role) {
-        let step = match allocation::obstacle(pass, role) {
+        let step = match allocation::obstacle(pass, draft, role) {
             Some(what) => Step::Hold(what),
             None => Step::edit(removal(pass, draft, role).annotation(keys::CHANGING_ROLE, Some("true"))),
         };
