@@ -475,5 +475,6 @@ fn a_node_whose_plugin_is_turned_off_does_not_move_and_a_pools_own_exporter_is_s
     pool.assert_mentions(&["device-plugin=false to be removed", "dcgmExporter has no effect"]);
     assert!(!pool.operands_on("gpu-0").contains(&DRA));
     pool.label_node(0, keys::deploy::DEVICE_PLUGIN, Some("true"));
+    pool.settle();
     assert!(pool.operands_on("gpu-0").contains(&DRA));
 }
