@@ -217,7 +217,14 @@ impl Simulation {
         }
         // Each notice and each `evictAfter` runs out, and so do the attempts of a repair, which take an hour.
         for _ in 0..15 + 3 * simulation.nodes.len() {
-            let is_waiting = |node: &String| !simulation.record(node).backlog.is_empty() || !simulation.is_open(node);
+            // An idle node of AMD's shows nothing while it waits for a soak.
+            let awaits_soak = |node: &String| {
+                let (kind, name) = simulation.fleet.resource_of(node);
+                simulation.world.status_of(kind, &name).pending.iter().any(|pending| pending.reason == "Soak")
+            };
+            let is_waiting = |node: &String| {
+                !simulation.record(node).backlog.is_empty() || !simulation.is_open(node) || awaits_soak(node)
+            };
             if simulation.world.names(Kind::Node).iter().any(is_waiting) {
                 simulation.release_the_parked();
                 simulation.pass_time(300);
