@@ -89,7 +89,7 @@ impl<'a> Visit<'_, 'a> {
         let reboots = if let Some(Work::Run { reboots, .. }) = work { *reboots } else { reboots };
         let pod = match (live.and_then(|live| live.task.as_ref()?.ending), live, work) {
             // Until the spec can be read again, nobody knows whether its edit has asked for a reboot or taken that back.
-            (Some(Ending::Succeeded), _, None) if order.is_some() => None,
+            (Some(Ending::Succeeded), _, None) if order.is_some_and(|order| order.fault.is_some()) => None,
             (Some(Ending::Succeeded), ..) if reboots => {
                 return Some(Progress::Rebooting { boot: node.boot_id.clone() });
             }

@@ -241,6 +241,9 @@ impl<'a> Machine<'_, 'a> {
         let (leaving, spared): (Vec<_>, Vec<_>) =
             gpu_users.iter().filter(|pod| !pods.contains(pod)).partition(|pod| leaves_by_itself(pod));
         pods.extend(leaving);
+        if !settings.enable && !gpu_users.is_empty() {
+            return Move::Enter(Phase::Evict);
+        }
         if !settings.enable || (pods.is_empty() && spared.is_empty()) {
             return self.begin_work();
         }

@@ -70,7 +70,7 @@ pub struct Order<'a> {
     pub awaited: Option<Selector>,
     source: Source<'a>,
     /// Why it has no work, if that is a fault.
-    fault: Option<String>,
+    pub fault: Option<String>,
     /// In Unix seconds.
     pub not_before: i64,
     /// When it was made, in Unix seconds. A cloud's notice has no such time.
@@ -325,8 +325,11 @@ impl<'a> Orders<'a> {
     fn indices_on(&self, draft: &Draft, marks: &Marks) -> Vec<usize> {
         let named = self.by_node.get(draft.node.name.as_str()).into_iter().flatten();
         let selecting = self.with_selectors.iter().filter(|index| self.all[**index].selects(draft));
-        let begun =
-            marks.0.keys().filter_map(|id| self.by_id.get(id)).filter(|index| self.all[**index].concerns(draft));
+        // A container is seen through, even on a node that has been taken off the list.
+        let begun = marks.0.iter().filter_map(|(id, mark)| {
+            let is_running = matches!(mark, Progress::Running { .. });
+            self.by_id.get(id).filter(|index| is_running || self.all[**index].concerns(draft))
+        });
         let mut indices: Vec<_> = named.chain(selecting).chain(begun).copied().collect();
         indices.retain(|index| self.all[*index].work.is_some());
         indices.sort_unstable();
@@ -344,7 +347,9 @@ impl<'a> Orders<'a> {
             let state = draft.record.disruption.as_ref().filter(|state| state.failure.is_some());
             state.is_some_and(|state| order.is_served_by(state))
         };
-        let due = orders.filter(|order| order.not_before <= now && (order.halted_by.is_none() || has_failed(order)));
+        let due = orders.filter(|order| {
+            order.concerns(draft) && order.not_before <= now && (order.halted_by.is_none() || has_failed(order))
+        });
         due.filter_map(|order| Some((order, order.work.as_ref()?))).collect()
     }
 }

@@ -456,3 +456,18 @@ fn a_container_that_fails_after_an_edit_is_tried_again_only_if_the_edit_has_chan
         }
     }
 }
+
+#[test]
+fn work_is_not_complete_while_its_container_runs_on_the_last_node_though_that_has_left_the_list() {
+    for mut pool in modelled(json!({}), json!({})) {
+        pool.maintain(&[1], patch_and_reboot());
+        pool.stuck.insert("run".into());
+        pool.maintain(&[0, 1], json!({}));
+        pool.maintain(&[1], json!({}));
+        assert_eq!(pool.maintenance_state(), "InProgress");
+        pool.stuck.clear();
+        pool.settle();
+        assert_eq!([pool.maintenance_state(), &pool.lost("reboot")], ["Complete", "10"]);
+        pool.assert_is_well();
+    }
+}

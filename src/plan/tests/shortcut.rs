@@ -64,14 +64,18 @@ fn mixed_fleet(count: usize, prepare: impl Fn(&mut World)) -> World {
     world
 }
 
-/// Has a node lose a GPU, and gives the plan that taints it with its time.
+/// Has a node lose a GPU, and gives the plan that taints it, with the median of five times.
 fn time_a_fault(world: &mut World, node: &str, resource: &str) -> (Plan, Duration) {
     world.shortcut.plan(&mut world.snapshot, &world.settings, world.now);
     world.patch(Kind::Node, node, json!({"status": {"allocatable": {resource: "7"}}}));
     world.catch_up();
-    let started = Instant::now();
-    let plan = world.shortcut.plan(&mut world.snapshot, &world.settings, world.now);
-    let took = started.elapsed();
+    let time = |_| {
+        let started = Instant::now();
+        (world.shortcut.plan(&mut world.snapshot, &world.settings, world.now), started.elapsed())
+    };
+    let mut runs = Vec::from_iter((0..5).map(time));
+    runs.sort_by_key(|(_, took)| *took);
+    let (plan, took) = runs.swap_remove(2);
     assert!(plan.actions.iter().any(|action| action.key.name == node
         && matches!(&action.change,
         Change::Patch { edit, .. } if edit.taints.iter().flatten().any(|taint| taint.key == keys::health::TAINT))));
