@@ -140,9 +140,6 @@ fn no_job_is_evicted_for_a_dra_driver_whose_image_cannot_be_pulled() {
 
 #[test]
 fn amds_nodes_change_over_one_by_one_and_none_while_it_has_a_job() {
-    let set = |pool: &mut Pool, is_dra: bool| {
-        pool.write_spec(json!({"devicePlugin": {"enableDevicePlugin": !is_dra}, "draDriver": {"enable": is_dra}}));
-    };
     let allocators = |world: &World, node: &str| -> Vec<String> {
         let names = world.operands_on(node).into_iter().filter_map(|name| name.strip_prefix("instinct-"));
         names.filter(|name| ["device-plugin", "dra-driver"].contains(name)).map(String::from).collect()
@@ -156,19 +153,28 @@ fn amds_nodes_change_over_one_by_one_and_none_while_it_has_a_job() {
         let kept = allocators(&pool, "amd-0");
         pool.label_node(0, keys::amd::ALLOCATION, Some("a-mistake"));
         (0..5).for_each(|number| pool.publish(number, whole(8)));
-        set(&mut pool, true);
+        ask_for(&mut pool, "DRA");
         pool.run_until(|world| {
             assert_eq!(allocators(world, "amd-0"), kept);
             false
         });
         (0..6).for_each(|_| pool.pass_time(60));
         assert_eq!((pool.lost("train"), allocators(&pool, "amd-4")), ("1234".into(), vec!["dra-driver".into()]));
-        set(&mut pool, false);
+        ask_for(&mut pool, "DevicePlugin");
         (0..6).for_each(|_| pool.pass_time(60));
         pool.assert_is_well();
         assert_eq!((pool.lost("train"), allocators(&pool, "amd-4")), ("1234".into(), vec!["device-plugin".into()]));
         assert!(pool.all(Kind::Node).all(|node| node["metadata"]["labels"][keys::amd::ALLOCATION].is_null()));
     }
+}
+
+/// The pool must have the startup taint `starting`.
+fn assert_new_node_waits_for_its_slices(pool: &mut Pool) {
+    pool.join(5);
+    pool.edit_node(5, json!({"spec": {"taints": [{"key": "starting", "effect": "NoSchedule"}]}}));
+    assert!(pool.fences().contains(&"starting"));
+    pool.publish(5, whole(8));
+    assert!(!pool.fences().contains(&"starting"));
 }
 
 #[test]
@@ -177,11 +183,7 @@ fn an_amd_node_under_dra_keeps_its_startup_taint_until_it_has_published_gpus() {
     let dra = json!({"devicePlugin": {"enableDevicePlugin": false}, "draDriver": {"enable": true}});
     pool.edit(dra);
     pool.edit(json!({"readinessGate": {"taintKey": "starting"}}));
-    pool.join(5);
-    pool.edit_node(5, json!({"spec": {"taints": [{"key": "starting", "effect": "NoSchedule"}]}}));
-    assert!(pool.fences().contains(&"starting"));
-    pool.publish(5, whole(8));
-    assert!(!pool.fences().contains(&"starting"));
+    assert_new_node_waits_for_its_slices(&mut pool);
 }
 
 #[test]
@@ -395,11 +397,7 @@ fn a_new_node_under_dra_of_which_gpus_are_expected_keeps_its_startup_taint_until
     spec["nodePools"] =
         json!([{"name": "claims", "nodeSelector": selector, "allocation": "DRA", "expect": {"gpus": 8}}]);
     pool.edit(spec);
-    pool.join(5);
-    pool.edit_node(5, json!({"spec": {"taints": [{"key": "starting", "effect": "NoSchedule"}]}}));
-    assert!(pool.fences().contains(&"starting"));
-    pool.publish(5, whole(8));
-    assert!(!pool.fences().contains(&"starting"));
+    assert_new_node_waits_for_its_slices(&mut pool);
 }
 
 #[test]
